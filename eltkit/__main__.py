@@ -1,0 +1,3 @@
+from eltkit.cli.app import main
+
+main()

@@ -1,0 +1,1 @@
+"""Arguments in, results shown. No logic lives here."""

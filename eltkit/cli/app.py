@@ -1,0 +1,57 @@
+"""The `eltkit` command."""
+
+import pkgutil
+import sys
+from importlib import import_module
+from typing import Annotated
+
+import typer
+
+from eltkit.cli import commands
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print(f"eltkit {version('eltkit')}")
+        raise typer.Exit
+
+
+def _root(
+    version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Show the version.")] = False,
+) -> None:
+    """Check supplier files, load them into DuckDB, model them in SQL, and publish the changes.
+
+    Exit 0: all is well. 1: a file, model or target failed. 2: the project or the command line is wrong.
+    """
+
+
+def make_app(only: str | None = None) -> typer.Typer:
+    """With `only`, the other commands are left out, which saves importing and parsing them."""
+    app = typer.Typer(
+        name="eltkit",
+        callback=_root,
+        no_args_is_help=True,
+        pretty_exceptions_enable=False,
+        rich_markup_mode=None,
+        context_settings={"help_option_names": ["-h", "--help"]},
+    )
+    modules = {module.name.rstrip("_"): module.name for module in pkgutil.iter_modules(commands.__path__)}
+    for name, module in ({only: modules[only]} if only in modules else modules).items():
+        app.command(name)(import_module(f"{commands.__name__}.{module}").command)
+    return app
+
+
+def _spread(arguments: list[str]) -> list[str]:
+    """As in dbt, `--select a b` gives two selectors. `retry` and `unload` name their files first."""
+    spread: list[str] = []
+    for argument in arguments:
+        if len(spread) > 2 and spread[-2] in ("--select", "-s", "--exclude") and not argument.startswith("-"):
+            spread.append(spread[-2])
+        spread.append(argument)
+    return spread
+
+
+def main() -> None:
+    make_app(next(iter(sys.argv[1:]), None))(_spread(sys.argv[1:]), prog_name="eltkit")

@@ -1,0 +1,123 @@
+"""Showing a command's work: progress and colour on a terminal, plain lines in a log, or one JSON object."""
+
+import os
+import sys
+import threading
+from collections import Counter
+from collections.abc import Callable
+from typing import TYPE_CHECKING, NoReturn
+
+import typer
+
+from eltkit.cli import lines
+from eltkit.errors import EltkitError
+from eltkit.history.file_report import printable
+from eltkit.results import Observer, Report, Result, to_json
+
+if TYPE_CHECKING:
+    from rich.progress import Progress
+
+_PATIENCE = 0.4
+# A terminal shows this many lines of each kind of result. The summary counts the rest.
+_LINES_OF_A_KIND = 12
+_COLOURS = {"failed": "red", "different": "red", "waiting": "yellow", "skipped": "yellow", "warning:": "yellow"}
+_COLOURS |= {"error:": "red", "Failed": "red", "unchanged": "bright_black", "duplicate": "bright_black"}
+_COLOURS |= dict.fromkeys(("loaded", "valid", "built", "published", "equal", "repaired", "unloaded", "Done"), "green")
+
+
+class Display(Observer):
+    """With `as_json`, standard output is kept for the report."""
+
+    def __init__(self, as_json: bool) -> None:
+        self.as_json = as_json
+        self._terminal = sys.stdout.isatty() and not as_json
+        self._shown: Counter[tuple[type, str]] = Counter()
+        self._bar: Progress | None = None
+        self._latest: tuple[str, float, float | None] | None = None
+        self._lock = threading.RLock()
+        self._timer = threading.Timer(_PATIENCE, self._start_bar)
+        self._timer.daemon = True
+
+    def progress(self, task: str, done: float, total: float | None) -> None:
+        if self._terminal:
+            with self._lock:
+                if self._latest is None:
+                    self._timer.start()
+                self._latest = task, done, total
+                if self._bar:
+                    self._bar.tasks[0].total = total
+                    self._bar.update(self._bar.task_ids[0], description=printable(task), completed=done)
+
+    def _start_bar(self) -> None:
+        from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
+
+        with self._lock:
+            if self._latest and not self._timer.finished.is_set():
+                text = TextColumn("{task.description}", markup=False)
+                self._bar = Progress(text, BarColumn(), TaskProgressColumn(), TimeElapsedColumn(), transient=True)
+                self._bar.add_task("")
+                self._bar.start()
+                self.progress(*self._latest)
+
+    def finished(self, result: Result) -> None:
+        kind = type(result), result.status
+        self._shown[kind] += 1
+        if self.as_json:
+            return
+        if not self._terminal or self._shown[kind] <= _LINES_OF_A_KIND:
+            self.say(lines.describe(result))
+        elif self._shown[kind] == _LINES_OF_A_KIND + 1:
+            self.say(f"{result.status:<10} ... and more, which eltkit history --all lists")
+
+    def waiting(self, reason: str) -> None:
+        self.say(reason, error=True)
+
+    def say(self, text: str, *, error: bool = False) -> None:
+        word = text.split(" ", 1)[0]
+        if self._terminal and word in _COLOURS and not os.environ.get("NO_COLOR"):
+            text = typer.style(word, fg=_COLOURS[word]) + text[len(word) :]
+        with self._lock:
+            if self._bar:
+                self._bar.stop()
+            print(text, file=sys.stderr if error else sys.stdout, flush=True)
+            if self._bar:
+                self._bar.start()
+
+    def stop(self) -> None:
+        with self._lock:
+            self._timer.cancel()
+            if self._bar:
+                self._bar.stop()
+            self._bar = None
+
+    def close(self, report: Report, *, summarise: bool) -> None:
+        self.stop()
+        if self.as_json:
+            print(to_json(report))
+            return
+        for path in report.written:
+            self.say(f"{'wrote':<10} {printable(path)}")
+        for label, messages in (("warning", report.warnings), ("error", report.errors)):
+            for message in messages:
+                self.say(f"{label}: {printable(message)}", error=True)
+        for line in [*map(printable, report.notes), *(lines.summary(report) if summarise else ())]:
+            self.say(line)
+
+
+def show(as_json: bool, command: Callable[[Observer], Report], *, summarise: bool = True) -> NoReturn:
+    """Run a command, show its report, and exit with its status."""
+    for stream in (sys.stdout, sys.stderr):
+        stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    display = Display(as_json)
+    try:
+        report = command(display)
+        status = 0 if report.ok else 1
+    except EltkitError as error:
+        report, status, summarise = Report(errors=[str(error)]), error.exit_code, False
+    except KeyboardInterrupt:
+        display.stop()
+        display.say("Interrupted. What was committed stays, and the next run goes on from there.", error=True)
+        # As after a crash, which is safe: a target may be busy for long.
+        os._exit(130)
+    display.close(report, summarise=summarise)
+    raise typer.Exit(status)

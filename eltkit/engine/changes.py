@@ -1,0 +1,127 @@
+"""The change log: which keys each version of a table touched, kept until every follower has that version.
+
+An entry has the table's columns, of which usually only the key is filled, and an operation:
+`gone` (rows under the key were removed), `written` (rows under it were added), `row` (just this row was added).
+"""
+
+from dataclasses import dataclass
+
+from eltkit.engine.engine import Engine
+from eltkit.engine.migrations import SCHEMA
+from eltkit.engine.state import Follower, TableState
+from eltkit.project.names import TableName
+from eltkit.sql.text import all_of, listed, qualified, quote
+
+_SMALL_LOG = 10_000
+
+
+def side_table(kind: str, table: TableName) -> TableName:
+    return TableName(SCHEMA, f"{kind}:{table.id}")
+
+
+@dataclass(frozen=True)
+class Delta:
+    """Queries that take a copy of a table from some version to the present one.
+
+    Delete the keys in `gone`, then write `rows`. `withdrawn` has the whole rows that went, for a detailed follower.
+    """
+
+    rows: str
+    gone: str | None
+    withdrawn: str | None
+
+
+class ChangeLog:
+    def __init__(self, engine: Engine, table: TableName) -> None:
+        self.engine, self.table = engine, table
+        self.name = side_table("log", table)
+        self.log = qualified(self.name)
+
+    @property
+    def _state(self) -> TableState:
+        return self.engine.state(self.table, change=True)
+
+    def begin_version(self) -> None:
+        """Start a version whose changes will be logged, if anything follows the table."""
+        state = self._state
+        if self.engine.kind(self.name) and not self._detailed:
+            # Past this size, comparing the whole table is as cheap as following the log.
+            most = f"greatest({_SMALL_LOG}, (SELECT count(*) FROM {qualified(self.table)}))"
+            if self.engine.value(f"SELECT count(*) > {most} FROM {self.log}"):
+                self._clear()
+        state.advance()
+        if not state.followers:
+            self._clear()
+
+    def begin_afresh(self) -> None:
+        """Start a version that followers must take whole."""
+        self._state.advance()
+        self._clear()
+
+    def _clear(self) -> None:
+        self._state.floor = self._state.version
+        self.engine.drop(self.name)
+
+    @property
+    def _detailed(self) -> bool:
+        return any(follower.detailed for follower in self._state.followers.values())
+
+    def record(self, operation: str, rows: str) -> None:
+        """`rows` is a query with the table's columns."""
+        state = self._state
+        if state.floor == state.version:
+            return
+        if not self.engine.kind(self.name):
+            shape = f"""AS SELECT *, 0::BIGINT AS "#version", '' AS "#operation" FROM {qualified(self.table)} LIMIT 0"""
+            self.engine.create(self.name, "TABLE", shape)
+        whole = operation == "row" or (operation == "gone" and self._detailed)
+        columns = "*" if whole else ("" if state.unique else "DISTINCT ") + listed(state.key)
+        marks = f"""{state.version} AS "#version", '{operation}' AS "#operation\""""
+        self.engine.execute(f"INSERT INTO {self.log} BY NAME SELECT {columns}, {marks} FROM ({rows})")
+
+    def follow(self, name: str, follower: Follower) -> None:
+        """Note how far a follower has come, and drop the entries that all have passed."""
+        state = self._state
+        state.offer(name, follower)
+        needed = [other.version for other in state.followers.values() if other.version >= state.floor]
+        if (floor := min(needed, default=state.floor)) == state.version:
+            self._clear()
+        elif floor > state.floor:
+            state.floor = floor
+            if self.engine.kind(self.name):
+                self.engine.execute(f'DELETE FROM {self.log} WHERE "#version" <= {floor}')
+
+    def since(self, version: int) -> Delta | None:
+        """None if the log doesn't go back that far."""
+        state, table = self.engine.state(self.table), qualified(self.table)
+        if version < state.floor:
+            return None
+        if not self.engine.kind(self.name):
+            return Delta(f"FROM {table} LIMIT 0", None, None)
+        entries = f'(FROM {self.log} WHERE "#version" > {version})'
+        columns = listed(name for name, _ in state.columns)
+        added = f"""SELECT {columns} FROM (FROM {entries} WHERE "#operation" = 'row') t"""
+        if not state.key:
+            return Delta(added, None, None)
+        key, sign = listed(state.key), "=" if state.unique else "IS NOT DISTINCT FROM"
+        same = all_of(f"s.{quote(name)} {sign} t.{quote(name)}" for name in state.key)
+        touched = f"""(FROM {entries} WHERE "#operation" <> 'row') s ON {same}"""
+        rows = f"SELECT {columns} FROM {table} t SEMI JOIN {touched}"
+        # A key whose first entry is `written` was never in the copy.
+        first = """min("#version") FILTER ("#operation" = 'gone')"""
+        removed = f"""(
+  SELECT {key}, {first} AS "#first" FROM {entries} GROUP BY ALL
+  HAVING "#first" <= coalesce(min("#version") FILTER ("#operation" = 'written'), "#first")
+)"""
+        if not self.engine.value(f"SELECT EXISTS (FROM {removed})"):
+            return Delta(rows if state.unique else f"{rows} UNION ALL {added} ANTI JOIN {touched}", None, None)
+        before = (
+            f"SELECT {listed((name for name, _ in state.columns), 't')} FROM {entries} t JOIN {removed} s ON {same}"
+        )
+        withdrawn = (
+            f"""{before} AND t."#operation" = 'gone' AND t."#version" = s."#first" """
+            f"""EXCEPT ALL {before} AND t."#operation" = 'row' AND t."#version" < s."#first\""""
+        )
+        if state.unique:
+            return Delta(rows, f"SELECT {key} FROM {removed} s ANTI JOIN {table} t ON {same}", withdrawn)
+        return Delta(f"{rows} UNION ALL {added} ANTI JOIN {touched}", f"SELECT {key} FROM {removed}", withdrawn)

@@ -1,0 +1,147 @@
+"""Opening DuckDB as a profile's output describes it."""
+
+import re
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import duckdb
+
+from eltkit.errors import EltkitError, MachineError, ProjectError
+from eltkit.project import values
+from eltkit.project.profiles import Output
+from eltkit.project.yaml_file import Section
+from eltkit.sql.text import literal, quote
+
+# A fixed name, since a schema that is named like the file would be ambiguous.
+CATALOG = "eltkit_engine"
+_KEYS = ("type", "path", "schema", "threads", "settings", "config_options", "extensions", "attach")
+_LOCK_PATIENCE = 3.0
+_DEFAULTS = {
+    "autoinstall_known_extensions": "false",
+    "python_enable_replacements": "false",
+    "enable_external_file_cache": "false",
+}
+
+
+def connect(output: Output | None, root: Path, path: Path | None, *, throwaway: bool) -> duckdb.DuckDBPyConnection:
+    """Open the engine at `path`, or in memory. A `throwaway` one can't write to the databases that it attaches."""
+    if output:
+        output.raw.allow(_KEYS)
+    settings = _Rendered(output, lenient=throwaway)
+    options = {**_DEFAULTS, "temp_directory": f"{path}.tmp" if path else _spill_folder()}
+    options |= settings.mapping("config_options")
+    with settings.blamed("config_options"):
+        connection = duckdb.connect(config=dict(options))
+    try:
+        statements = [("path", f"SET GLOBAL TimeZone = 'UTC'; SET GLOBAL file_search_path = {literal(root)}")]
+        if threads := settings.get("threads"):
+            statements.append(("threads", f"SET threads = {literal(threads)}"))
+        statements += [("extensions", _extension(item)) for item in settings.items("extensions")]
+        statements += [("settings", _setting(*pair)) for pair in settings.mapping("settings").items()]
+        for key, statement in statements:
+            with settings.blamed(key):
+                connection.execute(statement)
+        attach(connection, path, CATALOG)
+        for item in settings.items("attach"):
+            with settings.blamed("attach", MachineError):
+                connection.execute(_attachment(item, root, throwaway))
+        prepare(connection)
+    except BaseException:
+        connection.close()
+        raise
+    return connection
+
+
+def prepare(connection: duckdb.DuckDBPyConnection) -> None:
+    """The settings that each connection to the engine has for itself."""
+    connection.execute(f"USE {CATALOG}; SET enable_progress_bar = false")
+
+
+def attach(connection: duckdb.DuckDBPyConnection, path: Path | None, alias: str, *, read_only: bool = False) -> None:
+    deadline = time.monotonic() + _LOCK_PATIENCE
+    while True:
+        try:
+            options = "TYPE duckdb" + ", READ_ONLY" * read_only
+            connection.execute(f"ATTACH {literal(path or ':memory:')} AS {alias} ({options})")
+            return
+        except duckdb.Error as error:
+            name = path.name if path else ":memory:"
+            if "lock" not in str(error).replace("block", ""):
+                raise MachineError(f"can't open the engine {name}: {brief(error)}") from None
+            if time.monotonic() > deadline:
+                holder = re.search(r"held in (.*?\(PID \d+\))", str(error))
+                who = holder[1] if holder else "another program"
+                raise MachineError(f"the engine {name} is locked by {who}. Close it there, then run again.") from None
+            time.sleep(0.1)
+
+
+def brief(error: Exception) -> str:
+    """DuckDB's message on one line, without the SQL that it quotes."""
+    return " ".join(re.split(r"\n+LINE \d+:|\n+Stack Trace", str(error))[0].split())
+
+
+def _spill_folder() -> str:
+    import secrets
+    import tempfile
+
+    return str(Path(tempfile.gettempdir(), f"eltkit-{secrets.token_hex(8)}"))
+
+
+def _setting(name: str, value: Any) -> str:
+    shown = "[" + ", ".join(map(literal, value)) + "]" if isinstance(value, list) else literal(value)
+    # Publishing reads through further connections, which see only global settings.
+    scope = "GLOBAL " if name.lower() in ("timezone", "calendar") else ""
+    return f"SET {scope}{quote(name)} = {shown}"
+
+
+def _extension(item: Any) -> str:
+    name, repo = (item.need("name"), item.get("repo")) if isinstance(item, Section) else (item, None)
+    if str(name).lower() in ("json", "parquet", "icu", "core_functions"):
+        return f"LOAD {literal(name)}"
+    origin = f" FROM {repo if str(repo).isidentifier() else literal(repo)}" if repo else ""
+    return f"INSTALL {literal(name)}{origin}; LOAD {literal(name)}"
+
+
+def _attachment(item: Any, root: Path, throwaway: bool) -> str:
+    if not isinstance(item, Section):
+        raise ProjectError("profiles.yml: each item of attach needs a path, like: - path: other.duckdb")
+    item.allow(("path", "alias", "type", "read_only"))
+    path, kind = str(item.need("path")), str(item.get("type", "duckdb"))
+    if kind in ("duckdb", "sqlite") and not re.match(r"\w\w+:|:memory:", path):
+        path = str(root / Path(path).expanduser())
+    alias = f" AS {quote(item.get('alias') or Path(path).stem)}"
+    read_only = values.parse_settings(item, {"read_only": values.flag}, item.place).get("read_only")
+    if throwaway and kind == "duckdb" and not Path(path).exists():
+        path = ":memory:"
+    locked = (read_only or throwaway) and path != ":memory:"
+    return f"ATTACH {literal(path)}{alias} (TYPE {literal(kind)}{', READ_ONLY' if locked else ''})"
+
+
+class _Rendered:
+    """An output's settings. If `lenient`, one that needs a missing credential is left out."""
+
+    def __init__(self, output: Output | None, *, lenient: bool) -> None:
+        self.output, self.lenient = output, lenient
+
+    def get(self, key: str) -> Any:
+        return self.output and self.output.get(key, lenient=self.lenient)
+
+    def mapping(self, key: str) -> dict[str, Any]:
+        if self.output:
+            self.output.raw.section(key)
+        return {name: value for name, value in (self.get(key) or {}).items() if value is not None}
+
+    def items(self, key: str) -> list[Any]:
+        value = self.get(key) or []
+        return [item for item in (value if isinstance(value, list) else [value]) if item is not None]
+
+    @contextmanager
+    def blamed(self, key: str, kind: type[EltkitError] = ProjectError) -> Iterator[None]:
+        try:
+            yield
+        except duckdb.Error as error:
+            message = self.output.scrub(brief(error)) if self.output else brief(error)
+            raise kind(f"{key}: {message}", self.output.raw.place_of(key) if self.output else None) from None

@@ -1,0 +1,41 @@
+"""The format of the bookkeeping in an engine file. A release only ever adds a step to this list."""
+
+import duckdb
+
+from eltkit.errors import MachineError
+
+SCHEMA = "_eltkit"
+
+MIGRATIONS = (
+    f"""
+    CREATE SCHEMA {SCHEMA};
+    CREATE TABLE {SCHEMA}.format AS SELECT 0 AS version;
+    CREATE TABLE {SCHEMA}.counters AS SELECT 0::BIGINT AS file_id, 0::BIGINT AS place;
+    CREATE TABLE {SCHEMA}.tables (id VARCHAR, state JSON);
+    CREATE TABLE {SCHEMA}.receipts (
+        tbl VARCHAR, feed VARCHAR, name VARCHAR, file VARCHAR, digest VARCHAR, file_id BIGINT, place BIGINT,
+        rows BIGINT, rejected BIGINT, original VARCHAR, state VARCHAR, archived BOOLEAN, serial BIGINT
+    );
+    CREATE TABLE {SCHEMA}.failures (tbl VARCHAR, name VARCHAR, place BIGINT, open BOOLEAN);
+    """,
+)
+
+
+def format_version(connection: duckdb.DuckDBPyConnection, catalog: str) -> int:
+    """0 for a database that eltkit has not used. Raises MachineError for a format from a later release."""
+    try:
+        version = int(connection.execute(f"SELECT version FROM {catalog}.{SCHEMA}.format").fetchall()[0][0])
+    except (duckdb.CatalogException, duckdb.BinderException):
+        return 0
+    if version > len(MIGRATIONS):
+        raise newer_format("the engine file", version, len(MIGRATIONS))
+    return version
+
+
+def migrate(connection: duckdb.DuckDBPyConnection, catalog: str) -> None:
+    if steps := MIGRATIONS[format_version(connection, catalog) :]:
+        connection.execute(f"BEGIN; {''.join(steps)} UPDATE {SCHEMA}.format SET version = {len(MIGRATIONS)}; COMMIT")
+
+
+def newer_format(what: str, found: int, known: int) -> MachineError:
+    return MachineError(f"{what} has format version {found}, newer than this eltkit reads ({known}). Upgrade eltkit.")

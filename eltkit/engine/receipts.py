@@ -1,0 +1,119 @@
+"""Receipts for accepted files, and the places in line of failed ones."""
+
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass, fields
+from typing import Literal
+
+from eltkit.engine.engine import Engine
+from eltkit.engine.migrations import SCHEMA
+from eltkit.project.names import TableName
+from eltkit.sql.text import among, literal
+
+_RECEIPTS, _FAILURES, _COUNTERS = (f"{SCHEMA}.{name}" for name in ("receipts", "failures", "counters"))
+
+
+@dataclass(frozen=True)
+class Receipt:
+    """`name` is the canonical name, and `file` the one it came under. `place` is its turn among all files.
+
+    `original` names the file that these rows were set aside from, whose `file_id` they share.
+    """
+
+    feed: str
+    name: str
+    file: str
+    digest: str
+    file_id: int
+    place: int
+    rows: int
+    rejected: int
+    original: str | None = None
+    state: Literal["live", "replaced", "unloaded"] = "live"
+    archived: bool = False
+    serial: int = 0
+
+
+@dataclass(frozen=True)
+class Failure:
+    """It is `open` until a file of this name is accepted."""
+
+    place: int
+    open: bool
+
+
+def last_numbers(engine: Engine) -> tuple[int, int]:
+    """The last `file_id` and the last place that were given out."""
+    file_id, place = engine.rows(f"SELECT file_id, place FROM {_COUNTERS}")[0]
+    return file_id, place
+
+
+def set_last_numbers(engine: Engine, file_id: int, place: int) -> None:
+    engine.execute(f"UPDATE {_COUNTERS} SET file_id = {file_id}, place = {place}")
+
+
+class Receipts:
+    """One table's. They go by table, not by feed, so that renaming a feed can't load a file again."""
+
+    def __init__(self, engine: Engine, table: TableName, other_feeds: Collection[str] = ()) -> None:
+        self.engine, self.table = engine, table
+        self._own = f"tbl = {literal(table.id)}"
+        self._others = _among_texts("feed", other_feeds)
+
+    def _find(self, condition: str) -> list[Receipt]:
+        columns = ", ".join(field.name for field in fields(Receipt))
+        query = (
+            f"SELECT {columns} FROM {_RECEIPTS} WHERE {self._own} AND state = 'live' AND {condition} ORDER BY serial"
+        )
+        return [Receipt(*row) for row in self.engine.rows(query)]
+
+    def named(self, names: Collection[str]) -> list[Receipt]:
+        """The live receipts under these canonical names, oldest first."""
+        return self._find(f"{_among_texts('name', names)} AND NOT {self._others}")
+
+    def of_file(self, name: str) -> list[Receipt]:
+        """Those with this canonical name or, failing that, those that came under it, packed or not."""
+        came_as = f"{_among_texts('file', [name, f'{name}.gz'])} AND original IS NULL AND NOT {self._others}"
+        return [receipt for receipt in self.named([name]) if not receipt.original] or self._find(came_as)
+
+    def with_content(self, digests: Collection[str]) -> list[Receipt]:
+        return self._find(f"{_among_texts('digest', digests)} AND rows > 0 AND NOT {self._others}")
+
+    def with_ids(self, file_ids: Iterable[int]) -> list[Receipt]:
+        return self._find(f"{among('file_id', file_ids)} AND original IS NULL")
+
+    def after(self, place: int) -> list[Receipt]:
+        return self._find(f"place > {place}")
+
+    def live_names(self) -> list[str]:
+        return [receipt.name for receipt in self._find("original IS NULL")]
+
+    def add(self, receipts: list[Receipt]) -> None:
+        last = self.engine.value(f"SELECT coalesce(max(serial), 0) FROM {_RECEIPTS}")
+        rows = [vars(receipt) | {"tbl": self.table.id, "serial": at} for at, receipt in enumerate(receipts, last + 1)]
+        self.engine.insert(_RECEIPTS, rows)
+
+    def withdraw(self, file_ids: Collection[int], state: Literal["replaced", "unloaded"]) -> None:
+        self.engine.execute(
+            f"UPDATE {_RECEIPTS} SET state = '{state}' WHERE {self._own} AND {among('file_id', file_ids)}"
+        )
+
+    def mark_archived(self, files: Collection[str]) -> None:
+        waiting = f"{self._own} AND NOT archived AND {_among_texts('file', files)}"
+        self.engine.execute(f"UPDATE {_RECEIPTS} SET archived = true WHERE {waiting}")
+
+    def failures(self) -> dict[str, Failure]:
+        found = self.engine.rows(f"SELECT name, place, open FROM {_FAILURES} WHERE {self._own}")
+        return {name: Failure(place, open) for name, place, open in found}
+
+    def set_failures(self, failures: dict[str, Failure | None]) -> None:
+        if failures:
+            self.engine.execute(f"DELETE FROM {_FAILURES} WHERE {self._own} AND {_among_texts('name', failures)}")
+            rows = [vars(kept) | {"tbl": self.table.id, "name": name} for name, kept in failures.items() if kept]
+            self.engine.insert(_FAILURES, rows)
+
+    def forget_all(self) -> None:
+        self.engine.execute(*(f"DELETE FROM {table} WHERE {self._own}" for table in (_RECEIPTS, _FAILURES)))
+
+
+def _among_texts(column: str, texts: Collection[str]) -> str:
+    return f"{column} IN ({', '.join(map(literal, texts))})" if texts else "false"

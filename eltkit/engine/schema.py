@@ -1,0 +1,164 @@
+"""Making a table fit the rows that are coming: new columns are added, and types widened where nothing is lost."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from eltkit.engine.changes import ChangeLog, side_table
+from eltkit.engine.engine import Engine
+from eltkit.errors import DataError
+from eltkit.project.names import FILE_ID, TableName
+from eltkit.project.strategy import Strategy
+from eltkit.sql import conversions
+from eltkit.sql.history import history_columns
+from eltkit.sql.text import any_of, listed, qualified, quote
+from eltkit.sql.types import Column, holds, widens
+
+SIDE_TABLES = ("log", "observations", "seen")
+
+
+def own_columns(strategy: Strategy, from_files: bool) -> list[Column]:
+    """The columns that eltkit adds, after the user's."""
+    return [Column(FILE_ID, "BIGINT")] * from_files + (history_columns(strategy) if strategy.mode == "scd2" else [])
+
+
+def change_key(strategy: Strategy, from_files: bool) -> tuple[list[str], bool]:
+    """The columns by which a copy of the table is changed, and whether they are unique."""
+    if strategy.mode == "scd2":
+        return [strategy.scd_columns.scd_id], True
+    return (list(strategy.unique_key), True) if strategy.unique_key else ([FILE_ID] * from_files, False)
+
+
+def conform(
+    engine: Engine, table: TableName, columns: Sequence[Column], strategy: Strategy, *, from_files: bool, declared: bool
+) -> list[Column]:
+    """Return the table's columns, less eltkit's own. Raises DataError, having changed nothing, if they can't fit.
+
+    `declared` types come from a controlfile, so the table must follow them. Others need only fit in it.
+    """
+    own = own_columns(strategy, from_files)
+    if engine.kind(table) != "TABLE":
+        if engine.state(table).shape.get("own"):
+            # Dropped by hand. An empty table under the old story would empty the targets too.
+            engine.forget(table)
+        engine.create(table, "TABLE", f"({', '.join(f'{quote(name)} {type}' for name, type in [*columns, *own])})")
+        return _settle(engine, table, list(columns), strategy, from_files, afresh=True)
+    state, present = engine.state(table), engine.describe(qualified(table))
+    foreign = [list(column) for column in present] != state.columns
+    owned = {name.lower() for name in [*(column.name for column in own), *state.shape.get("own", ())]}
+    stored = {column.name.lower(): column for column in present if column.name.lower() not in owned}
+    reshaped = _shape(strategy, from_files) != state.shape
+    wanted = dict(stored)
+    for column in columns:
+        old = wanted.setdefault(column.name.lower(), column)
+        if old.type != column.type:
+            wanted[column.name.lower()] = Column(old.name, _wider(engine, table, old, column.type, declared))
+    if reshaped:
+        _check_reshaping(engine, table, strategy, from_files, stored)
+    layout = [*wanted.values(), *own]
+    if layout != present:
+        _rebuild(engine, table, present, layout)
+    elif not foreign and not reshaped:
+        return list(wanted.values())
+    return _settle(engine, table, list(wanted.values()), strategy, from_files, afresh=foreign or reshaped)
+
+
+def remember(engine: Engine, table: TableName, columns: Sequence[Column], strategy: Strategy, from_files: bool) -> None:
+    state = engine.state(table, change=True)
+    state.columns = [list(column) for column in columns]
+    state.shape = _shape(strategy, from_files)
+    key, state.unique = change_key(strategy, from_files)
+    spelling = {name.lower(): name for name, _ in columns}
+    state.key = [spelling[name.lower()] for name in key if name.lower() in spelling]
+
+
+def _shape(strategy: Strategy, from_files: bool) -> dict[str, Any]:
+    """The settings that stored rows depend on."""
+    history = [strategy.updated_at and strategy.updated_at.lower(), strategy.open_end]
+    return {
+        "key": sorted(name.lower() for name in strategy.unique_key),
+        "own": [name for name, _ in own_columns(strategy, from_files)],
+        "history": history if strategy.mode == "scd2" else None,
+    }
+
+
+def _settle(
+    engine: Engine, table: TableName, columns: list[Column], strategy: Strategy, from_files: bool, *, afresh: bool
+) -> list[Column]:
+    log = ChangeLog(engine, table)
+    if _shape(strategy, from_files) != engine.state(table).shape or not _has_rows(engine, table):
+        engine.drop(side_table("observations", table))
+        engine.drop(side_table("seen", table))
+    log.begin_afresh() if afresh else log.begin_version()
+    everything = [*columns, *own_columns(strategy, from_files)]
+    remember(engine, table, everything, strategy, from_files)
+    for kind in SIDE_TABLES:
+        if engine.kind(side := side_table(kind, table)):
+            present = engine.describe(qualified(side))
+            layout = {column.name.lower(): column for column in present}
+            for column in everything if kind == "log" else columns:
+                if kind != "seen" or column.name.lower() in layout:
+                    layout[column.name.lower()] = column
+            if list(layout.values()) != present:
+                _rebuild(engine, side, present, list(layout.values()))
+    return columns
+
+
+def _has_rows(engine: Engine, table: TableName) -> bool:
+    return bool(engine.value(f"SELECT EXISTS (FROM {qualified(table)})"))
+
+
+def _wider(engine: Engine, table: TableName, old: Column, new: str, declared: bool) -> str:
+    """The type that holds both the column's values and those of type `new`."""
+    if holds(old.type, new) or (not declared and old.type == "VARCHAR"):
+        return old.type
+    name, conversion = quote(old.name), conversions.between(old.type, new)
+    lossy = (
+        f"NOT coalesce({conversion.exact(name, conversion.value(name))}, false)" if widens(old.type, new) else "true"
+    )
+    found = engine.rows(f"SELECT {name}::VARCHAR FROM {qualified(table)} WHERE {name} IS NOT NULL AND {lossy} LIMIT 1")
+    if found:
+        raise DataError(
+            f"{table.name}.{old.name} is {old.type}, and would have to become {new}, which could lose data (it holds "
+            f"{found[0][0][:60]!r}). Keep the type or, to convert what is stored, run in the engine: "
+            f"ALTER TABLE {qualified(table)} ALTER COLUMN {name} TYPE {new};"
+        )
+    return new
+
+
+def _check_reshaping(
+    engine: Engine, table: TableName, strategy: Strategy, from_files: bool, stored: dict[str, Column]
+) -> None:
+    if not _has_rows(engine, table):
+        return
+    before, after = engine.state(table).shape, _shape(strategy, from_files)
+    if not before and after["own"]:
+        raise DataError(f"the engine has a table {table} with rows that eltkit did not write. Rename one of them.")
+    before = before or {"history": None, "own": []}
+    if before["history"] or after["history"] or before["own"] != after["own"]:
+        raise DataError(
+            f"{table.name} has rows that were stored under another mode, unique_key, updated_at, scd_columns or "
+            "open_end, and can't be converted. Put the setting back, or give `table` a new name to start afresh."
+        )
+    if not strategy.unique_key:
+        return
+    if not stored.keys() >= set(after["key"]):
+        raise DataError(f"the stored rows of {table.name} lack a column of the new unique_key.")
+    key, lacking = listed(strategy.unique_key), any_of(f"{quote(name)} IS NULL" for name in strategy.unique_key)
+    found = engine.rows(f"SELECT {key} FROM {qualified(table)} GROUP BY ALL HAVING count(*) > 1 OR {lacking} LIMIT 1")
+    if found:
+        shown = ", ".join(f"{name}={value}" for name, value in zip(strategy.unique_key, found[0], strict=True))
+        raise DataError(
+            f"the stored rows of {table.name} don't fit the new unique_key: {shown} is repeated or NULL. "
+            "Put the setting back, or unload the files that bring it."
+        )
+
+
+def _rebuild(engine: Engine, table: TableName, present: Sequence[Column], layout: Sequence[Column]) -> None:
+    """A copy, since ALTER can't put a new column before `file_id`."""
+    types = {name.lower(): type for name, type in present}
+    columns = ", ".join(
+        f"{conversions.between(types[name.lower()], type).value(quote(name)) if name.lower() in types else 'NULL'}"
+        f"::{type} AS {quote(name)}"
+        for name, type in layout
+    )
+    engine.create(table, "TABLE", f"AS SELECT {columns} FROM {qualified(table)}")

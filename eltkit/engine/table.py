@@ -1,0 +1,110 @@
+"""Writing to a feed's or model's table, with each change logged for those that follow it."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from datetime import UTC, datetime, timedelta
+
+from eltkit.engine import schema
+from eltkit.engine.changes import ChangeLog, side_table
+from eltkit.engine.engine import Engine
+from eltkit.project.names import FILE_ID, TableName
+from eltkit.project.strategy import Strategy
+from eltkit.results import Counts
+from eltkit.sql import strategies
+from eltkit.sql.history import OBSERVATION_COLUMNS
+from eltkit.sql.plan import Load
+from eltkit.sql.staging import Staged, create_staged
+from eltkit.sql.text import among, listed, qualified, quote
+from eltkit.sql.types import Column
+
+
+class Table:
+    """All methods work inside the engine's open transaction."""
+
+    def __init__(self, engine: Engine, name: TableName, strategy: Strategy, *, from_files: bool) -> None:
+        self.engine, self.name, self.strategy, self.from_files = engine, name, strategy, from_files
+        self.sql = qualified(name)
+        self.log = ChangeLog(engine, name)
+        self.columns: list[Column] = []
+
+    def conform(self, columns: Sequence[Column], *, declared: bool) -> None:
+        self.columns = schema.conform(
+            self.engine, self.name, columns, self.strategy, from_files=self.from_files, declared=declared
+        )
+        if self.strategy.mode != "replace" and self.engine.state(self.name).replaced:
+            # A replace from before the mode changed must not cost an adopted table its rows.
+            self.engine.state(self.name, change=True).replaced = 0
+
+    def count(self) -> int:
+        return int(self.engine.value(f"SELECT count(*) FROM {self.sql}"))
+
+    def stage_nothing(self) -> Staged | None:
+        """Empty staged rows, for a file that has not even columns. None if the table has none either."""
+        if not self.columns:
+            return None
+        self.engine.execute(create_staged(self.columns))
+        return Staged(tuple(self.columns), self.strategy.bound_to([name for name, _ in self.columns]), self.from_files)
+
+    def load_of(self, staged: Staged) -> Load:
+        state, observations = self.engine.state(self.name), side_table("observations", self.name)
+        if self.strategy.mode == "scd2" and self.strategy.updated_at and not self.engine.kind(observations):
+            columns = listed([*(name for name, _ in self.columns), *[FILE_ID] * self.from_files])
+            shape = f"AS SELECT {columns}, {OBSERVATION_COLUMNS} FROM {self.sql} LIMIT 0"
+            self.engine.create(observations, "TABLE", shape)
+        # The clock may stand still, or be set back.
+        now = max(
+            datetime.now(UTC).replace(tzinfo=None), datetime.fromisoformat(state.clock) + timedelta(microseconds=1)
+        )
+        return Load(staged, self.sql, self.columns, qualified(observations), now, state.last_scd_id + 1)
+
+    def apply(self, staged: Staged) -> dict[int, Counts]:
+        """Apply staged rows, in which no key is repeated. Returns each file's counts, all but `unchanged`."""
+        load, state = self.load_of(staged), self.engine.state(self.name, change=True)
+        plan = strategies.plan(load)
+        self.engine.execute(*plan.steps)
+        counts: dict[int, Counts] = defaultdict(Counts)
+        for file, inserted, updated, deleted in self.engine.rows(plan.counts):
+            counts[file].add(Counts(inserted=inserted, updated=updated, deleted=deleted))
+        # The first replace counts even if it changes nothing here: a target may have adopted rows to lose.
+        if not (self.strategy.mode == "replace" and not state.replaced) and not self._changes(plan.gone, plan.rows):
+            return counts
+        self.log.begin_version()
+        if plan.gone:
+            self._delete(f"rowid IN ({plan.gone})")
+        self.log.record("written" if state.key else "row", plan.rows)
+        self.engine.execute(f"INSERT INTO {self.sql} BY NAME {plan.rows}")
+        if self.strategy.mode == "replace":
+            state.replaced = state.version
+        if self.strategy.mode == "scd2":
+            scd_id = quote(self.strategy.scd_columns.scd_id)
+            state.last_scd_id = max(state.last_scd_id, self.engine.value(f"SELECT max({scd_id}) FROM {self.sql}") or 0)
+            state.clock = str(load.now + timedelta(microseconds=max(staged.files or [0]) - load.first_file))
+        return counts
+
+    def _changes(self, gone: str | None, rows: str) -> bool:
+        return bool(self.engine.value(f"SELECT EXISTS ({rows})" + (f" OR EXISTS ({gone})" if gone else "")))
+
+    def _delete(self, condition: str) -> int:
+        self.log.record("gone", f"FROM {self.sql} WHERE {condition}")
+        return int(self.engine.value(f"DELETE FROM {self.sql} WHERE {condition}"))
+
+    def remove_files(self, file_ids: Sequence[int]) -> int:
+        self.log.begin_version()
+        return self._delete(among(FILE_ID, file_ids))
+
+    def note_appended(self, file_ids: Sequence[int]) -> None:
+        """Log rows that a scan has put straight in the table."""
+        self.log.begin_version()
+        self.log.record("written", f"SELECT unnest({list(file_ids)}) AS {FILE_ID}")
+
+    def note_joined(self, scanned_id: int, file_id: int) -> None:
+        """Log rows that a scan has put in the table under `scanned_id`, and that will join an earlier file."""
+        self.log.begin_version()
+        rows = f"SELECT * REPLACE ({file_id} AS {FILE_ID}) FROM {self.sql} WHERE {FILE_ID} = {scanned_id}"
+        self.log.record("row", rows)
+
+    def note_replaced(self) -> None:
+        """Record that every row has been replaced."""
+        self.log.begin_afresh()
+        state = self.engine.state(self.name, change=True)
+        state.replaced = state.version if self.strategy.mode == "replace" else 0

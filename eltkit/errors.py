@@ -1,0 +1,69 @@
+"""Errors that users meet. The class says whose fault it is, and so what the flow does next."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Place:
+    """A file of the project and, where known, a line in it."""
+
+    path: str
+    line: int | None = None
+
+    def __str__(self) -> str:
+        return f"{self.path}:{self.line}" if self.line else self.path
+
+
+class EltkitError(Exception):
+    """A fault with a message fit to show as it is."""
+
+    exit_code = 1
+
+    def __init__(self, message: str, place: Place | None = None) -> None:
+        super().__init__(f"{place}: {message}" if place else message)
+        self.place = place
+
+
+class ProjectError(EltkitError):
+    """The configuration, Jinja, graph or command line is wrong. Nothing was changed."""
+
+    exit_code = 2
+
+
+class DataError(EltkitError):
+    """The rows of a file or model can't be accepted."""
+
+    def __init__(self, message: str, line: int | None = None) -> None:
+        super().__init__(message)
+        self.line = line
+
+
+class MachineError(EltkitError):
+    """The disk, the memory or a lock failed. The data is not to blame, so files stay where they are."""
+
+
+class TargetError(EltkitError):
+    """A target can't take a publish. It keeps its previous state."""
+
+    def __init__(self, message: str, *, whole_target: bool = False) -> None:
+        super().__init__(message)
+        self.whole_target = whole_target
+
+
+class PassingError(TargetError):
+    """A target's fault that may be gone at the next try."""
+
+
+def suggest(word: str, choices: Iterable[str]) -> str:
+    """A sentence, with a space before it, that offers the nearest choice or else lists them."""
+    from difflib import get_close_matches
+
+    known = {choice.lower(): choice for choice in choices}
+    if near := get_close_matches(word.lower(), known, n=1):
+        return f" Did you mean {known[near[0]]}?"
+    return f" Choose from: {', '.join(known.values())}." if 0 < len(known) <= 12 else ""
+
+
+def plural(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"

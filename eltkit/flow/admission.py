@@ -1,0 +1,120 @@
+"""Judging a file by what came before it: duplicates, resends, renamed copies, and files out of their turn."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+from eltkit.engine import seen_keys
+from eltkit.engine.receipts import Failure, Receipt, Receipts
+from eltkit.engine.table import Table
+from eltkit.errors import DataError
+from eltkit.flow.arrivals import Arrival
+from eltkit.flow.reading import Reading
+from eltkit.project.feeds import Feed
+from eltkit.sql.staging import Staged
+
+
+class Attempt(Reading):
+    """A file that is being loaded. `place` is its turn, if it has had one before."""
+
+    def __init__(self, arrival: Arrival) -> None:
+        super().__init__(arrival.path, arrival.route.feed.layout, arrival.route.feed.name)
+        self.arrival, self.name = arrival, arrival.route.name
+        self.place: int | None = None
+        self.superseded = False
+        self.out_of_turn = False
+        self.duplicate = False
+        self.joins: Receipt | None = None
+        self.replaces: list[Receipt] = []
+
+    @property
+    def decided(self) -> bool:
+        return self.duplicate or self.findings.fatal or self.trouble is not None
+
+    @property
+    def line_name(self) -> str:
+        """The name under which it holds a place in line. Rows set aside from one file hold one place."""
+        original = self.arrival.route.original
+        return rejects_line_name(original) if original else self.name
+
+
+def rejects_line_name(name: str) -> str:
+    return f"{name}.rejects"
+
+
+class Admission:
+    """The checks raise DataError."""
+
+    def __init__(
+        self, feed: Feed, receipts: Receipts, attempts: Sequence[Attempt], failures: dict[str, Failure]
+    ) -> None:
+        self.feed, self.receipts, self.failures = feed, receipts, failures
+        self.appends = feed.strategy.mode == "append"
+        self._named: dict[str, list[Receipt]] = defaultdict(list)
+        originals = [attempt.arrival.route.original for attempt in attempts]
+        for receipt in receipts.named({*(attempt.name for attempt in attempts), *filter(None, originals)}):
+            self._named[receipt.name].append(receipt)
+        self._contents: dict[str, str] = {}
+
+    def by_name(self, attempt: Attempt) -> None:
+        """Before the scan. Only a file with a known name is read for this."""
+        failure, known = self.failures.get(attempt.name), self._named[attempt.name]
+        if failure and (failure.open or attempt.arrival.retried):
+            attempt.place, attempt.superseded = failure.place, not failure.open
+        if original := attempt.arrival.route.original:
+            attempt.joins = next((receipt for receipt in reversed(self._named[original]) if receipt.rejected), None)
+            if not attempt.joins:
+                raise DataError(f"these rows were set aside from {original}, which is not loaded with rows set aside.")
+            attempt.place = attempt.joins.place
+            known = [receipt for receipt in known if receipt.file_id == attempt.joins.file_id]
+        if not known:
+            return
+        # A file that was committed but not yet archived need not be the last of its name.
+        stranded = [receipt for receipt in known if not receipt.archived and receipt.file == attempt.result.file]
+        if same := next((r for r in [known[-1], *stranded] if r.digest == attempt.content.digest), None):
+            attempt.duplicate, attempt.result.file_id, attempt.result.rows = True, same.file_id, same.rows
+        elif self.appends and self.feed.resend != "add":
+            if attempt.joins:
+                raise DataError(f"the rows set aside from {original} are in already. To change them, resend that file.")
+            if not self.feed.resend:
+                raise DataError(
+                    f"{attempt.name} is loaded already, with other content. In rules.csv, set resend to replace "
+                    "(this file takes the place of those rows) or to add (it adds to them)."
+                )
+            attempt.replaces = known
+
+    def learn_contents(self, attempts: Sequence[Attempt]) -> None:
+        if self.appends and self.feed.resend != "add":
+            known = self.receipts.with_content({attempt.content.digest for attempt in attempts})
+            self._contents = {receipt.digest: receipt.name for receipt in known}
+
+    def by_content(self, attempt: Attempt, table_has_rows: bool) -> None:
+        """After the scan, in order."""
+        withdraws = table_has_rows if self.feed.strategy.deletes else any(receipt.rows for receipt in attempt.replaces)
+        if withdraws and not attempt.good_rows and not self.feed.allow_empty:
+            raise DataError("it has no rows, and would take away those that are loaded. If so, set allow_empty to Y.")
+        if attempt.joins and attempt.findings.bad_rows and not attempt.good_rows:
+            attempt.findings.fatal = True
+        elif self.appends and self.feed.resend != "add" and attempt.rows:
+            twin = self._contents.get(attempt.content.digest, attempt.name)
+            if twin != attempt.name and not attempt.joins:
+                raise DataError(f"it has the same content as {twin}, which is loaded. To load both, set resend to add.")
+            for receipt in attempt.replaces:
+                self._contents.pop(receipt.digest, None)
+            self._contents[attempt.content.digest] = attempt.name
+
+    def by_turn(self, attempt: Attempt, table: Table, staged: Staged | None) -> None:
+        """A mended file must not undo what a later one wrote."""
+        strategy = self.feed.strategy
+        if attempt.place is None or attempt.arrival.force or strategy.mode in ("append", "insert_new"):
+            return
+        later = {receipt.file_id: receipt.file for receipt in self.receipts.after(attempt.place)}
+        if attempt.superseded and (strategy.deletes or not strategy.updated_at):
+            problem = f"a later {attempt.name} has been loaded, and this one could undo it"
+        elif later and strategy.deletes:
+            problem = f"it would undo {later[max(later)]}, which came after it"
+        elif later and staged and (undone := seen_keys.first_undone(table, staged, later)):
+            problem = f"it would overwrite the row {undone[0]} from {later[undone[1]]}, which came after it"
+        else:
+            return
+        attempt.out_of_turn = True
+        raise DataError(f"{problem}. To load it all the same, retry it with --force.")

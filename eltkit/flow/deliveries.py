@@ -1,0 +1,85 @@
+"""Working out what a target lacks, from its cursor and the engine's change log."""
+
+from dataclasses import replace
+from typing import Literal
+
+import duckdb
+
+from eltkit.engine.changes import ChangeLog
+from eltkit.engine.engine import Engine
+from eltkit.project.feeds import Feed
+from eltkit.project.names import TableName
+from eltkit.project.node import Node
+from eltkit.sql.text import listed, qualified
+from eltkit.sql.types import Column
+from eltkit.targets.base import Delivery, Standing, TableRefusedError
+
+
+def whole_delivery(
+    engine: Engine,
+    reader: duckdb.DuckDBPyConnection,
+    node: Node,
+    source: TableName,
+    table: TableName,
+    standing: Standing,
+) -> Delivery:
+    """All the rows of the engine's table `source`, for the target's `table`."""
+    state = engine.state(source)
+    columns = [Column(*column) for column in state.columns]
+    spelling = {name.lower(): name for name, _ in columns}
+    identity = node.strategy.unique_key if node.strategy.mode == "scd2" else ()
+    return Delivery(
+        table=table,
+        columns=columns,
+        key=state.key,
+        unique=state.unique,
+        from_files=isinstance(node, Feed),
+        identity=[spelling[name.lower()] for name in identity if name.lower() in spelling],
+        grants=node.grants,
+        after=standing.cursor,
+        version=state.version,
+        token=state.token,
+        scope="whole",
+        rows=reader.sql(f"SELECT {listed(spelling.values())} FROM {qualified(source)}"),
+    )
+
+
+def adoption(
+    engine: Engine, source: TableName, standing: Standing, *, adopt: bool
+) -> Literal["beside", "reclaim"] | None:
+    """How rows that this engine did not write are taken over, if there are any. Refuses unless `adopt`."""
+    cursor = standing.cursor
+    if not standing.has_rows or (cursor and engine.state(source).knows(cursor.version, cursor.token)):
+        return None
+    if adopt:
+        return "reclaim" if cursor else "beside"
+    if cursor:
+        raise TableRefusedError(
+            "it was published from another engine file, or from a later state of this one, so it is left as it is. "
+            "Restore the latest engine file. Or put the archived files back in the inbox, run, compare with "
+            "eltkit verify, and then run once with --adopt."
+        )
+    raise TableRefusedError("it holds rows that eltkit did not write. To take it over, run once with --adopt.")
+
+
+def narrowed(
+    engine: Engine, reader: duckdb.DuckDBPyConnection, source: TableName, whole: Delivery, standing: Standing
+) -> Delivery | None:
+    """Just the part of `whole` that the target lacks. None if it lacks nothing."""
+    state, cursor = engine.state(source), standing.cursor
+    known = cursor is not None and standing.exists and state.knows(cursor.version, cursor.token)
+    if not cursor or not known:
+        return replace(whole, scope="replace") if state.replaced else whole
+    # A table that was emptied by hand is filled again.
+    emptied = not standing.has_rows and engine.value(f"SELECT EXISTS (FROM {qualified(source)})")
+    if cursor.version == state.version and not emptied:
+        same_grants = {right: list(roles) for right, roles in whole.grants.items()} == cursor.grants
+        return None if same_grants else replace(whole, scope="delta", rows=whole.rows.limit(0))
+    delta = None if emptied else ChangeLog(engine, source).since(cursor.version)
+    if state.replaced > cursor.version and (cursor.adopted or not delta):
+        return replace(whole, scope="replace")
+    if not delta:
+        return whole
+    gone = reader.sql(delta.gone) if delta.gone else None
+    withdrawn = reader.sql(delta.withdrawn) if delta.withdrawn and cursor.adopted else None
+    return replace(whole, scope="delta", rows=reader.sql(delta.rows), gone=gone, withdrawn=withdrawn)

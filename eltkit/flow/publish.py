@@ -1,0 +1,195 @@
+"""Sending each target what it lacks. Targets are served side by side, and linked tables go in one transaction."""
+
+import threading
+import time
+from collections.abc import Callable, Collection, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from dataclasses import dataclass, replace
+from typing import TypeVar
+
+import duckdb
+
+from eltkit import plugins
+from eltkit.engine.changes import ChangeLog
+from eltkit.engine.connection import brief
+from eltkit.engine.state import Follower
+from eltkit.errors import PassingError, TargetError
+from eltkit.flow import deliveries
+from eltkit.flow.blame import blame
+from eltkit.flow.feed_tables import awaits_first_file
+from eltkit.flow.session import Session
+from eltkit.project import values
+from eltkit.project.feeds import Feed
+from eltkit.project.node import Node
+from eltkit.project.profiles import Output
+from eltkit.project.project import Project
+from eltkit.results import Publication
+from eltkit.targets.base import Delivery, TableRefusedError, Target, open_target
+
+T = TypeVar("T")
+
+_RETRIES = 3
+_FIRST_PAUSE = 0.25
+_LONGEST_PAUSE = 30.0
+
+
+@dataclass(frozen=True)
+class Destination:
+    output: Output
+    target: Target
+    retries: int
+    nodes: frozenset[str]
+
+
+def find_destinations(project: Project, names: Collection[str], *, dry_run: bool = False) -> list[Destination]:
+    """The targets for these nodes, with their settings checked. A dry run checks only what needs no credential."""
+    profile, wanted = project.profile, dict[str, set[str]]()
+    for node in (node for name in names if (node := project.graph.nodes[name]).publish):
+        for name in [*([profile.target.name] if profile.target else []), *node.targets]:
+            # A development engine must not reach the targets that follow another.
+            if profile.engine_of(profile.output(name)) is profile.engine:
+                wanted.setdefault(name, set()).add(node.name)
+    destinations = []
+    for output in (output for name, output in profile.outputs.items() if name in wanted):
+        plugins.require("targets", output.type, output.raw.place_of("type"))
+        if not dry_run:
+            given = values.parse_settings({"retries": output.get("retries")}, {"retries": values.count}, output.place)
+            target = open_target(output, project.root)
+            destinations.append(
+                Destination(output, target, given.get("retries", _RETRIES), frozenset(wanted[output.name]))
+            )
+    return destinations
+
+
+def publishable(session: Session, names: Collection[str]) -> set[str]:
+    """Those of the nodes that have a table to send, and one for each table."""
+    tables = {}
+    for node in session.project.graph.in_order(set(names)):
+        table = session.project.table(node)
+        has_columns = (
+            not awaits_first_file(session, node) if isinstance(node, Feed) else session.engine.state(table).columns
+        )
+        if has_columns and session.engine.kind(table):
+            tables[table.id] = node.name
+    return set(tables.values())
+
+
+def publish(session: Session, destinations: Sequence[Destination], names: set[str], *, adopt: bool) -> None:
+    lock = threading.Lock()
+    jobs = [
+        (Publisher(session, place, lock, adopt), publishable(session, names & place.nodes)) for place in destinations
+    ]
+    with ThreadPoolExecutor(max(len(jobs), 1)) as pool:
+        for work in [pool.submit(publisher.publish, nodes) for publisher, nodes in jobs]:
+            session.finished(work.result())
+
+
+class Publisher:
+    """Serves one target. `lock` guards the engine's own connection, which all publishers share."""
+
+    def __init__(self, session: Session, destination: Destination, lock: threading.Lock, adopt: bool) -> None:
+        self.session, self.destination, self.lock, self.adopt = session, destination, lock, adopt
+        self.target, self.name = destination.target, destination.output.name
+        self._outage: str | None = None
+
+    def publish(self, names: set[str], *, repair: bool = False) -> list[Publication]:
+        """With `repair`, the cursors are not trusted: whole tables are matched against the engine's."""
+        results: list[Publication] = []
+        with closing(self.target):
+            for group in self.session.project.graph.linked_groups(names):
+                start = time.perf_counter()
+                self.session.observer.progress(f"Publishing to {self.name}", len(results), None)
+                outcome = self._publish_group(group, repair)
+                for result in outcome:
+                    result.seconds = (
+                        (time.perf_counter() - start) * (result.rows_sent + 1) / sum(r.rows_sent + 1 for r in outcome)
+                    )
+                results += outcome
+        return results
+
+    def _publish_group(self, group: list[Node], repair: bool) -> list[Publication]:
+        culprit = None
+        try:
+            if not self._outage:
+                return self.persistently(lambda: self._send(group, repair))
+            problem = self._outage
+        except TableRefusedError as error:
+            culprit, problem = error.table, str(error)
+        except TargetError as error:
+            problem = f"{error} The rows are safe in the engine, and the next run sends them."
+            self._outage = problem if error.whole_target else None
+        except duckdb.Error as error:
+            problem = f"the engine can't hand over the rows: {brief(error)}"
+        messages = [
+            problem
+            if culprit in (None, node.table_in(self.target.schema))
+            else f"held back, with {culprit and culprit.name}."
+            for node in group
+        ]
+        return [
+            Publication(
+                target=self.name, table=node.table, status="failed", message=self.destination.output.scrub(message)
+            )
+            for node, message in zip(group, messages, strict=True)
+        ]
+
+    def persistently(self, action: Callable[[], T]) -> T:
+        for tries in range(self.destination.retries):
+            try:
+                return action()
+            except PassingError:
+                time.sleep(min(_FIRST_PAUSE * 2**tries, _LONGEST_PAUSE))
+        return action()
+
+    def _send(self, group: list[Node], repair: bool) -> list[Publication]:
+        """Planned afresh at each try, since a commit whose answer was lost may have gone through."""
+        results = {node.name: Publication(target=self.name, table=node.table, status="unchanged") for node in group}
+        with self.lock:
+            reader = self.session.engine.reader()
+        with closing(reader):
+            planned = {node.name: delivery for node in group if (delivery := self._plan(reader, node, repair))}
+            try:
+                sent = self.target.publish(list(planned.values())) if planned else []
+            except TableRefusedError as error:
+                raise blame(self.session, self.target, planned, error, self.lock) from None
+        followers = {}
+        for (name, delivery), outcome in zip(planned.items(), sent, strict=True):
+            followers[name] = Follower(delivery.version, delivery.version, outcome.adopted)
+            results[name] = replace(
+                results[name], status="published", rows_sent=outcome.rows, rows_deleted=outcome.deleted
+            )
+            self.session.report.warnings += [f"{self.name}: {warning}." for warning in outcome.warnings]
+        with self.lock:
+            self._follow(followers)
+        return list(results.values())
+
+    def _plan(self, reader: duckdb.DuckDBPyConnection, node: Node, repair: bool) -> Delivery | None:
+        engine, source, table = self.session.engine, self.session.project.table(node), node.table_in(self.target.schema)
+        try:
+            standing = self.target.inspect(table)
+            with self.lock:
+                whole = deliveries.whole_delivery(engine, reader, node, source, table, standing)
+                whole = replace(whole, adopt=deliveries.adoption(engine, source, standing, adopt=self.adopt))
+                needed = deliveries.narrowed(engine, reader, source, whole, standing)
+                delivery = whole if repair and (not needed or needed.scope == "delta") else needed
+                cursor = standing.cursor
+                has = cursor.version if cursor and delivery and delivery.scope == "delta" else whole.version
+                # Before the send, so that the version is known again after any crash.
+                self._follow(
+                    {node.name: Follower(has, whole.version, bool(whole.adopt or (cursor and cursor.adopted)))}
+                )
+        except TableRefusedError as error:
+            error.table = table
+            raise
+        return delivery
+
+    def _follow(self, followers: Mapping[str, Follower]) -> None:
+        engine, project = self.session.engine, self.session.project
+        tables = {project.table(project.graph.nodes[name]): follower for name, follower in followers.items()}
+        if moved := {
+            table: new for table, new in tables.items() if engine.state(table).followers.get(self.name) != new
+        }:
+            with engine.transaction():
+                for table, follower in moved.items():
+                    ChangeLog(engine, table).follow(self.name, follower)

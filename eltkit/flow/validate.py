@@ -1,0 +1,192 @@
+"""`eltkit validate`: check files against their rules, changing nothing."""
+
+import time
+from collections import defaultdict, deque
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from eltkit.engine.connection import attach
+from eltkit.engine.engine import Engine
+from eltkit.errors import EltkitError, Place, ProjectError
+from eltkit.flow.arrivals import find_arrivals
+from eltkit.flow.controlfiles import check_project_rules, check_rules, lookups, text_cells
+from eltkit.flow.examiner import Examiner
+from eltkit.flow.reading import Reading
+from eltkit.flow.session import explain, reporting, scratch_engine
+from eltkit.project.controlfile import read_controlfile
+from eltkit.project.feeds import Feed
+from eltkit.project.layout import LAYOUT_SETTINGS, Layout
+from eltkit.project.names import FILE_ID
+from eltkit.project.node import Node
+from eltkit.project.project import Project, read_project
+from eltkit.project.routing import Router, natural_order
+from eltkit.project.text import storable
+from eltkit.project.values import parse_settings
+from eltkit.results import ModelResult, Observer, Report
+from eltkit.sql.staging import STAGED
+from eltkit.sql.text import among, literal, qualified, quote
+
+_REAL = "eltkit_real"
+Files = str | Path | Iterable[str | Path]
+
+
+def validate(
+    files: Files = (),
+    project_dir: str | Path = ".",
+    *,
+    controlfile: str | Path | None = None,
+    skip: int | None = None,
+    delimiter: str | None = None,
+    encoding: str | None = None,
+    target: str | None = None,
+    vars: Mapping[str, Any] | None = None,
+    observer: Observer | None = None,
+) -> Report:
+    """With no `files`, check the project and every waiting file. With a `controlfile`, no project is needed."""
+    paths = [Path(file) for file in ([files] if isinstance(files, str | Path) else files)]
+    settings = {"skip": skip, "delimiter": delimiter, "encoding": encoding}
+    overrides = parse_settings(settings, LAYOUT_SETTINGS, Place("the command line"))
+    with reporting() as report:
+        if missing := next((path for path in paths if not path.is_file()), None):
+            raise ProjectError(f"there is no file {storable(str(missing))}.")
+        if controlfile:
+            _by_controlfile(paths, Path(controlfile), Path(project_dir).resolve(), overrides, report, observer)
+        else:
+            _by_feed(paths, read_project(project_dir, target, vars), overrides, report, observer)
+    return report
+
+
+def _by_controlfile(
+    paths: list[Path], path: Path, root: Path, overrides: dict[str, Any], report: Report, observer: Observer | None
+) -> None:
+    if not paths:
+        raise ProjectError("--controlfile needs the files to check, like: eltkit validate a.csv --controlfile a.ctl")
+    in_project = root / "controlfiles" / path
+    controlfile = read_controlfile(in_project if in_project.is_file() and not path.exists() else path, root)
+    layout = Layout(controlfile, **overrides)
+    check_rules([layout], None, root)
+    report.warnings += [
+        f"{f.place}: {rule.text} is not checked without a project." for f, rule in controlfile.rules("references")
+    ]
+    with scratch_engine(None, root) as engine:
+        feed = Feed(name="", table="", place=Place(controlfile.path), layout=layout)
+        _Validator(engine, None, report, observer or Observer()).check(feed, paths)
+
+
+def _by_feed(
+    paths: list[Path], project: Project, overrides: dict[str, Any], report: Report, observer: Observer | None
+) -> None:
+    check_project_rules(project)
+    waiting: dict[str, list[Path]] = defaultdict(list)
+    if paths:
+        for path in sorted(paths, key=lambda path: natural_order(path.name)):
+            waiting[_feed_of(path, project).name].append(path)
+    else:
+        waiting |= {
+            name: [a.path for a in found] for name, found in find_arrivals(project, project.feeds, None, report).items()
+        }
+    with scratch_engine(project, project.root) as engine:
+        validator = _Validator(engine, project, report, observer or Observer())
+        for node in project.graph.in_order(set(waiting)):
+            feed = project.feeds[node.name]
+            validator.check(replace(feed, layout=replace(feed.layout, **overrides)), waiting[feed.name])
+        if not paths:
+            validator.check_models(project)
+
+
+def _feed_of(path: Path, project: Project) -> Feed:
+    feeds = list(project.feeds.values())
+    here = [feed for feed in feeds if (project.root / feed.inbox).resolve() == path.resolve().parent]
+    if not (route := Router(here or feeds).route(storable(path.name))):
+        raise ProjectError(f"no feed takes {storable(path.name)}. Name its rules with --controlfile.")
+    return route.feed
+
+
+@dataclass
+class _Validator:
+    engine: Engine
+    project: Project | None
+    report: Report
+    observer: Observer
+    # For each feed that others refer to, a temporary table with the rows of its valid files.
+    _valid_rows: dict[str, list[str]] = field(default_factory=lambda: defaultdict(list))
+    _attached: bool = False
+
+    def check(self, feed: Feed, paths: Sequence[Path]) -> None:
+        pending = deque(Reading(path, feed.layout, feed.name or None) for path in paths)
+        size = sum(reading.content.size for reading in pending)
+        examiner = Examiner(self.engine, feed.layout, feed.strategy, feed.max_errors, self.observer, "Checking", size)
+        referred = self._is_referred_to(feed)
+        while pending:
+            start = time.perf_counter()
+            examiner.lookups = lookups(self.project, feed, self.engine, self._rows_of) if self.project else {}
+            alone = any(lookup.own_column for lookup in examiner.lookups.values())
+            batch = deque([pending.popleft()]) if alone else pending
+            examined = examiner.examine(batch, destination=lambda *_: STAGED if referred else None)
+            for reading in examined.readings:
+                self._conclude(reading, examiner, (time.perf_counter() - start) / len(examined.readings))
+            if referred and examined.staged:
+                valid = [reading.number or 0 for reading in examined.readings if reading.result.status == "valid"]
+                name = quote(f"#valid:{feed.name}:{len(self._valid_rows[feed.name])}")
+                self.engine.execute(f"CREATE TEMP TABLE {name} AS FROM {STAGED} WHERE {among(FILE_ID, valid)}")
+                self._valid_rows[feed.name].append(name)
+
+    def _conclude(self, reading: Reading, examiner: Examiner, seconds: float) -> None:
+        result = reading.conclude()
+        if reading.trouble:
+            self.report.errors.append(f"{result.file}: {explain(reading.trouble)}")
+        elif examiner.passes(reading):
+            result.status, result.rejected = "valid", reading.findings.bad_rows
+        else:
+            result.status = "failed"
+        result.seconds = seconds
+        self.report.warnings += [f"{result.file}: {warning}." for warning in reading.findings.warnings]
+        self.report.add(result)
+        self.observer.finished(result)
+
+    def _is_referred_to(self, feed: Feed) -> bool:
+        project = self.project
+        files = [other.layout.controlfile for other in project.feeds.values()] if project else []
+        rules = (rule for file in files if file for _, rule in file.rules("references"))
+        return any(project and project.referenced(rule.args[0]).name == feed.name for rule in rules)
+
+    def _rows_of(self, node: Node) -> str | None:
+        """What a run would find there: the rows in the engine file, and those of valid files that wait."""
+        parts = [*filter(None, [self._stored(node)]), *self._valid_rows[node.name]]
+        if isinstance(node, Feed):
+            empty = [f"NULL::{cell.type} AS {cell.value}" for cell in text_cells(node.layout, node.strategy)]
+            parts.append(f"(SELECT {', '.join([*empty, f'0 AS {FILE_ID}'])} LIMIT 0)")
+        elif not parts:
+            self.report.warnings.append(f"References to {node.name} are not checked: it is not built yet.")
+            return None
+        return "(" + " UNION ALL BY NAME ".join(f"FROM {part}" for part in parts) + ")"
+
+    def _stored(self, node: Node) -> str | None:
+        path = self.project and self.project.profile.engine_path(self.project.root)
+        if not self.project or not path or not path.exists():
+            return None
+        if not self._attached:
+            attach(self.engine.connection, path, _REAL, read_only=True)
+            self._attached = True
+        table = self.project.table(node)
+        there = f"table_catalog = '{_REAL}' AND lower(table_schema || '.' || table_name) = {literal(table.id)}"
+        return (
+            f"{_REAL}.{qualified(table)}" if self.engine.rows(f"FROM information_schema.tables WHERE {there}") else None
+        )
+
+    def check_models(self, project: Project) -> None:
+        from eltkit.flow.model_sql import check_syntax, model_sql
+
+        for model in project.models.values():
+            try:
+                check_syntax(self.engine.connection, model, model_sql(project, model))
+            except ProjectError:
+                raise
+            except EltkitError as error:
+                result = ModelResult(
+                    name=model.name, status="failed", materialized=model.materialized, message=str(error)
+                )
+                self.report.add(result)
+                self.observer.finished(result)

@@ -1,0 +1,78 @@
+"""`eltkit verify`: compare each target table with the engine's, by counts and contents."""
+
+import threading
+from collections.abc import Mapping
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+import duckdb
+
+from eltkit.errors import ProjectError, TargetError
+from eltkit.flow.deliveries import whole_delivery
+from eltkit.flow.pipeline import Selectors, choose
+from eltkit.flow.publish import Publisher, find_destinations, publishable
+from eltkit.flow.session import explain, open_session, reporting
+from eltkit.project.node import Node
+from eltkit.project.project import read_project
+from eltkit.results import Comparison, Observer, Report
+
+
+def verify(
+    project_dir: str | Path = ".",
+    *,
+    select: Selectors = None,
+    exclude: Selectors = None,
+    target: str | None = None,
+    vars: Mapping[str, Any] | None = None,
+    repair: bool = False,
+    observer: Observer | None = None,
+) -> Report:
+    """With `repair`, tables that differ are made equal to the engine's. Adopted rows stay."""
+    with reporting() as report:
+        project = read_project(project_dir, target, vars)
+        destinations = find_destinations(project, choose(project, select, exclude).chosen)
+        if not destinations:
+            raise ProjectError("there is no target to verify. Name one with --target.")
+        if not (path := project.profile.engine_path(project.root)) or not path.exists():
+            raise ProjectError("there is no engine file to compare with. Restore it, or run first.")
+        with open_session(project, "verify" + " --repair" * repair, report, observer) as session:
+            for destination in destinations:
+                publisher = Publisher(session, destination, threading.Lock(), adopt=False)
+                nodes = project.graph.in_order(publishable(session, destination.nodes))
+                with closing(destination.target):
+                    results = {node.name: _compare(publisher, node) for node in nodes}
+                    if repair and (wrong := {name for name, result in results.items() if result.status == "different"}):
+                        session.finished(publisher.publish(wrong, repair=True))
+                        for node in project.graph.in_order(wrong):
+                            if _compare(publisher, node).status == "equal":
+                                results[node.name].status = "repaired"
+                session.finished(list(results.values()))
+    return report
+
+
+def _compare(publisher: Publisher, node: Node) -> Comparison:
+    session, target = publisher.session, publisher.target
+    engine, source, table = session.engine, session.project.table(node), node.table_in(target.schema)
+    session.observer.progress(f"Verifying {node.table} in {publisher.name}", 0, None)
+
+    def attempt() -> Comparison:
+        result, standing = Comparison(target=publisher.name, table=node.table), target.inspect(table)
+        with closing(engine.reader()) as reader:
+            delivery = whole_delivery(engine, reader, node, source, table, standing)
+            result.engine_rows = delivery.rows.count("*").fetchall()[0][0]
+            target.compare(delivery, result)
+        cursor = standing.cursor
+        if result.missing or result.extra or result.changed:
+            result.status = "different"
+        if result.status == "different" and cursor and not engine.state(source).knows(cursor.version, cursor.token):
+            result.message = "it was published from another engine file."
+        elif result.status == "different" and cursor and cursor.version < delivery.version:
+            result.message = "it is behind the engine: eltkit run sends what it lacks."
+        return result
+
+    try:
+        return publisher.persistently(attempt)
+    except (TargetError, duckdb.Error) as error:
+        message = publisher.destination.output.scrub(explain(error))
+        return Comparison(target=publisher.name, table=node.table, status="failed", message=message)

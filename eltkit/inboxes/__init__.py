@@ -1,0 +1,1 @@
+"""Where files come from, one module per kind, and where they end up."""

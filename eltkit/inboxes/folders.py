@@ -1,0 +1,86 @@
+"""Putting files in the archive and the fail folder: whole or not at all, and never over another file."""
+
+import errno
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import UTC, datetime
+from itertools import count
+from pathlib import Path
+from typing import IO
+
+_REPORT = ".errors.txt"
+
+
+@contextmanager
+def writing(path: Path) -> Iterator[IO[bytes]]:
+    """A file that appears at `path` only once all of it is on disk."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f".eltkit-{os.getpid()}.part")
+    try:
+        with partial.open("wb") as out:
+            yield out
+            out.flush()
+            os.fsync(out.fileno())
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def archive(source: Path, folder: Path, *, compress: bool) -> Path:
+    """If the name is taken, the newcomer goes in a subfolder named for the time."""
+    name = f"{source.name}.gz" if compress and source.suffix.lower() != ".gz" else source.name
+    path = _dated(folder, name) if (folder / name).exists() else folder / name
+    if not compress:
+        return _move(source, path)
+    from isal import igzip
+
+    with source.open("rb") as plain, writing(path) as out, igzip.IGzipFile(source.name, "wb", fileobj=out) as packed:
+        shutil.copyfileobj(plain, packed, 1 << 20)
+    source.unlink()
+    return path
+
+
+def set_aside(source: Path, path: Path) -> Path:
+    """Move a file to `path` in the fail folder. The newest of a name is the one to mend, so an older one gives way."""
+    if source != path:
+        make_room(path)
+        _move(source, path)
+    return path
+
+
+def make_room(path: Path) -> None:
+    if path.exists():
+        older = _dated(path.parent, path.name)
+        _move(path, older)
+        if report_of(path).exists():
+            _move(report_of(path), report_of(older))
+
+
+def report_of(path: Path) -> Path:
+    # File systems stop at 255 bytes.
+    return path.with_name(os.fsdecode(os.fsencode(path.name)[: 255 - len(_REPORT)]) + _REPORT)
+
+
+def is_report(name: str) -> bool:
+    return name.endswith(_REPORT)
+
+
+def _dated(folder: Path, name: str) -> Path:
+    stamp = f"{datetime.now(UTC):%Y%m%dT%H%M%S}"
+    paths = (folder / (f"{stamp}-{number}" if number > 1 else stamp) / name for number in count(1))
+    return next(path for path in paths if not path.exists())
+
+
+def _move(source: Path, path: Path) -> Path:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        source.rename(path)
+    except OSError as error:
+        if error.errno != errno.EXDEV:
+            raise
+        with source.open("rb") as original, writing(path) as copy:
+            shutil.copyfileobj(original, copy, 1 << 20)
+        source.unlink()
+    return path

@@ -1,0 +1,1 @@
+"""Text in, frozen specs out, with file and line kept."""

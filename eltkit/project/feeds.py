@@ -1,0 +1,184 @@
+"""rules.csv: one row per feed."""
+
+import csv
+import io
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from fractions import Fraction
+from functools import cache
+from pathlib import Path
+
+from eltkit.errors import Place, ProjectError, suggest
+from eltkit.project import values
+from eltkit.project.controlfile import Controlfile, read_controlfile
+from eltkit.project.layout import LAYOUT_SETTINGS, Layout
+from eltkit.project.names import FILE_ID, normal
+from eltkit.project.node import NODE_SETTINGS, Node
+from eltkit.project.rules import parse_rule
+from eltkit.project.strategy import STRATEGY_SETTINGS, parse_strategy
+from eltkit.project.text import read_text
+
+RULES = "rules.csv"
+
+
+@dataclass(frozen=True)
+class Tolerance:
+    """How many bad rows a file may have: a count, or a share of its rows."""
+
+    rows: int = 0
+    share: Fraction = Fraction(0)
+
+    def __bool__(self) -> bool:
+        return bool(self.rows or self.share)
+
+    def allows(self, bad: int, total: int) -> bool:
+        return bad <= self.rows or bad <= self.share * total
+
+
+@dataclass(frozen=True, kw_only=True)
+class Feed(Node):
+    layout: Layout
+    active: bool = True
+    files: str | None = None
+    inbox: str = "data/incoming"
+    archive: str = "data/archive"
+    fail: str = "data/fail"
+    compress: bool = False
+    resend: str | None = None
+    allow_empty: bool = False
+    max_errors: Tolerance = Tolerance()
+    on_error: str = "skip"
+    next: tuple[str, ...] = ()
+
+
+def _tolerance(value: str) -> Tolerance:
+    if found := re.fullmatch(r"([0-9]*[.,]?[0-9]+)\s*%", value):
+        return Tolerance(share=Fraction(found[1].replace(",", ".")) / 100)
+    try:
+        return Tolerance(rows=values.count(value))
+    except ValueError:
+        raise ValueError("must be a count of rows, like 10, or a percentage, like 0.5%.") from None
+
+
+def _files(value: str) -> str:
+    if value.startswith("qr/"):
+        try:
+            parse_rule(value)
+        except ValueError as error:
+            raise ValueError(f"can't be used: {error}") from None
+    elif "/" in value:
+        raise ValueError("must match file names alone. Give the folder as inbox.")
+    return value
+
+
+FEED_SETTINGS: dict[str, values.Parser] = NODE_SETTINGS | {
+    "active": values.flag,
+    "files": _files,
+    "inbox": values.text,
+    "archive": values.text,
+    "fail": values.text,
+    "compress": values.flag,
+    "resend": values.one_of("replace", "add"),
+    "allow_empty": values.flag,
+    "max_errors": _tolerance,
+    "on_error": values.one_of("skip", "die", "ignore"),
+    "next": values.items,
+}
+COLUMNS = ("name", "controlfile", *FEED_SETTINGS, *LAYOUT_SETTINGS, *STRATEGY_SETTINGS)
+
+
+def read_feeds(root: Path) -> list[Feed]:
+    if not (root / RULES).exists():
+        return []
+    controlfile = cache(lambda path: read_controlfile(path, root))
+    return [_feed(row, place, root, controlfile) for place, row in _rows(read_text(root / RULES, root))]
+
+
+def _rows(text: str) -> Iterator[tuple[Place, dict[str, str]]]:
+    """The filled cells of each row, by column. Any lines above the header are a title."""
+    lines = io.StringIO(text).readlines()
+    filled = [at for at, line in enumerate(lines) if line.strip(' \t\n,;|"')]
+    if not filled:
+        return
+    start = next((at for at in filled if "name" in map(_column, re.split("[,;\t|]", lines[at]))), filled[0])
+    delimiter = max(",;\t|", key=lines[start].count)
+    reader = csv.reader(lines[start:], delimiter=delimiter, skipinitialspace=True, strict=True)
+    place = Place(RULES, start + 1)
+    try:
+        header = _header(next(reader), place)
+        place = Place(RULES, start + reader.line_num + 1)
+        for cells in reader:
+            if row := _row(header, cells, place):
+                yield place, row
+            place = Place(RULES, start + reader.line_num + 1)
+    except csv.Error as error:
+        raise ProjectError(f"a quote is out of place ({error}).", place) from None
+
+
+def _column(cell: str) -> str:
+    return normal(cell).strip("_")
+
+
+def _header(cells: list[str], place: Place) -> list[str]:
+    header = [_column(cell) for cell in cells]
+    for cell, name in zip(cells, header, strict=True):
+        if name and name not in COLUMNS:
+            raise ProjectError(f'unknown column "{cell.strip()}".{suggest(name, COLUMNS)}', place)
+        if name and header.count(name) > 1:
+            raise ProjectError(f'the column "{name}" is there twice.', place)
+    if "name" not in header:
+        raise ProjectError('the header needs a "name" column.', place)
+    return header
+
+
+def _row(header: list[str], cells: list[str], place: Place) -> dict[str, str]:
+    row = {}
+    for at, cell in enumerate(cells):
+        name = header[at] if at < len(header) else ""
+        value = cell.strip() or (cell if name == "delimiter" and cell == "\t" else "")
+        if value and not name:
+            advice = "Put a value that holds the separator in double quotes."
+            raise ProjectError(f'"{value}" is under no column. {advice}', place)
+        if value:
+            row[name] = value
+    if row and "name" not in row:
+        raise ProjectError("the feed has no name.", place)
+    return row
+
+
+def _feed(row: dict[str, str], place: Place, root: Path, read: Callable[[Path], Controlfile]) -> Feed:
+    path = root / "controlfiles" / row.get("controlfile", f"{row['name']}.ctl")
+    if "controlfile" in row and not path.is_file():
+        others = [other.name for other in path.parent.glob("*")]
+        raise ProjectError(f"there is no controlfiles/{row['controlfile']}.{suggest(path.name, others)}", place)
+    if "controlfile" not in row and not path.is_file():
+        # Case must not decide whether a feed's rules are checked.
+        path = next((other for other in path.parent.glob("*") if other.name.lower() == path.name.lower()), path)
+    controlfile = read(path) if path.is_file() else None
+    strategy = parse_strategy(row, "append", place)
+    if controlfile:
+        for field in controlfile.fields:
+            if field.name.lower() == FILE_ID:
+                raise ProjectError(f"eltkit adds the column {FILE_ID}. Give this field another name.", field.place)
+        try:
+            strategy = strategy.bound_to(controlfile.names)
+        except ValueError as error:
+            raise ProjectError(str(error), place) from None
+    layout = Layout(controlfile, **values.parse_settings(row, LAYOUT_SETTINGS, place))
+    settings = values.parse_settings({"table": row["name"]} | row, FEED_SETTINGS, place)
+    feed = Feed(name=row["name"], place=place, layout=layout, strategy=strategy, **settings)
+    _check(feed, root)
+    return feed
+
+
+def _check(feed: Feed, root: Path) -> None:
+    if feed.max_errors and feed.strategy.deletes:
+        problem = "max_errors can't go with replace or hard_deletes: rows set aside would count as deleted."
+    elif feed.resend and feed.strategy.mode != "append":
+        problem = f"resend does nothing in {feed.strategy.mode} mode. Leave it empty."
+    elif (root / feed.inbox).resolve() in ((root / feed.archive).resolve(), (root / feed.fail).resolve()):
+        problem = "archive and fail must be other folders than the inbox."
+    else:
+        return
+    raise ProjectError(problem, feed.place)

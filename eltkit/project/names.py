@@ -1,0 +1,48 @@
+"""Names of tables and columns."""
+
+import re
+import unicodedata
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+FILE_ID = "file_id"
+
+
+@dataclass(frozen=True)
+class TableName:
+    schema: str
+    name: str
+
+    def __str__(self) -> str:
+        return f"{self.schema}.{self.name}"
+
+    @property
+    def id(self) -> str:
+        """The same for every spelling that DuckDB takes as this table."""
+        return str(self).lower()
+
+
+def normal(text: str) -> str:
+    """A header or file name as an identifier: lower case, with `_` for each run of other characters."""
+    text = unicodedata.normalize("NFC", text.strip()).lower()
+    # Combining marks are part of the letters of many scripts, yet \w leaves them out.
+    marks = "" if text.isascii() else "".join(c for c in text if unicodedata.category(c).startswith("M"))
+    return re.sub(rf"[^\w{marks}]+", "_", text)
+
+
+def squashed(text: str) -> str:
+    """What is left of a name once case and spacing are ignored."""
+    return normal(text).replace("_", "") or text.strip()
+
+
+def distinct_names(cells: Iterable[str]) -> list[str]:
+    """Column names for a header that no controlfile describes. Blank and repeated names get their own."""
+    wanted = [normal(cell) or f"column_{number}" for number, cell in enumerate(cells, 1)]
+    reserved, given = set(wanted), {FILE_ID: None}
+    for base in wanted:
+        name, copy = base, 1
+        while name in given or (copy > 1 and name in reserved):
+            copy += 1
+            name = f"{base}_{copy}"
+        given[name] = None
+    return list(given)[1:]

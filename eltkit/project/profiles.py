@@ -1,0 +1,159 @@
+"""profiles.yml: the engine and the targets, in dbt's shape."""
+
+import os
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from eltkit.errors import Place, ProjectError, suggest
+from eltkit.project.yaml_file import Section, read_yaml
+
+PROFILES = "profiles.yml"
+ENGINE_TYPE = "duckdb"
+# What every kind of target accepts. `threads` is dbt's, and has no work to do in a target.
+TARGET_KEYS = ("type", "engine", "schema", "retries", "threads")
+_SECRET_KEY = re.compile("pass|secret|token|key_id|credential", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Output:
+    """One entry under `outputs`. Its Jinja is rendered on demand, so a dry run needs no credential."""
+
+    name: str
+    type: str
+    place: Place
+    raw: Section = field(repr=False)
+
+    def get(self, key: str, default: Any = None, *, lenient: bool = False) -> Any:
+        """If `lenient`, an entry that can't be rendered is None."""
+        value = _render(self.raw.get(key), self.raw.place_of(key), lenient)
+        return default if value in (None, "") else value
+
+    def settings(self) -> Section:
+        """Every key, rendered."""
+        rendered: Section = _render(self.raw, self.place)
+        return rendered
+
+    def scrub(self, message: str) -> str:
+        """`message` without this output's secrets."""
+        for secret in sorted(_secrets(self.raw), key=len, reverse=True):
+            # A short password is also a part of ordinary words.
+            message = re.sub(
+                rf"(?<!\w){re.escape(secret)}(?!\w)" if len(secret) < 8 else re.escape(secret), "***", message
+            )
+        return message
+
+
+@dataclass(frozen=True)
+class Profile:
+    """`engine` holds the data. `target` is the output that was asked for, unless that is the engine."""
+
+    name: str
+    outputs: Mapping[str, Output]
+    engine: Output
+    target: Output | None
+
+    @property
+    def schema(self) -> str:
+        return str(self.engine.get("schema", "main"))
+
+    def engine_path(self, root: Path) -> Path | None:
+        """None for an engine in memory."""
+        path = str(self.engine.get("path", "warehouse.duckdb"))
+        if re.match(r"\w\w+:", path):
+            raise ProjectError("path must be a local file or :memory:.", self.engine.raw.place_of("path"))
+        return None if path.startswith(":memory:") else (root / Path(path).expanduser()).resolve()
+
+    def output(self, name: str, place: Place | None = None) -> Output:
+        return _find(self.outputs, name, place)
+
+    def engine_of(self, output: Output) -> Output:
+        return _engine_of(self.outputs, output)
+
+
+def env_var(name: str, default: object = None) -> object:
+    if name not in os.environ and default is None:
+        raise LookupError(f"the environment variable {name} is not set. Set it, or give env_var a default.")
+    return os.environ.get(name, default)
+
+
+def read_profile(root: Path, target: str | None = None, name: str | None = None) -> Profile:
+    """Read the profile called `name`, or the only one, and choose `target` or its default."""
+    path = root / PROFILES
+    document = read_yaml(path, root, typed=False) if path.exists() else Section(Place(PROFILES))
+    names = [key for key in document if key != "config" and "outputs" in document.section(key)]
+    if not names and document.keys() - {"config"}:
+        raise ProjectError('no profile has "outputs". Nest it as <profile>: outputs: <name>: type.', document.place)
+    if name is None and len(names) > 1:
+        raise ProjectError(f"there are several profiles ({', '.join(names)}). Keep one.", document.place)
+    if name and names and name not in names:
+        raise ProjectError(f'there is no profile "{name}".{suggest(name, names)}', document.place)
+    name = name or next(iter(names), "default")
+    profile = document.section(name)
+    profile.allow(("target", "outputs"))
+    listed = profile.section("outputs")
+    outputs = {key: _output(key, listed.section(key), listed.place_of(key)) for key in listed}
+    if not any(output.type == ENGINE_TYPE for output in outputs.values()):
+        local = "engine" if "local" in outputs else "local"
+        outputs = {local: Output(local, ENGINE_TYPE, profile.place, Section(profile.place))} | outputs
+    if target:
+        chosen = _find(outputs, target, None)
+    elif default := _render(profile.get("target"), profile.place_of("target")):
+        chosen = _find(outputs, str(default), profile.place_of("target"))
+    else:
+        chosen = next(output for output in outputs.values() if output.type == ENGINE_TYPE)
+    return Profile(name, outputs, _engine_of(outputs, chosen), None if chosen.type == ENGINE_TYPE else chosen)
+
+
+def _output(name: str, section: Section, place: Place) -> Output:
+    if not section.get("type"):
+        raise ProjectError(f'the output "{name}" needs a type, such as duckdb or postgres.', place)
+    return Output(name, str(_render(section["type"], place)).lower(), place, section)
+
+
+def _find(outputs: Mapping[str, Output], name: str, place: Place | None) -> Output:
+    if name not in outputs:
+        raise ProjectError(f'{PROFILES} has no output "{name}".{suggest(name, outputs)}', place)
+    return outputs[name]
+
+
+def _engine_of(outputs: Mapping[str, Output], output: Output) -> Output:
+    if output.type == ENGINE_TYPE:
+        return output
+    engines = {name: other for name, other in outputs.items() if other.type == ENGINE_TYPE}
+    name = output.get("engine", next(iter(engines)))
+    if name not in engines:
+        raise ProjectError(f'"{name}" is not a duckdb output.{suggest(name, engines)}', output.raw.place_of("engine"))
+    return engines[name]
+
+
+def _render(value: Any, place: Place, lenient: bool = False) -> Any:
+    if isinstance(value, Section):
+        section = Section(value.place)
+        section.lines = value.lines
+        section.update({key: _render(item, value.place_of(key), lenient) for key, item in value.items()})
+        return None if lenient and "path" in section and section["path"] is None else section
+    if isinstance(value, list):
+        return [_render(item, place, lenient) for item in value]
+    if not isinstance(value, str) or ("{{" not in value and "{%" not in value):
+        return value
+    from eltkit.project.jinja import render_setting
+
+    try:
+        return render_setting(value, {"env_var": env_var}, place)
+    except ProjectError:
+        if lenient:
+            return None
+        raise
+
+
+def _secrets(value: Any, secret: bool = False) -> list[str]:
+    if isinstance(value, Mapping):
+        return [s for key, item in value.items() for s in _secrets(item, secret or bool(_SECRET_KEY.search(str(key))))]
+    if isinstance(value, list):
+        return [s for item in value for s in _secrets(item, secret)]
+    text = str(_render(value, Place(PROFILES), lenient=True) or "")
+    found = [text] if secret else re.findall(r"(?:password=|://[^:/@]+:)([^\s@]+)", text)
+    return [item for item in found if item]

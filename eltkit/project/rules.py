@@ -1,0 +1,137 @@
+"""The rules of a controlfile field, each parsed from its text."""
+
+import csv
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import datetime
+from decimal import Decimal
+from difflib import get_close_matches
+
+from eltkit.project import perl
+from eltkit.project.date_format import parse_date_format
+
+NUMBER = r"[+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?"
+
+
+@dataclass(frozen=True)
+class Rule:
+    kind: str
+    args: tuple[str, ...]
+    text: str
+
+
+def parse_rule(text: str) -> Rule:
+    """Raises ValueError with a whole sentence."""
+    if found := re.fullmatch(r"qr/(.*)/([imsx]*)", text, re.DOTALL):
+        kind = "qr"
+        argument: str | None = f"{found[2]}/{found[1]}"
+    elif (found := re.fullmatch(r"(\w+)\s*(?:\((.*)\))?", text, re.DOTALL)) and found[1].lower() in _ARGUMENTS:
+        kind, argument = found[1].lower(), found[2]
+    else:
+        raise ValueError(f'unknown rule "{text}".{_advice(text)}')
+    try:
+        return Rule(kind, _ARGUMENTS.get(kind, _pattern)(argument), text)
+    except ValueError as error:
+        raise ValueError(f'"{text}" {error}') from None
+
+
+def unquoted(text: str) -> str:
+    text = text.strip()
+    return text[1:-1] if len(text) > 1 and text[0] == text[-1] and text[0] in "'\"" else text
+
+
+def _advice(text: str) -> str:
+    if text.lower().startswith("qr"):
+        return " Write a pattern as qr/.../."
+    word = re.split(r"\W", text, maxsplit=1)[0]
+    usual = {"int": "integer", "real": "float", "double": "float", "numeric": "decimal", "string": "text"}
+    near = [usual[word.lower()]] if word.lower() in usual else get_close_matches(word.lower(), _ARGUMENTS, n=1)
+    if near and near[0] != word.lower():
+        return f" Did you mean {near[0]}{text[len(word) :]}?"
+    return f" Separate rules with ; and choose from: {', '.join(_ARGUMENTS)}, qr/.../."
+
+
+def _none(argument: str | None) -> tuple[str, ...]:
+    if argument is not None:
+        raise ValueError("takes no brackets.")
+    return ()
+
+
+def _given(argument: str | None, example: str) -> str:
+    if argument is None or not argument.strip():
+        raise ValueError(f"needs brackets with a value in them, like {example}.")
+    return argument.strip()
+
+
+def _pattern(argument: str | None) -> tuple[str, ...]:
+    flags, _, pattern = (argument or "").partition("/")
+    perl.translate(pattern, flags)
+    return pattern, flags
+
+
+def _length(argument: str | None) -> tuple[str, ...]:
+    if not re.fullmatch("[0-9]{1,18}", length := _given(argument, "varchar(8)")):
+        raise ValueError("needs a whole number, like varchar(8).")
+    return (str(int(length)),)
+
+
+def _precision(argument: str | None) -> tuple[str, ...]:
+    found = re.fullmatch(r"([0-9]+)\s*(?:,\s*([0-9]+))?", _given(argument, "decimal(9,2)"))
+    if not found or not 1 <= int(found[1]) <= 38 or int(found[2] or 0) > int(found[1]):
+        raise ValueError("needs 1 to 38 digits in all, then how many follow the point, like decimal(9,2).")
+    return str(int(found[1])), str(int(found[2] or 0))
+
+
+def _bounds(argument: str | None) -> tuple[str, ...]:
+    bounds = tuple(unquoted(bound) for bound in _given(argument, "range(1,50)").split(","))
+    given = [bound for bound in bounds if bound]
+    numeric = all(re.fullmatch(NUMBER, bound) for bound in given)
+    try:
+        for bound in given:
+            _ = Decimal(bound) if numeric else datetime.fromisoformat(bound)
+    except ValueError:
+        bounds = ()
+    if len(bounds) != 2:
+        raise ValueError("needs two bounds, as numbers or ISO dates, like range(1,50). One may be left empty.")
+    return bounds
+
+
+def _format(argument: str | None) -> tuple[str, ...]:
+    if argument is None:
+        return ()
+    parse_date_format(unquoted(argument))
+    return (unquoted(argument),)
+
+
+def _choices(argument: str | None) -> tuple[str, ...]:
+    listed = _given(argument, "in(a,b)")
+    quote = "'" if re.search(r"(^|,)\s*'.*'\s*(,|$)", listed) else '"'
+    return tuple(choice.strip() for choice in next(csv.reader([listed], quotechar=quote, skipinitialspace=True)))
+
+
+def _column(argument: str | None) -> tuple[str, ...]:
+    table, _, column = _given(argument, "references(shops.id)").rpartition(".")
+    if not table or not column:
+        raise ValueError("needs a table and a column, like references(shops.id).")
+    return table.strip(), column.strip()
+
+
+_ARGUMENTS: dict[str, Callable[[str | None], tuple[str, ...]]] = {
+    "varchar": _length,
+    "text": _none,
+    "in": _choices,
+    "integer": _none,
+    "float": _none,
+    "decimal": _precision,
+    "range": _bounds,
+    "date": _format,
+    "timestamp": _format,
+    "timestamptz": _none,
+    "time": _format,
+    "boolean": _none,
+    "unique": _none,
+    "references": _column,
+    "check": lambda argument: (_given(argument, "check(price > 0)"),),
+    "default": lambda argument: (unquoted(_given(argument, "default(0)")),),
+}

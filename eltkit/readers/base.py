@@ -1,0 +1,88 @@
+"""What a reader is, and what it reports beside its records."""
+
+from array import array
+from collections.abc import Collection, Iterator, Sequence
+from typing import IO, Protocol
+
+import pyarrow as pa
+
+from eltkit.project.layout import Layout
+from eltkit.readers.content import Content
+from eltkit.results import Fault
+
+LINE = "#line"
+STORED_ERRORS = 1000
+_STORED_VALUE = 200
+# Where a line can hold several records, LINE adds this for each earlier record, so that no two are alike.
+NEXT_RECORD = 1 << 32
+
+
+class Findings:
+    """The errors and warnings of one file. Every error is counted, and the first STORED_ERRORS are kept."""
+
+    def __init__(self) -> None:
+        self.errors: list[Fault] = []
+        self.error_count = 0
+        self.bad_rows = 0
+        self.bad_lines = array("q")
+        self.fatal = False
+        # Set by a reader whose files list all their columns, so that a missing one is a fault.
+        self.lists_columns = False
+        self.warnings: dict[str, None] = {}
+
+    def reject(self, position: int, *faults: Fault) -> None:
+        """The record whose LINE is `position` is bad. With `max_errors`, the others may still load."""
+        self.bad_rows += 1
+        self.bad_lines.append(position)
+        self.error_count += len(faults)
+        if len(self.errors) < STORED_ERRORS:
+            self.errors += map(_shortened, faults)
+
+    def fail(self, message: str, line: int | None = None) -> None:
+        """The file can't load, whatever `max_errors` says."""
+        self.fatal = True
+        self.add([Fault(line, None, None, message)], 1)
+
+    def add(self, faults: Sequence[Fault], count: int) -> None:
+        """Take in the first of `count` errors that were found out of line order."""
+        self.error_count += count
+        merged = sorted([*self.errors, *map(_shortened, faults)], key=lambda fault: fault.line or 0)
+        self.errors = merged[:STORED_ERRORS]
+
+    def warn(self, message: str) -> None:
+        if len(self.warnings) < 20:
+            self.warnings[message] = None
+
+
+class Reader(Protocol):
+    """A module named in the entry point group `eltkit.readers`."""
+
+    def read(self, content: Content, layout: Layout, findings: Findings) -> Iterator[pa.RecordBatch]:
+        """Yield at least one batch, all with one schema: the columns, then LINE, where each record starts.
+
+        With a controlfile, the columns are its fields, in order. Text is a `string`, and NULL when empty.
+        Records that can't be split go to `findings`. A fault that ends the reading raises DataError.
+        """
+
+    def excerpt(self, content: Content, layout: Layout, lines: Collection[int], out: IO[bytes]) -> None:
+        """Write a file of the same form that holds only the records whose LINE is among `lines`."""
+
+
+def line_of(position: int) -> int:
+    """The line that an editor shows, for a value of LINE."""
+    return position % NEXT_RECORD
+
+
+def batch_of(columns: Sequence[pa.Array], names: Sequence[str], lines: pa.Array) -> pa.RecordBatch:
+    return pa.RecordBatch.from_arrays([*columns, lines], [*names, LINE])
+
+
+def counted_from(first: int, count: int) -> pa.Array:
+    return pa.arange(first, first + count)
+
+
+def _shortened(fault: Fault) -> Fault:
+    if fault.value is not None:
+        value = fault.value[:_STORED_VALUE] + "..." * (len(fault.value) > _STORED_VALUE)
+        fault.value = value.encode(errors="backslashreplace").decode()
+    return fault

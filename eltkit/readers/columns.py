@@ -1,0 +1,52 @@
+"""Matching the names in a file to a controlfile's fields."""
+
+from collections.abc import Sequence
+
+from eltkit.errors import DataError, suggest
+from eltkit.project.controlfile import Controlfile
+from eltkit.project.names import normal, squashed
+from eltkit.readers.base import Findings
+
+MOST_COLUMNS = 16_384
+
+
+def find_fields(names: Sequence[str], controlfile: Controlfile) -> dict[str, list[int]]:
+    """For each field, the positions in `names` that spell it, ignoring case and spacing only where need be."""
+    found: dict[str, list[int]] = {field.name: [] for field in controlfile.fields}
+    free = {at: name for at, name in enumerate(names) if name.strip()}
+    for spelling in (str.strip, normal, squashed):
+        wanted = {spelling(name): name for name, positions in found.items() if not positions}
+        if not wanted:
+            break
+        for at, name in list(free.items()):
+            if field := wanted.get(spelling(name)):
+                found[field].append(at)
+                del free[at]
+    return found
+
+
+def match_fields(names: Sequence[str], controlfile: Controlfile, findings: Findings, line: int | None) -> list[int]:
+    """The position of each field among `names`. Other names get a warning. Raises DataError unless all are there."""
+    found = find_fields(names, controlfile)
+    used = {at for positions in found.values() for at in positions}
+    unknown = [name.strip() for at, name in enumerate(names) if at not in used and name.strip()]
+    if missing := [name for name, positions in found.items() if not positions]:
+        near = suggest(missing[0], unknown)
+        hint = near.replace("Did you mean", "Is it").replace("Choose from:", "Its other columns are")
+        raise DataError(f"the header lacks {', '.join(missing)}, which {controlfile.path} needs.{hint}", line)
+    for name, positions in found.items():
+        if len(positions) > sum(field.name.lower() == name.lower() for field in controlfile.positions):
+            raise DataError(f"the header has {len(positions)} columns that could be {name}.", line)
+    if unknown:
+        warn_unknown(unknown, controlfile, findings)
+    return [positions[-1] for positions in found.values()]
+
+
+def warn_unknown(names: Sequence[str], controlfile: Controlfile, findings: Findings) -> None:
+    listed = ", ".join(names[:20]) + ", ..." * (len(names) > 20)
+    findings.warn(f"left out the unknown column{'s' * (len(names) > 1)} {listed}, not in {controlfile.path}")
+
+
+def check_width(count: int, line: int | None) -> None:
+    if count > MOST_COLUMNS:
+        raise DataError(f"there are {count:,} columns, and the limit is {MOST_COLUMNS:,}.", line)

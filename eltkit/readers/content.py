@@ -1,0 +1,146 @@
+"""A file's bytes after decompression, hashed as they are read."""
+
+import codecs
+import hashlib
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import IO, Any
+
+from eltkit.errors import DataError
+
+BLOCK = 1 << 20
+LONGEST_RECORD = 64 << 20
+_BOM = codecs.BOM_UTF8
+
+
+@contextmanager
+def _gunzip(stream: IO[bytes]) -> Iterator[Any]:
+    from isal import igzip, isal_zlib
+
+    try:
+        with igzip.IGzipFile(fileobj=stream) as unpacked:
+            yield unpacked
+    except EOFError:
+        raise DataError("the gzip data is cut short. Ask for the file again.") from None
+    except (igzip.BadGzipFile, isal_zlib.error) as error:  # type: ignore[misc]
+        raise DataError(f"the gzip data is corrupt ({error}). Ask for the file again.") from None
+
+
+# By the first bytes, since names mislead.
+_CONTAINERS: dict[bytes, Callable[[IO[bytes]], Any]] = {b"\x1f\x8b": _gunzip}
+
+
+class Content:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._identity = _identity(path)
+        self.size = self._identity[0] if self._identity else 0
+        self.position = 0
+        self.packed = False
+        self._digest: str | None = None
+
+    @property
+    def changed(self) -> bool:
+        """Whether the file has been written to or replaced since it was found."""
+        return _identity(self.path) != self._identity
+
+    @property
+    def digest(self) -> str:
+        """The SHA-256. It costs nothing once `blocks` has been read to the end."""
+        if self._digest is None:
+            for _ in self.blocks():
+                pass
+        return self._digest or ""
+
+    @contextmanager
+    def open(self) -> Iterator[tuple[IO[bytes], IO[bytes]]]:
+        """The bytes on disk, and the content."""
+        with ExitStack() as stack:
+            raw = stack.enter_context(self.path.open("rb"))
+            start = raw.peek(8)
+            unpack = next((unpack for magic, unpack in _CONTAINERS.items() if start.startswith(magic)), None)
+            self.packed = unpack is not None
+            if len(start) < 2 and self.path.suffix.lower() == ".gz":
+                raise DataError("the gzip data is cut short. Ask for the file again.")
+            yield raw, stack.enter_context(unpack(raw)) if unpack else raw
+
+    def blocks(self) -> Iterator[bytes]:
+        digest = hashlib.sha256()
+        with self.open() as (raw, stream):
+            while block := stream.read(BLOCK):
+                digest.update(block)
+                self.position = raw.tell()
+                yield block
+        self._digest = digest.hexdigest()
+
+    def utf8_blocks(self, encoding: str) -> Iterator[bytes]:
+        """The text as UTF-8, with no byte order mark. Bytes that `encoding` forbids come out as invalid UTF-8."""
+        blocks = self.blocks() if encoding == "utf-8" else _recoded(self.blocks(), encoding)
+        yield next(blocks, b"").removeprefix(_BOM)
+        yield from blocks
+
+
+class TooLongError(DataError):
+    def __init__(self, line: int) -> None:
+        limit = f"{LONGEST_RECORD >> 20} MB"
+        super().__init__(f"this record is over the limit of {limit}. Is a quote or a bracket left open?", line)
+
+
+class Chunks:
+    """Hands out text a block at a time, cut where `last_end` finds that a record may end."""
+
+    def __init__(self, blocks: Iterator[bytes], last_end: Callable[[bytes], int]) -> None:
+        self._blocks, self._last_end = blocks, last_end
+        self._held = b""
+        self._ahead = next(blocks, None)
+
+    @property
+    def final(self) -> bool:
+        """Whether the chunk last taken reaches the end of the file."""
+        return self._ahead is None
+
+    def take(self, line: int, unfinished: bytes = b"") -> bytes:
+        """The next chunk, which starts with `unfinished`, at `line`. Empty at the end."""
+        data, self._held = unfinished + self._held, b""
+        while self._ahead is not None:
+            if len(data) > LONGEST_RECORD:
+                raise TooLongError(line)
+            # Doubling keeps the work on one long record in proportion to its length.
+            parts, wanted = [data], len(data)
+            while self._ahead is not None and wanted >= 0:
+                parts.append(self._ahead)
+                wanted -= max(len(self._ahead), 1)
+                self._ahead = next(self._blocks, None)
+            data = b"".join(parts)
+            if not self.final and (end := self._last_end(data)) > len(unfinished):
+                self._held = data[end:]
+                return data[:end]
+        return data
+
+
+def last_line_end(data: bytes) -> int:
+    # A carriage return at the very end may be half of a CRLF.
+    return data.rfind(b"\n") + 1 or data.rfind(b"\r", 0, -1) + 1
+
+
+def count_lines(data: bytes) -> int:
+    """The line ends in `data`, of any of the three kinds."""
+    return data.count(b"\n") + (data.count(b"\r") - data.count(b"\r\n") if b"\r" in data else 0)
+
+
+def _recoded(blocks: Iterator[bytes], encoding: str) -> Iterator[bytes]:
+    try:
+        for text in codecs.iterdecode(blocks, encoding, "surrogateescape"):
+            yield text.encode(errors="surrogatepass")
+    except UnicodeError as error:
+        cause = getattr(error, "reason", error)
+        raise DataError(f"the text is not in the feed's encoding, {encoding} ({cause}).") from None
+
+
+def _identity(path: Path) -> tuple[int, int, int] | None:
+    try:
+        status = path.stat()
+    except OSError:
+        return None
+    return status.st_size, status.st_ino, status.st_mtime_ns

@@ -1,0 +1,208 @@
+"""The top of a delimited file: its delimiter, its header, and where each field is."""
+
+import re
+from dataclasses import dataclass
+from itertools import islice
+
+from eltkit.errors import DataError, plural
+from eltkit.project.controlfile import Controlfile
+from eltkit.project.layout import Layout
+from eltkit.project.names import distinct_names, squashed
+from eltkit.readers.base import Findings
+from eltkit.readers.cells import NOT_TEXT, why_not_text
+from eltkit.readers.columns import check_width, find_fields, match_fields
+from eltkit.readers.records import LINE_END, Record, split_records
+
+DELIMITERS = (",", ";", "\t", "|")
+TITLE_LINES = 100
+_SAMPLE = 100
+_SEPARATOR_LINE = re.compile(r'"?sep=([^\r\n"]+?)"?[,;\t]*(?:\r\n?|\n)', re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Shape:
+    """Records start at `text[start:]`. They have `width` fields, then empty ones up to `padded_width`."""
+
+    delimiter: str
+    start: int
+    names: list[str]
+    positions: list[int]
+    width: int
+    padded_width: int
+
+
+def find_shape(text: str, layout: Layout, findings: Findings) -> Shape:
+    """`text` is the start of the file. Raises DataError if it has no header that fits."""
+    if not text.strip() and layout.skip != 0:
+        raise DataError("the file is empty: it has not even a header.")
+    declared = _SEPARATOR_LINE.match(text)
+    choices = (layout.delimiter,) if layout.delimiter else (declared[1],) if declared else DELIMITERS
+    top = _Top(text, declared.end() if declared else 0, choices, layout, findings)
+    try:
+        if layout.skip is not None:
+            return top.after_skip(layout.skip)
+        return top.by_names(layout.controlfile) if layout.controlfile else top.by_width()
+    except DataError:
+        if found := NOT_TEXT.search(text, 0, 4096):
+            line = top.line_at(found.start())
+            raise DataError(f"no header can be read: the text is {why_not_text(found[0], layout)}.", line) from None
+        raise
+
+
+def is_blank(cells: list[str]) -> bool:
+    return not "".join(cells).strip()
+
+
+def filled_width(cells: list[str]) -> int:
+    """How many cells there are, less any empty ones at the end."""
+    width = len(cells)
+    while width and not cells[width - 1].strip():
+        width -= 1
+    return width
+
+
+@dataclass(frozen=True)
+class _Top:
+    text: str
+    start: int
+    delimiters: tuple[str, ...]
+    layout: Layout
+    findings: Findings
+
+    def line_at(self, offset: int) -> int:
+        return 1 + len(LINE_END.findall(self.text, 0, offset))
+
+    def _line_starts(self, start: int, most: int) -> list[int]:
+        starts = [start, *(end.end() for end in islice(LINE_END.finditer(self.text, start), most - 1))]
+        return [at for at in starts if at < len(self.text)]
+
+    def _record(self, start: int, delimiter: str) -> Record:
+        return next(split_records(self.text, delimiter, final=True, start=start))
+
+    def _splits(self, start: int) -> list[tuple[str, Record]]:
+        """The record at `start` under each delimiter, widest first. Empty for a blank line."""
+        line = LINE_END.split(self.text[start : start + 65536], maxsplit=1)[0]
+        if not line.strip(' \t"' + "".join(self.delimiters)):
+            return []
+        present = [delimiter for delimiter in self.delimiters if delimiter in line] or self.delimiters[:1]
+        splits = [(delimiter, self._record(start, delimiter)) for delimiter in present]
+        return sorted(splits, key=lambda split: -len(split[1].cells))
+
+    def by_names(self, controlfile: Controlfile) -> Shape:
+        best: tuple[int, str, Record] | None = None
+        for start in self._line_starts(self.start, TITLE_LINES + 1):
+            for delimiter, record in self._splits(start):
+                known = sum(map(bool, find_fields(record.cells, controlfile).values()))
+                if known == len(controlfile.fields):
+                    self._check_title(record, delimiter)
+                    return self._named(delimiter, record, record.end)
+                if known > (best[0] if best else 0):
+                    best = known, delimiter, record
+        if best:
+            return self._named(best[1], best[2], best[2].end)
+        advice = "If the file has no header, set skip to 0. If it has other names, set skip to 1 to go by position."
+        names = ", ".join(controlfile.names[:10])
+        raise DataError(f"no header names the fields of {controlfile.path} ({names}). {advice}", 1)
+
+    def by_width(self) -> Shape:
+        """With no names to look for, one-cell lines above wider rows are the title."""
+        starts = self._line_starts(self.start, TITLE_LINES + 1)
+        first = None
+        for delimiter, record in (splits[0] for splits in map(self._splits, starts) if splits):
+            wide = sum(bool(cell.strip()) for cell in record.cells) > 1
+            if wide and first and self._is_data(record, delimiter):
+                break
+            if wide and first:
+                line = self.line_at(record.start)
+                self.findings.warn(f"took line {line} as the header, and the lines above it as a title")
+            if wide:
+                return self._named(delimiter, record, record.end)
+            first = first or (delimiter, record)
+        if not first:
+            raise DataError("the file has no header: its lines are blank.")
+        return self._named(*first, first[1].end)
+
+    def _is_data(self, record: Record, delimiter: str) -> bool:
+        """Whether the first wide line is no header, but a row below a header with one name."""
+        narrow_again = any(len(cells) == 1 for cells in self._sample(record.end, delimiter, 1))
+        return narrow_again or re.fullmatch(r"[-+.,:/ ]*[0-9][-+0-9.,:/ ]*", record.cells[0]) is not None
+
+    def after_skip(self, skip: int) -> Shape:
+        skipped = self._line_starts(0, skip + 1)
+        if len(skipped) < skip:
+            raise DataError(f"the file has {plural(len(skipped), 'line')}, and skip is {skip}.")
+        start = max(skipped[skip] if len(skipped) > skip else len(self.text), self.start)
+        controlfile = self.layout.controlfile
+        wanted = sorted(squashed(field.name) for field in controlfile.positions) if controlfile else None
+        for line_start in reversed(skipped[:skip] if wanted else []):
+            for delimiter, record in self._splits(line_start):
+                if sorted(map(squashed, record.cells[: filled_width(record.cells)])) == wanted:
+                    return self._named(delimiter, record, start)
+        return self._positional(start, skipped[:skip])
+
+    def _positional(self, start: int, skipped: list[int]) -> Shape:
+        controlfile = self.layout.controlfile
+        first = next(filter(None, map(self._splits, self._line_starts(start, TITLE_LINES))), [])
+        width = len(controlfile.positions) if controlfile else None
+        fitting = [split for split in first if len(split[1].cells) == width]
+        fitting.sort(key=lambda split: self.delimiters.index(split[0]))
+        delimiter, record = next(iter(fitting or (first if width != 1 else [])), (self.delimiters[0], None))
+        if not controlfile:
+            count = len(record.cells) if record else 0
+            return self._shape(delimiter, start, distinct_names([""] * count), list(range(count)), count, count)
+        if record and all(find_fields(record.cells, controlfile).values()) and len(controlfile.fields) > 1:
+            line = self.line_at(record.start)
+            raise DataError(
+                f"this line is the header, yet skip is {self.layout.skip}. Set skip to {line}, or leave it empty.", line
+            )
+        positions = [at for at, field in enumerate(controlfile.positions) if not field.shadowed]
+        for line_start in skipped[-1:]:
+            found = find_fields(self._record(line_start, delimiter).cells, controlfile)
+            if moved := [
+                name for (name, at), own in zip(found.items(), positions, strict=True) if at and own not in at
+            ]:
+                self.findings.warn(
+                    f"columns go by position, since skip is set, yet the header has {moved[0]} elsewhere"
+                )
+        count = len(controlfile.positions)
+        return self._shape(delimiter, start, controlfile.names, positions, count, count)
+
+    def _check_title(self, header: Record, delimiter: str) -> None:
+        above = split_records(self.text[self.start : header.start], delimiter, final=True)
+        width = filled_width(header.cells)
+        if width > 1 and any(filled_width(record.cells) == width and all(record.cells[:width]) for record in above):
+            line = self.line_at(header.start)
+            self.findings.warn(
+                f"took the lines above the header at line {line} as a title, though one is as wide as a record"
+            )
+
+    def _named(self, delimiter: str, header: Record, start: int) -> Shape:
+        line = self.line_at(header.start)
+        if header.problem or NOT_TEXT.search("".join(header.cells)):
+            raise DataError(f"the header can't be read: {header.problem or 'it is not text'}.", line)
+        check_width(len(header.cells), line)
+        width = filled_width(header.cells)
+        if width < len(header.cells):
+            # A blank name is a column if values stand under it, and otherwise a trailing separator.
+            used = (filled_width(cells) for cells in self._sample(start, delimiter))
+            width = max([width, *(count for count in used if count <= len(header.cells))])
+        cells = header.cells[:width]
+        if not (controlfile := self.layout.controlfile):
+            return self._shape(delimiter, start, distinct_names(cells), list(range(width)), width, len(header.cells))
+        shown = [cell if cell.strip() else f"#{at} (no name)" for at, cell in enumerate(cells, 1)]
+        positions = match_fields(shown, controlfile, self.findings, line)
+        return self._shape(delimiter, start, controlfile.names, positions, width, len(header.cells))
+
+    def _sample(self, start: int, delimiter: str, count: int = _SAMPLE) -> list[list[str]]:
+        records = split_records(self.text, delimiter, final=True, start=start)
+        return list(islice((record.cells for record in records if not is_blank(record.cells)), count))
+
+    def _shape(
+        self, delimiter: str, start: int, names: list[str], positions: list[int], width: int, padded: int
+    ) -> Shape:
+        check_width(width, None)
+        first = self._sample(start, delimiter, 1)
+        if first and len(first[0]) != padded and filled_width(first[0]) <= width <= len(first[0]):
+            widths = {len(cells) for cells in self._sample(start, delimiter)}
+            padded = widths.pop() if len(widths) == 1 else padded
+        return Shape(delimiter, start, names, positions, width, padded)

@@ -1,0 +1,88 @@
+"""Parquet, through DuckDB's reader. Columns keep their types, and a record's "line" is its row number."""
+
+import glob
+import shutil
+import tempfile
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO
+
+import duckdb
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from eltkit.errors import DataError, MachineError
+from eltkit.project.layout import Layout
+from eltkit.project.names import distinct_names
+from eltkit.readers.base import Findings, batch_of, counted_from
+from eltkit.readers.cells import tidied, why_not_text
+from eltkit.readers.columns import check_width, match_fields
+from eltkit.readers.content import Content
+from eltkit.readers.private_duckdb import private_connection
+from eltkit.results import Fault
+from eltkit.sql.text import literal, quote
+
+_ROWS = 1 << 16
+
+
+def read(content: Content, layout: Layout, findings: Findings) -> Iterator[pa.RecordBatch]:
+    with _opened(content) as file:
+        check_width(len(file.columns), None)
+        names = distinct_names(file.columns)
+        if layout.controlfile:
+            positions = match_fields(file.columns, layout.controlfile, findings, None)
+            file, names = file.project(", ".join(quote(file.columns[at]) for at in positions)), layout.controlfile.names
+        batches, line = file.to_arrow_reader(_ROWS), 1
+        yield batch_of([pa.array([], field.type) for field in batches.schema], names, counted_from(line, 0))
+        for batch in batches:
+            tidy = [
+                tidied(column, layout) if layout.controlfile and column.type == pa.string() else column
+                for column in batch.columns
+            ]
+            yield _without_nul(batch_of(tidy, names, counted_from(line, batch.num_rows)), layout, findings)
+            line += batch.num_rows
+
+
+def excerpt(content: Content, layout: Layout, lines: Collection[int], out: IO[bytes]) -> None:
+    import pyarrow.parquet as pq
+
+    wanted, line = pa.array(lines, pa.int64()), 1
+    with _opened(content) as file:
+        batches = file.to_arrow_reader(_ROWS)
+        with pq.ParquetWriter(out, batches.schema) as writer:
+            for batch in batches:
+                writer.write_batch(batch.filter(pc.is_in(counted_from(line, batch.num_rows), wanted)))
+                line += batch.num_rows
+
+
+def _without_nul(batch: pa.RecordBatch, layout: Layout, findings: Findings) -> pa.RecordBatch:
+    texts = [at for at, column in enumerate(batch.columns) if column.type == pa.string() and column.buffers()[2]]
+    for at in texts:
+        if b"\0" in batch[at].buffers()[2].to_pybytes():
+            bad = pc.match_substring(batch[at], "\0").fill_null(False)
+            found = batch.filter(bad)
+            for value, line in zip(found[at].to_pylist(), found.columns[-1].to_pylist(), strict=True):
+                findings.reject(line, Fault(line, batch.schema.names[at], value, why_not_text(value, layout)))
+            batch = batch.filter(pc.invert(bad))
+    return batch
+
+
+@contextmanager
+def _opened(content: Content) -> Iterator[duckdb.DuckDBPyRelation]:
+    with tempfile.TemporaryDirectory() as folder, private_connection() as connection:
+        path = content.path
+        with content.open() as (_, stream):
+            if content.packed:
+                path = Path(folder, "unpacked.parquet")
+                with path.open("wb") as copy:
+                    shutil.copyfileobj(stream, copy)
+        try:
+            yield connection.sql(f"FROM read_parquet({literal(glob.escape(str(path)))}, hive_partitioning = false)")
+        except (duckdb.Error, pa.ArrowException, OSError) as error:
+            cause = str(error).splitlines()[0].replace(str(path), content.path.name)
+            # A file that can be read to its end is at fault itself.
+            if isinstance(error, MemoryError) or "Out of Memory" in cause or getattr(error, "errno", None):
+                raise MachineError(f"can't read {content.path.name}: {cause}") from None
+            _ = content.digest
+            raise DataError(f"not a whole Parquet file ({cause}).") from None

@@ -1,0 +1,168 @@
+"""Type 2 history: one row for each version of a key, valid over a half-open interval."""
+
+from eltkit.project.strategy import Strategy
+from eltkit.sql.plan import DELTA, MISSING, Load, Plan
+from eltkit.sql.text import any_of, differs, listed, literal, quote, same_key
+from eltkit.sql.types import Column
+
+_ROWS = 'temp."#versions"'
+_TOUCHED = 'temp."#touched"'
+_EVENTS = 'temp."#events"'
+_OLD = 'temp."#old"'
+# An observation is ordered by `#at`, then `#step`. Steps above 0 are a key's deletions and returns, timed by `#from`.
+OBSERVATION_COLUMNS = '''NULL::TIMESTAMP AS "#at", 0 AS "#step", NULL::TIMESTAMP AS "#from", false AS "#gone"'''
+
+
+def history_columns(strategy: Strategy) -> list[Column]:
+    types = ("BIGINT", "TIMESTAMP", "TIMESTAMP", "BOOLEAN")
+    return [Column(*pair) for pair in zip(vars(strategy.scd_columns).values(), types, strict=True)]
+
+
+def clocked(load: Load, current: str) -> Plan:
+    """Without `updated_at`: a version starts when it is loaded."""
+    scd_id, valid_from, valid_to, is_current = _names(load)
+    columns, now = listed(load.written), load.load_time('"#file"')
+    delta = f"""CREATE OR REPLACE TEMP TABLE {DELTA} AS
+SELECT t."#row", s."#file", {load.merged}, t.{scd_id}, t.{valid_from},
+  t."#row" IS NULL OR {differs(_tracked(load))} AS "#starts"
+FROM {load.rows} s LEFT JOIN {current} t ON {same_key(load.key)}
+WHERE t."#row" IS NULL OR {differs(load.compared)}"""
+    new_id = f'{load.next_id - 1} + row_number() OVER (ORDER BY "#file", {listed(load.key)})'
+    rows = f"""CREATE OR REPLACE TEMP TABLE {_ROWS} AS
+SELECT {columns}, {new_id} AS {scd_id}, {now} AS {valid_from}, {_open_end(load)} AS {valid_to}, true AS {is_current}
+FROM {DELTA} WHERE "#starts"
+UNION ALL
+SELECT {columns}, {scd_id}, {valid_from}, {_open_end(load)}, true FROM {DELTA} WHERE NOT "#starts"
+UNION ALL
+SELECT {columns}, {scd_id}, {valid_from}, {now}, false
+FROM {current} JOIN (
+  SELECT "#row", "#file" FROM {DELTA} WHERE "#starts" UNION ALL SELECT "#row", {load.first_file} FROM {MISSING}
+) USING ("#row")"""
+    return Plan(
+        [delta, load.find_missing(current), rows],
+        load.counts('count_if("#row" IS NULL)', 'count("#row")'),
+        f'SELECT "#row" FROM {DELTA} WHERE "#row" IS NOT NULL UNION ALL FROM {MISSING}',
+        f"FROM {_ROWS} ORDER BY {scd_id}",
+    )
+
+
+def dated(load: Load, current: str) -> Plan:
+    """With `updated_at`: every observation is kept, and a key's history is worked out again from all of its own.
+
+    A repeat of the same values makes no version, yet must be remembered: a late row may split the run that hides it.
+    """
+    scd_id = _names(load)[0]
+    key, everything = listed(load.key), [*load.written, *vars(load.strategy.scd_columns).values()]
+    identical = f"s.{scd_id} = t.{scd_id} AND NOT {differs(everything)}"
+    marked = f"""(
+  SELECT s."#file", t."#row" IS NULL AND s."#at" = min(s."#at") OVER (PARTITION BY {listed(load.key, "s")}) AS "#new",
+    d."#known" OR e."#at" IS NOT NULL AS "#effective"
+  FROM (SELECT *, {load.moment("s")} AS "#at" FROM {load.rows} s) s
+  LEFT JOIN {current} t ON {same_key(load.key)}
+  LEFT JOIN {DELTA} d ON {same_key([*load.key, "#at"], right="d")}
+  LEFT JOIN {_EVENTS} e ON {same_key([*load.key, "#at"], "d", "e")} AND e."#step" = 0
+)"""
+    old = f"""CREATE OR REPLACE TEMP TABLE {_OLD} AS
+SELECT rowid AS "#row", * FROM {load.table} SEMI JOIN {_TOUCHED} USING ({key})"""
+    return Plan(
+        [*_observe(load, current), _changes(load), old, _versions(load)],
+        load.counts('count_if("#new")', 'count_if("#effective" AND NOT "#new")', marked),
+        f'SELECT t."#row" FROM {_OLD} t ANTI JOIN {_ROWS} s ON {identical}',
+        f"SELECT {listed(everything, 's')} FROM {_ROWS} s ANTI JOIN {_OLD} t ON {identical} ORDER BY s.{scd_id}",
+    )
+
+
+def _observe(load: Load, current: str) -> list[str]:
+    """Record what is news in the staged rows, and fill _TOUCHED with the keys concerned."""
+    key, columns, seen = listed(load.key), listed(load.written), load.observations
+    same_time = f"""{same_key(load.key)} AND t."#at" = {load.moment("s")}"""
+    corrected = ", ".join(f"{quote(name)} = s.{quote(name)}" for name in load.written if name not in load.key)
+    steps = [
+        f"""CREATE OR REPLACE TEMP TABLE {DELTA} AS
+SELECT {load.merged}, s."#file", {load.moment("s")} AS "#at", t."#at" IS NOT NULL AS "#known"
+FROM {load.rows} s LEFT JOIN (FROM {seen} WHERE "#step" = 0) t ON {same_time}
+WHERE t."#at" IS NULL OR {differs(load.compared)}""",
+        f"""UPDATE {seen} t SET {corrected} FROM {DELTA} s WHERE s."#known" AND {same_key([*load.key, "#at"])}""",
+        f"""INSERT INTO {seen} BY NAME
+SELECT {columns}, "#at", 0 AS "#step", "#at" AS "#from", false AS "#gone" FROM {DELTA} WHERE NOT "#known\"""",
+        load.find_missing(current),
+        f'CREATE OR REPLACE TEMP TABLE {_TOUCHED} AS SELECT DISTINCT {key}, "#file" FROM {DELTA}',
+    ]
+    # A key that was deleted can return after hard_deletes is turned off too.
+    flipped = f"""SELECT {key}, true AS "#now_gone", {load.first_file} AS "#file"
+FROM {current} SEMI JOIN {MISSING} USING ("#row")
+UNION ALL
+SELECT DISTINCT {key}, false, "#file" FROM {load.rows} s SEMI JOIN (FROM {seen} WHERE "#gone") USING ({key})"""
+    return [
+        *steps,
+        f"""CREATE OR REPLACE TEMP TABLE {_EVENTS} AS
+SELECT {columns}, "#file", "#at", "#step" + 1 AS "#step", {load.load_time('"#file"')} AS "#from", "#now_gone" AS "#gone"
+FROM (
+  FROM {seen} JOIN ({flipped}) USING ({key})
+  QUALIFY row_number() OVER (PARTITION BY {key} ORDER BY "#at" DESC, "#step" DESC) = 1
+) t WHERE t."#gone" <> "#now_gone\"""",
+        f'INSERT INTO {seen} BY NAME SELECT * EXCLUDE ("#file") FROM {_EVENTS}',
+        f'INSERT INTO {_TOUCHED} SELECT {key}, "#file" FROM {_EVENTS} ANTI JOIN {_TOUCHED} USING ({key})',
+    ]
+
+
+def _changes(load: Load) -> str:
+    """Fill _EVENTS with the touched keys' observations that differ from the one before, numbered by version."""
+
+    def changed(names: list[str]) -> str:
+        return any_of(f"{quote(name)} IS DISTINCT FROM lag({quote(name)}) OVER earlier" for name in names)
+
+    key = listed(load.key)
+    window = f'WINDOW earlier AS (PARTITION BY {key} ORDER BY "#at", "#step")'
+    return f"""CREATE OR REPLACE TEMP TABLE {_EVENTS} AS
+SELECT *, sum("#starts"::INTEGER) OVER earlier AS "#version"
+FROM (
+  SELECT *, {changed(["#gone", *_tracked(load)])} AS "#starts", {changed(_values(load))} AS "#differs"
+  FROM {load.observations} JOIN {_TOUCHED} USING ({key}) {window}
+)
+WHERE "#starts" OR "#differs" {window}"""
+
+
+def _versions(load: Load) -> str:
+    """Fill _ROWS with the touched keys' whole history. A version keeps the id of the first old one that it covers."""
+    scd_id, valid_from, valid_to, is_current = _names(load)
+    key, columns = listed(load.key), listed(load.written)
+    by_version = f'PARTITION BY {key} ORDER BY "#version"'
+    fresh = f'{load.next_id - 1} + count_if("#id" IS NULL) OVER (ORDER BY "#file", {key}, "#start")'
+    return f"""CREATE OR REPLACE TEMP TABLE {_ROWS} AS
+WITH latest AS (
+  SELECT {columns}, "#file", "#gone", "#version"::BIGINT AS "#version",
+    max("#from") FILTER ("#starts") OVER (PARTITION BY {key}, "#version") AS "#from"
+  FROM {_EVENTS}
+  QUALIFY row_number() OVER (PARTITION BY {key}, "#version" ORDER BY "#at" DESC, "#step" DESC) = 1
+), started AS (
+  -- Deletions go by the load's clock and rows by their own, so each start is pushed past the one before.
+  SELECT *, make_timestamp(max(epoch_us("#from") - "#version") OVER ({by_version}) + "#version") AS "#start" FROM latest
+), ended AS (
+  SELECT *, lead("#start") OVER ({by_version}) AS "#end" FROM started QUALIFY NOT "#gone"
+), ids AS (
+  SELECT {listed(load.key, "s")}, s."#version", arg_min(t.{scd_id}, t.{valid_from}) AS "#id"
+  FROM {_OLD} t ASOF JOIN ended s ON {same_key(load.key)} AND t.{valid_from} >= s."#start"
+  GROUP BY ALL
+)
+SELECT {columns}, coalesce("#id", {fresh})::BIGINT AS {scd_id}, "#start" AS {valid_from},
+  coalesce("#end", {_open_end(load)}) AS {valid_to}, "#end" IS NULL AS {is_current}
+FROM ended LEFT JOIN ids USING ({key}, "#version")"""
+
+
+def _names(load: Load) -> list[str]:
+    return [quote(name) for name in vars(load.strategy.scd_columns).values()]
+
+
+def _open_end(load: Load) -> str:
+    return f"{literal(load.strategy.open_end) if load.strategy.open_end else 'NULL'}::TIMESTAMP"
+
+
+def _values(load: Load) -> list[str]:
+    """The columns that describe a key, as opposed to naming or timing it."""
+    others = {name.lower() for name in load.strategy.required}
+    return [name for name in load.given if name.lower() not in others]
+
+
+def _tracked(load: Load) -> list[str]:
+    return list(load.strategy.check_cols) or _values(load)

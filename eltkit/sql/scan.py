@@ -1,0 +1,82 @@
+"""The one statement that checks a stream of records, converts them, and stores the good ones."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from eltkit.project.names import FILE_ID
+from eltkit.sql.checks import CONVERTED, FILE, LINE, Cell
+from eltkit.sql.text import all_of, quote
+
+RECORDS = '"#records"'
+FAULTS = '"#faults"'
+CREATE_FAULTS = (
+    f"CREATE OR REPLACE TEMP TABLE {FAULTS} (file BIGINT, bad_rows BIGINT, errors BIGINT, lines BIGINT[], "
+    "examples STRUCT(line BIGINT, cells VARCHAR[], passed BOOLEAN[])[])"
+)
+
+
+@dataclass(frozen=True)
+class Sink:
+    """The table for good rows. The first file's get `first_id` as their `file_id`, and so on."""
+
+    table: str
+    first_id: int
+    with_lines: bool = False
+
+
+def scan_statement(cells: Sequence[Cell], sink: Sink | None, *, examples: int, all_lines: bool = False) -> str:
+    """Reads RECORDS. For each file with bad rows, it writes to FAULTS their counts and the first `examples`."""
+    flags = [[quote(f"#ok{cell.at}_{number}") for number in range(len(cell.checks))] for cell in cells]
+    passed = [flag for own in flags for flag in own]
+    tests = [check.sql for cell in cells for check in cell.checks]
+    kept = [FILE, LINE, *(cell.raw for cell in cells), *(cell.value for cell in cells if sink)]
+    errors = ", ".join(f"count_if(NOT {all_of(own)})" for own in flags if own)
+    example = (
+        f"{{line: {LINE}, cells: [{', '.join(f'{cell.raw}::VARCHAR' for cell in cells)}]::VARCHAR[], "
+        f"passed: [{', '.join(passed)}]::BOOLEAN[]}}"
+    )
+    shared = f"""{_converting(cells, RECORDS)}, "#checked" AS (
+{_select([*kept, *(f"{test} AS {flag}" for test, flag in zip(tests, passed, strict=True))], CONVERTED)}
+), "#judged" AS (
+{_select(["*", f'{all_of(passed)} AS "#good"'], '"#checked"')}
+)"""
+    faults = f"""INSERT INTO {FAULTS}
+  SELECT {FILE}, count(*), list_sum([{errors or 0}]), {f"list({LINE})" if all_lines else "[]"},
+    min_by({example}, {LINE}, {examples})
+  FROM "#judged" WHERE NOT "#good" GROUP BY {FILE}"""
+    if not sink:
+        return f"{shared}\n{faults}"
+    stored = [*(cell.value for cell in cells), f"{sink.first_id} + {FILE} AS {FILE_ID}", *[LINE] * sink.with_lines]
+    return f"""{shared}, "#reported" AS (
+{faults}
+)
+INSERT INTO {sink.table} BY NAME SELECT {", ".join(stored)} FROM "#judged" WHERE "#good\""""
+
+
+def validation_script(cells: Sequence[Cell], examples: int) -> str:
+    """The scan as a script that runs by itself, on an empty stand-in for the records."""
+    columns = [f"{FILE} BIGINT", f"{LINE} BIGINT"]
+    for cell in cells:
+        columns.append(f"{cell.raw} VARCHAR /* {cell.name.replace('*', '_')} */")
+        columns += [f"{quote(name)} BOOLEAN /* a pattern that RE2 can't run */" for name in cell.slow_patterns]
+    records = f"CREATE OR REPLACE TEMP TABLE {RECORDS} (\n  " + ",\n  ".join(columns) + "\n)"
+    note = f"-- A run streams each file's fields into {RECORDS}, trimmed, and NULL where empty."
+    return f"{note}\n{records};\n\n{CREATE_FAULTS};\n\n{scan_statement(cells, None, examples=examples)};\n"
+
+
+def rule_probe(cells: Sequence[Cell], probed: Cell) -> str:
+    """One cell's checks on a record whose fields are all empty."""
+    empty = [f"NULL::VARCHAR AS {cell.raw}" for cell in cells] + [f"0 AS {FILE}", f"0 AS {LINE}"]
+    empty += [f"NULL::BOOLEAN AS {quote(name)}" for name in probed.slow_patterns]
+    record = f"(SELECT {', '.join(empty)})"
+    return f"{_converting(cells, record)}\n{_select([*(check.sql for check in probed.checks), 'true'], CONVERTED)}"
+
+
+def _converting(cells: Sequence[Cell], records: str) -> str:
+    texts = _select(["*", *(f"{cell.text_sql} AS {cell.text}" for cell in cells)], records)
+    values = _select(["*", *(f"{cell.value_sql} AS {cell.value}" for cell in cells)], '"#read"')
+    return f'WITH "#read" AS (\n{texts}\n), {CONVERTED} AS (\n{values}\n)'
+
+
+def _select(columns: Sequence[str], source: str) -> str:
+    return "  SELECT\n    " + ",\n    ".join(columns) + f"\n  FROM {source}"

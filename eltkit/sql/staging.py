@@ -1,0 +1,108 @@
+"""Rows that wait to be applied to a table, and the SQL that settles repeated keys among them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from eltkit.project.names import FILE_ID
+from eltkit.project.strategy import Strategy
+from eltkit.sql import conversions
+from eltkit.sql.checks import LINE
+from eltkit.sql.text import among, any_of, listed, quote
+from eltkit.sql.types import Column
+
+STAGED = 'temp."#staged"'
+REPEATED = 'temp."#repeated"'
+
+
+@dataclass(frozen=True)
+class Staged:
+    """The rows in STAGED, or those of some `files`. A model's rows count as file 0, and have no lines."""
+
+    columns: tuple[Column, ...]
+    strategy: Strategy
+    from_files: bool
+    files: Sequence[int] | None = None
+
+    def of(self, files: Sequence[int]) -> "Staged":
+        return replace(self, files=files)
+
+    @property
+    def names(self) -> list[str]:
+        return [column.name for column in self.columns]
+
+    @property
+    def key(self) -> tuple[str, ...]:
+        return self.strategy.unique_key
+
+    @property
+    def file(self) -> str:
+        return FILE_ID if self.from_files else "0::BIGINT"
+
+    @property
+    def where(self) -> str:
+        return "true" if self.files is None else among(self.file, self.files)
+
+    def moment(self, alias: str = "") -> str:
+        """What orders the rows of one key: a TIMESTAMP for scd2."""
+        name = self.strategy.updated_at
+        if not name:
+            return "0"
+        order = conversions.instant if self.strategy.mode == "scd2" else conversions.recency
+        return order(listed([name], alias), next(type for own, type in self.columns if own.lower() == name.lower()))
+
+
+def create_staged(columns: Sequence[Column]) -> str:
+    definitions = ", ".join(f"{quote(name)} {type}" for name, type in columns)
+    return f"CREATE OR REPLACE TEMP TABLE {STAGED} ({definitions}, {FILE_ID} BIGINT, {LINE} BIGINT)"
+
+
+def null_keys(staged: Staged) -> str:
+    """A count of rows that lack a key or a usable `updated_at`, and one of them."""
+    lacking = [f"{quote(name)} IS NULL" for name in staged.key] + [f"({staged.moment()}) IS NULL"]
+    return f"SELECT count(*), first({_as_texts(staged.names)}) FROM {STAGED} WHERE {any_of(lacking)}"
+
+
+def find_repeated(staged: Staged) -> str:
+    """Fills REPEATED with the rows whose key may occur twice. The hash only narrows the search.
+
+    `#rank` 1 marks a row to keep, `#copy` an exact repeat, and `#rivals` > 1 rows that contradict each other.
+    """
+    key, file, line = listed(staged.key), staged.file, LINE if staged.from_files else "rowid"
+    dated_history = staged.strategy.mode == "scd2"
+    slot = f'"#file", {key}' + (', "#moment"' if dated_history else "")
+    return f"""CREATE OR REPLACE TEMP TABLE {REPEATED} AS
+WITH suspects AS (
+  SELECT rowid AS "#row", {file} AS "#file", {line} AS {LINE}, {staged.moment()} AS "#moment", {listed(staged.names)}
+  FROM {STAGED}
+  WHERE hash({key}) IN (SELECT hash({key}) FROM {STAGED} GROUP BY ALL HAVING count(*) > 1)
+), copies AS (
+  SELECT *, row_number() OVER (PARTITION BY "#file", {listed(staged.names)} ORDER BY {LINE}) > 1 AS "#copy"
+  FROM suspects
+)
+SELECT *, dense_rank() OVER (PARTITION BY {slot} ORDER BY "#moment" DESC) AS "#rank",
+  count_if(NOT "#copy") OVER same AS "#rivals", min({LINE}) OVER same AS "#first"
+FROM copies
+WINDOW same AS (PARTITION BY "#file", {key}, "#moment")"""
+
+
+def conflicts(staged: Staged, examples: int) -> str:
+    """For each file: how many rows contradict an earlier one, and the first few with that one's line."""
+    shown = (*staged.key, *filter(None, [staged.strategy.updated_at]))
+    return f"""SELECT "#file", count(*), min_by(({LINE}, "#first", {_as_texts(shown)}), {LINE}, {examples})
+FROM {REPEATED} WHERE "#rank" = 1 AND "#rivals" > 1 AND NOT "#copy" AND {LINE} > "#first" GROUP BY ALL"""
+
+
+def rows_at(staged: Staged, lines: Sequence[int]) -> str:
+    return f"SELECT {_as_texts(staged.names)} FROM {REPEATED} WHERE {among(LINE, lines)} ORDER BY {LINE}"
+
+
+COUNT_COPIES = f'SELECT "#file", count(*) FROM {REPEATED} WHERE "#copy" GROUP BY ALL'
+DROP_REPEATS = f'DELETE FROM {STAGED} WHERE rowid IN (SELECT "#row" FROM {REPEATED} WHERE "#copy" OR "#rank" > 1)'
+
+
+def files_overlap(staged: Staged) -> str:
+    return f'SELECT EXISTS (SELECT 1 FROM {REPEATED} GROUP BY {listed(staged.key)} HAVING min("#file") < max("#file"))'
+
+
+def _as_texts(names: Sequence[str]) -> str:
+    return "[" + ", ".join(f"{quote(name)}::VARCHAR" for name in names) + "]"

@@ -1,0 +1,57 @@
+"""The strategies. Each turns staged rows into a plan, for feeds and models alike."""
+
+from eltkit.sql import history
+from eltkit.sql.plan import DELTA, MISSING, Load, Plan
+from eltkit.sql.text import all_of, differs, listed, quote, same_key
+
+
+def append(load: Load) -> Plan:
+    counts = f'SELECT "#file", count(*), 0, 0 FROM {load.rows} GROUP BY ALL'
+    return Plan([], counts, None, f"SELECT {listed(load.written)} FROM {load.rows}")
+
+
+def merge(load: Load) -> Plan:
+    """Upsert, insert_new and keyed replace: only rows that are new or differ are written."""
+    stored = current_rows(load)
+    delta = f"""CREATE OR REPLACE TEMP TABLE {DELTA} AS
+SELECT t."#row", s."#file", {load.merged}
+FROM {load.rows} s LEFT JOIN {stored} t ON {same_key(load.key)}
+WHERE t."#row" IS NULL OR {_overwrites(load, ">=")}"""
+    return Plan(
+        [delta, load.find_missing(stored)],
+        load.counts('count_if("#row" IS NULL)', 'count("#row")'),
+        f'SELECT "#row" FROM {DELTA} WHERE "#row" IS NOT NULL UNION ALL FROM {MISSING}',
+        f"SELECT {listed(load.written)} FROM {DELTA}",
+    )
+
+
+def plan(load: Load) -> Plan:
+    strategy = load.strategy
+    if strategy.mode == "scd2":
+        return (history.dated if strategy.updated_at else history.clocked)(load, current_rows(load))
+    return merge(load) if strategy.unique_key else append(load)
+
+
+def current_rows(load: Load) -> str:
+    """The stored rows that a staged row with the same key would take the place of."""
+    only = f" WHERE {quote(load.strategy.scd_columns.is_current)}" if load.strategy.mode == "scd2" else ""
+    return f'(SELECT rowid AS "#row", * FROM {load.table}{only})'
+
+
+def undone_keys(load: Load, later_keys: str) -> str:
+    """The keys, among `later_keys`, whose rows this load would overwrite with no `updated_at` to decide."""
+    dated_history = load.strategy.mode == "scd2" and load.strategy.updated_at
+    stored = load.observations if dated_history else current_rows(load)
+    return f"""SELECT [{", ".join(f"s.{quote(name)}::VARCHAR" for name in load.key)}], later.file_id
+FROM {load.rows} s JOIN {stored} t ON {same_key(load.key)} JOIN ({later_keys}) later ON {same_key(load.key, "later")}
+WHERE {_overwrites(load, "=")} ORDER BY ALL LIMIT 1"""
+
+
+def _overwrites(load: Load, recency: str) -> str:
+    if load.strategy.mode == "insert_new":
+        return "false"
+    tests = [differs(load.compared)]
+    # A table model equals its query, whatever it held before.
+    if load.strategy.updated_at and (load.staged.from_files or load.strategy.mode != "replace"):
+        tests.append(f"coalesce({load.moment('s')} {recency} {load.moment('t')}, true)")
+    return all_of(tests)

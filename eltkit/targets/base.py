@@ -1,0 +1,112 @@
+"""What a target is. It sees plain tables: keys gone and rows to write, with a cursor that moves with them."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal, Protocol
+
+from duckdb import DuckDBPyRelation
+
+from eltkit import plugins
+from eltkit.errors import TargetError
+from eltkit.project.names import TableName
+from eltkit.project.profiles import Output
+from eltkit.results import Comparison
+from eltkit.sql.types import Column
+
+CURSOR_FORMAT = 1
+
+
+@dataclass(frozen=True)
+class Cursor:
+    """The version of a table that a target holds. It is committed with the rows.
+
+    `adopted` is true while the table may hold rows that eltkit did not write. `notes` are the target's own.
+    """
+
+    version: int
+    token: str
+    adopted: bool = False
+    grants: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    notes: Mapping[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Standing:
+    cursor: Cursor | None
+    exists: bool
+    has_rows: bool
+    primary_key: Sequence[str] = ()
+
+
+@dataclass(frozen=True)
+class Delivery:
+    """A change to one table, to be made only if its cursor is still `after`.
+
+    With scope `delta`, the keys in `gone` are deleted and `rows` written; `gone` is None if no row is removed or
+    overwritten. With `whole`, eltkit's rows become `rows`. With `replace`, all rows do, adopted ones too.
+    `adopt` takes over a table with rows: `beside` them, or to `reclaim` those that another engine file wrote.
+    `withdrawn` has the rows that `gone` stands for, if the table is adopted. `identity` is an scd2 table's
+    natural key, which no write may change. `rows` is a lazy relation on the engine: it can be read repeatedly.
+    """
+
+    table: TableName
+    columns: Sequence[Column]
+    key: Sequence[str]
+    unique: bool
+    from_files: bool
+    identity: Sequence[str]
+    grants: Mapping[str, Sequence[str]]
+    after: Cursor | None
+    version: int
+    token: str
+    scope: Literal["delta", "whole", "replace"]
+    rows: DuckDBPyRelation
+    gone: DuckDBPyRelation | None = None
+    withdrawn: DuckDBPyRelation | None = None
+    adopt: Literal["beside", "reclaim"] | None = None
+
+
+@dataclass
+class Sent:
+    rows: int = 0
+    deleted: int = 0
+    adopted: bool = False
+    warnings: list[str] = field(default_factory=list)
+
+
+class TableRefusedError(TargetError):
+    """The target won't take one table. If `by_rows`, some rows are to blame, of the file `file_id` where known."""
+
+    def __init__(self, message: str, *, by_rows: bool = False, file_id: int | None = None) -> None:
+        super().__init__(message)
+        self.by_rows, self.file_id = by_rows, file_id
+        self.table: TableName | None = None
+
+
+class Target(Protocol):
+    """A class named, by its `type`, in the entry point group `eltkit.targets`.
+
+    Methods raise PassingError for a fault worth another try, and TargetError for any other.
+    """
+
+    schema: str
+
+    def __init__(self, output: Output, root: Path) -> None:
+        """Check the settings, without connecting."""
+
+    def inspect(self, table: TableName) -> Standing: ...
+
+    def publish(self, deliveries: Sequence[Delivery], *, commit: bool = True) -> list[Sent]:
+        """Make all the changes and move their cursors, or none. Without `commit`, only find out if it would work."""
+
+    def compare(self, delivery: Delivery, result: Comparison) -> None:
+        """Fill in how the table differs from `delivery.rows`. Changes nothing."""
+
+    def close(self) -> None:
+        """Drop the connection. The next call makes a new one."""
+
+
+def open_target(output: Output, root: Path) -> Target:
+    target: Target = plugins.load("targets", output.type)(output, root)
+    return target
