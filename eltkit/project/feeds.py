@@ -14,9 +14,9 @@ from eltkit.project import values
 from eltkit.project.controlfile import Controlfile, read_controlfile
 from eltkit.project.layout import LAYOUT_SETTINGS, Layout
 from eltkit.project.names import FILE_ID, normal
-from eltkit.project.node import NODE_SETTINGS, Node
+from eltkit.project.node import NODE_SETTINGS, Node, parse_node_settings
 from eltkit.project.rules import parse_rule
-from eltkit.project.strategy import STRATEGY_SETTINGS, parse_strategy
+from eltkit.project.strategy import parse_strategy
 from eltkit.project.text import read_text
 
 RULES = "rules.csv"
@@ -72,7 +72,7 @@ def _files(value: str) -> str:
     return value
 
 
-FEED_SETTINGS: dict[str, values.Parser] = NODE_SETTINGS | {
+FEED_SETTINGS: dict[str, values.Parser] = {
     "active": values.flag,
     "files": _files,
     "inbox": values.text,
@@ -85,7 +85,7 @@ FEED_SETTINGS: dict[str, values.Parser] = NODE_SETTINGS | {
     "on_error": values.one_of("skip", "die", "ignore"),
     "next": values.items,
 }
-COLUMNS = ("name", "controlfile", *FEED_SETTINGS, *LAYOUT_SETTINGS, *STRATEGY_SETTINGS)
+COLUMNS = ("name", "controlfile", *FEED_SETTINGS, *LAYOUT_SETTINGS, *NODE_SETTINGS)
 
 
 def read_feeds(root: Path) -> list[Feed]:
@@ -166,8 +166,8 @@ def _feed(row: dict[str, str], place: Place, root: Path, read: Callable[[Path], 
         except ValueError as error:
             raise ProjectError(str(error), place) from None
     layout = Layout(controlfile, **values.parse_settings(row, LAYOUT_SETTINGS, place))
-    settings = values.parse_settings({"table": row["name"]} | row, FEED_SETTINGS, place)
-    feed = Feed(name=row["name"], place=place, layout=layout, strategy=strategy, **settings)
+    settings = parse_node_settings(row, row["name"], place) | values.parse_settings(row, FEED_SETTINGS, place)
+    feed = Feed(layout=layout, strategy=strategy, **settings)
     _check(feed, root)
     return feed
 

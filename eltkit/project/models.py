@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Any
 from eltkit.errors import Place, ProjectError, suggest
 from eltkit.project import values
 from eltkit.project.names import TableName
-from eltkit.project.node import NODE_SETTINGS, Node
+from eltkit.project.node import NODE_SETTINGS, Node, parse_node_settings
 from eltkit.project.profiles import env_var
 from eltkit.project.sources import Source
-from eltkit.project.strategy import STRATEGY_SETTINGS, Strategy, parse_strategy
+from eltkit.project.strategy import Strategy, parse_strategy
 from eltkit.project.text import read_text, shown
 
 if TYPE_CHECKING:
@@ -58,7 +58,7 @@ def _grants(value: object) -> dict[str, tuple[str, ...]]:
     return {privilege(name.lstrip("+")): values.items(roles) for name, roles in value.items()}
 
 
-MODEL_SETTINGS: dict[str, values.Parser] = NODE_SETTINGS | {
+MODEL_SETTINGS: dict[str, values.Parser] = {
     "materialized": values.one_of("view", "table", "incremental", "scd2"),
     "grants": _grants,
 }
@@ -79,7 +79,7 @@ def render(
 
     def configure(given: Mapping[str, Any] | None = None, /, **more: Any) -> str:
         for key, value in {**(given or {}), **more}.items():
-            if key not in (known := (*MODEL_SETTINGS, *STRATEGY_SETTINGS, "alias")):
+            if key not in (known := (*MODEL_SETTINGS, *NODE_SETTINGS, "alias")):
                 raise LookupError(f'unknown config "{key}".{suggest(key, known)}')
             config["table" if key == "alias" else key] = value
         return ""
@@ -119,14 +119,12 @@ def read_model(path: Path, root: Path, scope: Scope) -> Model:
         return found.table
 
     render(template, scope, ref=ref, source=source, this=TableName("", path.stem), incremental=False, config=config)
-    settings = values.parse_settings({"table": path.stem} | config, MODEL_SETTINGS, place)
+    settings = parse_node_settings(config, path.stem, place) | values.parse_settings(config, MODEL_SETTINGS, place)
     materialized = settings.get("materialized", "view")
     settings.setdefault("publish", materialized != "view")
     strategy = _strategy(materialized, {"name": path.stem} | config, place)
     ancestry = tuple(dict.fromkeys(parents))
-    return Model(
-        name=path.stem, place=place, text=text, template=template, strategy=strategy, parents=ancestry, **settings
-    )
+    return Model(text=text, template=template, strategy=strategy, parents=ancestry, **settings)
 
 
 def _strategy(materialized: str, config: Mapping[str, Any], place: Place) -> Strategy:

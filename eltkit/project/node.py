@@ -2,11 +2,14 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import Any
 
 from eltkit.errors import Place
 from eltkit.project import values
 from eltkit.project.names import TableName
-from eltkit.project.strategy import Strategy
+from eltkit.project.operations import OPERATIONS_SETTINGS, Operations
+from eltkit.project.storage import STORAGE_SETTINGS, Storage
+from eltkit.project.strategy import STRATEGY_SETTINGS, Strategy
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -15,7 +18,9 @@ class Node:
     place: Place
     table: str
     schema: str | None = None
-    strategy: Strategy = Strategy()  # noqa: RUF009
+    strategy: Strategy = Strategy()
+    storage: Storage = Storage()
+    operations: Operations = Operations()
     parents: tuple[str, ...] = ()
     publish: bool = True
     targets: tuple[str, ...] = ()
@@ -29,7 +34,7 @@ class Node:
         return TableName(self.schema or default_schema, self.table)
 
 
-NODE_SETTINGS: dict[str, values.Parser] = {
+_SETTINGS: dict[str, values.Parser] = {
     "schema": values.text,
     "table": values.text,
     "publish": values.flag,
@@ -38,3 +43,14 @@ NODE_SETTINGS: dict[str, values.Parser] = {
     "owner": values.text,
     "description": values.text,
 }
+NODE_SETTINGS = (*_SETTINGS, *STRATEGY_SETTINGS, *STORAGE_SETTINGS, *OPERATIONS_SETTINGS)
+
+
+def parse_node_settings(given: Mapping[str, Any], name: str, place: Place) -> dict[str, Any]:
+    """The arguments for a Node that need no knowledge of its kind."""
+    return values.parse_settings({"table": name, **given}, _SETTINGS, place) | {
+        "name": name,
+        "place": place,
+        "storage": Storage(**values.parse_settings(given, STORAGE_SETTINGS, place)),
+        "operations": Operations(**values.parse_settings(given, OPERATIONS_SETTINGS, place)),
+    }
