@@ -1,12 +1,26 @@
 """Readers, inboxes and targets, found through entry points and imported on first use."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
-from eltkit.errors import Place, ProjectError, suggest
+from eltkit.errors import MachineError, Place, ProjectError, suggest
 
 if TYPE_CHECKING:
     from importlib.metadata import EntryPoint
+
+_EXTRAS = {
+    "boto3": "s3",
+    "botocore": "s3",
+    "lxml": "xml",
+    "oracledb": "oracle",
+    "paramiko": "sftp",
+    "psycopg": "redshift",
+    "python_calamine": "excel",
+    "stomp": "stomp",
+    "xlsxwriter": "excel",
+}
 
 
 @cache
@@ -25,4 +39,16 @@ def require(kind: str, name: str, place: Place | None = None) -> None:
 @cache
 def load(kind: str, name: str) -> Any:
     require(kind, name)
-    return available(kind)[name].load()
+    with extras():
+        return available(kind)[name].load()
+
+
+@contextmanager
+def extras() -> Iterator[None]:
+    """Around an import of an optional library: if it is missing, say how to install it."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        if not (extra := _EXTRAS.get((error.name or "").partition(".")[0])):
+            raise
+        raise MachineError(f"this needs {error.name}, which is not installed: pip install 'eltkit[{extra}]'") from None

@@ -82,7 +82,7 @@ class ChangeLog:
     def follow(self, name: str, follower: Follower) -> None:
         """Note how far a follower has come, and drop the entries that all have passed."""
         state = self._state
-        state.offer(name, follower)
+        state.followers[name] = follower
         needed = [other.version for other in state.followers.values() if other.version >= state.floor]
         if (floor := min(needed, default=state.floor)) == state.version:
             self._clear()

@@ -5,7 +5,7 @@ import os
 from dataclasses import dataclass, field
 from typing import Any
 
-_REMEMBERED_OFFERS = 50
+_RECENT_TOKENS = 50
 
 
 def new_token() -> str:
@@ -42,21 +42,19 @@ class TableState:
     last_scd_id: int = 0
     clock: str = "0001-01-01 00:00:00"
     followers: dict[str, Follower] = field(default_factory=dict)
-    offers: dict[str, str] = field(default_factory=dict)
+    tokens: dict[str, str] = field(default_factory=dict)
 
     def advance(self) -> None:
+        """Earlier tokens are kept for the versions that followers hold, and for a few more in case of a restore."""
+        self.tokens[str(self.version)] = self.token
         self.version, self.token = self.version + 1, new_token()
+        held = {version for follower in self.followers.values() for version in (follower.version, follower.offered)}
+        held.update(range(self.version - _RECENT_TOKENS, self.version))
+        self.tokens = {version: token for version, token in self.tokens.items() if int(version) in held}
 
     def knows(self, version: int, token: str) -> bool:
         """Whether this engine file made that version."""
-        return token == (self.token if version == self.version else self.offers.get(str(version)))
-
-    def offer(self, name: str, follower: Follower) -> None:
-        self.followers[name] = follower
-        self.offers[str(self.version)] = self.token
-        held = {str(version) for other in self.followers.values() for version in (other.version, other.offered)}
-        recent = list(self.offers)[-_REMEMBERED_OFFERS:]
-        self.offers = {version: token for version, token in self.offers.items() if version in held or version in recent}
+        return token == (self.token if version == self.version else self.tokens.get(str(version)))
 
     def to_json(self) -> str:
         return json.dumps(self, default=vars)

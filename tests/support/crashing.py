@@ -1,0 +1,90 @@
+"""Runs eltkit in a real process that is killed, with SIGKILL, at a chosen step.
+
+A step is each statement that changes the engine, each side of each commit, each block read, and each file that is
+created, moved or removed. One parent imports eltkit and forks a child for each run, which saves most of the time.
+"""
+
+import os
+import signal
+import subprocess
+import sys
+import traceback
+from contextlib import contextmanager
+
+from tests.support.workspace import REPOSITORY
+
+
+@contextmanager
+def crashing_runs():
+    """Yields `run(root, step)`, which gives the exit status: -9 if it was killed. Step 0 is never reached."""
+    command = [sys.executable, "-m", __name__]
+    with subprocess.Popen(command, cwd=REPOSITORY, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as parent:
+
+        def run(root, step=0):
+            print(step, root, file=parent.stdin, flush=True)
+            return int(parent.stdout.readline())
+
+        yield run
+
+
+def _run(root, fatal_step):
+    import eltkit
+    from eltkit.engine.engine import Engine
+    from eltkit.readers.content import Content
+
+    taken = 0
+
+    def step():
+        nonlocal taken
+        taken += 1
+        if taken == fatal_step:
+            os.kill(os.getpid(), signal.SIGKILL)
+
+    def on_file(event, arguments):
+        writes = event in ("os.rename", "os.remove") or (event == "open" and "w" in str(arguments[1]))
+        if writes and f"{root}/data" in str(arguments[0]):
+            step()
+
+    @contextmanager
+    def transaction(self, original=Engine.transaction):
+        with original(self):
+            yield
+            step()
+        step()
+
+    def execute(self, *statements, original=Engine.execute):
+        for statement in statements:
+            original(self, statement)
+            if statement.startswith(('INSERT INTO "main', 'DELETE FROM "main', "UPDATE _eltkit.receipts")):
+                step()
+
+    def blocks(self, *arguments, original=Content.blocks):
+        for block in original(self, *arguments):
+            step()
+            yield block
+
+    sys.addaudithook(on_file)
+    Engine.transaction, Engine.execute, Content.blocks = transaction, execute, blocks
+    report = eltkit.run(root, target="pg")
+    print(*report.errors, *(table.message for table in report.published if table.message), end="", file=sys.stderr)
+    return 0 if report.ok else 1
+
+
+def _serve():
+    from eltkit import plugins
+
+    for kind, name in (("readers", "csv"), ("inboxes", "file"), ("targets", "postgres")):
+        plugins.load(kind, name)
+    for request in sys.stdin:
+        step, root = request.strip().split(" ", 1)
+        if (child := os.fork()) == 0:
+            try:
+                os._exit(_run(root, int(step)))
+            finally:
+                traceback.print_exc()
+                os._exit(3)
+        print(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]), flush=True)
+
+
+if __name__ == "__main__":
+    _serve()
