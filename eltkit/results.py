@@ -48,22 +48,74 @@ class FileResult(Counts):
 
 
 @dataclass(kw_only=True)
+class Difference:
+    """How a dry run's table differs from the real engine's. Rows count as `changed` only where there is a key."""
+
+    new: bool = False
+    columns_added: list[str] = field(default_factory=list)
+    columns_removed: list[str] = field(default_factory=list)
+    columns_retyped: list[str] = field(default_factory=list)
+    rows_added: int = 0
+    rows_removed: int = 0
+    rows_changed: int = 0
+
+
+@dataclass(kw_only=True)
 class ModelResult(Counts):
+    """`reason` says why the model was rebuilt. `partitions` counts those recomputed, if it was not all of them."""
+
     name: str
     status: Literal["built", "unchanged", "failed", "skipped"]
     materialized: str
     rows: int | None = None
     message: str | None = None
+    reason: str | None = None
+    partitions: int | None = None
+    diff: Difference | None = None
+    seconds: float = 0.0
+
+
+@dataclass(kw_only=True)
+class CheckResult:
+    """A test's verdict. `rows` are the first few that fail it, and the table `kept` has the rest."""
+
+    name: str
+    model: str
+    status: Literal["passed", "warned", "failed"] = "passed"
+    severity: str = "error"
+    place: str = ""
+    failures: int = 0
+    rows: list[dict[str, str | None]] = field(default_factory=list)
+    kept: str | None = None
+    message: str | None = None
+
+
+@dataclass(kw_only=True)
+class HookResult:
+    """`output` is what a script printed. `rows` are an audit's. An `ignored` hook failed, with on_error ignore."""
+
+    hook: str
+    node: str
+    status: Literal["ran", "failed", "ignored", "skipped"]
+    file: str | None = None
+    target: str | None = None
+    message: str | None = None
+    output: str = ""
+    rows: list[dict[str, str | None]] = field(default_factory=list)
     seconds: float = 0.0
 
 
 @dataclass(kw_only=True)
 class Publication:
+    """A failure is `refused` if the target said no, as against being out of reach. `file_id` is the file to blame."""
+
     target: str
     table: str
     status: Literal["published", "unchanged", "failed"]
     rows_sent: int = 0
     rows_deleted: int = 0
+    refused: bool = False
+    file_id: int | None = None
     message: str | None = None
     seconds: float = 0.0
 
@@ -85,13 +137,15 @@ class Comparison:
     message: str | None = None
 
 
-Result = FileResult | ModelResult | Publication | Comparison
+Result = FileResult | ModelResult | CheckResult | HookResult | Publication | Comparison
 
 
 @dataclass
 class Report:
     files: list[FileResult] = field(default_factory=list)
     models: list[ModelResult] = field(default_factory=list)
+    tests: list[CheckResult] = field(default_factory=list)
+    hooks: list[HookResult] = field(default_factory=list)
     published: list[Publication] = field(default_factory=list)
     verified: list[Comparison] = field(default_factory=list)
     written: list[str] = field(default_factory=list)
@@ -103,7 +157,7 @@ class Report:
     @property
     def ok(self) -> bool:
         """Whether the command exits 0."""
-        results: list[Result] = [*self.files, *self.models, *self.published, *self.verified]
+        results: list[Result] = [*self.files, *self.models, *self.tests, *self.hooks, *self.published, *self.verified]
         return not self.errors and not any(result.status in ("failed", "different") for result in results)
 
     def add(self, result: Result) -> None:
@@ -112,6 +166,10 @@ class Report:
                 self.files.append(result)
             case ModelResult():
                 self.models.append(result)
+            case CheckResult():
+                self.tests.append(result)
+            case HookResult():
+                self.hooks.append(result)
             case Publication():
                 self.published.append(result)
             case Comparison():

@@ -1,10 +1,21 @@
 """Results as lines of text."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from eltkit.errors import plural
 from eltkit.history.file_report import describe_errors, printable
-from eltkit.results import Comparison, Counts, FileResult, ModelResult, Publication, Report, Result
+from eltkit.results import (
+    CheckResult,
+    Comparison,
+    Counts,
+    Difference,
+    FileResult,
+    HookResult,
+    ModelResult,
+    Publication,
+    Report,
+    Result,
+)
 
 SHOWN_ERRORS = 20
 
@@ -15,6 +26,10 @@ def describe(result: Result) -> str:
             return _file(result)
         case ModelResult():
             return _model(result)
+        case CheckResult():
+            return _test(result)
+        case HookResult():
+            return _hook(result)
         case Publication():
             return _publication(result)
         case Comparison():
@@ -30,6 +45,8 @@ def summary(report: Report) -> list[str]:
         )
     if report.models:
         lines.append(_tally("Models", report.models, 0, sum(model.seconds for model in report.models)))
+    if report.tests:
+        lines.append(_tally("Tests", report.tests, 0, 0))
     for target in dict.fromkeys(table.target for table in report.published):
         tables = [table for table in report.published if table.target == target]
         lines.append(
@@ -70,8 +87,46 @@ def _model(model: ModelResult) -> str:
     size = model.materialized if model.rows is None else f"{model.materialized}, {plural(model.rows, 'row')}"
     counts = _counts(model) if model.materialized != "table" or model.updated else None
     if model.status == "built":
-        return _line(model.status, model.name, size, counts, model.message)
+        parts = None if model.partitions is None else f"{plural(model.partitions, 'partition')} recomputed"
+        reason = model.reason and f"({printable(model.reason)})"
+        return _line(model.status, model.name, size, parts, counts, reason, _lines(model.message))
     return _line(model.status, model.name, _lines(model.message))
+
+
+def difference(name: str, diff: Difference) -> str:
+    parts = ["a new table"] * diff.new
+    for verb in ("added", "removed", "retyped"):
+        if columns := getattr(diff, f"columns_{verb}"):
+            parts.append(f"{plural(len(columns), 'column')} {verb} ({', '.join(columns)})")
+    for verb in ("added", "removed", "changed"):
+        if count := getattr(diff, f"rows_{verb}"):
+            parts.append(f"{plural(count, 'row')} {verb}")
+    return _line("differs" if parts else "same", name, printable(", ".join(parts)))
+
+
+def table(names: Sequence[str], rows: Sequence[Sequence[str | None]], widest: int = 60) -> list[str]:
+    """Rows in aligned columns, below their names."""
+    texts = [[printable("NULL" if cell is None else cell) for cell in row] for row in [names, *rows]]
+    cells = [[text if len(text) <= widest else f"{text[: widest - 3]}..." for text in row] for row in texts]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in cells]
+
+
+def _records(rows: Sequence[Mapping[str, str | None]]) -> list[str]:
+    return table(list(rows[0]), [list(row.values()) for row in rows]) if rows else []
+
+
+def _test(test: CheckResult) -> str:
+    if test.status == "passed":
+        return _line(test.status, test.name)
+    kept = [f"Kept in the engine as {printable(test.kept)}"] if test.kept else []
+    head = _line(test.status, f"test {test.name}", f"{printable(test.place)}: {_lines(test.message)}")
+    return "\n  ".join([head, *_records(test.rows), *kept])
+
+
+def _hook(hook: HookResult) -> str:
+    head = _line(hook.status, hook.hook, hook.file and printable(hook.file), _lines(hook.message))
+    return "\n  ".join([head, *map(printable, hook.output.splitlines()), *_records(hook.rows[:SHOWN_ERRORS])])
 
 
 def _publication(table: Publication) -> str:

@@ -70,7 +70,7 @@ class Table:
             return counts
         self.log.begin_version()
         if plan.gone:
-            self._delete(f"rowid IN ({plan.gone})")
+            self.delete(f"rowid IN ({plan.gone})")
         self.log.record("written" if state.key else "row", plan.rows)
         self.engine.execute(f"INSERT INTO {self.sql} BY NAME {plan.rows}")
         if self.strategy.mode == "replace":
@@ -84,13 +84,13 @@ class Table:
     def _changes(self, gone: str | None, rows: str) -> bool:
         return bool(self.engine.value(f"SELECT EXISTS ({rows})" + (f" OR EXISTS ({gone})" if gone else "")))
 
-    def _delete(self, condition: str) -> int:
+    def delete(self, condition: str) -> int:
         self.log.record("gone", f"FROM {self.sql} WHERE {condition}")
         return int(self.engine.value(f"DELETE FROM {self.sql} WHERE {condition}"))
 
     def remove_files(self, file_ids: Sequence[int]) -> int:
         self.log.begin_version()
-        return self._delete(among(FILE_ID, file_ids))
+        return self.delete(among(FILE_ID, file_ids))
 
     def note_appended(self, file_ids: Sequence[int]) -> None:
         """Log rows that a scan has put straight in the table."""

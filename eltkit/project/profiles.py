@@ -14,7 +14,7 @@ PROFILES = "profiles.yml"
 ENGINE_TYPE = "duckdb"
 # What every kind of target accepts. `threads` is dbt's, and has no work to do in a target.
 TARGET_KEYS = ("type", "engine", "schema", "retries", "threads")
-_SECRET_KEY = re.compile("pass|secret|token|key_id|credential", re.IGNORECASE)
+_SECRET_KEY = re.compile("pass|secret|token|key_id|credential|authorization|webhook|^url$", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -54,6 +54,8 @@ class Profile:
     outputs: Mapping[str, Output]
     engine: Output
     target: Output | None
+    connections: Mapping[str, Output]
+    settings: Output
 
     @property
     def schema(self) -> str:
@@ -92,9 +94,8 @@ def read_profile(root: Path, target: str | None = None, name: str | None = None)
         raise ProjectError(f'there is no profile "{name}".{suggest(name, names)}', document.place)
     name = name or next(iter(names), "default")
     profile = document.section(name)
-    profile.allow(("target", "outputs"))
-    listed = profile.section("outputs")
-    outputs = {key: _output(key, listed.section(key), listed.place_of(key)) for key in listed}
+    profile.allow(("target", "outputs", "connections", "notify", "keep_history", "keep_archive"))
+    outputs = _outputs(profile.section("outputs"))
     if not any(output.type == ENGINE_TYPE for output in outputs.values()):
         local = "engine" if "local" in outputs else "local"
         outputs = {local: Output(local, ENGINE_TYPE, profile.place, Section(profile.place))} | outputs
@@ -104,7 +105,18 @@ def read_profile(root: Path, target: str | None = None, name: str | None = None)
         chosen = _find(outputs, str(default), profile.place_of("target"))
     else:
         chosen = next(output for output in outputs.values() if output.type == ENGINE_TYPE)
-    return Profile(name, outputs, _engine_of(outputs, chosen), None if chosen.type == ENGINE_TYPE else chosen)
+    return Profile(
+        name,
+        outputs,
+        engine=_engine_of(outputs, chosen),
+        target=None if chosen.type == ENGINE_TYPE else chosen,
+        connections=_outputs(profile.section("connections")),
+        settings=Output(name, "profile", profile.place, profile),
+    )
+
+
+def _outputs(listed: Section) -> dict[str, Output]:
+    return {key: _output(key, listed.section(key), listed.place_of(key)) for key in listed}
 
 
 def _output(name: str, section: Section, place: Place) -> Output:
