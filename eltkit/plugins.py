@@ -14,6 +14,7 @@ _EXTRAS = {
     "boto3": "s3",
     "botocore": "s3",
     "lxml": "xml",
+    "numpy": "functions",
     "oracledb": "oracle",
     "paramiko": "sftp",
     "psycopg": "redshift",

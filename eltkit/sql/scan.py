@@ -35,7 +35,7 @@ def scan_statement(cells: Sequence[Cell], sink: Sink | None, *, examples: int, a
         f"{{line: {LINE}, cells: [{', '.join(f'{cell.raw}::VARCHAR' for cell in cells)}]::VARCHAR[], "
         f"passed: [{', '.join(passed)}]::BOOLEAN[]}}"
     )
-    shared = f"""{_converting(cells, RECORDS)}, "#checked" AS (
+    shared = f"""{converting(cells, RECORDS)}, "#checked" AS (
 {_select([*kept, *(f"{test} AS {flag}" for test, flag in zip(tests, passed, strict=True))], CONVERTED)}
 ), "#judged" AS (
 {_select(["*", f'{all_of(passed)} AS "#good"'], '"#checked"')}
@@ -69,10 +69,10 @@ def rule_probe(cells: Sequence[Cell], probed: Cell) -> str:
     empty = [f"NULL::VARCHAR AS {cell.raw}" for cell in cells] + [f"0 AS {FILE}", f"0 AS {LINE}"]
     empty += [f"NULL::BOOLEAN AS {quote(name)}" for name in probed.slow_patterns]
     record = f"(SELECT {', '.join(empty)})"
-    return f"{_converting(cells, record)}\n{_select([*(check.sql for check in probed.checks), 'true'], CONVERTED)}"
+    return f"{converting(cells, record)}\n{_select([*(check.sql for check in probed.checks), 'true'], CONVERTED)}"
 
 
-def _converting(cells: Sequence[Cell], records: str) -> str:
+def converting(cells: Sequence[Cell], records: str) -> str:
     texts = _select(["*", *(f"{cell.text_sql} AS {cell.text}" for cell in cells)], records)
     values = _select(["*", *(f"{cell.value_sql} AS {cell.value}" for cell in cells)], '"#read"')
     return f'WITH "#read" AS (\n{texts}\n), {CONVERTED} AS (\n{values}\n)'
