@@ -5,7 +5,6 @@ import shutil
 import statistics
 import subprocess
 import sys
-import time
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
@@ -74,17 +73,11 @@ class Timing:
 
 def call(command, folder, status=0):
     """Run a command. Returns its timing and its output."""
-    with (folder / "output.log").open("w+") as log:
-        start = time.perf_counter()
-        process = subprocess.Popen(command, cwd=folder, env=ENVIRONMENT, stdout=log, stderr=log)
-        _, code, usage = os.wait4(process.pid, 0)
-        seconds = time.perf_counter() - start
-        process.returncode = os.waitstatus_to_exitcode(code)
-        log.seek(0)
-        output = log.read()
-    if process.returncode != status:
-        raise RuntimeError(f"{' '.join(command)} exited {process.returncode}:\n{output[-3000:]}")
-    return Timing(seconds, usage.ru_maxrss / 1024, usage.ru_utime + usage.ru_stime), output
+    launch = [sys.executable, "-S", str(Path(__file__).with_name("launch.py")), *command]
+    done = subprocess.run(launch, cwd=folder, env=ENVIRONMENT, capture_output=True, text=True)
+    if done.returncode != status:
+        raise RuntimeError(f"{' '.join(command)} exited {done.returncode}:\n{done.stderr[-3000:]}")
+    return Timing(*map(float, done.stdout.split())), done.stderr
 
 
 def measure(bench, workload, names, repeats):

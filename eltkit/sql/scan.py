@@ -35,9 +35,10 @@ def scan_statement(cells: Sequence[Cell], sink: Sink | None, *, examples: int, a
         f"{{line: {LINE}, cells: [{', '.join(f'{cell.raw}::VARCHAR' for cell in cells)}]::VARCHAR[], "
         f"passed: [{', '.join(passed)}]::BOOLEAN[]}}"
     )
+    # MATERIALIZED still streams. Without it, each of the two readers below would run the checks for itself.
     shared = f"""{converting(cells, RECORDS)}, "#checked" AS (
 {_select([*kept, *(f"{test} AS {flag}" for test, flag in zip(tests, passed, strict=True))], CONVERTED)}
-), "#judged" AS (
+), "#judged" AS {"MATERIALIZED " * bool(sink)}(
 {_select(["*", f'{all_of(passed)} AS "#good"'], '"#checked"')}
 )"""
     faults = f"""INSERT INTO {FAULTS}
