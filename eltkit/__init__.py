@@ -14,8 +14,10 @@ if TYPE_CHECKING:
     from eltkit.flow.compile import compile
     from eltkit.flow.init import init
     from eltkit.flow.past_runs import past_runs
+    from eltkit.flow.past_steps import past_steps
     from eltkit.flow.retry import retry
     from eltkit.flow.run import run
+    from eltkit.flow.status import status
     from eltkit.flow.unload import unload
     from eltkit.flow.validate import validate
     from eltkit.flow.verify import verify
@@ -28,8 +30,10 @@ __all__ = [
     "compile",
     "init",
     "past_runs",
+    "past_steps",
     "retry",
     "run",
+    "status",
     "unload",
     "validate",
     "verify",

@@ -4,7 +4,7 @@ import tempfile
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import duckdb
@@ -13,6 +13,7 @@ from eltkit.engine.connection import brief, connect
 from eltkit.engine.engine import Engine
 from eltkit.engine.lock import run_lock
 from eltkit.errors import EltkitError, ProjectError
+from eltkit.flow.intake import Intake
 from eltkit.history.journal import Journal, journal_path
 from eltkit.project.project import Project
 from eltkit.results import Observer, Report, Result
@@ -32,6 +33,7 @@ class Session:
     report: Report
     observer: Observer
     dry_run: bool
+    intake: Intake
 
     def finished(self, results: Sequence[Result]) -> None:
         for result in results:
@@ -53,14 +55,15 @@ def reporting() -> Iterator[Report]:
     """Time a command. A mistake in the project is raised, and any other fault goes in the report."""
     report, start = Report(), time.perf_counter()
     try:
-        with _recording(report):
+        with recording(report):
             yield report
     finally:
         report.seconds = time.perf_counter() - start
 
 
 @contextmanager
-def _recording(report: Report) -> Iterator[None]:
+def recording(report: Report) -> Iterator[None]:
+    """Put any fault but a mistake in the project in the report."""
     try:
         yield
     except ProjectError:
@@ -71,33 +74,82 @@ def _recording(report: Report) -> Iterator[None]:
 
 @contextmanager
 def open_session(
-    project: Project, command: str, report: Report, observer: Observer | None, *, dry_run: bool = False
+    project: Project,
+    command: str,
+    report: Report,
+    observer: Observer | None,
+    *,
+    dry_run: bool = False,
+    intake: Intake | None = None,
 ) -> Iterator[Session]:
     """A dry run gets an empty engine of its own. Any other waits its turn for the real one."""
-    observer, start = observer or Observer(), time.perf_counter()
+    observer, intake = observer or Observer(), intake or Intake()
     path = None if dry_run else project.profile.engine_path(project.root)
     with ExitStack() as stack:
-        if path:
-            stack.enter_context(run_lock(path, command, observer.waiting))
+        journal = stack.enter_context(_journalled(project, path, command, report, observer, intake))
         file = (
             Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="eltkit-")), "dry.duckdb") if dry_run else path
         )
         connection = stack.enter_context(
             closing(connect(project.profile.engine, project.root, file, throwaway=dry_run))
         )
-        engine = Engine(connection)
-        journal = stack.enter_context(closing(Journal(path and journal_path(path))))
-        journal.start(command)
-        try:
-            with _recording(report):
-                yield Session(project, engine, path, journal, report, observer, dry_run)
-        except ProjectError as error:
-            report.errors.append(str(error))
-            raise
-        finally:
-            report.seconds = time.perf_counter() - start
-            with _recording(report):
-                journal.finish(report)
+        session = Session(project, Engine(connection), path, journal, report, observer, dry_run, intake)
+        with recording(report):
+            yield session
+        if path:
+            from eltkit.flow.follow_up import follow_up
+
+            with recording(report):
+                follow_up(session)
+
+
+@contextmanager
+def _journalled(
+    project: Project, path: Path | None, command: str, report: Report, observer: Observer, intake: Intake
+) -> Iterator[Journal]:
+    """Hold the run lock, and tell the history and those to be notified how it went, even if the engine won't open."""
+    start, unsent = time.perf_counter(), False
+    try:
+        with ExitStack() as stack:
+            if path:
+                stack.enter_context(run_lock(path, command, observer.waiting))
+            journal = stack.enter_context(closing(Journal(path and journal_path(path))))
+            journal.start(command)
+            outcome = report
+            try:
+                yield journal
+            except FAULTS as error:
+                outcome = replace(report, errors=[*report.errors, explain(error)])
+                raise
+            except BaseException as error:
+                outcome = replace(report, errors=[*report.errors, f"stopped by {type(error).__name__}."])
+                raise
+            finally:
+                outcome.seconds = report.seconds = time.perf_counter() - start
+                with recording(report):
+                    journal.discard() if intake.watching and is_idle(outcome) else journal.finish(outcome)
+                    if path and has_listeners(project):
+                        from eltkit.history.troubles import raise_alerts
+
+                        raise_alerts(journal, project, outcome, intake.looked_at)
+                    unsent = journal.has_unsent()
+    finally:
+        if path and unsent and not intake.watching:
+            from eltkit.history.courier import deliver
+
+            with recording(report):
+                report.warnings += deliver(project, path, eager=True)
+
+
+def has_listeners(project: Project) -> bool:
+    operations = (node.operations for node in project.graph.nodes.values())
+    return "notify" in project.profile.settings.raw or any(own.notify or own.escalate for own in operations)
+
+
+def is_idle(report: Report) -> bool:
+    """Whether a run found nothing to do."""
+    results: list[Result] = [*report.files, *report.models, *report.published, *report.hooks]
+    return report.ok and all(result.status in ("unchanged", "waiting", "skipped") for result in results)
 
 
 @contextmanager

@@ -1,138 +1,109 @@
-"""The run history. It is in SQLite so that it can be read while a run holds the engine."""
+"""Writing the run history."""
 
 import json
 import os
-import sqlite3
-from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager
-from dataclasses import dataclass, field
+import time
+from collections.abc import Sequence
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any
 
-from eltkit.engine.migrations import newer_format
-from eltkit.errors import MachineError
-from eltkit.results import Comparison, FileResult, ModelResult, Publication, Report, Result, to_json
+from eltkit.history.store import Store, journal_path
+from eltkit.results import Comparison, FileResult, HookResult, ModelResult, Publication, Report, Result, to_json
 
-# A release only ever adds a step.
-MIGRATIONS = (
-    """
-    CREATE TABLE runs (
-        id INTEGER PRIMARY KEY, command TEXT, pid INTEGER, started TEXT, seconds REAL, status TEXT, errors TEXT
-    );
-    CREATE TABLE steps (
-        id INTEGER PRIMARY KEY, run_id INTEGER, kind TEXT, name TEXT, owner TEXT, status TEXT, ended TEXT, result TEXT
-    );
-    CREATE INDEX steps_by_run ON steps (run_id);
-    CREATE INDEX steps_by_name ON steps (name);
-    """,
-)
+__all__ = ["Journal", "journal_path", "stamp"]
+
+MARK_KILLED = "UPDATE runs SET status = 'killed' WHERE id = (SELECT max(id) FROM runs) AND status = 'running'"
+_COUNT_DAY = """INSERT INTO days VALUES (?1, ?2, ?3, ?4, ?5, ?6)
+ON CONFLICT DO UPDATE SET files = files + ?3, failed = failed + ?4, rows = rows + ?5, errors = errors + ?6"""
 
 
-@dataclass
-class Step:
-    """`owner` is a file's feed or a table's target. `result` is what the run's report held."""
-
-    kind: str
-    name: str
-    owner: str | None
-    status: str
-    ended: str
-    result: dict[str, Any]
-
-
-@dataclass
-class Run:
-    id: int
-    command: str
-    started: str
-    seconds: float | None
-    status: str
-    errors: list[str]
-    steps: list[Step] = field(default_factory=list)
-
-
-def journal_path(engine: Path) -> Path:
-    return engine.with_name(f"{engine.stem}.history.sqlite")
-
-
-class Journal:
-    """With no path, nothing is kept."""
-
+class Journal(Store):
     def __init__(self, path: Path | None) -> None:
-        self._name = path.name if path else ":memory:"
-        self.run_id = 0
-        with self._explained():
-            self._database = sqlite3.connect(path or ":memory:", timeout=30)
-            version = self._database.execute("PRAGMA user_version").fetchone()[0]
-            if version > len(MIGRATIONS):
-                self.close()
-                raise newer_format(self._name, version, len(MIGRATIONS))
-            self._database.execute("PRAGMA synchronous = NORMAL")
-            if steps := "".join(MIGRATIONS[version:]):
-                self._database.execute("PRAGMA journal_mode = WAL")
-                self._database.executescript(f"BEGIN; {steps} PRAGMA user_version = {len(MIGRATIONS)}; COMMIT")
-
-    def close(self) -> None:
-        self._database.close()
-
-    @contextmanager
-    def _explained(self) -> Iterator[None]:
-        try:
-            yield
-        except sqlite3.Error as error:
-            raise MachineError(f"can't use the run history {self._name}: {error}.") from None
+        super().__init__(path)
+        self.run_id, self._started = 0, time.time()
 
     def start(self, command: str) -> None:
         """Call it with the run lock held: any run that still counts as running was killed."""
-        with self._explained(), self._database as database:
-            database.execute(
-                "UPDATE runs SET status = 'killed' WHERE id = (SELECT max(id) FROM runs) AND status = 'running'"
-            )
-            values = (command, os.getpid(), _now())
+        with self.transaction() as database:
+            database.execute(MARK_KILLED)
             insert = "INSERT INTO runs (command, pid, started, status, errors) VALUES (?, ?, ?, 'running', '[]')"
-            self.run_id = database.execute(insert, values).lastrowid or 0
+            self.run_id = database.execute(insert, (command, os.getpid(), stamp(time.time()))).lastrowid or 0
 
     def record(self, results: Sequence[Result]) -> None:
-        now = _now()
-        rows = [(self.run_id, *_subject(result), result.status, now, to_json(result)) for result in results]
-        with self._explained(), self._database as database:
-            insert = "INSERT INTO steps (run_id, kind, name, owner, status, ended, result) VALUES (?, ?, ?, ?, ?, ?, ?)"
-            database.executemany(insert, rows)
+        if not results:
+            return
+        now = time.time()
+        ended, at = stamp(now), now - self._started
+        rows = [(self.run_id, *_subject(result), result.status, ended, at, to_json(result)) for result in results]
+        files = {(file.feed, file.status): file for file in results if isinstance(file, FileResult) and file.feed}
+        with self.transaction() as database:
+            columns = "run_id, kind, name, owner, node, status, ended, at, result"
+            database.executemany(f"INSERT INTO steps ({columns}) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", rows)
+            database.executemany(
+                _COUNT_DAY, [(ended[:10], feed, *counts) for feed, counts in _tallies(results).items()]
+            )
+            for (feed, status), file in files.items():
+                database.execute("INSERT OR IGNORE INTO nodes (name, known) VALUES (?, ?)", (feed, now))
+                if status == "loaded":
+                    update = "UPDATE nodes SET last_file = ?, last_at = ?, last_rows = ? WHERE name = ?"
+                    database.execute(update, (file.file, now, file.rows, feed))
+                elif status == "failed":
+                    update = "UPDATE nodes SET failed_file = ?, failed_at = ? WHERE name = ?"
+                    database.execute(update, (file.file, now, feed))
 
     def finish(self, report: Report) -> None:
         values = (report.seconds, "succeeded" if report.ok else "failed", json.dumps(report.errors), self.run_id)
-        with self._explained(), self._database as database:
+        with self.transaction() as database:
             database.execute("UPDATE runs SET seconds = ?, status = ?, errors = ? WHERE id = ?", values)
 
-    def runs(self, limit: int) -> list[Run]:
-        """The latest runs, newest first."""
-        runs = {}
-        with self._explained():
-            query = "SELECT id, command, started, seconds, status, errors FROM runs ORDER BY id DESC LIMIT ?"
-            for id, command, started, seconds, status, errors in self._database.execute(query, [limit]).fetchall():
-                runs[id] = Run(id, command, started, seconds, status, json.loads(errors))
-                query = "SELECT kind, name, owner, status, ended, result FROM steps WHERE run_id = ? ORDER BY id"
-                for kind, name, owner, outcome, ended, result in self._database.execute(query, [id]):
-                    runs[id].steps.append(Step(kind, name, owner, outcome, ended, json.loads(result)))
-        return list(runs.values())
+    def discard(self) -> None:
+        """Leave no trace of this run."""
+        with self.transaction() as database:
+            database.execute("DELETE FROM steps WHERE run_id = ?", [self.run_id])
+            database.execute("DELETE FROM runs WHERE id = ?", [self.run_id])
 
-    def copy_to(self, path: Path) -> None:
-        with self._explained(), closing(sqlite3.connect(path)) as copy:
-            self._database.backup(copy)
+    def has_unsent(self) -> bool:
+        return bool(self.rows("SELECT 1 FROM outbox WHERE sent IS NULL LIMIT 1"))
+
+    def forget_before(self, moment: float) -> None:
+        """The latest run stays, so that no run's number is used twice. So do letters that are not yet sent."""
+        old = "SELECT id FROM runs WHERE started < ? AND id < (SELECT max(id) FROM runs)"
+        with self.transaction() as database:
+            database.execute(f"DELETE FROM steps WHERE run_id IN ({old})", [stamp(moment)])
+            database.execute(f"DELETE FROM runs WHERE id IN ({old})", [stamp(moment)])
+            database.execute("DELETE FROM outbox WHERE sent < ?", [moment])
+            database.execute("DELETE FROM days WHERE day < ?", [stamp(moment)[:10]])
 
 
-def _subject(result: Result) -> tuple[str, str, str | None]:
+def _tallies(results: Sequence[Result]) -> dict[str | None, tuple[int, int, int, int]]:
+    """Each feed's files, failures, loaded rows and errors."""
+    tallies: dict[str | None, tuple[int, int, int, int]] = {}
+    for file in results:
+        if isinstance(file, FileResult) and file.status in ("loaded", "failed"):
+            files, failures, rows, errors = tallies.get(file.feed, (0, 0, 0, 0))
+            failed = file.status == "failed"
+            rows += 0 if failed else file.rows - file.rejected
+            tallies[file.feed] = files + 1, failures + failed, rows, errors + file.error_count
+    return tallies
+
+
+def _subject(result: Result) -> tuple[str, str, str | None, str | None]:
+    """A step's kind, name and owner, and the feed or model that it concerns."""
     match result:
         case FileResult():
-            return "file", result.file, result.feed
+            return "file", result.file, result.feed, result.feed
         case ModelResult():
-            return "model", result.name, None
+            return "model", result.name, None, result.name
         case Publication():
-            return "publish", result.table, result.target
+            return "publish", result.table, result.target, result.table
         case Comparison():
-            return "verify", result.table, result.target
+            return "verify", result.table, result.target, result.table
+        case HookResult():
+            return "hook", result.hook, result.file, result.node
+        case _:
+            return "test", result.name, result.model, result.model
 
 
-def _now() -> str:
-    return f"{datetime.now(UTC):%Y-%m-%d %H:%M:%S}"
+def stamp(moment: float) -> str:
+    """In UTC."""
+    return f"{datetime.fromtimestamp(moment, UTC):%Y-%m-%d %H:%M:%S}"

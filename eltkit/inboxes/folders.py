@@ -3,6 +3,7 @@
 import errno
 import os
 import shutil
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
@@ -17,7 +18,7 @@ _REPORT = ".errors.txt"
 def writing(path: Path) -> Iterator[IO[bytes]]:
     """A file that appears at `path` only once all of it is on disk."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".eltkit-{os.getpid()}.part")
+    partial = path.with_name(f".eltkit-{threading.get_native_id()}.part")
     try:
         with partial.open("wb") as out:
             yield out
@@ -26,6 +27,16 @@ def writing(path: Path) -> Iterator[IO[bytes]]:
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def flush_folder(folder: Path) -> None:
+    """Make the names in a folder outlive a power cut."""
+    if os.name == "posix":
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
 
 
 def archive(source: Path, folder: Path, *, compress: bool) -> Path:

@@ -1,4 +1,5 @@
 from collections import Counter
+from collections.abc import Iterator
 from typing import Annotated
 
 import typer
@@ -7,56 +8,76 @@ import eltkit
 from eltkit.cli.display import show
 from eltkit.cli.options import HERE, Json, ProjectDir, Target
 from eltkit.history.file_report import printable
-from eltkit.history.journal import Run, Step
+from eltkit.history.search import Run, Step
 from eltkit.results import Observer, Report, to_json
+
+_STEPS_OF_A_KIND = 5
+_COUNTS = ("rows", "inserted", "updated", "deleted", "unchanged", "rejected", "rows_sent", "rows_deleted", "failures")
 
 
 def command(
+    run: Annotated[int | None, typer.Option("--run", min=1, help="One run, by its number, in full.")] = None,
+    feed: Annotated[str | None, typer.Option("--feed", "--model", help="Steps of this feed or model.")] = None,
+    file: Annotated[str | None, typer.Option("--file", help="Files with this name or glob, in full.")] = None,
+    status: Annotated[str | None, typer.Option("--status", help="Such as failed, killed or duplicate.")] = None,
+    since: Annotated[str | None, typer.Option("--since", help="An age (12h) or a UTC time (2026-06-09 18:00).")] = None,
+    until: Annotated[str | None, typer.Option("--until", help="Likewise.")] = None,
     limit: Annotated[int, typer.Option("--limit", "-n", min=1, help="How many runs to show.")] = 20,
-    all_steps: Annotated[bool, typer.Option("--all", help="List every step of long runs too.")] = False,
+    all_steps: Annotated[bool, typer.Option("--all", help="List every step, error and line of output.")] = False,
     target: Target = None,
     project_dir: ProjectDir = HERE,
     json: Json = False,
 ) -> None:
-    """Show what ran, and which files failed.
+    """Show what ran, and why it failed. It works while a run is going on.
 
-    Example: eltkit history --limit 5
+    Example: eltkit history --since 12h --status failed
     """
 
     def list_runs(_: Observer) -> Report:
-        runs = eltkit.past_runs(project_dir, target=target, limit=limit)
-        lines = [line for run in reversed(runs) for line in _describe(run, all_steps)] or ["Nothing has run yet."]
-        print(to_json({"runs": runs}) if json else "\n".join(map(printable, lines)))
+        wanted = {"run": run, "feed": feed, "file": file, "status": status, "since": since, "until": until}
+        runs = eltkit.past_runs(project_dir, target=target, limit=limit, **wanted)  # type: ignore[arg-type]
+        lines = [line for found in reversed(runs) for line in _describe(found, all_steps or bool(run or file))]
+        nothing = "No run matches." if any(wanted.values()) else "Nothing has run yet."
+        print(to_json({"runs": runs}) if json else "\n".join(map(printable, lines or [nothing])))
         raise typer.Exit
 
     show(json, list_runs)
 
 
-def _describe(run: Run, all_steps: bool) -> list[str]:
+def _describe(run: Run, in_full: bool) -> Iterator[str]:
     took = "" if run.seconds is None else f" in {run.seconds:.2f} s"
-    lines = [f"#{run.id}  {run.started} UTC  eltkit {run.command}  {run.status}{took}"]
+    yield f"#{run.id}  {run.started} UTC  eltkit {run.command}  {run.status}{took}"
     seen: Counter[tuple[str, str]] = Counter()
-    most = len(run.steps) if all_steps else 5
     for step in run.steps:
         seen[step.kind, step.status] += 1
-        if seen[step.kind, step.status] <= most or step.status == "failed":
-            lines.append(f"    {step.status:<10} {step.kind:<7} {step.name}  {_detail(step)}".rstrip())
-    hidden = {kind: count - most for kind, count in seen.items() if count > most and kind[1] != "failed"}
-    lines += [
-        f"    {status:<10} {kind:<7} ... and {count:,} more (--all lists them)"
-        for (kind, status), count in hidden.items()
-    ]
-    return lines + [f"    error: {error}" for error in run.errors]
+        if in_full or seen[step.kind, step.status] <= _STEPS_OF_A_KIND or step.status == "failed":
+            yield f"    {step.status:<10} {step.kind:<7} {step.name}  {_measures(step)}".rstrip()
+            yield from (f"{'':<15}{line}" for line in _causes(step, in_full))
+    for (kind, status), count in seen.items():
+        if not in_full and count > _STEPS_OF_A_KIND and status != "failed":
+            yield f"    {status:<10} {kind:<7} ... and {count - _STEPS_OF_A_KIND:,} more (--run {run.id} lists them)"
+    yield from (f"    error: {error}" for error in run.errors)
 
 
-def _detail(step: Step) -> str:
+def _measures(step: Step) -> str:
     result = step.result
-    if step.status == "failed" and result.get("errors"):
-        first = result["errors"][0]
-        place = ", ".join(filter(None, [first["line"] and f"line {first['line']}", first["field"]]))
-        more = f" (and {result['error_count'] - 1:,} more)" if result["error_count"] > 1 else ""
-        return f"{place}{': ' * bool(place)}{first['message']}{more}"
-    rows = result.get("rows") or result.get("rows_sent")
-    where = f"in {step.owner}" if step.kind in ("publish", "verify") else None
-    set_aside = result.get("rejected") and f"{result['rejected']:,} set aside"
-    return "  ".join(filter(None, [where, rows and f"{rows:,} rows", set_aside, result.get("message")]))
+    link = {"publish": "in", "verify": "in", "hook": "for", "test": "of"}.get(step.kind)
+    counts = [f"{result[name]:,} {name.replace('_', ' ')}" for name in _COUNTS if type(result.get(name)) is int]
+    parts = [link and step.owner and f"{link} {step.owner}", ", ".join(c for c in counts if not c.startswith("0 "))]
+    return "  ".join(filter(None, [*parts, f"{result['seconds']:.2f} s" if "seconds" in result else None]))
+
+
+def _causes(step: Step, in_full: bool) -> Iterator[str]:
+    result = step.result
+    errors = result.get("errors", [])[: None if in_full else 1]
+    for error in errors:
+        place = ", ".join(filter(None, [error["line"] and f"line {error['line']}", error["field"]]))
+        value = f' ("{error["value"][:60]}")' if error["value"] else ""
+        yield f"{place}{': ' * bool(place)}{error['message']}{value}"
+    if more := result.get("error_count", 0) - len(errors):
+        yield f"... and {more:,} more"
+    yield from (result.get("message") or "").splitlines()
+    if in_full:
+        yield from result.get("output", "").splitlines()
+    if isinstance(rows := result.get("rows"), list):
+        yield from (", ".join(f"{k}={v}" for k, v in row.items()) for row in rows[: None if in_full else 3])

@@ -1,0 +1,72 @@
+"""`eltkit status`: late feeds and lagging targets."""
+
+import time
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from eltkit.history.outbox import Outbox
+from eltkit.history.search import Filter, Run, find_runs, reading
+from eltkit.history.standings import FeedStatus, TargetStatus, feed_statuses, target_statuses
+from eltkit.project.project import read_project
+
+
+@dataclass
+class Status:
+    """`unsent` counts the alerts and replies that their receivers have not yet taken."""
+
+    feeds: list[FeedStatus] = field(default_factory=list)
+    targets: list[TargetStatus] = field(default_factory=list)
+    last_run: Run | None = None
+    unsent: int = 0
+
+    @property
+    def ok(self) -> bool:
+        """Whether the command exits 0."""
+        return not any(feed.late for feed in self.feeds) and not any(target.late for target in self.targets)
+
+    def prometheus(self) -> str:
+        """In Prometheus's text format."""
+        feeds = {_label("feed", feed.feed): feed for feed in self.feeds}
+        targets = {_label("target", target.target): target for target in self.targets}
+        failed = self.last_run is not None and self.last_run.status in ("failed", "killed")
+        gauges: list[tuple[str, str, dict[str, float | None]]] = [
+            ("feed_late", "Whether the feed has missed its SLA.", {k: f.late for k, f in feeds.items()}),
+            ("feed_late_seconds", "Time since its file was due.", {k: f.late_seconds for k, f in feeds.items()}),
+            ("feed_age_seconds", "Time since its last file loaded.", {k: f.age_seconds for k, f in feeds.items()}),
+            ("feed_failed", "Whether its last file failed.", {k: bool(f.failed_file) for k, f in feeds.items()}),
+            ("target_late", "Whether a publish to it has failed.", {k: t.late for k, t in targets.items()}),
+            (
+                "target_lag_seconds",
+                "Age of the oldest change it lacks.",
+                {k: t.lag_seconds for k, t in targets.items()},
+            ),
+            (
+                "target_tables_behind",
+                "Tables that it lacks changes of.",
+                {k: len(t.behind) for k, t in targets.items()},
+            ),
+            ("last_run_failed", "Whether the last run failed or was killed.", {"": failed}),
+            ("unsent_letters", "Alerts and replies that are not yet sent.", {"": self.unsent}),
+        ]
+        lines = []
+        for name, meaning, samples in gauges:
+            lines += [f"# HELP eltkit_{name} {meaning}", f"# TYPE eltkit_{name} gauge"]
+            lines += [f"eltkit_{name}{label} {value + 0}" for label, value in samples.items() if value is not None]
+        return "\n".join(lines) + "\n"
+
+
+def status(project_dir: str | Path = ".", *, target: str | None = None, now: float | None = None) -> Status:
+    """It reads the run history alone: it neither waits for the engine nor connects to a target."""
+    project, now = read_project(project_dir, target), now or time.time()
+    with reading(project.profile.engine_path(project.root)) as store:
+        return Status(
+            feed_statuses(store, project, now),
+            target_statuses(store, project, now),
+            next(iter(find_runs(store, Filter(), 1, steps=False)), None),
+            len(Outbox(store).unsent()),
+        )
+
+
+def _label(name: str, value: str) -> str:
+    escaped = value.replace("\\", "\\\\").replace('"', '\\"').replace("\n", "\\n")
+    return f'{{{name}="{escaped}"}}'

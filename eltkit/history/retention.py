@@ -1,0 +1,71 @@
+"""Deleting old history and old archived files, where the project asks for it."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from eltkit.errors import EltkitError, plural
+from eltkit.history.journal import Journal
+from eltkit.project import times, values
+from eltkit.project.feeds import Feed
+from eltkit.project.profiles import Profile
+from eltkit.project.project import Project
+from eltkit.project.routing import Router, ignored
+
+_DATED_FOLDER = re.compile(r"[0-9]{8}T[0-9]{6}(-[0-9]+)?")
+_LONGEST_INTERVAL = 3600.0
+
+
+def profile_limits(profile: Profile) -> dict[str, float]:
+    parsers = dict.fromkeys(("keep_history", "keep_archive"), times.positive_duration)
+    given = {key: profile.settings.get(key) for key in parsers}
+    return values.parse_settings(given, parsers, profile.settings.place)
+
+
+def apply_retention(journal: Journal, project: Project, now: float) -> list[str]:
+    """Returns notes on what went. It looks at most once in a tenth of the shortest limit, and at least hourly."""
+    limits = profile_limits(project.profile)
+    keep = {name: feed.operations.keep_archive or limits.get("keep_archive") for name, feed in project.feeds.items()}
+    shortest = min(filter(None, [*limits.values(), *keep.values()]), default=None)
+    if not shortest or 0 <= now - (journal.clock("retention") or 0) < min(shortest / 10, _LONGEST_INTERVAL):
+        return []
+    journal.set_clock("retention", now)
+    if "keep_history" in limits:
+        journal.forget_before(now - limits["keep_history"])
+    sharing = defaultdict[Path, list[Feed]](list)
+    for feed in project.feeds.values():
+        sharing[(project.root / feed.archive).resolve()].append(feed)
+    # Files that still await a person are never old.
+    in_use = {(project.root / folder).resolve() for f in project.feeds.values() for folder in (f.inbox, f.fail)}
+    gone = 0
+    for folder, feeds in sharing.items():
+        if folder not in in_use and any(keep[feed.name] for feed in feeds):
+            gone += _sweep(folder, Router(feeds), keep, now)
+    return [f"Deleted {plural(gone, 'archived file')} past keep_archive."] if gone else []
+
+
+def _sweep(folder: Path, router: Router, keep: dict[str, float | None], now: float) -> int:
+    gone = 0
+    for path in _archived(folder):
+        with suppress(EltkitError):
+            limits = [keep.get(name) for name in _feeds_of(router, path.name)]
+            # The move to the archive set its ctime. Its mtime is the sender's, and may be years old.
+            if limits and all(limit and path.stat().st_ctime < now - limit for limit in limits):
+                path.unlink()
+                gone += 1
+                if path.parent != folder and not any(path.parent.iterdir()):
+                    path.parent.rmdir()
+    return gone
+
+
+def _feeds_of(router: Router, name: str) -> list[str]:
+    route = router.route(name)
+    return [route.feed.name] if route else []
+
+
+def _archived(folder: Path) -> Iterator[Path]:
+    for path in list(folder.glob("*")):
+        inside = list(path.glob("*")) if _DATED_FOLDER.fullmatch(path.name) else [path]
+        yield from (file for file in inside if file.is_file() and not ignored(file.name))

@@ -1,0 +1,137 @@
+"""Reading the run history, a page at a time."""
+
+import json
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from eltkit.errors import MachineError
+from eltkit.history.journal import MARK_KILLED
+from eltkit.history.store import Store, journal_path
+
+RUN_STATUSES = ("running", "succeeded", "failed", "killed")
+STATUSES = (
+    *RUN_STATUSES,
+    *("loaded", "duplicate", "waiting", "unloaded", "built", "unchanged", "skipped", "passed", "warned"),
+    *("ran", "ignored", "published", "equal", "different", "repaired"),
+)
+
+
+@dataclass
+class Step:
+    """`owner` is a file's feed, a table's target, a test's model or a hook's file. `result` is as in the report.
+
+    `at` is the seconds from the run's start to the step's end.
+    """
+
+    id: int
+    run_id: int
+    kind: str
+    name: str
+    owner: str | None
+    status: str
+    ended: str
+    at: float
+    result: dict[str, Any]
+
+
+@dataclass
+class Run:
+    """`counts` covers all its steps, by kind and then status, whichever of them `steps` holds. Times are in UTC."""
+
+    id: int
+    command: str
+    started: str
+    seconds: float | None
+    status: str
+    errors: list[str]
+    counts: dict[str, dict[str, int]] = field(default_factory=dict)
+    steps: list[Step] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Filter:
+    """`feed` may be a model too. `file` is a name or a glob. `since` and `until` are UTC times, as steps have them."""
+
+    run: int | None = None
+    feed: str | None = None
+    file: str | None = None
+    status: str | None = None
+    kind: str | None = None
+    since: str | None = None
+    until: str | None = None
+
+    def on_steps(self) -> tuple[str, list[object]]:
+        # The unary plus keeps SQLite off the index of statuses where a narrower one serves.
+        status = "+status = ?" if self.run or self.file or (self.feed and self.status != "failed") else "status = ?"
+        tests = {"run_id = ?": self.run, "node = ?": self.feed, status: self.status, "kind = ?": self.kind}
+        tests |= {"ended >= ?": self.since, "ended < ?": self.until}
+        given = {test: value for test, value in tests.items() if value is not None}
+        conditions: list[str] = list(given)
+        values: list[object] = list(given.values())
+        if self.file is not None:
+            conditions.append("(kind = 'file' AND name GLOB ? OR kind = 'hook' AND owner GLOB ?)")
+            values += [self.file.replace("[", "[[]")] * 2
+        return " AND ".join(conditions) or "true", values
+
+
+@contextmanager
+def reading(engine: Path | None) -> Iterator[Store]:
+    """The history of an engine, which is empty if nothing has run."""
+    path = journal_path(engine) if engine else None
+    with closing(Store(path if path and path.exists() else None)) as store:
+        if engine and store.rows("SELECT 1 FROM runs WHERE id = (SELECT max(id) FROM runs) AND status = 'running'"):
+            _notice_a_kill(store, engine)
+        yield store
+
+
+def _notice_a_kill(store: Store, engine: Path) -> None:
+    """A live run holds the lock."""
+    from filelock import FileLock
+
+    lock = FileLock(engine.with_name(f"{engine.name}.lock"), blocking=False)
+    with suppress(OSError, MachineError), lock, store.transaction() as database:
+        database.execute(MARK_KILLED)
+
+
+def find_steps(store: Store, wanted: Filter, limit: int | None, before: int | None = None) -> list[Step]:
+    """Newest first. For the next page, pass the last step's id as `before`."""
+    where, values = wanted.on_steps()
+    query = f"SELECT id, run_id, kind, name, owner, status, ended, at, result FROM steps WHERE {where} AND id < ?"
+    found = store.rows(f"{query} ORDER BY id DESC LIMIT ?", [*values, before or 1 << 62, limit or -1])
+    return [Step(*row[:8], result=json.loads(row[8])) for row in found]  # type: ignore[misc]
+
+
+def find_runs(store: Store, wanted: Filter, limit: int, before: int | None = None, *, steps: bool = True) -> list[Run]:
+    """The runs that match or have a step that does, newest first, each with its matching steps."""
+    of_runs = wanted.status in RUN_STATUSES and (wanted.status != "failed" or not (wanted.feed or wanted.file))
+    of_steps = Filter(None, wanted.feed, wanted.file, None if of_runs else wanted.status, wanted.kind)
+    tests = {"id = ?": wanted.run, "id < ?": before, "started >= ?": wanted.since, "started < ?": wanted.until}
+    given = {test: value for test, value in tests.items() if value is not None}
+    conditions: list[str] = list(given)
+    values: list[object] = list(given.values())
+    if of_runs:
+        # A run that was killed may have had failures too.
+        also = " OR id IN (SELECT run_id FROM steps WHERE status = 'failed')" * (wanted.status == "failed")
+        conditions.append(f"(status = ?{also})")
+        values.append(wanted.status)
+    if of_steps != Filter():
+        where, more = of_steps.on_steps()
+        conditions.append(f"id IN (SELECT run_id FROM steps WHERE {where})")
+        values += more
+    query = f"SELECT id, command, started, seconds, status, errors FROM runs WHERE {' AND '.join(conditions) or 'true'}"
+    runs = []
+    for id, command, started, seconds, status, errors in store.rows(
+        f"{query} ORDER BY id DESC LIMIT ?", [*values, limit]
+    ):
+        run = Run(id, command, started, seconds, status, json.loads(errors))
+        tally = "SELECT kind, status, count(*) FROM steps WHERE run_id = ? GROUP BY 1, 2"
+        for kind, outcome, count in store.rows(tally, [id]):
+            run.counts.setdefault(kind, {})[outcome] = count
+        if steps:
+            shown = "failed" if wanted.status == "failed" else of_steps.status
+            run.steps = find_steps(store, Filter(id, wanted.feed, wanted.file, shown, wanted.kind), None)[::-1]
+        runs.append(run)
+    return runs

@@ -1,0 +1,102 @@
+"""The SQLite file beside the engine. Unlike the engine, it can be read while a run is going on."""
+
+import sqlite3
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import Any
+
+from eltkit.errors import MachineError
+
+# A release only ever adds a step.
+MIGRATIONS = (
+    """
+    CREATE TABLE IF NOT EXISTS runs (
+        id INTEGER PRIMARY KEY, command TEXT, pid INTEGER, started TEXT, seconds REAL, status TEXT, errors TEXT
+    );
+    CREATE TABLE IF NOT EXISTS steps (
+        id INTEGER PRIMARY KEY, run_id INTEGER, kind TEXT, name TEXT, owner TEXT, node TEXT, status TEXT, ended TEXT,
+        at REAL, result TEXT
+    );
+    CREATE TABLE IF NOT EXISTS days (
+        day TEXT, feed TEXT, files INTEGER, failed INTEGER, rows INTEGER, errors INTEGER, PRIMARY KEY (day, feed)
+    );
+    CREATE INDEX IF NOT EXISTS steps_by_run ON steps (run_id, kind, status);
+    CREATE INDEX IF NOT EXISTS steps_by_name ON steps (name);
+    CREATE INDEX IF NOT EXISTS steps_by_node ON steps (node);
+    CREATE INDEX IF NOT EXISTS steps_by_status ON steps (status);
+    CREATE TABLE IF NOT EXISTS nodes (
+        name TEXT PRIMARY KEY, known REAL, last_file TEXT, last_at REAL, last_rows INTEGER, failed_file TEXT,
+        failed_at REAL, version INTEGER DEFAULT 0, filled REAL
+    );
+    CREATE TABLE IF NOT EXISTS lags (
+        node TEXT, target TEXT, version INTEGER, behind_since REAL, published REAL, problem TEXT,
+        PRIMARY KEY (node, target)
+    );
+    CREATE TABLE IF NOT EXISTS outbox (
+        id INTEGER PRIMARY KEY, key TEXT, address TEXT, letter TEXT, posted REAL, tries INTEGER DEFAULT 0,
+        due REAL DEFAULT 0, problem TEXT, sent REAL, UNIQUE (key, address)
+    );
+    CREATE INDEX IF NOT EXISTS outbox_unsent ON outbox (id) WHERE sent IS NULL;
+    CREATE TABLE IF NOT EXISTS incidents (key TEXT PRIMARY KEY, node TEXT);
+    CREATE TABLE IF NOT EXISTS clocks (name TEXT PRIMARY KEY, moment REAL);
+    """,
+)
+
+
+def journal_path(engine: Path) -> Path:
+    return engine.with_name(f"{engine.stem}.history.sqlite")
+
+
+class Store:
+    """For one thread. With no path, nothing is kept."""
+
+    def __init__(self, path: Path | None) -> None:
+        self._name = path.name if path else ":memory:"
+        with self._explained():
+            self._database = sqlite3.connect(path or ":memory:", timeout=30)
+            version = self._database.execute("PRAGMA user_version").fetchone()[0]
+            if version > len(MIGRATIONS):
+                from eltkit.engine.migrations import newer_format
+
+                self.close()
+                raise newer_format(self._name, version, len(MIGRATIONS))
+            self._database.execute("PRAGMA synchronous = NORMAL")
+            if steps := "".join(MIGRATIONS[version:]):
+                self._database.execute("PRAGMA journal_mode = WAL")
+                self._database.executescript(f"BEGIN IMMEDIATE; {steps} PRAGMA user_version = {len(MIGRATIONS)}; END")
+
+    def close(self) -> None:
+        self._database.close()
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
+        except sqlite3.Error as error:
+            raise MachineError(f"can't use the run history {self._name}: {error}.") from None
+
+    @contextmanager
+    def transaction(self, *, durable: bool = False) -> Iterator[sqlite3.Connection]:
+        """Any commit outlives a crash of the process. A `durable` one outlives a power cut too."""
+        with self._explained():
+            self._database.execute(f"PRAGMA synchronous = {'FULL' if durable else 'NORMAL'}")
+            with self._database as database:
+                database.execute("BEGIN IMMEDIATE")
+                yield database
+
+    def rows(self, query: str, values: Sequence[object] = ()) -> list[Any]:
+        with self._explained():
+            return self._database.execute(query, values).fetchall()
+
+    def clock(self, name: str) -> float | None:
+        """When something that comes round was last done."""
+        return next((moment for (moment,) in self.rows("SELECT moment FROM clocks WHERE name = ?", [name])), None)
+
+    def set_clock(self, name: str, moment: float) -> None:
+        with self.transaction() as database:
+            database.execute("REPLACE INTO clocks VALUES (?, ?)", (name, moment))
+
+    def copy_to(self, path: Path) -> None:
+        with self._explained(), closing(sqlite3.connect(path)) as copy:
+            self._database.backup(copy)

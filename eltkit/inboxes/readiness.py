@@ -1,0 +1,65 @@
+"""Telling a finished file from one that is still being written."""
+
+import os
+import sys
+import time
+from collections.abc import Collection, Hashable, Iterable
+from pathlib import Path
+
+
+class Sightings:
+    """How long each file of one inbox has stayed as it is."""
+
+    def __init__(self) -> None:
+        self._seen: dict[str, tuple[Hashable, float]] = {}
+
+    def quiet_for(self, name: str, version: Hashable, age: float = 0.0) -> float:
+        """`age` is what the file's own time claims. It counts only at first sight."""
+        now, seen = time.monotonic(), self._seen.get(name)
+        if not seen or seen[0] != version:
+            seen = self._seen[name] = version, now - (0 if seen else max(age, 0))
+        return now - seen[1]
+
+    def keep_only(self, names: Collection[str]) -> None:
+        self._seen = {name: seen for name, seen in self._seen.copy().items() if name in names}
+
+
+def marker_names(name: str, suffix: str) -> Iterable[str]:
+    """`a.csv.done` or `a.done` says that `a.csv` is complete."""
+    plain = name.removesuffix(".gz")
+    return dict.fromkeys([name + suffix, plain + suffix, (plain.rpartition(".")[0] or plain) + suffix])
+
+
+if sys.platform == "linux":
+    import fcntl
+    import signal
+
+    def open_for_writing(path: Path) -> bool:
+        """Linux refuses a read lease on such a file. It tells only the file's owner, or a holder of CAP_LEASE."""
+        try:
+            descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
+        except OSError:
+            return False
+        try:
+            # A writer that comes while the lease is held raises a signal. The usual one would end this process.
+            fcntl.fcntl(descriptor, fcntl.F_SETSIG, signal.SIGURG)
+            fcntl.fcntl(descriptor, fcntl.F_SETLEASE, fcntl.F_RDLCK)
+        except BlockingIOError:
+            # NFS and SMB give the same answer whenever the server has not delegated the file.
+            return not _is_shared(os.fstat(descriptor).st_dev)
+        except OSError:
+            return False
+        finally:
+            os.close(descriptor)
+        return False
+
+    def _is_shared(device: int) -> bool:
+        number = f"{os.major(device)}:{os.minor(device)}"
+        mounts = Path("/proc/self/mountinfo").read_text(errors="replace").splitlines()
+        kinds = [line.partition(" - ")[2] for line in mounts if line.split()[2] == number]
+        return any(kind.startswith(("nfs", "cifs", "smb")) for kind in kinds)
+
+else:
+
+    def open_for_writing(path: Path) -> bool:
+        return False

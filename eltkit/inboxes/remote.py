@@ -1,0 +1,65 @@
+"""What an inbox on another machine is."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO, ClassVar, Protocol
+
+from eltkit import plugins
+from eltkit.errors import EltkitError
+from eltkit.project.addresses import Address
+
+
+class RemoteError(EltkitError):
+    """A server can't be reached, or refuses. Nothing is lost, and the next run tries again."""
+
+
+@dataclass(frozen=True)
+class Entry:
+    """`version` changes whenever the content does. `hint` is whatever helps the inbox to find that out next time."""
+
+    version: str
+    size: int
+    hint: str = ""
+
+
+class RemoteInbox(Protocol):
+    """A class named, by its URL scheme, in the entry point group `eltkit.inboxes`.
+
+    `atomic` says that a file is never listed before it is whole. `faults` are the errors that its library raises.
+    """
+
+    atomic: ClassVar[bool]
+    faults: ClassVar[tuple[type[Exception], ...]]
+
+    def __init__(self, address: Address, root: Path) -> None: ...
+
+    def list(self, known: Mapping[str, Entry]) -> dict[str, Entry]:
+        """The files that are there. `known` is what an earlier call gave."""
+
+    def download(self, name: str, out: IO[bytes]) -> None: ...
+
+    def move(self, name: str, folder: str, new_name: str) -> None:
+        """Into a subfolder, which it makes if need be."""
+
+    def delete(self, name: str) -> None: ...
+
+    def close(self) -> None: ...
+
+
+@contextmanager
+def connected(address: Address, root: Path) -> Iterator[RemoteInbox]:
+    kind: type[RemoteInbox] = plugins.load("inboxes", address.scheme)
+    with explained(address, kind.faults), closing(kind(address, root)) as inbox:
+        yield inbox
+
+
+@contextmanager
+def explained(address: Address, faults: tuple[type[Exception], ...]) -> Iterator[None]:
+    faults = (OSError, EOFError, UnicodeError, *faults)
+    try:
+        yield
+    except faults as error:
+        cause = " ".join(str(error).split()).rstrip(".") or "the connection was closed"
+        raise RemoteError(address.login.scrub(f"can't use {address}: {cause}.")) from None

@@ -1,0 +1,58 @@
+"""A prefix in an S3 bucket. Without keys in profiles.yml, boto3 looks for them as it always does."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import IO, ClassVar
+from urllib.parse import urlsplit
+
+import boto3
+from boto3.exceptions import Boto3Error
+from botocore.config import Config
+from botocore.exceptions import BotoCoreError, ClientError
+
+from eltkit.inboxes.remote import Entry
+from eltkit.project.addresses import Address, login_settings
+
+_SESSION = {
+    "access_key_id": "aws_access_key_id",
+    "secret_access_key": "aws_secret_access_key",
+    "session_token": "aws_session_token",
+    "region": "region_name",
+    "profile": "profile_name",
+}
+
+
+class S3Inbox:
+    atomic: ClassVar[bool] = True
+    faults: ClassVar[tuple[type[Exception], ...]] = (BotoCoreError, ClientError, Boto3Error)
+
+    def __init__(self, address: Address, root: Path) -> None:
+        given = login_settings(address.login, (*_SESSION, "bucket", "endpoint_url"))
+        session = boto3.Session(**{name: given[key] for key, name in _SESSION.items() if key in given})
+        config = Config(connect_timeout=given["timeout"], read_timeout=given["timeout"], retries={"max_attempts": 2})
+        self._client = session.client("s3", endpoint_url=given.get("endpoint_url"), config=config)
+        self._bucket = given.get("bucket", urlsplit(address.url).netloc)
+        self._prefix = f"{address.path.strip('/')}/".lstrip("/")
+
+    def list(self, known: Mapping[str, Entry]) -> dict[str, Entry]:
+        pages = self._client.get_paginator("list_objects_v2").paginate(
+            Bucket=self._bucket, Prefix=self._prefix, Delimiter="/"
+        )
+        found = (item for page in pages for item in page.get("Contents", ()))
+        return {item["Key"].removeprefix(self._prefix): Entry(item["ETag"], item["Size"]) for item in found}
+
+    def download(self, name: str, out: IO[bytes]) -> None:
+        # One request, so that the parts of two versions are never joined.
+        body = self._client.get_object(Bucket=self._bucket, Key=self._prefix + name)["Body"]
+        out.writelines(body.iter_chunks(1 << 20))
+
+    def move(self, name: str, folder: str, new_name: str) -> None:
+        source = {"Bucket": self._bucket, "Key": self._prefix + name}
+        self._client.copy(source, self._bucket, f"{self._prefix}{folder}/{new_name}")
+        self.delete(name)
+
+    def delete(self, name: str) -> None:
+        self._client.delete_object(Bucket=self._bucket, Key=self._prefix + name)
+
+    def close(self) -> None:
+        self._client.close()

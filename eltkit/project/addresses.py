@@ -1,0 +1,103 @@
+"""URLs of inboxes, queues and databases, and the logins that go with them."""
+
+import os
+import re
+from base64 import b64encode
+from collections.abc import Collection
+from dataclasses import dataclass, field
+from typing import Any
+from urllib.parse import unquote, urlsplit
+
+from eltkit.errors import Place, ProjectError
+from eltkit.project import values
+from eltkit.project.profiles import Output, Profile
+from eltkit.project.yaml_file import Section
+
+DATABASES = ("postgres", "redshift", "oracle", "sqlite")
+QUEUE = "stomp"
+_TYPES = {"postgresql": "postgres", "https": "http", "ftps": "ftp"}
+
+
+def scheme_of(text: str) -> str | None:
+    """None for a folder on this machine."""
+    found = re.match(r"([a-z][a-z0-9+]+)://", text, re.IGNORECASE)
+    return found[1].lower() if found and found[1].lower() != "file" else None
+
+
+def kind_of(text: str) -> str | None:
+    """The `type` of the connections that can serve this URL."""
+    scheme = scheme_of(text)
+    return scheme and _TYPES.get(scheme, scheme)
+
+
+def without_password(text: str) -> str:
+    return re.sub(r"(://[^:/@]*):.*@", r"\1@", text, count=1)
+
+
+def displayed(text: str) -> str:
+    """A URL without the parts that may be secret."""
+    return without_password(text).partition("?")[0] if scheme_of(text) else text
+
+
+@dataclass(frozen=True)
+class Address:
+    """`login` is the connection that the URL names, if it is `named`, or else is made from the URL itself."""
+
+    scheme: str
+    path: str
+    named: bool
+    login: Output = field(repr=False)
+    url: str = field(repr=False)
+
+    def __str__(self) -> str:
+        return self.login.scrub(displayed(self.url))
+
+
+def resolve(text: str, profile: Profile, place: Place) -> Address:
+    """It renders the URL's Jinja, and so may need credentials."""
+    url, kind = str(_output("url", {"url": text}, place).get("url")), kind_of(text) or ""
+    try:
+        parts = urlsplit(url)
+        given = {"host": parts.hostname, "port": parts.port, "user": parts.username, "password": parts.password}
+    except ValueError:
+        advice = "Keep a password in profiles.yml, or write signs like / and # in it as %2F and %23."
+        raise ProjectError(f"{displayed(text)} is not a valid URL. {advice}", place) from None
+    known = {name: other for name, other in {**profile.outputs, **profile.connections}.items() if _serves(other, kind)}
+    if parts.netloc in known:
+        return Address(parts.scheme, unquote(parts.path), True, known[parts.netloc], url)
+    settings = {key: unquote(str(value)) for key, value in given.items() if value}
+    if kind in DATABASES and parts.path.strip("/"):
+        settings["service" if kind == "oracle" else "dbname"] = unquote(parts.path.strip("/"))
+    return Address(parts.scheme, unquote(parts.path), False, from_environment(kind, settings, place), url)
+
+
+def from_environment(kind: str, settings: dict[str, str], place: Place) -> Output:
+    """A connection that profiles.yml doesn't describe. ELTKIT_SFTP_PASSWORD and the like fill its gaps."""
+    prefix = f"ELTKIT_{kind.upper()}_"
+    found = {name.removeprefix(prefix).lower(): value for name, value in os.environ.items() if name.startswith(prefix)}
+    return _output(kind, found | settings, place)
+
+
+def login_settings(login: Output, keys: Collection[str]) -> dict[str, Any]:
+    """A connection's filled settings, rendered and checked. `keys` are those beyond the usual ones."""
+    settings = login.settings()
+    settings.allow(("type", "host", "port", "user", "password", "timeout", *keys))
+    given = {key: value for key, value in settings.items() if value not in (None, "")}
+    parsers = {"port": values.count, "timeout": values.count, "tls": values.flag}
+    return {"timeout": 30} | given | values.parse_settings(given, parsers, login.place)
+
+
+def basic_login(user: str, password: str, *, quoted: bool = False) -> str:
+    """The value of HTTP's Authorization header. `quoted` parts come straight from a URL."""
+    pair = unquote(f"{user}:{password}") if quoted else f"{user}:{password}"
+    return f"Basic {b64encode(pair.encode()).decode()}"
+
+
+def _serves(connection: Output, kind: str) -> bool:
+    return _TYPES.get(connection.type, connection.type) == kind
+
+
+def _output(kind: str, settings: dict[str, str], place: Place) -> Output:
+    section = Section(place)
+    section.update(settings | {"type": kind})
+    return Output(settings.get("host", kind), kind, place, section)

@@ -1,0 +1,87 @@
+"""The files in hooks/: `<name>.<point>.sql|sh|py`, and `<target>/<name>.<point>.sql`."""
+
+import re
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass
+from itertools import takewhile
+from pathlib import Path
+
+from eltkit.errors import Place, ProjectError, suggest
+from eltkit.project import times, values
+from eltkit.project.node import Node
+from eltkit.project.profiles import ENGINE_TYPE, Profile
+from eltkit.project.text import read_text, shown
+
+POINTS = ("pre", "intermediate", "audit_report", "audit_query", "post")
+_LANGUAGES = ("sql", "sh", "py")
+_OPTIONS: dict[str, values.Parser] = {
+    "on_error": values.one_of("skip", "die", "ignore"),
+    "timeout": times.positive_duration,
+}
+_OPTION = re.compile(rf"(?:--|#)\s*({'|'.join(_OPTIONS)})\s*[:=]\s*(.*?)\s*")
+_QUOTED_VALUE = re.compile(r"'\{\{-?\s*(filename|file_id)\s*-?\}\}'")
+_NEEDS_FILE = re.compile(r"\{\{-?\s*(this|staged|filename|file_id)\b|ELTKIT_FILE")
+
+
+@dataclass(frozen=True)
+class Hook:
+    """`path` is from the project's root. With no `target`, SQL runs in the engine."""
+
+    path: str
+    node: str
+    point: str
+    language: str
+    target: str | None
+    text: str
+    on_error: str
+    timeout: float
+
+    @property
+    def needs_file(self) -> bool:
+        return self.point == "intermediate" or bool(_NEEDS_FILE.search(self.text))
+
+
+def read_hooks(root: Path, nodes: Mapping[str, Node], profile: Profile) -> dict[str, list[Hook]]:
+    """Each node's hooks, in order of their points. Other files, such as a hook's helpers, are left alone."""
+    hooks = defaultdict(list)
+    for path in sorted((root / "hooks").rglob("[!.]*.*.*")):
+        name, point, language = path.name.rsplit(".", 2)
+        node = nodes.get(name) or next((node for node in nodes.values() if node.name.lower() == name.lower()), None)
+        if language.lower() in _LANGUAGES and (node or point.lower() in POINTS):
+            place = Place(shown(path, root))
+            if not node:
+                raise ProjectError(f'there is no feed or model "{name}".{suggest(name, nodes)}', place)
+            folder = path.parent.relative_to(root / "hooks").as_posix()
+            target = None if folder == "." else profile.output(folder, place).name
+            hook = _hook(place.path, node, point.lower(), language.lower(), target, read_text(path, root))
+            _check(hook, profile)
+            hooks[node.name].append(hook)
+    return {name: sorted(own, key=lambda hook: POINTS.index(hook.point)) for name, own in hooks.items()}
+
+
+def _hook(path: str, node: Node, point: str, language: str, target: str | None, text: str) -> Hook:
+    # A feed that ignores failed hooks must still heed its audits, and those can only be told to ignore themselves.
+    inherited = getattr(node, "on_error", "skip")
+    options = {"on_error": "skip" if point == "audit_query" and inherited == "ignore" else inherited}
+    heading = takewhile(lambda line: not line.strip() or line.lstrip().startswith(("--", "#")), text.splitlines())
+    for number, line in enumerate(heading, 1):
+        if found := _OPTION.fullmatch(line.strip()):
+            options |= values.parse_settings({found[1]: found[2]}, _OPTIONS, Place(path, number))
+    timeout = float(options.get("timeout", node.operations.hook_timeout))
+    return Hook(path, node.name, point, language, target, text, options["on_error"], timeout)
+
+
+def _check(hook: Hook, profile: Profile) -> None:
+    place = Place(hook.path)
+    if hook.point not in POINTS:
+        raise ProjectError(f'"{hook.point}" is not a point for a hook.{suggest(hook.point, POINTS)}', place)
+    if hook.target and profile.outputs[hook.target].type == ENGINE_TYPE:
+        raise ProjectError(f"{hook.target} is an engine. Put the hook in hooks/ itself.", place)
+    if hook.target and hook.language != "sql":
+        raise ProjectError("only SQL runs in a target. Put a script in hooks/ itself.", place)
+    if hook.target and hook.point == "intermediate":
+        raise ProjectError("a target takes the engine's rows as they are. Put this hook in hooks/ itself.", place)
+    if hook.language == "sql" and (found := _QUOTED_VALUE.search(hook.text)):
+        line = hook.text.count("\n", 0, found.start()) + 1
+        raise ProjectError(f"{{{{ {found[1]} }}}} is a SQL value already. Remove the quotes.", Place(hook.path, line))
