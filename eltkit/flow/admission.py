@@ -2,22 +2,28 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from eltkit.engine import seen_keys
 from eltkit.engine.receipts import Failure, Receipt, Receipts
 from eltkit.engine.table import Table
 from eltkit.errors import DataError
 from eltkit.flow.arrivals import Arrival
-from eltkit.flow.reading import Reading
+from eltkit.flow.reading import Reading, sorter_for
 from eltkit.project.feeds import Feed
+from eltkit.project.project import Project
 from eltkit.sql.staging import Staged
+
+if TYPE_CHECKING:
+    from eltkit.flow.sorting import Sorter
 
 
 class Attempt(Reading):
     """A file that is being loaded. `place` is its turn, if it has had one before."""
 
-    def __init__(self, arrival: Arrival) -> None:
-        super().__init__(arrival.path, arrival.route.feed.layout, arrival.route.feed.name)
+    def __init__(self, arrival: Arrival, feed: Feed | None = None, sorter: "Sorter | None" = None) -> None:
+        self.feed = feed or arrival.route.feed
+        super().__init__(arrival.path, self.feed.layout, self.feed.name, sorter)
         self.arrival, self.name = arrival, arrival.route.name
         self.place: int | None = None
         self.superseded = False
@@ -35,6 +41,13 @@ class Attempt(Reading):
         """The name under which it holds a place in line. Rows set aside from one file hold one place."""
         original = self.arrival.route.original
         return rejects_line_name(original) if original else self.name
+
+
+def attempts_for(arrival: Arrival, project: Project) -> list[Attempt]:
+    """One for each feed that takes records from the file."""
+    feeds = [project.feeds[name] for name in arrival.route.feed.sharers] or [arrival.route.feed]
+    sorter = sorter_for(arrival.path, feeds)
+    return [Attempt(arrival, feed, sorter) for feed in feeds]
 
 
 def rejects_line_name(name: str) -> str:
@@ -61,7 +74,9 @@ class Admission:
         if failure and (failure.open or attempt.arrival.retried):
             attempt.place, attempt.superseded = failure.place, not failure.open
         if original := attempt.arrival.route.original:
-            attempt.joins = next((receipt for receipt in reversed(self._named[original]) if receipt.rejected), None)
+            # In a shared file, another feed may have set the rows aside.
+            wanting = [receipt for receipt in self._named[original] if receipt.rejected or self.feed.sharers]
+            attempt.joins = wanting[-1] if wanting else None
             if not attempt.joins:
                 raise DataError(f"these rows were set aside from {original}, which is not loaded with rows set aside.")
             attempt.place = attempt.joins.place

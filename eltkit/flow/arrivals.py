@@ -29,7 +29,11 @@ class Arrival:
 def find_arrivals(
     project: Project, feeds: Collection[str], engine: Path | None, report: Report
 ) -> dict[str, list[Arrival]]:
-    """The waiting files of these feeds, in order. Their inboxes must serve `engine`, if it is given."""
+    """The waiting files of these feeds, in order. Their inboxes must serve `engine`, if it is given.
+
+    They are listed under each feed's `queue`, and include the files of its team.
+    """
+    feeds = {mate for name in feeds if name in project.feeds for mate in project.feeds[name].team or [name]}
     sharing: dict[str, list[Feed]] = defaultdict(list)
     for feed in project.feeds.values():
         sharing[feed.inbox if "://" in feed.inbox else str((project.root / feed.inbox).resolve())].append(feed)
@@ -46,7 +50,7 @@ def _take(inbox: Inbox, routes: dict[str, Route], engine: Path | None, arrivals:
     if engine:
         inbox.claim(engine, keep=bool(routes))
     for name, route in routes.items():
-        arrivals[route.feed.name].append(Arrival(inbox.fetch(name), route))
+        arrivals[route.feed.queue].append(Arrival(inbox.fetch(name), route))
 
 
 def route_all(names: Iterable[str], feeds: list[Feed], folder: str, report: Report) -> dict[str, Route]:

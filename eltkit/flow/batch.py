@@ -11,7 +11,7 @@ from eltkit.errors import DataError, MachineError
 from eltkit.flow.admission import Admission, Attempt, rejects_line_name
 from eltkit.flow.examiner import Examined, Examiner
 from eltkit.flow.reading import Reading
-from eltkit.project.feeds import Feed
+from eltkit.project.feeds import DEFAULT_RULE, Feed
 from eltkit.project.names import FILE_ID
 from eltkit.sql.staging import STAGED, Staged
 from eltkit.sql.text import among
@@ -19,9 +19,17 @@ from eltkit.sql.types import Column
 
 
 class Batch:
-    """Rows without a key are scanned straight into the table, and those of failed files taken out before the commit."""
+    """Rows without a key are scanned straight into the table, and those of failed files taken out before the commit.
 
-    def __init__(self, feed: Feed, table: Table, receipts: Receipts, examiner: Examiner) -> None:
+    With `unit_place`, the files are part of a unit that has that place in line, and that the caller undoes if one fails.
+    """
+
+    def __init__(
+        self, feed: Feed, table: Table, receipts: Receipts, examiner: Examiner, unit_place: int | None = None
+    ) -> None:
+        self.unit_place = unit_place
+        # Whether the files are the whole truth between them, not each by itself.
+        self.as_one = unit_place is not None and feed.strategy.deletes
         self.feed, self.table, self.receipts, self.examiner = feed, table, receipts, examiner
         self.engine = table.engine
         self.last_id, self.last_place = last_numbers(self.engine)
@@ -35,23 +43,31 @@ class Batch:
             if not attempt.decided:
                 with attempt.guarded():
                     admission.by_name(attempt)
+        if self.as_one and not all(attempt.duplicate for attempt in attempts):
+            for attempt in attempts:
+                attempt.duplicate = False
         # A file that returns to an earlier place is judged against the table itself, so it goes alone.
         late = next((at for at, attempt in enumerate(attempts) if attempt.place is not None), len(attempts))
-        attempts = attempts[: max(late, 1)]
+        attempts = attempts if self.as_one else attempts[: max(late, 1)]
+        in_turn = late > 0
         rows_before = self.table.count() if self.feed.strategy.deletes else 0
         pending: deque[Reading] = deque(attempt for attempt in attempts if not attempt.decided)
         examined = self.examiner.examine(pending, self.first_id, self._destination) if pending else Examined([])
         attempts = attempts[: attempts.index(pending[0])] if pending else attempts
+        if self.as_one and examined.files_overlap:
+            attempts[-1].findings.fail("a key is in more than one file of its delivery, and may be in only one.")
         handled = self._judge(attempts, admission, examined, rows_before > 0)
         if accepted := [attempt for attempt in handled if attempt.result.status == "loaded"]:
             self._renumber(examined, accepted)
-        else:
+        elif self.unit_place is None:
             self.engine.start_over()
-        self._queue(handled)
-        if accepted:
-            self._merge(examined, accepted) if self.feed.strategy.unique_key else self._keep(accepted, rows_before)
+        self.queue(handled)
+        if accepted and not (self.as_one and len(accepted) < len(handled)):
+            if self.feed.strategy.unique_key:
+                self._merge(examined, accepted, in_turn)
+            else:
+                self._keep(accepted, rows_before)
             self.receipts.add([self._receipt(attempt) for attempt in accepted])
-        set_last_numbers(self.engine, self.last_id, self.last_place)
         return handled
 
     def _destination(self, columns: Sequence[Column], head: Reading) -> str:
@@ -74,13 +90,13 @@ class Batch:
             with attempt.guarded():
                 _ = attempt.content.digest
         admission.learn_contents([attempt for attempt in hopeful if not attempt.decided])
-        handled = []
+        handled, brings_rows = [], self.as_one and any(attempt.good_rows for attempt in attempts)
         for attempt in attempts:
             handled.append(attempt)
             if not attempt.decided and self.examiner.passes(attempt):
                 with attempt.guarded():
                     admission.by_turn(attempt, self.table, examined.staged)
-                    admission.by_content(attempt, has_rows)
+                    admission.by_content(attempt, has_rows and not brings_rows)
             if not attempt.trouble and attempt.content.changed:
                 attempt.trouble = MachineError("it changed while it was being read.")
             if attempt.trouble:
@@ -94,7 +110,7 @@ class Batch:
                 has_rows = attempt.good_rows > 0
             else:
                 attempt.result.status = "failed"
-                if self.feed.on_error == "die":
+                if self.feed.on_error == "die" and self.unit_place is None:
                     break
         return handled
 
@@ -111,12 +127,13 @@ class Batch:
             pairs = f"(VALUES {', '.join(map(str, moved.items()))}) AS ids(old, new)"
             self.engine.execute(f"UPDATE {rows} AS t SET {FILE_ID} = ids.new FROM {pairs} WHERE t.{FILE_ID} = ids.old")
 
-    def _queue(self, handled: list[Attempt]) -> None:
+    def queue(self, handled: Sequence[Attempt]) -> None:
         """Give each file its place in line, and hold the places of those that may come back."""
         changes: dict[str, Failure | None] = {}
         for attempt in (attempt for attempt in handled if attempt.result.status in ("loaded", "failed")):
             if attempt.place is None:
-                attempt.place = self.last_place = self.last_place + 1
+                attempt.place = self.unit_place or self.last_place + 1
+            self.last_place = max(self.last_place, attempt.place)
             name = attempt.line_name
             if attempt.result.status == "failed":
                 changes[name] = Failure(attempt.place, open=not attempt.superseded)
@@ -127,6 +144,7 @@ class Batch:
             if attempt.result.rejected:
                 changes[name if attempt.joins else rejects_line_name(name)] = Failure(attempt.place, open=True)
         self.receipts.set_failures(changes)
+        set_last_numbers(self.engine, self.last_id, self.last_place)
         self.failures = {name: failure for name, failure in (self.failures | changes).items() if failure}
 
     def _keep(self, accepted: list[Attempt], rows_before: int) -> None:
@@ -134,29 +152,30 @@ class Batch:
         for attempt in accepted:
             attempt.result.inserted = attempt.good_rows
             if self.feed.strategy.mode == "replace":
-                attempt.result.deleted, rows_before = rows_before, attempt.good_rows
+                attempt.result.deleted, rows_before = rows_before, 0 if self.as_one else attempt.good_rows
             elif attempt.replaces:
                 ids = sorted({receipt.file_id for receipt in attempt.replaces})
                 attempt.result.deleted = self.table.remove_files(ids)
                 self.receipts.withdraw(ids, "replaced")
         if self.feed.strategy.mode == "replace":
-            self.engine.execute(f"DELETE FROM {self.table.sql} WHERE {FILE_ID} IS DISTINCT FROM {self.last_id}")
+            kept = among(FILE_ID, [a.result.file_id or 0 for a in (accepted if self.as_one else accepted[-1:])])
+            self.engine.execute(f"DELETE FROM {self.table.sql} WHERE ({kept}) IS NOT TRUE")
             self.table.note_replaced()
         elif added := [attempt.result.file_id or 0 for attempt in accepted if attempt.good_rows and not attempt.joins]:
             self.table.note_appended(added)
 
-    def _merge(self, examined: Examined, accepted: list[Attempt]) -> None:
+    def _merge(self, examined: Examined, accepted: list[Attempt], in_turn: bool) -> None:
         strategy = self.feed.strategy
         staged = examined.staged or self.table.stage_nothing()
         if not staged:
             return
-        in_order = examined.files_overlap or strategy.deletes
+        in_order = (examined.files_overlap or strategy.deletes) and not self.as_one
         watched = strategy.mode != "insert_new" and not strategy.deletes and any(f.open for f in self.failures.values())
         for group in [[attempt] for attempt in accepted] if in_order else [accepted]:
             rows: Staged = staged.of([attempt.result.file_id or 0 for attempt in group])
             counts = self.table.apply(rows)
             if watched:
-                seen_keys.remember(self.table, rows, in_turn=group[-1].place == self.last_place or len(accepted) > 1)
+                seen_keys.remember(self.table, rows, in_turn=in_turn or group[-1].place == self.last_place)
             for attempt in group:
                 result = attempt.result
                 result.add(counts[result.file_id or 0])
@@ -167,6 +186,7 @@ class Batch:
     def _receipt(self, attempt: Attempt) -> Receipt:
         result = attempt.result
         numbers = result.file_id or 0, attempt.place or 0, attempt.rows, result.rejected
+        feed = DEFAULT_RULE if self.feed.by_default else self.feed.name
         return Receipt(
-            self.feed.name, attempt.name, result.file, attempt.content.digest, *numbers, attempt.arrival.route.original
+            feed, attempt.name, result.file, attempt.content.digest, *numbers, attempt.arrival.route.original
         )

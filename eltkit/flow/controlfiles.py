@@ -37,6 +37,22 @@ def check_project_rules(project: Project) -> None:
                 problem = f'{parent.name} has no column "{rule.args[1]}".{suggest(rule.args[1], known.names)}'
                 raise ProjectError(problem, field.place)
     check_rules(list(layouts.values()), project, project.root)
+    for feed in (feed for feed in project.feeds.values() if feed.when):
+        _check_when(feed, project)
+
+
+def _check_when(feed: Feed, project: Project) -> None:
+    from eltkit.sql.when import condition_of
+
+    condition = condition_of(feed)
+    # Without a controlfile, only a file can say what types its columns have.
+    if controlfile := condition.layout.controlfile:
+        records = f"(SELECT {', '.join(['NULL::VARCHAR'] * len(controlfile.fields))} LIMIT 0)"
+        with scratch_engine(project, project.root) as engine:
+            try:
+                engine.rows(condition.query([Column(name, TEXT) for name in controlfile.names], records))
+            except duckdb.Error as error:
+                raise ProjectError(f'when "{feed.when}" can\'t be used: {brief(error)}', feed.place) from None
 
 
 def check_rules(layouts: list[Layout], project: Project | None, root: Path) -> None:

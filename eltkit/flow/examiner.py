@@ -98,7 +98,7 @@ def _report_conflicts(reading: Reading, repeats: Repeats, file_id: int, strategy
     column = strategy.unique_key[0] if len(strategy.unique_key) == 1 else None
     faults = [
         Fault(
-            line_of(c.line),
+            c.line,
             column,
             c.key,
             f"duplicate key: line {line_of(c.earlier_line)} has it too, with other values",

@@ -2,6 +2,7 @@
 
 import filecmp
 import shlex
+from collections.abc import Sequence
 from pathlib import Path
 
 from eltkit.flow.admission import Attempt
@@ -13,44 +14,61 @@ from eltkit.project.text import shown
 from eltkit.results import FileResult
 
 
-def keep_rejects(attempt: Attempt, feed: Feed, root: Path) -> None:
-    """Call it before the commit: after a crash, the file is a duplicate and is not read again."""
-    path = root / feed.fail / rejects_name(attempt.path.name)
+def keep_rejects(attempts: Sequence[Attempt], root: Path) -> None:
+    """`attempts` are one file's. Call it before the commit: after a crash, the file is a duplicate and is not read."""
+    attempts = [attempt for attempt in attempts if attempt.result.rejected]
+    if not attempts:
+        return
+    first = attempts[0]
+    path = root / first.feed.fail / rejects_name(first.path.name)
     fresh = path.with_name(f".{path.name}.part")
     with folders.writing(fresh) as out:
-        attempt.reader.excerpt(attempt.content, feed.layout, set(attempt.findings.bad_lines), out)
+        lines = {line for attempt in attempts for line in attempt.findings.bad_lines}
+        first.reader.excerpt(first.content, first.layout, lines, out)
     if path.exists() and filecmp.cmp(path, fresh, shallow=False):
         fresh.unlink()
     else:
         folders.set_aside(fresh, path)
-    result = attempt.conclude()
-    result.rejects = shown(path, root)
-    result.next_step = f"Correct them in {result.rejects}, then: {_retry(path.name)}"
-    _write_report(result, path)
+    results = [attempt.conclude() for attempt in attempts]
+    for result in results:
+        result.rejects = shown(path, root)
+        result.next_step = f"Correct them in {result.rejects}, then: {_retry(path.name)}"
+    _write_report(results, path)
 
 
-def file_away(attempt: Attempt, feed: Feed, root: Path) -> None:
-    result, source = attempt.result, attempt.path
-    if attempt.content.changed:
+def file_away(attempts: Sequence[Attempt], root: Path) -> None:
+    """`attempts` are one file's, one for each feed that shares it."""
+    first, source, feed = attempts[0], attempts[0].path, attempts[0].feed
+    if first.content.changed:
         # Another delivery has taken its name. That one gets its own verdict next time.
         return
-    if result.status == "failed":
-        path = source if attempt.arrival.retried else root / feed.fail / source.name
-        retry = _retry(source.name)
-        mend = f"Correct it in {shown(path.parent, root)}, then: {retry}"
-        result.next_step = (
-            f"It is in {shown(path.parent, root)}. To load it: {retry} --force" if attempt.out_of_turn else mend
-        )
+    if failed := [attempt.result for attempt in attempts if attempt.result.status == "failed"]:
+        path = source if first.arrival.retried else root / feed.fail / source.name
+        folder, retry = shown(path.parent, root), _retry(source.name)
+        for result in (result for result in failed if result.error_count):
+            result.next_step = f"Correct it in {folder}, then: {retry}"
+            if any(attempt.out_of_turn for attempt in attempts):
+                result.next_step = f"It is in {folder}. To load it: {retry} --force"
         if path != source:
             folders.make_room(path)
         # The report first, so that no failed file ever lies there without one.
-        _write_report(result, path)
+        _write_report(failed, path)
         folders.set_aside(source, path)
     else:
-        path = folders.archive(source, root / feed.archive, compress=feed.compress and not attempt.content.packed)
-        if attempt.arrival.retried or attempt.joins:
+        path = folders.archive(source, root / feed.archive, compress=feed.compress and not first.content.packed)
+        if first.arrival.retried or first.joins:
             _clear_report(root / feed.fail / source.name)
-    result.path = shown(path, root)
+    for attempt in attempts:
+        attempt.result.path = shown(path, root)
+
+
+def list_table(feed: Feed, root: Path) -> None:
+    """Record that the default rule has made the feed's table. Call it before the commit."""
+    from eltkit.project.default_rule import list_path, listed_tables
+
+    if feed.name not in (names := listed_tables(feed, root)):
+        with folders.writing(list_path(feed, root)) as out:
+            out.write("".join(f"{name}\n" for name in [*names, feed.name]).encode())
 
 
 def _clear_report(failed: Path) -> None:
@@ -62,6 +80,6 @@ def _retry(name: str) -> str:
     return f"eltkit retry {shlex.quote(f'./{name}' if name.startswith('-') else name)}"
 
 
-def _write_report(result: FileResult, beside: Path) -> None:
+def _write_report(results: Sequence[FileResult], beside: Path) -> None:
     with folders.writing(folders.report_of(beside)) as out:
-        out.write(f"{describe_errors(result)}\n".encode())
+        out.write("".join(f"{describe_errors(result)}\n" for result in results).encode())

@@ -1,29 +1,52 @@
 """One file on its way through a scan."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from itertools import chain
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import pyarrow as pa
 
-from eltkit import plugins
 from eltkit.errors import DataError, MachineError
+from eltkit.project.feeds import Feed
 from eltkit.project.layout import Layout
-from eltkit.project.routing import extension
 from eltkit.project.text import storable
 from eltkit.readers.base import Findings, Reader
+from eltkit.readers.choice import reader_for
 from eltkit.readers.content import Content
-from eltkit.results import FileResult
+from eltkit.results import Counts, FileResult
 
-DEFAULT_FORMAT = "csv"
+if TYPE_CHECKING:
+    from eltkit.flow.sorting import Sorter
+
+
+def sorter_for(path: Path, feeds: Sequence[Feed]) -> "Sorter | None":
+    if not any(feed.when for feed in feeds):
+        return None
+    from eltkit.flow.sorting import Sorter
+
+    return Sorter(path, feeds)
+
+
+def fail_together(results: Sequence[FileResult]) -> bool:
+    """If one of a unit's results has failed, so do the others."""
+    culprit = next((result for result in results if result.status == "failed"), None)
+    for result in (result for result in results if culprit and result.status in ("loaded", "valid")):
+        result.status, result.file_id, result.rejected = "failed", None, 0
+        vars(result).update(vars(Counts()))
+        if culprit and culprit.file != result.file:
+            result.next_step = f"It is in one delivery with {culprit.file}, which failed. It will load with that file."
+        elif culprit:
+            result.next_step = f"It is shared with {culprit.feed}, whose records failed."
+    return culprit is not None
 
 
 class Reading:
     """`trouble` is a fault of the machine, not of the file, which then gets no verdict."""
 
-    def __init__(self, path: Path, layout: Layout, feed: str | None) -> None:
-        self.path, self.layout = path, layout
+    def __init__(self, path: Path, layout: Layout, feed: str | None, sorter: "Sorter | None" = None) -> None:
+        self.path, self.layout, self.sorter = path, layout, sorter
         self.findings = Findings()
         self.result = FileResult(file=storable(path.name), feed=feed)
         self.trouble: Exception | None = None
@@ -31,16 +54,15 @@ class Reading:
         self.good_rows = 0
         self.copies = 0
         self.bytes_shown = 0
+        # A file whose order of columns this one should follow, so that one scan can take both.
+        self.follows: Reading | None = None
         self._batches: Iterator[pa.RecordBatch] | None = None
         self._schema: pa.Schema | None = None
-        self.content = Content(path)
+        self.content = Content(path, layout)
 
     @property
     def reader(self) -> Reader:
-        by_name = extension(self.path.name)
-        format = self.layout.format or (by_name if by_name in plugins.available("readers") else DEFAULT_FORMAT)
-        reader: Reader = plugins.load("readers", format)
-        return reader
+        return reader_for(self.content, self.layout)
 
     @property
     def rows(self) -> int:
@@ -62,7 +84,12 @@ class Reading:
             self._batches = iter(())
             with self.guarded():
                 batches = self.reader.read(self.content, self.layout, self.findings)
+                if share := self.sorter and self.sorter.share(self.result.feed or ""):
+                    batches = share.of(batches, self.findings)
                 first = next(batches)
+                order = self.follows and self.follows.schema()
+                if order and sorted(order.names) == sorted(first.schema.names):
+                    first, batches = first.select(order.names), (batch.select(order.names) for batch in batches)
                 if first.num_columns > 1:
                     self._schema, self._batches = first.schema, chain([first], batches)
                 elif any(batch.num_rows for batch in chain([first], batches)):

@@ -4,8 +4,9 @@ import time
 from collections import defaultdict, deque
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from eltkit.engine.connection import attach
 from eltkit.engine.engine import Engine
@@ -13,7 +14,7 @@ from eltkit.errors import EltkitError, Place, ProjectError
 from eltkit.flow.arrivals import find_arrivals
 from eltkit.flow.controlfiles import check_project_rules, check_rules, lookups, text_cells
 from eltkit.flow.examiner import Examiner
-from eltkit.flow.reading import Reading
+from eltkit.flow.reading import Reading, fail_together, sorter_for
 from eltkit.flow.session import explain, reporting, scratch_engine
 from eltkit.project.controlfile import read_controlfile
 from eltkit.project.feeds import Feed
@@ -21,12 +22,15 @@ from eltkit.project.layout import LAYOUT_SETTINGS, Layout
 from eltkit.project.names import FILE_ID
 from eltkit.project.node import Node
 from eltkit.project.project import Project, read_project
-from eltkit.project.routing import Router, natural_order
+from eltkit.project.routing import Router, delivery_name, natural_order
 from eltkit.project.text import storable
 from eltkit.project.values import parse_settings
-from eltkit.results import ModelResult, Observer, Report
+from eltkit.results import FileResult, ModelResult, Observer, Report
 from eltkit.sql.staging import STAGED
 from eltkit.sql.text import among, literal, qualified, quote
+
+if TYPE_CHECKING:
+    from eltkit.flow.sorting import Sorter
 
 _REAL = "eltkit_real"
 Files = str | Path | Iterable[str | Path]
@@ -84,14 +88,19 @@ def _by_feed(
         for path in sorted(paths, key=lambda path: natural_order(path.name)):
             waiting[_feed_of(path, project).name].append(path)
     else:
-        waiting |= {
-            name: [a.path for a in found] for name, found in find_arrivals(project, project.feeds, None, report).items()
-        }
+        for arrival in chain(*find_arrivals(project, project.feeds, None, report).values()):
+            waiting[arrival.route.feed.name].append(arrival.path)
+    feeds = {name: replace(feed, layout=replace(feed.layout, **overrides)) for name, feed in project.feeds.items()}
+    sorters = {}
+    for name, found in list(waiting.items()):
+        sharers = feeds[name].sharers or (name,)
+        waiting |= dict.fromkeys(sharers, found)
+        sorters |= {path: sorter_for(path, [feeds[sharer] for sharer in sharers]) for path in found}
     with scratch_engine(project, project.root) as engine:
-        validator = _Validator(engine, project, report, observer or Observer())
+        validator = _Validator(engine, project, report, observer or Observer(), sorters)
         for node in project.graph.in_order(set(waiting)):
-            feed = project.feeds[node.name]
-            validator.check(replace(feed, layout=replace(feed.layout, **overrides)), waiting[feed.name])
+            validator.check(feeds[node.name], waiting[node.name])
+        validator.conclude_units()
         if not paths:
             validator.check_models(project)
 
@@ -110,12 +119,15 @@ class _Validator:
     project: Project | None
     report: Report
     observer: Observer
+    sorters: Mapping[Path, "Sorter | None"] = field(default_factory=dict)
+    # Results that pass or fail together, held back until all are known.
+    _units: dict[object, list[FileResult]] = field(default_factory=lambda: defaultdict(list))
     # For each feed that others refer to, a temporary table with the rows of its valid files.
     _valid_rows: dict[str, list[str]] = field(default_factory=lambda: defaultdict(list))
     _attached: bool = False
 
     def check(self, feed: Feed, paths: Sequence[Path]) -> None:
-        pending = deque(Reading(path, feed.layout, feed.name or None) for path in paths)
+        pending = deque(Reading(path, feed.layout, feed.name or None, self.sorters.get(path)) for path in paths)
         size = sum(reading.content.size for reading in pending)
         examiner = Examiner(self.engine, feed.layout, feed.strategy, feed.max_errors, self.observer, "Checking", size)
         referred = self._is_referred_to(feed)
@@ -126,14 +138,14 @@ class _Validator:
             batch = deque([pending.popleft()]) if alone else pending
             examined = examiner.examine(batch, destination=lambda *_: STAGED if referred else None)
             for reading in examined.readings:
-                self._conclude(reading, examiner, (time.perf_counter() - start) / len(examined.readings))
+                self._conclude(feed, reading, examiner, (time.perf_counter() - start) / len(examined.readings))
             if referred and examined.staged:
                 valid = [reading.number or 0 for reading in examined.readings if reading.result.status == "valid"]
                 name = quote(f"#valid:{feed.name}:{len(self._valid_rows[feed.name])}")
                 self.engine.execute(f"CREATE TEMP TABLE {name} AS FROM {STAGED} WHERE {among(FILE_ID, valid)}")
                 self._valid_rows[feed.name].append(name)
 
-    def _conclude(self, reading: Reading, examiner: Examiner, seconds: float) -> None:
+    def _conclude(self, feed: Feed, reading: Reading, examiner: Examiner, seconds: float) -> None:
         result = reading.conclude()
         if reading.trouble:
             self.report.errors.append(f"{result.file}: {explain(reading.trouble)}")
@@ -143,6 +155,19 @@ class _Validator:
             result.status = "failed"
         result.seconds = seconds
         self.report.warnings += [f"{result.file}: {warning}." for warning in reading.findings.warnings]
+        if feed.team or feed.delivery:
+            name = delivery_name(feed, result.file) if feed.delivery else ""
+            self._units[feed.queue, reading.path if name == "" else name].append(result)
+        else:
+            self._report(result)
+
+    def conclude_units(self) -> None:
+        for results in self._units.values():
+            fail_together(results)
+            for result in results:
+                self._report(result)
+
+    def _report(self, result: FileResult | ModelResult) -> None:
         self.report.add(result)
         self.observer.finished(result)
 
@@ -188,5 +213,4 @@ class _Validator:
                 result = ModelResult(
                     name=model.name, status="failed", materialized=model.materialized, message=str(error)
                 )
-                self.report.add(result)
-                self.observer.finished(result)
+                self._report(result)

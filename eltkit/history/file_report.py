@@ -14,7 +14,9 @@ def printable(text: str) -> str:
 def describe_errors(result: FileResult, most: int | None = None) -> str:
     errors = result.errors[:most]
     tally = plural(result.error_count, "error") + (f" in {plural(result.rows, 'row')}" if result.rows else "")
-    if result.status == "failed":
+    if result.status == "failed" and not result.error_count:
+        lines = [f"{result.file} was not loaded into {result.feed}."]
+    elif result.status == "failed":
         lines = [f"{result.file} failed: {tally}. Nothing was loaded."]
     else:
         lines = [f"{result.file}: {tally}. {plural(result.rejected, 'row')} set aside, within max_errors."]

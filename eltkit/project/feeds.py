@@ -10,16 +10,17 @@ from functools import cache
 from pathlib import Path
 
 from eltkit.errors import Place, ProjectError, suggest
-from eltkit.project import values
+from eltkit.project import perl, values
 from eltkit.project.controlfile import Controlfile, read_controlfile
 from eltkit.project.layout import LAYOUT_SETTINGS, Layout
 from eltkit.project.names import FILE_ID, normal
 from eltkit.project.node import NODE_SETTINGS, Node, parse_node_settings
-from eltkit.project.rules import parse_rule
+from eltkit.project.rules import checked_pattern, parse_rule
 from eltkit.project.strategy import parse_strategy
 from eltkit.project.text import read_text
 
 RULES = "rules.csv"
+DEFAULT_RULE = "*"
 
 
 @dataclass(frozen=True)
@@ -50,6 +51,23 @@ class Feed(Node):
     max_errors: Tolerance = Tolerance()
     on_error: str = "skip"
     next: tuple[str, ...] = ()
+    when: str | None = None
+    delivery: str | None = None
+    parts: int = 0
+    # The feeds that take records from the same files, and those that load in the same transaction. Both include it.
+    sharers: tuple[str, ...] = ()
+    team: tuple[str, ...] = ()
+    # Whether it stands for one table of the default rule.
+    by_default: bool = False
+
+    @property
+    def is_default_rule(self) -> bool:
+        return self.name == DEFAULT_RULE
+
+    @property
+    def queue(self) -> str:
+        """The name under which its files wait. A team's wait in one line."""
+        return self.team[0] if self.team else self.name
 
 
 def _tolerance(value: str) -> Tolerance:
@@ -63,13 +81,21 @@ def _tolerance(value: str) -> Tolerance:
 
 def _files(value: str) -> str:
     if value.startswith("qr/"):
-        try:
-            parse_rule(value)
-        except ValueError as error:
-            raise ValueError(f"can't be used: {error}") from None
-    elif "/" in value:
+        return checked_pattern(value)
+    if "/" in value:
         raise ValueError("must match file names alone. Give the folder as inbox.")
     return value
+
+
+def _delivery(value: str) -> str | None:
+    if value.startswith("qr/"):
+        if not perl.translate(*parse_rule(checked_pattern(value)).args).compiled().groups:
+            raise ValueError("needs a group for the part of the name that a delivery's files share.")
+        return value
+    try:
+        return "Y" if values.flag(value) else None
+    except ValueError:
+        return value.lower()
 
 
 FEED_SETTINGS: dict[str, values.Parser] = {
@@ -84,6 +110,9 @@ FEED_SETTINGS: dict[str, values.Parser] = {
     "max_errors": _tolerance,
     "on_error": values.one_of("skip", "die", "ignore"),
     "next": values.items,
+    "when": values.text,
+    "delivery": _delivery,
+    "parts": values.count,
 }
 COLUMNS = ("name", "controlfile", *FEED_SETTINGS, *LAYOUT_SETTINGS, *NODE_SETTINGS)
 
@@ -92,7 +121,24 @@ def read_feeds(root: Path) -> list[Feed]:
     if not (root / RULES).exists():
         return []
     controlfile = cache(lambda path: read_controlfile(path, root))
-    return [_feed(row, place, root, controlfile) for place, row in _rows(read_text(root / RULES, root))]
+    feeds = [_feed(row, place, root, controlfile) for place, row in _rows(read_text(root / RULES, root))]
+    if any(feed.when or feed.delivery or any(feed.layout.part) for feed in feeds):
+        from eltkit.project.teams import teamed
+
+        feeds = teamed(feeds)
+    if rule := next((feed for feed in feeds if feed.is_default_rule), None):
+        from eltkit.project.default_rule import expanded
+
+        feeds = [*(feed for feed in feeds if feed is not rule), *expanded(rule, feeds, root)]
+    return feeds
+
+
+def own_controlfile(name: str, root: Path) -> Controlfile | None:
+    """`<name>.ctl`. Case must not decide whether a feed's rules are checked."""
+    path = root / "controlfiles" / f"{name}.ctl"
+    if not path.is_file():
+        path = next((other for other in path.parent.glob("*") if other.name.lower() == path.name.lower()), path)
+    return read_controlfile(path, root) if path.is_file() else None
 
 
 def _rows(text: str) -> Iterator[tuple[Place, dict[str, str]]]:
@@ -148,15 +194,12 @@ def _row(header: list[str], cells: list[str], place: Place) -> dict[str, str]:
 
 
 def _feed(row: dict[str, str], place: Place, root: Path, read: Callable[[Path], Controlfile]) -> Feed:
-    path = root / "controlfiles" / row.get("controlfile", f"{row['name']}.ctl")
+    path = root / "controlfiles" / row.get("controlfile", "")
     if "controlfile" in row and not path.is_file():
         others = [other.name for other in path.parent.glob("*")]
         raise ProjectError(f"there is no controlfiles/{row['controlfile']}.{suggest(path.name, others)}", place)
-    if "controlfile" not in row and not path.is_file():
-        # Case must not decide whether a feed's rules are checked.
-        path = next((other for other in path.parent.glob("*") if other.name.lower() == path.name.lower()), path)
-    controlfile = read(path) if path.is_file() else None
-    strategy = parse_strategy(row, "append", place)
+    controlfile = read(path) if "controlfile" in row else own_controlfile(row["name"], root)
+    strategy = parse_strategy(row, "replace" if row["name"] == DEFAULT_RULE else "append", place)
     if controlfile:
         for field in controlfile.fields:
             if field.name.lower() == FILE_ID:
@@ -177,6 +220,10 @@ def _check(feed: Feed, root: Path) -> None:
         problem = "max_errors can't go with replace or hard_deletes: rows set aside would count as deleted."
     elif feed.resend and feed.strategy.mode != "append":
         problem = f"resend does nothing in {feed.strategy.mode} mode. Leave it empty."
+    elif feed.parts and not feed.delivery:
+        problem = "parts counts the files of a delivery. Set delivery too."
+    elif feed.is_default_rule and (feed.table != feed.name or feed.when or feed.delivery):
+        problem = "the * rule names each table after its file, and takes no table, when or delivery."
     elif (root / feed.inbox).resolve() in ((root / feed.archive).resolve(), (root / feed.fail).resolve()):
         problem = "archive and fail must be other folders than the inbox."
     else:

@@ -20,6 +20,15 @@ class Layout:
     trim: bool = True
     skip: int | None = None
     trust_quotes: bool = False
+    sheet: str | None = None
+    records: str | None = None
+    # Columns that other feeds take from the same files, so that leaving them out needs no warning.
+    read_elsewhere: frozenset[str] = frozenset()
+
+    @property
+    def part(self) -> tuple[str | None, str | None]:
+        """The part of a file that is read."""
+        return self.sheet, self.records
 
 
 def _format(value: str) -> str:
@@ -56,4 +65,6 @@ LAYOUT_SETTINGS: dict[str, values.Parser] = {
     "trim": values.flag,
     "skip": values.count,
     "trust_quotes": values.flag,
+    "sheet": values.text,
+    "records": values.text,
 }

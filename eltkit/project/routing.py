@@ -4,14 +4,18 @@ import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
+from unicodedata import normalize
 
 from eltkit import plugins
 from eltkit.errors import EltkitError
 from eltkit.project import perl
 from eltkit.project.feeds import Feed
+from eltkit.project.names import normal
 from eltkit.project.rules import parse_rule
 
-_PACKED = re.compile(r"\.(gz|gzip)$", re.IGNORECASE)
+_CONTAINERS = ("gz", "gzip", "bz2", "zst", "zstd", "zip")
+# In `a.zip`, the suffix is all that says what the file is, so it stays.
+_PACKED = re.compile(rf"\.({'|'.join(_CONTAINERS[:-1])})$|(?:(?<=\.[a-z]{{3}})|(?<=\.[a-z]{{4}}))\.zip$", re.IGNORECASE)
 _REJECTS = re.compile(r"\.rejects([0-9]*)(?=(\.[^.]*)?$)")
 
 
@@ -32,9 +36,28 @@ def unpacked(name: str) -> str:
     return _PACKED.sub("", name)
 
 
+def packed_names(name: str) -> list[str]:
+    """The names that a file may have come under."""
+    return [name, *(f"{name}.{suffix}" for suffix in _CONTAINERS)]
+
+
 def extension(name: str) -> str:
     stem, _, suffix = unpacked(name).rpartition(".")
     return suffix.lower() if stem else ""
+
+
+def table_for(name: str) -> str:
+    """The table that the default rule makes for a file."""
+    known = extension(name).isalpha() or extension(name) in plugins.available("readers")
+    return normal(unpacked(name).rpartition(".")[0] if known else unpacked(name))
+
+
+def delivery_name(feed: Feed, file: str) -> str | None:
+    """None if the feed's deliveries have no names. Empty for a file that belongs to none."""
+    if not feed.delivery or not feed.delivery.startswith("qr/"):
+        return None
+    found = perl.translate(*parse_rule(feed.delivery).args).compiled().search(file)
+    return (found[1] or "") if found else ""
 
 
 def natural_order(name: str) -> tuple[list[str | int], str]:
@@ -52,38 +75,56 @@ def rejects_name(name: str) -> str:
 
 
 class Router:
-    """Chooses among the feeds that share a folder. A `files` pattern beats a feed's name."""
+    """Chooses among the feeds that share a folder: by `files`, or else by name, or else by the default rule."""
 
     def __init__(self, feeds: Sequence[Feed]) -> None:
-        self._patterns = [(feed, _matcher(feed.files)) for feed in feeds if feed.files]
-        self._named = {feed.name.lower(): feed for feed in feeds if not feed.files}
+        own = [feed for feed in feeds if not feed.is_default_rule and not feed.by_default]
+        self._patterns = [(feed, _matcher(feed.files)) for feed in own if feed.files]
+        self._named = {_folded(feed.name): feed for feed in own if not feed.files}
+        self._default = next((feed for feed in feeds if feed.is_default_rule), None)
+        self._tables = {feed.name: feed for feed in feeds if feed.by_default}
 
     def route(self, name: str) -> Route | None:
-        """Raises EltkitError if two feeds claim the file."""
+        """Raises EltkitError if two feeds claim the file. Of feeds that share it, the first is given."""
         if found := _REJECTS.search(name):
             plain = _REJECTS.sub("", name)
-            route = self.route(plain) or self.route(f"{plain}.gz")
+            route = next(filter(None, map(self.route, packed_names(plain))), None)
             return route and Route(route.feed, route.name + found[0], route.name)
         routes = [Route(feed, canonical) for feed, match in self._patterns if (canonical := match(name))]
         active = [route for route in routes if route.feed.active]
-        if len(active) > 1:
+        if any(route.feed.name not in active[0].feed.sharers for route in active[1:]):
             feeds = " and ".join(f"{route.feed.name} ({route.feed.place})" for route in active)
-            raise EltkitError(f"{name} matches the files of {feeds}. Narrow one of the patterns.")
-        return next(iter(active or routes), None) or self._by_name(name)
+            advice = "Narrow one of the patterns or, to share the file, give the feeds the same files and a when."
+            raise EltkitError(f"{name} matches the files of {feeds}. {advice}")
+        if route := next(iter(active or routes), None):
+            return route
+        if feed := self._by_name(name):
+            return Route(feed, unpacked(name)) if _is_data(name, feed) else None
+        return self._by_default(name)
 
-    def _by_name(self, name: str) -> Route | None:
-        lower = name.lower()
-        for end in range(len(lower), 0, -1):
-            feed = self._named.get(lower[:end])
-            if feed and not lower[end : end + 1].isalpha():
-                known = feed.layout.format or extension(name) in plugins.available("readers")
-                return Route(feed, unpacked(name)) if known else None
-        return None
+    def _by_name(self, name: str) -> Feed | None:
+        lower = _folded(name)
+        ends = (end for end in range(len(lower), 0, -1) if not lower[end : end + 1].isalpha())
+        return next(filter(None, (self._named.get(lower[:end]) for end in ends)), None)
+
+    def _by_default(self, name: str) -> Route | None:
+        if not (rule := self._default):
+            return None
+        canonical = _matcher(rule.files)(name) if rule.files else _is_data(name, rule) and unpacked(name)
+        return Route(self._tables.get(table_for(canonical), rule), canonical) if canonical else None
+
+
+def _is_data(name: str, feed: Feed) -> bool:
+    return bool(feed.layout.format) or extension(name) in ("zip", *plugins.available("readers"))
+
+
+def _folded(name: str) -> str:
+    return normalize("NFC", name).lower()
 
 
 def _matcher(files: str) -> Callable[[str], str | None]:
     def by_glob(name: str) -> str | None:
-        matches = any(fnmatchcase(spelling.lower(), files.lower()) for spelling in (name, unpacked(name)))
+        matches = any(fnmatchcase(_folded(spelling), _folded(files)) for spelling in (name, unpacked(name)))
         return unpacked(name) if matches else None
 
     if not files.startswith("qr/"):

@@ -36,6 +36,14 @@ def parse_rule(text: str) -> Rule:
         raise ValueError(f'"{text}" {error}') from None
 
 
+def checked_pattern(text: str) -> str:
+    """For a setting that holds a `qr/.../`."""
+    try:
+        return parse_rule(text).text
+    except ValueError as error:
+        raise ValueError(f"can't be used: {error}") from None
+
+
 def unquoted(text: str) -> str:
     text = text.strip()
     return text[1:-1] if len(text) > 1 and text[0] == text[-1] and text[0] in "'\"" else text

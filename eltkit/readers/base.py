@@ -1,7 +1,8 @@
 """What a reader is, and what it reports beside its records."""
 
 from array import array
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import replace
 from typing import IO, Protocol
 
 import pyarrow as pa
@@ -21,22 +22,44 @@ class Findings:
     """The errors and warnings of one file. Every error is counted, and the first STORED_ERRORS are kept."""
 
     def __init__(self) -> None:
-        self.errors: list[Fault] = []
+        # Until `errors` is asked for, each one's `line` is its record's position.
+        self.faults: list[Fault] = []
         self.error_count = 0
         self.bad_rows = 0
         self.bad_lines = array("q")
         self.fatal = False
         # Set by a reader whose files list all their columns, so that a missing one is a fault.
         self.lists_columns = False
+        # What to call each sheet, or each member of an archive, where there are several.
+        self.parts: list[str] = []
+        # In a file that feeds share, whether a bad record is this feed's to report.
+        self.concerns: Callable[[int], bool] | None = None
         self.warnings: dict[str, None] = {}
+
+    @property
+    def errors(self) -> list[Fault]:
+        return [
+            replace(fault, line=line_of(fault.line), message=self._part_name(fault.line) + fault.message)
+            if fault.line
+            else fault
+            for fault in self.faults
+        ]
 
     def reject(self, position: int, *faults: Fault) -> None:
         """The record whose LINE is `position` is bad. With `max_errors`, the others may still load."""
+        if self.concerns and not self.concerns(position):
+            return
         self.bad_rows += 1
         self.bad_lines.append(position)
         self.error_count += len(faults)
-        if len(self.errors) < STORED_ERRORS:
-            self.errors += map(_shortened, faults)
+        if len(self.faults) < STORED_ERRORS:
+            self.faults += (_shortened(replace(fault, line=position)) for fault in faults)
+
+    def reject_unlisted(self, positions: Sequence[int]) -> None:
+        """Count bad records that come after the last to be kept."""
+        self.bad_rows += len(positions)
+        self.bad_lines.extend(positions)
+        self.error_count += len(positions)
 
     def fail(self, message: str, line: int | None = None) -> None:
         """The file can't load, whatever `max_errors` says."""
@@ -44,14 +67,21 @@ class Findings:
         self.add([Fault(line, None, None, message)], 1)
 
     def add(self, faults: Sequence[Fault], count: int) -> None:
-        """Take in the first of `count` errors that were found out of line order."""
+        """Take in the first of `count` errors that were found out of order. Each one's `line` is a position."""
         self.error_count += count
-        merged = sorted([*self.errors, *map(_shortened, faults)], key=lambda fault: fault.line or 0)
-        self.errors = merged[:STORED_ERRORS]
+        merged = sorted([*self.faults, *map(_shortened, faults)], key=lambda fault: self._order(fault.line))
+        self.faults = merged[:STORED_ERRORS]
 
     def warn(self, message: str) -> None:
         if len(self.warnings) < 20:
             self.warnings[message] = None
+
+    def _order(self, position: int | None) -> tuple[int, int, int]:
+        earlier, part = divmod((position or 0) // NEXT_RECORD, len(self.parts) or 1)
+        return part, line_of(position or 0), earlier
+
+    def _part_name(self, position: int) -> str:
+        return f"{self.parts[self._order(position)[0]]}: " if self.parts else ""
 
 
 class Reader(Protocol):

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import IO, Any
 
 from eltkit.errors import DataError
+from eltkit.project.layout import Layout
 
 BLOCK = 1 << 20
 LONGEST_RECORD = 64 << 20
@@ -32,8 +33,8 @@ _CONTAINERS: dict[bytes, Callable[[IO[bytes]], Any]] = {b"\x1f\x8b": _gunzip}
 
 
 class Content:
-    def __init__(self, path: Path) -> None:
-        self.path = path
+    def __init__(self, path: Path, layout: Layout) -> None:
+        self.path, self.layout = path, layout
         self._identity = _identity(path)
         self.size = self._identity[0] if self._identity else 0
         self.position = 0

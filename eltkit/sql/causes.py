@@ -2,6 +2,7 @@
 
 import calendar
 import re
+from collections.abc import Iterable
 from datetime import datetime
 
 from eltkit.project.date_format import parse_date_format
@@ -15,6 +16,17 @@ _ISO_EXAMPLES = {
     "timestamp": "2026-01-31 23:59:00",
     "timestamptz": "2026-01-31 23:59:00+13:00",
 }
+
+
+_TOTAL = re.compile(r"(grand |sub-?)?(totals?|totale|totaal|sum|summe|gesamt|összesen)\b[\W\d]*", re.IGNORECASE)
+
+
+def totals_hint(row: Iterable[object]) -> str:
+    """A remark, in brackets, on a row that looks like no record."""
+    first = next((cell for cell in row if cell), None)
+    if isinstance(first, str) and _TOTAL.fullmatch(first.strip()):
+        return " (this looks like a totals row: to leave out the last line, set footer to 1 in rules.csv)"
+    return ""
 
 
 def not_a_number(value: str, decimal: str, noun: str = "a number") -> str:

@@ -73,6 +73,9 @@ class Cell:
         self.checks += [check for rule in field.rules if (check := self._check(rule))]
         self.checks += self._recency()
 
+    def shown(self, raw: str | None) -> str:
+        return raw or ""
+
     def _typed_by_range(self) -> Rule | None:
         bounds = self.field.rule("range")
         if not bounds or self.field.rule("varchar", "text"):

@@ -1,0 +1,82 @@
+"""A feed's `when`: the fields that it reads, and the query that applies it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cache
+
+from eltkit.errors import ProjectError
+from eltkit.project.controlfile import Controlfile, Field
+from eltkit.project.feeds import Feed
+from eltkit.project.layout import Layout
+from eltkit.project.names import squashed
+from eltkit.project.rules import parse_rule
+from eltkit.project.strategy import Strategy
+from eltkit.sql.checks import Context, compile_cells
+from eltkit.sql.text import quote
+from eltkit.sql.types import Column
+
+
+@dataclass(frozen=True)
+class Condition:
+    """`layout` is the feed's own, widened to give the columns that `sql` names."""
+
+    sql: str
+    names: tuple[str, ...]
+    layout: Layout
+
+    def query(self, sources: Sequence[Column], records: str) -> str:
+        """One true or false for each of `records`, whose columns are `sources`. A name that they lack is NULL."""
+        cells = compile_cells(sources, Context(self.layout, Strategy(), lambda _: True))
+        known = {squashed(cell.name): cell for cell in cells} | {cell.name: cell for cell in cells}
+        used = {name: known.get(name) or known.get(squashed(name)) for name in self.names}
+        texts = [f"{cell.text_sql} AS {cell.text}" for cell in set(used.values()) if cell]
+        values = [f"{cell.value_sql if cell else 'NULL::VARCHAR'} AS {quote(name)}" for name, cell in used.items()]
+        read = f"SELECT {', '.join(['*', *texts])} FROM {records} AS given({', '.join(cell.raw for cell in cells)})"
+        return f"SELECT ({self.sql}\n) IS TRUE FROM (SELECT {', '.join(values or ['1'])} FROM ({read}))"
+
+
+def condition_of(feed: Feed) -> Condition:
+    """Raises ProjectError if `when` can't be used."""
+    try:
+        sql, names = _parsed(feed.when or "true")
+        own = feed.layout.controlfile
+        known = {squashed(name) for name in own.names} if own else set()
+        extra = [_field(name, feed) for name in names if squashed(name) not in known or _is_path(name)]
+    except ValueError as error:
+        raise ProjectError(f'when "{feed.when}" can\'t be used: {error}', feed.place) from None
+    if not extra or not (own or any(map(_is_path, names))):
+        return Condition(sql, names, feed.layout)
+    if own and (feed.layout.skip is not None or feed.layout.format == "fixed"):
+        raise ProjectError(f'when names "{extra[0].name}", which is not in {own.path}.', feed.place)
+    widened = Controlfile(f"the when of {feed.name}", (*(own.positions if own else ()), *extra))
+    return Condition(sql, names, replace(feed.layout, controlfile=widened))
+
+
+def _is_path(name: str) -> bool:
+    return "/" in name or name.startswith(("@", "count("))
+
+
+def _field(name: str, feed: Feed) -> Field:
+    rules = ["integer" if name.startswith("count(") else "text", *[f"path({name})"] * _is_path(name)]
+    return Field(name, True, tuple(map(parse_rule, rules)), feed.place)
+
+
+@cache
+def _parsed(text: str) -> tuple[str, tuple[str, ...]]:
+    import sqlglot
+    from sqlglot import exp
+
+    try:
+        tree = sqlglot.condition(text, dialect="duckdb")
+    except sqlglot.errors.SqlglotError:
+        raise ValueError("it is not an SQL condition, like kind = 'bond'.") from None
+    if tree.find(exp.Query, exp.Window, exp.AggFunc):
+        raise ValueError("it may look at its own record only.")
+    names = {column.name.lower(): column.name for column in tree.find_all(exp.Column)}
+    for call in [call for call in tree.find_all(exp.Anonymous) if call.name.lower() == "occurs"]:
+        if len(call.expressions) != 1 or not call.expressions[0].is_string or call is tree:
+            raise ValueError("occurs takes a path and gives a count, like occurs('leg') = 2.")
+        name = f"count({call.expressions[0].name})"
+        call.replace(exp.column(names.setdefault(name.lower(), name), quoted=True))
+        text = tree.sql(dialect="duckdb")
+    return text, tuple(names.values())

@@ -1,0 +1,86 @@
+import pytest
+
+import eltkit
+from tests.support.workspace import places
+
+TRADES = "name,files,when\nbonds,trades*,kind = 'bond'\nswaps,trades*,kind like 'swap%'\n"
+
+
+def test_each_feed_takes_its_records_under_its_own_rules(project):
+    project.write("rules.csv", TRADES)
+    project.write("controlfiles/bonds.ctl", "id N integer\ncoupon N float\n")
+    project.write("controlfiles/swaps.ctl", "kind N text\nid N integer\nlegs N integer\n")
+    project.drop("trades_1.csv", "kind,id,coupon,legs\nbond,1,2.5,n/a\nswaption,2,,2\n")
+    report = project.run(select="swaps")
+    assert report.ok
+    assert report.warnings == []
+    assert project.rows("SELECT b.id, coupon, s.id, legs FROM bonds b JOIN swaps s USING (file_id)") == [(1, 2.5, 2, 2)]
+    assert project.files("archive") == ["trades_1.csv"]
+
+
+@pytest.mark.parametrize(("line", "place"), [("future,4", (4, None)), ("swap,x", (4, "id")), ("swap,1,2", (4, None))])
+def test_one_bad_record_keeps_the_file_out_of_every_table(project, line, place):
+    project.write("rules.csv", TRADES)
+    for name in ("bonds", "swaps"):
+        project.write(f"controlfiles/{name}.ctl", "id N integer\n")
+    project.drop("trades_1.csv", f"kind,id\nbond,1\nswap,2\n{line}\n")
+    project.drop("trades_2.csv", "kind,id\nbond,5\n")
+    for report in (eltkit.validate(project_dir=project.root), project.run()):
+        failed = [file for file in report.files if file.status == "failed"]
+        assert [file.file for file in failed] == ["trades_1.csv"] * 2
+        assert [found for file in failed for found in places(file)] == [place]
+    assert project.column("SELECT id FROM bonds UNION ALL SELECT id FROM swaps") == [5]
+    project.write("data/fail/trades_1.csv", "kind,id\nbond,1\nswap,2\n")
+    assert eltkit.retry(project_dir=project.root).ok
+    assert project.column("SELECT id FROM bonds UNION ALL SELECT id FROM swaps ORDER BY 1") == [1, 2, 5]
+    assert project.files("fail") == []
+
+
+def test_record_types_may_differ_in_width(project):
+    project.write("rules.csv", "name,files,skip,when\nhead,f*,0,tag = 'H'\nitem,f*,0,tag = 'D' and amount > 0\n")
+    project.write("controlfiles/head.ctl", "tag N text\nday N date\n")
+    project.write("controlfiles/item.ctl", "tag N text\nid N integer\namount N float\n")
+    project.drop("f.csv", "H,2026-01-02\nD,1,10\nD,2,9.5\n")
+    assert project.run().ok
+    assert project.rows("SELECT day::TEXT, sum(amount) FROM head JOIN item USING (file_id) GROUP BY 1") == [
+        ("2026-01-02", 19.5)
+    ]
+
+
+def test_a_feed_without_when_takes_the_rest(project):
+    project.write("rules.csv", "name,files,when\nother,f*,\nbonds,f*,kind = 'bond'\n")
+    project.drop("f.csv", "kind,id\nbond,1\n,2\nswap,3\n")
+    assert project.run().ok
+    assert (project.column("SELECT id FROM bonds"), project.column("SELECT id FROM other")) == (["1"], ["2", "3"])
+
+
+def test_a_lone_when_drops_nothing_silently(project):
+    project.feed(when="kind <> 'x'")
+    result = project.load("t.csv", "kind,id\n" + "a,1\nx,2\n" * 1500)
+    assert (result.status, result.error_count, places(result)[:2]) == ("failed", 1500, [(3, None), (5, None)])
+
+
+def test_rows_set_aside_go_to_the_feed_that_takes_them_once_mended(project):
+    project.write("rules.csv", "name,files,max_errors,when\na,f*,1,kind = 'a'\nb,f*,1,kind = 'b'\n")
+    project.drop("f.csv", "kind,id\na,1\nbee,2\n")
+    assert project.run().ok
+    assert (project.root / "data/fail/f.rejects.csv").read_text() == "kind,id\nbee,2\n"
+    project.write("data/fail/f.rejects.csv", "kind,id\nb,2\n")
+    assert eltkit.retry(project_dir=project.root).ok
+    assert project.rows("SELECT id, file_id FROM a UNION ALL SELECT id, file_id FROM b") == [("1", 1), ("2", 1)]
+
+
+def test_a_shared_file_loads_once(project):
+    project.write("rules.csv", TRADES)
+    for _ in range(2):
+        project.drop("trades.csv", "kind,id\nbond,1\nswap,2\n")
+        report = project.run()
+    assert [file.status for file in report.files] == ["duplicate"] * 2
+    assert project.column("SELECT id FROM bonds") == ["1"]
+
+
+@pytest.mark.parametrize("when", ["kind = ", "nope(kind)", "kind in (select 1)", "occurs(kind) = 1"])
+def test_a_when_that_cannot_run_is_a_mistake_in_the_project(project, when):
+    project.feed("kind N text\n", when=when)
+    with pytest.raises(eltkit.ProjectError, match=r"rules\.csv:2: when"):
+        project.run()
