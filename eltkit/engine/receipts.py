@@ -7,6 +7,7 @@ from typing import Literal
 from eltkit.engine.engine import Engine
 from eltkit.engine.migrations import SCHEMA
 from eltkit.project.names import TableName
+from eltkit.project.routing import packed_names
 from eltkit.sql.text import among, literal
 
 _RECEIPTS, _FAILURES, _COUNTERS = (f"{SCHEMA}.{name}" for name in ("receipts", "failures", "counters"))
@@ -72,7 +73,7 @@ class Receipts:
 
     def of_file(self, name: str) -> list[Receipt]:
         """Those with this canonical name or, failing that, those that came under it, packed or not."""
-        came_as = f"{_among_texts('file', [name, f'{name}.gz'])} AND original IS NULL AND NOT {self._others}"
+        came_as = f"{_among_texts('file', packed_names(name))} AND original IS NULL AND NOT {self._others}"
         return [receipt for receipt in self.named([name]) if not receipt.original] or self._find(came_as)
 
     def with_content(self, digests: Collection[str]) -> list[Receipt]:

@@ -21,7 +21,7 @@ from eltkit.sql.types import Column
 class Batch:
     """Rows without a key are scanned straight into the table, and those of failed files taken out before the commit.
 
-    With `unit_place`, the files are part of a unit that has that place in line, and that the caller undoes if one fails.
+    With `unit_place`, the files are part of a unit that has that place in line, and that the caller may undo.
     """
 
     def __init__(

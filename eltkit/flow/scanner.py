@@ -12,10 +12,10 @@ import pyarrow.compute as pc
 
 from eltkit.engine.engine import Engine, columns_of
 from eltkit.errors import DataError, MachineError
+from eltkit.flow.faults import faults_of
 from eltkit.flow.reading import Reading
 from eltkit.project.perl import Pattern
 from eltkit.readers.base import LINE, STORED_ERRORS, line_of
-from eltkit.results import Fault
 from eltkit.sql.checks import Cell
 from eltkit.sql.scan import CREATE_FAULTS, FAULTS, RECORDS, Sink, scan_statement
 from eltkit.sql.types import TEXT, Column
@@ -72,17 +72,10 @@ def scan(
         reading.good_rows -= bad_rows
         reading.findings.bad_rows += bad_rows
         reading.findings.bad_lines.extend(lines)
-        reading.findings.add([fault for example in examples for fault in _faults(example, cells)], errors)
+        reading.findings.add(faults_of(examples, cells), errors)
     if sink and stored != (expected := sum(reading.good_rows for reading in taken)):
         raise MachineError(f"the engine stored {stored:,} of {expected:,} good rows. Nothing was committed.")
     return taken
-
-
-def _faults(example: dict[str, Any], cells: Sequence[Cell]) -> Iterator[Fault]:
-    flags = iter(example["passed"])
-    for cell, value in zip(cells, example["cells"], strict=True):
-        if broken := [check for check in cell.checks if not next(flags)]:
-            yield Fault(line_of(example["line"]), cell.name, value or "", broken[0].cause(value or ""))
 
 
 def _matches(batch: pa.RecordBatch, cell: Cell, pattern: Pattern) -> pa.Array:

@@ -91,7 +91,7 @@ def _by_feed(
         for arrival in chain(*find_arrivals(project, project.feeds, None, report).values()):
             waiting[arrival.route.feed.name].append(arrival.path)
     feeds = {name: replace(feed, layout=replace(feed.layout, **overrides)) for name, feed in project.feeds.items()}
-    sorters = {}
+    sorters: dict[Path, Sorter | None] = {}
     for name, found in list(waiting.items()):
         sharers = feeds[name].sharers or (name,)
         waiting |= dict.fromkeys(sharers, found)

@@ -13,7 +13,7 @@ from eltkit.errors import Place, ProjectError, suggest
 from eltkit.project import perl, values
 from eltkit.project.controlfile import Controlfile, read_controlfile
 from eltkit.project.layout import LAYOUT_SETTINGS, Layout
-from eltkit.project.names import FILE_ID, normal
+from eltkit.project.names import FILE_ID, normal, squashed
 from eltkit.project.node import NODE_SETTINGS, Node, parse_node_settings
 from eltkit.project.rules import checked_pattern, parse_rule
 from eltkit.project.strategy import parse_strategy
@@ -208,7 +208,8 @@ def _feed(row: dict[str, str], place: Place, root: Path, read: Callable[[Path], 
             strategy = strategy.bound_to(controlfile.names)
         except ValueError as error:
             raise ProjectError(str(error), place) from None
-    layout = Layout(controlfile, **values.parse_settings(row, LAYOUT_SETTINGS, place))
+    routed_by = frozenset(map(squashed, re.findall(r'"[^"]+"|\w+', row.get("when", ""))))
+    layout = Layout(controlfile, read_elsewhere=routed_by, **values.parse_settings(row, LAYOUT_SETTINGS, place))
     settings = parse_node_settings(row, row["name"], place) | values.parse_settings(row, FEED_SETTINGS, place)
     feed = Feed(layout=layout, strategy=strategy, **settings)
     _check(feed, root)

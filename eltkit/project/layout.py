@@ -22,7 +22,7 @@ class Layout:
     trust_quotes: bool = False
     sheet: str | None = None
     records: str | None = None
-    # Columns that other feeds take from the same files, so that leaving them out needs no warning.
+    # Columns that a `when` or another feed reads, so that leaving them out needs no warning.
     read_elsewhere: frozenset[str] = frozenset()
 
     @property

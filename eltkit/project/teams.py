@@ -38,6 +38,7 @@ def _sharing(feed: Feed, group: list[Feed]) -> Feed:
     names = tuple(other.name for other in group)
     controlfiles = (other.layout.controlfile for other in rivals if other.layout.controlfile)
     theirs = {squashed(name) for controlfile in controlfiles for name in controlfile.names}
+    theirs = theirs.union(*(other.layout.read_elsewhere for other in group))
     return replace(feed, sharers=names, team=names, layout=replace(feed.layout, read_elsewhere=frozenset(theirs)))
 
 

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from eltkit.errors import DataError, suggest
 from eltkit.project.controlfile import Controlfile
+from eltkit.project.layout import Layout
 from eltkit.project.names import normal, squashed
 from eltkit.readers.base import Findings
 
@@ -25,8 +26,10 @@ def find_fields(names: Sequence[str], controlfile: Controlfile) -> dict[str, lis
     return found
 
 
-def match_fields(names: Sequence[str], controlfile: Controlfile, findings: Findings, line: int | None) -> list[int]:
+def match_fields(names: Sequence[str], layout: Layout, findings: Findings, line: int | None) -> list[int]:
     """The position of each field among `names`. Other names get a warning. Raises DataError unless all are there."""
+    if not (controlfile := layout.controlfile):
+        return list(range(len(names)))
     found = find_fields(names, controlfile)
     used = {at for positions in found.values() for at in positions}
     unknown = [name.strip() for at, name in enumerate(names) if at not in used and name.strip()]
@@ -37,12 +40,14 @@ def match_fields(names: Sequence[str], controlfile: Controlfile, findings: Findi
     for name, positions in found.items():
         if len(positions) > sum(field.name.lower() == name.lower() for field in controlfile.positions):
             raise DataError(f"the header has {len(positions)} columns that could be {name}.", line)
-    if unknown:
-        warn_unknown(unknown, controlfile, findings)
+    warn_unknown(unknown, layout, findings)
     return [positions[-1] for positions in found.values()]
 
 
-def warn_unknown(names: Sequence[str], controlfile: Controlfile, findings: Findings) -> None:
+def warn_unknown(names: Sequence[str], layout: Layout, findings: Findings) -> None:
+    names = [name for name in names if squashed(name) not in layout.read_elsewhere]
+    if not names or not (controlfile := layout.controlfile):
+        return
     listed = ", ".join(names[:20]) + ", ..." * (len(names) > 20)
     findings.warn(f"left out the unknown column{'s' * (len(names) > 1)} {listed}, not in {controlfile.path}")
 

@@ -120,7 +120,7 @@ class _Columns:
             found = find_fields(keys, controlfile)
             used = {at for positions in found.values() for at in positions}
             if unknown := [key for at, key in enumerate(keys) if at not in used]:
-                warn_unknown(unknown, controlfile, self.findings)
+                warn_unknown(unknown, self.layout, self.findings)
         else:
             found = {name: [] for name in self.names}
             columns = dict(zip(self.keys, found.values(), strict=True))

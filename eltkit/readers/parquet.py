@@ -31,7 +31,7 @@ def read(content: Content, layout: Layout, findings: Findings) -> Iterator[pa.Re
         check_width(len(file.columns), None)
         names = distinct_names(file.columns)
         if layout.controlfile:
-            positions = match_fields(file.columns, layout.controlfile, findings, None)
+            positions = match_fields(file.columns, layout, findings, None)
             file, names = file.project(", ".join(quote(file.columns[at]) for at in positions)), layout.controlfile.names
         batches, line = file.to_arrow_reader(_ROWS), 1
         yield batch_of([pa.array([], field.type) for field in batches.schema], names, counted_from(line, 0))

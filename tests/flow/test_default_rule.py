@@ -37,7 +37,7 @@ def test_a_target_gets_tables_that_earlier_runs_made(project, pg):
     project.feed(name="*")
     project.load("a.csv", "x\n1\n")
     assert [(sent.status, sent.rows_sent) for sent in project.run(target="pg").published] == [("published", 1)]
-    assert pg.rows("SELECT x FROM a") == [("1",)]
+    assert pg("SELECT x FROM a") == [("1",)]
 
 
 def test_a_failed_file_leaves_no_table_and_can_be_retried(project):
