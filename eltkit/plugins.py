@@ -13,6 +13,7 @@ if TYPE_CHECKING:
 _EXTRAS = {
     "boto3": "s3",
     "botocore": "s3",
+    "flask": "ui",
     "lxml": "xml",
     "numpy": "functions",
     "oracledb": "oracle",
@@ -20,6 +21,7 @@ _EXTRAS = {
     "psycopg": "redshift",
     "python_calamine": "excel",
     "stomp": "stomp",
+    "waitress": "ui",
     "xlsxwriter": "excel",
 }
 

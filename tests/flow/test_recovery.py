@@ -54,6 +54,7 @@ def test_a_newer_format_is_refused_everywhere(project, pg):
     with closing(sqlite3.connect(project.root / "warehouse.history.sqlite")) as history:
         history.execute("PRAGMA user_version = 98")
     assert "format version 98" in project.run().errors[0]
+    (project.root / "warehouse.history.sqlite").unlink()
     project.rows("UPDATE _eltkit.format SET version = 97")
     assert "format version 97" in project.run().errors[0]
     assert project.files("incoming") == ["t_2.csv"]
