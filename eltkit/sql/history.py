@@ -21,29 +21,34 @@ def history_columns(strategy: Strategy) -> list[Column]:
 def clocked(load: Load, current: str) -> Plan:
     """Without `updated_at`: a version starts when it is loaded."""
     scd_id, valid_from, valid_to, is_current = _names(load)
-    columns, now = listed(load.written), load.load_time('"#file"')
-    delta = f"""CREATE OR REPLACE TEMP TABLE {DELTA} AS
-SELECT t."#row", s."#file", {load.merged}, t.{scd_id}, t.{valid_from},
-  t."#row" IS NULL OR {differs(_tracked(load))} AS "#starts"
-FROM {load.rows} s LEFT JOIN {current} t ON {same_key(load.key)}
-WHERE t."#row" IS NULL OR {differs(load.compared)}"""
-    new_id = f'{load.next_id - 1} + row_number() OVER (ORDER BY "#file", {listed(load.key)})'
+    key, columns, open_end = listed(load.key), listed(load.written), _open_end(load)
+    # A key's changes fall into versions. One that `#began` in no file is the stored version, overwritten.
+    versions = f"""SELECT *, CASE WHEN "#starts" THEN "#file" END AS "#began", NULL AS "#ended", true AS "#earliest"
+  FROM {DELTA}"""
+    if load.staged.overlap:
+        by_file = f'OVER (PARTITION BY {key} ORDER BY "#file")'
+        versions = f"""SELECT *, lead("#began") {by_file} AS "#ended", row_number() {by_file} = 1 AS "#earliest" FROM (
+    SELECT *, max("#file") FILTER ("#starts") {by_file} AS "#began" FROM {DELTA}
+    QUALIFY coalesce(lead("#starts") {by_file}, true)
+  )"""
+    began, ended = load.load_time('"#began"'), load.load_time('"#ended"')
+    ending = f'coalesce({ended}, {open_end}) AS {valid_to}, "#ended" IS NULL AS {is_current}'
+    new_id = f'{load.next_id - 1} + row_number() OVER (ORDER BY "#began", {key})'
     rows = f"""CREATE OR REPLACE TEMP TABLE {_ROWS} AS
-SELECT {columns}, {new_id} AS {scd_id}, {now} AS {valid_from}, {_open_end(load)} AS {valid_to}, true AS {is_current}
-FROM {DELTA} WHERE "#starts"
+WITH versions AS NOT MATERIALIZED (
+  {versions}
+)
+SELECT {columns}, {new_id} AS {scd_id}, {began} AS {valid_from}, {ending} FROM versions WHERE "#began" IS NOT NULL
 UNION ALL
-SELECT {columns}, {scd_id}, {valid_from}, {_open_end(load)}, true FROM {DELTA} WHERE NOT "#starts"
+SELECT {columns}, {scd_id}, {valid_from}, {ending} FROM versions WHERE "#began" IS NULL
 UNION ALL
-SELECT {columns}, {scd_id}, {valid_from}, {now}, false
+SELECT {columns}, {scd_id}, {valid_from}, {ended}, false
 FROM {current} JOIN (
-  SELECT "#row", "#file" FROM {DELTA} WHERE "#starts" UNION ALL SELECT "#row", {load.first_file} FROM {MISSING}
+  SELECT "#row", "#began" AS "#ended" FROM versions WHERE "#earliest" AND "#began" IS NOT NULL
+  UNION ALL SELECT "#row", {load.first_file} FROM {MISSING}
 ) USING ("#row")"""
-    return Plan(
-        [delta, load.find_missing(current), rows],
-        load.counts('count_if("#row" IS NULL)', 'count("#row")'),
-        f'SELECT "#row" FROM {DELTA} WHERE "#row" IS NOT NULL UNION ALL FROM {MISSING}',
-        f"FROM {_ROWS} ORDER BY {scd_id}",
-    )
+    steps = [load.find_changes(current, _tracked(load), (scd_id, valid_from)), load.find_missing(current), rows]
+    return load.changes_plan(steps, f"FROM {_ROWS} ORDER BY {scd_id}")
 
 
 def dated(load: Load, current: str) -> Plan:

@@ -8,7 +8,7 @@ from eltkit.project.names import FILE_ID
 from eltkit.project.strategy import Strategy
 from eltkit.sql import conversions
 from eltkit.sql.staging import STAGED, Staged
-from eltkit.sql.text import literal, quote, same_key
+from eltkit.sql.text import all_of, any_of, differs, listed, literal, quote, same_key
 from eltkit.sql.types import Column
 
 DELTA = 'temp."#delta"'
@@ -91,6 +91,55 @@ class Load:
     def load_time(self, file: str) -> str:
         """Strictly later for each file."""
         return f"({literal(self.now)}::TIMESTAMP + to_microseconds({file} - {self.first_file}))"
+
+    def overwrites(self, recency: str = ">=") -> str:
+        """True if staged row `s` takes the place of stored row `t`."""
+        return all_of([differs(self.compared), self._may_overwrite(recency)])
+
+    def _may_overwrite(self, recency: str) -> str:
+        if self.strategy.mode == "insert_new":
+            return "false"
+        # A table model equals its query, whatever it held before.
+        if self.strategy.updated_at and (self.staged.from_files or self.strategy.mode != "replace"):
+            return f"coalesce({self.moment('s')} {recency} {self.moment('t')}, true)"
+        return "true"
+
+    def find_changes(self, stored_rows: str, tracked: Sequence[str] = (), carried: Sequence[str] = ()) -> str:
+        """Fills DELTA with the staged rows that change their key's row, each with `carried` from the stored one.
+
+        `#row` is the stored row, `#new` marks a key's first row, `#starts` a change in `tracked`, and `#last` the
+        row that remains.
+        """
+        joined = f"FROM {self.rows} s LEFT JOIN {stored_rows} t ON {same_key(self.key)}"
+        columns = ", ".join(['t."#row"', 's."#file"', self.merged, *(f"t.{name}" for name in carried)])
+        new, create = 't."#row" IS NULL', f"CREATE OR REPLACE TEMP TABLE {DELTA} AS"
+        if not self.staged.overlap:
+            marks = f'{new} AS "#new", {new} OR {differs(tracked)} AS "#starts", true AS "#last"'
+            return f"{create}\nSELECT {columns}, {marks}\n{joined}\nWHERE {new} OR {self.overwrites()}"
+
+        def changed(names: Sequence[str]) -> str:
+            return any_of(f"{name} IS DISTINCT FROM lag({name}) OVER earlier" for name in map(quote, names))
+
+        # Each row that isn't outdated meets the one before it, or the stored row if it is the first.
+        so_far = f'OVER (PARTITION BY {listed(self.key, "s")} ORDER BY s."#file")'
+        newest = f"{self.moment('s')} >= max({self.moment('s')}) {so_far}"
+        taken = f"row_number() {so_far} = 1" if self.strategy.mode == "insert_new" else newest
+        return f"""{create}
+WITH taken AS (
+  SELECT {columns}, {new} OR {differs(tracked)} AS "#would_start", {new} OR {differs(self.compared)} AS "#would_change"
+  {joined} WHERE {new} OR {self._may_overwrite(">=")} QUALIFY {taken}
+), changes AS (
+  SELECT *, row_number() OVER earlier = 1 AS "#first", "#first" AND "#row" IS NULL AS "#new",
+    CASE WHEN "#first" THEN "#would_start" ELSE {changed(tracked)} END AS "#starts"
+  FROM taken WINDOW earlier AS (PARTITION BY {listed(self.key)} ORDER BY "#file")
+  QUALIFY CASE WHEN "#first" THEN "#would_change" ELSE {changed(self.compared)} END
+)
+SELECT *, "#file" = max("#file") OVER (PARTITION BY {listed(self.key)}) AS "#last" FROM changes"""
+
+    def changes_plan(self, steps: Sequence[str], rows: str) -> Plan:
+        """For steps that fill DELTA and MISSING: the stored rows that they name go, and `rows` come."""
+        gone = f'SELECT "#row" FROM {DELTA} WHERE "#row" IS NOT NULL AND "#last" UNION ALL FROM {MISSING}'
+        return Plan(steps, self.counts('count_if("#new")', 'count_if(NOT "#new")'), gone, rows)
 
     def find_missing(self, stored_rows: str) -> str:
         """Fills MISSING with those of `stored_rows` that the load lacks, if that means they are gone."""

@@ -22,9 +22,17 @@ class Staged:
     strategy: Strategy
     from_files: bool
     files: Sequence[int] | None = None
+    # Whether a key occurs in more than one of the files.
+    overlap: bool = False
+
+    @property
+    def one_at_a_time(self) -> bool:
+        """Whether the files must be applied singly, since no one statement gives what they would."""
+        dated_history = self.strategy.mode == "scd2" and self.strategy.updated_at is not None
+        return self.strategy.deletes or (self.overlap and dated_history)
 
     def of(self, files: Sequence[int]) -> "Staged":
-        return replace(self, files=files)
+        return replace(self, files=files, overlap=self.overlap and len(files) > 1)
 
     @property
     def names(self) -> list[str]:

@@ -1,8 +1,8 @@
 """The strategies. Each turns staged rows into a plan, for feeds and models alike."""
 
 from eltkit.sql import history
-from eltkit.sql.plan import DELTA, MISSING, Load, Plan
-from eltkit.sql.text import all_of, differs, listed, quote, same_key
+from eltkit.sql.plan import DELTA, Load, Plan
+from eltkit.sql.text import listed, quote, same_key
 
 
 def append(load: Load) -> Plan:
@@ -13,16 +13,8 @@ def append(load: Load) -> Plan:
 def merge(load: Load) -> Plan:
     """Upsert, insert_new and keyed replace: only rows that are new or differ are written."""
     stored = current_rows(load)
-    delta = f"""CREATE OR REPLACE TEMP TABLE {DELTA} AS
-SELECT t."#row", s."#file", {load.merged}
-FROM {load.rows} s LEFT JOIN {stored} t ON {same_key(load.key)}
-WHERE t."#row" IS NULL OR {_overwrites(load, ">=")}"""
-    return Plan(
-        [delta, load.find_missing(stored)],
-        load.counts('count_if("#row" IS NULL)', 'count("#row")'),
-        f'SELECT "#row" FROM {DELTA} WHERE "#row" IS NOT NULL UNION ALL FROM {MISSING}',
-        f"SELECT {listed(load.written)} FROM {DELTA}",
-    )
+    rows = f'SELECT {listed(load.written)} FROM {DELTA} WHERE "#last"'
+    return load.changes_plan([load.find_changes(stored), load.find_missing(stored)], rows)
 
 
 def plan(load: Load) -> Plan:
@@ -44,14 +36,4 @@ def undone_keys(load: Load, later_keys: str) -> str:
     stored = load.observations if dated_history else current_rows(load)
     return f"""SELECT [{", ".join(f"s.{quote(name)}::VARCHAR" for name in load.key)}], later.file_id
 FROM {load.rows} s JOIN {stored} t ON {same_key(load.key)} JOIN ({later_keys}) later ON {same_key(load.key, "later")}
-WHERE {_overwrites(load, "=")} ORDER BY ALL LIMIT 1"""
-
-
-def _overwrites(load: Load, recency: str) -> str:
-    if load.strategy.mode == "insert_new":
-        return "false"
-    tests = [differs(load.compared)]
-    # A table model equals its query, whatever it held before.
-    if load.strategy.updated_at and (load.staged.from_files or load.strategy.mode != "replace"):
-        tests.append(f"coalesce({load.moment('s')} {recency} {load.moment('t')}, true)")
-    return all_of(tests)
+WHERE {load.overwrites("=")} ORDER BY ALL LIMIT 1"""
