@@ -30,7 +30,7 @@ def blame(
     file = receipts[0].file
     unload = f"Or take its rows out: eltkit unload {shlex.quote(file)}"
     advice = unload if feed.strategy.mode == "append" else "Or load a file that corrects the row."
-    named = TableRefusedError(f"{error} The row came from {file}. {advice}")
+    named = TableRefusedError(f"{error} The row came from {file}. {advice}", by_rows=True, file_id=file_id)
     named.table = error.table
     return named
 

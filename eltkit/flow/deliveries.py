@@ -28,6 +28,9 @@ def whole_delivery(
     columns = [Column(*column) for column in state.columns]
     spelling = {name.lower(): name for name, _ in columns}
     identity = node.strategy.unique_key if node.strategy.mode == "scd2" else ()
+    rows = reader.sql(f"SELECT {listed(spelling.values())} FROM {qualified(source)}")
+    controlfile = node.layout.controlfile if isinstance(node, Feed) else None
+    limits = controlfile.rules("varchar") if controlfile else []
     return Delivery(
         table=table,
         columns=columns,
@@ -40,7 +43,11 @@ def whole_delivery(
         version=state.version,
         token=state.token,
         scope="whole",
-        rows=reader.sql(f"SELECT {listed(spelling.values())} FROM {qualified(source)}"),
+        engine=reader,
+        everything=rows,
+        rows=rows,
+        storage=node.storage,
+        lengths={field.name.lower(): int(rule.args[0]) for field, rule in limits},
     )
 
 

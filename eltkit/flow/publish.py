@@ -14,7 +14,7 @@ from eltkit import plugins
 from eltkit.engine.changes import ChangeLog
 from eltkit.engine.connection import brief
 from eltkit.engine.state import Follower
-from eltkit.errors import PassingError, TargetError
+from eltkit.errors import MachineError, PassingError, TargetError
 from eltkit.flow import deliveries
 from eltkit.flow.blame import blame
 from eltkit.flow.feed_tables import awaits_first_file
@@ -46,7 +46,8 @@ def find_destinations(project: Project, names: Collection[str], *, dry_run: bool
     """The targets for these nodes, with their settings checked. A dry run checks only what needs no credential."""
     profile, wanted = project.profile, dict[str, set[str]]()
     for node in (node for name in names if (node := project.graph.nodes[name]).publish):
-        for name in [*([profile.target.name] if profile.target else []), *node.targets]:
+        usual = [profile.target.name] if profile.target and not node.storage.targets_only else []
+        for name in [*usual, *node.targets]:
             # A development engine must not reach the targets that follow another.
             if profile.engine_of(profile.output(name)) is profile.engine:
                 wanted.setdefault(name, set()).add(node.name)
@@ -109,30 +110,28 @@ class Publisher:
         return results
 
     def _publish_group(self, group: list[Node], repair: bool) -> list[Publication]:
-        culprit = None
+        refusal = None
         try:
             if not self._outage:
                 return self.persistently(lambda: self._send(group, repair))
             problem = self._outage
         except TableRefusedError as error:
-            culprit, problem = error.table, str(error)
-        except TargetError as error:
+            refusal, problem = error, str(error)
+        except (TargetError, MachineError) as error:
             problem = f"{error} The rows are safe in the engine, and the next run sends them."
-            self._outage = problem if error.whole_target else None
+            self._outage = problem if isinstance(error, TargetError) and error.whole_target else None
         except duckdb.Error as error:
             problem = f"the engine can't hand over the rows: {brief(error)}"
-        messages = [
-            problem
-            if culprit in (None, node.table_in(self.target.schema))
-            else f"held back, with {culprit and culprit.name}."
-            for node in group
-        ]
-        return [
-            Publication(
-                target=self.name, table=node.table, status="failed", message=self.destination.output.scrub(message)
-            )
-            for node, message in zip(group, messages, strict=True)
-        ]
+        return [self._failure(node, problem, refusal) for node in group]
+
+    def _failure(self, node: Node, problem: str, refusal: TableRefusedError | None) -> Publication:
+        result = Publication(target=self.name, table=node.table, status="failed")
+        if refusal and refusal.table and refusal.table != node.table_in(self.target.schema):
+            result.message = f"held back, with {refusal.table.name}."
+        else:
+            result.message = self.destination.output.scrub(problem)
+            result.refused, result.file_id = refusal is not None, refusal.file_id if refusal else None
+        return result
 
     def persistently(self, action: Callable[[], T]) -> T:
         for tries in range(self.destination.retries):

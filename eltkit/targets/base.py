@@ -1,16 +1,17 @@
 """What a target is. It sees plain tables: keys gone and rows to write, with a cursor that moves with them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal, Protocol
 
-from duckdb import DuckDBPyRelation
+from duckdb import DuckDBPyConnection, DuckDBPyRelation
 
 from eltkit import plugins
-from eltkit.errors import TargetError
+from eltkit.errors import TargetError, suggest
 from eltkit.project.names import TableName
 from eltkit.project.profiles import Output
+from eltkit.project.storage import Storage
 from eltkit.results import Comparison
 from eltkit.sql.types import Column
 
@@ -47,7 +48,8 @@ class Delivery:
     overwritten. With `whole`, eltkit's rows become `rows`. With `replace`, all rows do, adopted ones too.
     `adopt` takes over a table with rows: `beside` them, or to `reclaim` those that another engine file wrote.
     `withdrawn` has the rows that `gone` stands for, if the table is adopted. `identity` is an scd2 table's
-    natural key, which no write may change. `rows` is a lazy relation on the engine: it can be read repeatedly.
+    natural key, which no write may change. `rows` is a lazy relation on the connection `engine`: it can be read
+    repeatedly. `everything` has all the rows, whatever the scope. `lengths` are the controlfile's text limits.
     """
 
     table: TableName
@@ -61,10 +63,22 @@ class Delivery:
     version: int
     token: str
     scope: Literal["delta", "whole", "replace"]
+    engine: DuckDBPyConnection
+    everything: DuckDBPyRelation
     rows: DuckDBPyRelation
     gone: DuckDBPyRelation | None = None
     withdrawn: DuckDBPyRelation | None = None
     adopt: Literal["beside", "reclaim"] | None = None
+    storage: Storage = Storage()
+    lengths: Mapping[str, int] = field(default_factory=dict)
+
+    def column(self, name: str, setting: str) -> Column:
+        """The column that a setting names."""
+        for column in self.columns:
+            if column.name.lower() == name.lower():
+                return column
+        advice = suggest(name, [column.name for column in self.columns])
+        raise TableRefusedError(f'{setting} names "{name}", which is not a column.{advice}')
 
 
 @dataclass
@@ -84,6 +98,33 @@ class TableRefusedError(TargetError):
         self.table: TableName | None = None
 
 
+@dataclass(frozen=True)
+class Answer:
+    """What one statement gave. If `out`, its one row holds a procedure's OUT parameters."""
+
+    columns: list[str] = field(default_factory=list)
+    rows: list[tuple[Any, ...]] = field(default_factory=list)
+    count: int = 0
+    out: bool = False
+
+
+class InTarget(Protocol):
+    """What a hook can do, inside a publish's transaction."""
+
+    def spelt(self, table: TableName) -> str: ...
+
+    def literal(self, value: object) -> str: ...
+
+    def stage(self, table: TableName, rows: DuckDBPyRelation) -> str:
+        """Send rows that have the columns of a table being delivered. Returns SQL that reads them."""
+
+    def run(self, script: str, *, seconds: float | None = None, optional: bool = False) -> list[Answer]:
+        """Run statements. An `optional` script that fails is undone before it raises, so the publish can go on."""
+
+
+Hooks = Callable[[InTarget], None]
+
+
 class Target(Protocol):
     """A class named, by its `type`, in the entry point group `eltkit.targets`.
 
@@ -97,11 +138,24 @@ class Target(Protocol):
 
     def inspect(self, table: TableName) -> Standing: ...
 
-    def publish(self, deliveries: Sequence[Delivery], *, commit: bool = True) -> list[Sent]:
+    def publish(
+        self,
+        deliveries: Sequence[Delivery],
+        *,
+        commit: bool = True,
+        before: Hooks | None = None,
+        after: Hooks | None = None,
+    ) -> list[Sent]:
         """Make all the changes and move their cursors, or none. Without `commit`, only find out if it would work."""
 
     def compare(self, delivery: Delivery, result: Comparison) -> None:
         """Fill in how the table differs from `delivery.rows`. Changes nothing."""
+
+    def script(self, delivery: Delivery) -> list[str]:
+        """The SQL that would create the table and then change it, worked out with no connection."""
+
+    def check(self) -> Iterator[str]:
+        """Try the connection and each right that publishing needs. Yields what works, and leaves nothing behind."""
 
     def close(self) -> None:
         """Drop the connection. The next call makes a new one."""

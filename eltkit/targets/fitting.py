@@ -10,14 +10,20 @@ from eltkit.sql import conversions
 from eltkit.sql.text import all_of, quote
 from eltkit.sql.types import Column
 
+CALENDAR = "isfinite({0}) AND year({0}) BETWEEN 1 AND 9999"
+
 
 @dataclass(frozen=True)
 class Room:
-    """What a target's column can hold, as a DuckDB type, with a limit on characters or on a second's decimals."""
+    """What a target's column can hold, as a DuckDB type, with a limit on characters or on a second's decimals.
+
+    `limits` are further conditions, in which `{0}` stands for the value.
+    """
 
     type: str
     length: int | None = None
     decimals: int | None = None
+    limits: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -54,4 +60,4 @@ def _fits(column: Column, room: Room) -> str:
         tests.append(f"length({value}) <= {room.length}")
     if room.decimals is not None:
         tests.append(f"coalesce(microsecond({value}), 0) % {10 ** (6 - room.decimals)} = 0")
-    return all_of(tests)
+    return all_of([*tests, *(limit.format(value) for limit in room.limits)])

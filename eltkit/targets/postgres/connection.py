@@ -1,7 +1,7 @@
 """A connection to Postgres, whose errors are sorted into passing and final."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any
 
@@ -13,7 +13,12 @@ from eltkit.errors import PassingError, ProjectError, TargetError
 from eltkit.project import values
 from eltkit.project.names import TableName
 from eltkit.project.profiles import TARGET_KEYS, Output
-from eltkit.sql.text import literal, quote
+from eltkit.sql.text import listed, literal, qualified, quote
+from eltkit.targets.base import Answer
+from eltkit.targets.postgres import catalog
+from eltkit.targets.postgres.dialect import Postgres
+from eltkit.targets.postgres.reading import exactly
+from eltkit.targets.relational.connection import ANSWER_ROWS, Connection, Found, Kind, ServerError
 
 _ALIASES = {"pass": "password", "database": "dbname"}
 _LIBPQ_KEYS = (
@@ -33,19 +38,15 @@ _SESSION = {
 }
 # Connection lost, conflict, out of resources, lock not available, shutting down.
 _PASSING = ("08", "40", "53", "55P03", "57P")
+# After the first three: a bad value, a broken constraint, a value too big for an index, a trigger's objection.
+_KINDS: dict[str, Kind] = {"23505": "duplicate", "0A000": "in use", "42704": "absent"}
+_KINDS |= dict.fromkeys(("22", "23", "54", "P0"), "rows")
 _FINAL_AT_LOGIN = re.compile("authentication|does not exist|no password|pg_hba|invalid|permission denied")
 
 
-class ServerError(TargetError):
-    """Postgres refused a statement."""
-
-    def __init__(self, message: str, state: str) -> None:
-        super().__init__(message)
-        self.state = state
-
-
-class Connection:
+class PostgresConnection(Connection):
     def __init__(self, output: Output) -> None:
+        super().__init__(Postgres())
         settings = output.settings()
         settings.allow((*TARGET_KEYS, *_LIBPQ_KEYS, *_ALIASES, "role", "search_path", "lock_timeout"))
         given = {_ALIASES.get(key, key): value for key, value in settings.items() if value not in (None, "")}
@@ -77,33 +78,31 @@ class Connection:
                 raise kind(f"can't connect: {_cause(error)}", whole_target=True) from None
         return self._handles[1]
 
-    @contextmanager
-    def transaction(self, *, commit: bool) -> Iterator[None]:
-        try:
-            self.execute(self._setup)
-            yield
-            with _sorted_errors():
-                self._connection.commit() if commit else self._connection.rollback()
-        except BaseException:
-            # Closing rolls back, even from the middle of a COPY.
-            self.close()
-            raise
+    def begin(self) -> None:
+        self.execute(self._setup)
 
-    def attempt(self, action: Callable[[], object], *states: str) -> bool:
-        """Call `action`. If it fails with one of these SQLSTATEs, undo it and return False."""
-        self.execute("SAVEPOINT attempt")
-        try:
-            action()
-        except ServerError as error:
-            if error.state not in states:
-                raise
-            self.execute("ROLLBACK TO attempt")
-            return False
-        self.execute("RELEASE attempt")
-        return True
+    def end(self, *, commit: bool) -> None:
+        with _sorted_errors():
+            self._connection.commit() if commit else self._connection.rollback()
+
+    def attempt(self, action: Callable[[], object], *kinds: Kind) -> bool:
+        def undoably() -> None:
+            with self.undoable():
+                action()
+            self.execute("RELEASE attempt")
+
+        return super().attempt(undoably, *kinds)
+
+    def find_table(self, table: TableName) -> Found | None:
+        return catalog.find_table(self, table)
+
+    def schema(self, name: str) -> str:
+        return catalog.find_schema(self, name)
+
+    def has_index(self, name: TableName) -> bool:
+        return bool(self.rows(f"SELECT to_regclass({literal(qualified(name))}) IS NOT NULL")[0][0])
 
     def execute(self, statement: str) -> int:
-        """The count of rows that it changed."""
         with _sorted_errors(), adbc.AdbcStatement(self._connection) as command:
             command.set_sql_query(statement)
             return int(command.execute_update())
@@ -114,8 +113,40 @@ class Connection:
             table = pa.RecordBatchReader.from_stream(command.execute_query()[0]).read_all()
             return list(zip(*(column.to_pylist() for column in table.columns), strict=True))
 
-    def copy(self, table: TableName | str, batches: pa.RecordBatchReader) -> int:
-        """Binary COPY into a table, or a temporary one if given by name alone. The types must match exactly."""
+    def names(self, query: str) -> list[str]:
+        with _sorted_errors(), adbc.AdbcStatement(self._connection) as command:
+            command.set_sql_query(f"SELECT * FROM ({query}\n) q LIMIT 0")
+            return list(pa.RecordBatchReader.from_stream(command.execute_query()[0]).read_all().column_names)
+
+    def answer(self, statement: str, seconds: float | None) -> Answer:
+        self.execute(f"SET LOCAL statement_timeout = {round((seconds or 0) * 1000)}")
+        verb = statement.split()[0].upper()
+        if verb in ("SELECT", "WITH", "VALUES", "TABLE", "CALL", "SHOW") or verb.startswith(("(", "SELECT")):
+            with _sorted_errors(), adbc.AdbcStatement(self._connection) as command:
+                # COPY, the driver's usual way to read, takes only a plain query.
+                command.set_options(**{"adbc.postgresql.use_copy": "false"})
+                command.set_sql_query(statement)
+                table = pa.RecordBatchReader.from_stream(command.execute_query()[0]).read_all()
+            rows = list(zip(*(column[:ANSWER_ROWS].to_pylist() for column in table.columns), strict=True))
+            answer = Answer(table.column_names, rows, table.num_rows, out=verb == "CALL" and bool(rows))
+        else:
+            answer = Answer(count=max(self.execute(statement), 0))
+        self.execute("SET LOCAL statement_timeout TO DEFAULT")
+        return answer
+
+    @contextmanager
+    def read(self, query: str) -> Iterator[pa.RecordBatchReader]:
+        with _sorted_errors(), adbc.AdbcStatement(self._connection) as command:
+            wrapped, schema = exactly(self, query, self.names(query))
+            command.set_sql_query(wrapped)
+            with pa.RecordBatchReader.from_stream(command.execute_query()[0]) as batches:
+                yield batches.cast(schema)
+
+    def load_statement(self, table: TableName | str, schema: pa.Schema, options: Sequence[str]) -> str:
+        name = quote(table) if isinstance(table, str) else qualified(table)
+        return f"COPY {name} ({listed(schema.names)}) FROM STDIN WITH (FORMAT binary)"
+
+    def load(self, table: TableName | str, batches: pa.RecordBatchReader, options: Sequence[str]) -> int:
         if isinstance(table, str):
             where = {"adbc.ingest.target_table": table, "adbc.ingest.temporary": "true"}
         else:
@@ -124,10 +155,6 @@ class Connection:
             command.set_options(**where, **{"adbc.ingest.mode": "adbc.ingest.mode.append"})
             command.bind_stream(batches)
             return int(command.execute_update())
-
-
-def role(name: str) -> str:
-    return "PUBLIC" if name.lower() == "public" else quote(name.strip('"'))
 
 
 @contextmanager
@@ -139,7 +166,7 @@ def _sorted_errors() -> Iterator[None]:
         lost = not state and re.search("connection|server closed|timeout|timed out|COPY data", str(error))
         if lost or state.startswith(_PASSING):
             raise PassingError(_cause(error)) from None
-        raise ServerError(_cause(error), state) from None
+        raise ServerError(_cause(error), _KINDS.get(state) or _KINDS.get(state[:2], "other")) from None
 
 
 def _cause(error: Exception) -> str:

@@ -1,0 +1,106 @@
+"""Postgres's SQL, and its types as `format_type` spells them."""
+
+import re
+from collections.abc import Sequence
+
+from eltkit.sql.types import INTEGERS, TEXT, TIMESTAMPTZ, decimal_digits, is_nested
+from eltkit.targets.fitting import Room
+from eltkit.targets.relational.dialect import Dialect, Route, Size
+
+# Binary COPY reinterprets bytes rather than convert them. In these pairs the bytes mean the same.
+_SAME = {
+    "BOOLEAN": "boolean",
+    "SMALLINT": "smallint",
+    "INTEGER": "integer",
+    "BIGINT": "bigint",
+    "FLOAT": "real",
+    "DOUBLE": "double precision",
+    TEXT: "text",
+    "BLOB": "bytea",
+    "DATE": "date",
+    "TIME": "time without time zone",
+    "TIMESTAMP": "timestamp without time zone",
+    TIMESTAMPTZ: "timestamp with time zone",
+}
+_SAME |= {
+    f"{item}[]": f"{_SAME[item]}[]" for item in ("BOOLEAN", "SMALLINT", "INTEGER", "BIGINT", "FLOAT", "DOUBLE", TEXT)
+}
+_ENGINE_TYPES = {theirs: ours for ours, theirs in _SAME.items()}
+_ENGINE_TYPES |= dict.fromkeys(("character varying", "character", "bpchar", "json"), TEXT)
+_NEAREST = {
+    "TINYINT": "smallint",
+    "UTINYINT": "smallint",
+    "USMALLINT": "integer",
+    "UINTEGER": "bigint",
+    "UBIGINT": "numeric(20,0)",
+    "HUGEINT": "numeric",
+    "UHUGEINT": "numeric",
+    "BIGNUM": "numeric",
+    "TIMESTAMP_S": _SAME["TIMESTAMP"],
+    "TIMESTAMP_MS": _SAME["TIMESTAMP"],
+    "TIMESTAMP_NS": _SAME["TIMESTAMP"],
+    "TIME_NS": _SAME["TIME"],
+    "TIME WITH TIME ZONE": "time with time zone",
+    "INTERVAL": "interval",
+    "UUID": "uuid",
+    "JSON": "json",
+    "BIT": "bit varying",
+}
+# Postgres rounds or cuts these without a word, in ways that the engine can't foresee.
+_UNCHECKABLE = re.compile(r'.*\(.*|interval .*|name|"char"')
+
+
+class Postgres(Dialect):
+    name, title, longest_name = "postgres", "Postgres", 63
+    cursor_columns = (
+        "table_name text, piece integer, format_version integer, version bigint, token text, details text, "
+        "published_at timestamptz, PRIMARY KEY (table_name, piece)"
+    )
+    create_stage = "CREATE TEMP TABLE {name} ({columns}) ON COMMIT DROP"
+
+    def natural(self, type: str, size: Size | None = None) -> str:
+        if digits := decimal_digits(type):
+            return "numeric({},{})".format(*digits)
+        return _SAME.get(type) or _NEAREST.get(type) or ("jsonb" if is_nested(type) else "text")
+
+    def route(self, type: str, column_type: str) -> Route | None:
+        if column_type.endswith("[]"):
+            if _SAME.get(type) == column_type:
+                return Route(Room(type))
+            return as_text(Room(type), column_type) if type == TEXT and "(" not in column_type else None
+        found = re.search(r"\((\d+)(?:,(\d+))?\)", column_type)
+        base = re.sub(r"\(.*\)", "", column_type)
+        if base == "numeric":
+            if found and int(found[2] or 0) <= min(int(found[1]), 38):
+                return Route(Room(f"DECIMAL({min(int(found[1]), 38)},{found[2] or 0})"))
+            if base == column_type and (decimal_digits(type) or (type in INTEGERS and "HUGE" not in type)):
+                return Route(Room(type if decimal_digits(type) else "DECIMAL(20,0)"))
+        if base == "money":
+            return as_text(Room("DECIMAL(19,2)"), column_type)
+        if engine_type := _ENGINE_TYPES.get(base):
+            limit = int(found[1]) if found else None
+            return Route(Room(engine_type, length=limit) if engine_type == TEXT else Room(engine_type, decimals=limit))
+        return None if _UNCHECKABLE.fullmatch(column_type) else as_text(Room(TEXT), column_type)
+
+    def retyping(self, table: str, column: str, old: str, new: str, column_type: str, *, empty: bool) -> list[str]:
+        value = "NULL" if empty else f"{column}{'::text' * (old == 'FLOAT')}::{column_type}"
+        return [f"ALTER TABLE {table} ALTER COLUMN {column} TYPE {column_type} USING {value}"]
+
+    def mend(self, table: str, column: str, column_type: str, type: str, size: Size | None) -> str:
+        wider = self.natural(type) if self.natural(type) != column_type else "text"
+        return f"ALTER TABLE {table} ALTER COLUMN {column} TYPE {wider} USING {column}::text::{wider}"
+
+    def differ(self, pairs: Sequence[tuple[str, str, str]]) -> str:
+        return " <> ".join(row_text([pair[side] for pair in pairs]) for side in (0, 1))
+
+
+def row_text(values: Sequence[str]) -> str:
+    """A row as one comparable value. Its quoting keeps columns apart, and not every type has an equality."""
+    return f'ROW({", ".join(values)})::text COLLATE "C"'
+
+
+def as_text(room: Room, column_type: str) -> Route:
+    """Sent as text to a temporary table, and cast there."""
+    return Route(
+        room, send="{0}::VARCHAR", staged_as="text", store="{0}::" + column_type.replace("{", "{{").replace("}", "}}")
+    )

@@ -1,0 +1,209 @@
+"""A connection to Redshift. Only the simple query protocol is used, with no prepared statement."""
+
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from typing import Any
+
+import pyarrow as pa
+
+from eltkit import plugins
+from eltkit.errors import PassingError, TargetError
+from eltkit.project.names import TableName
+from eltkit.targets.aws import Aws
+from eltkit.targets.base import Answer
+from eltkit.targets.redshift.dialect import Redshift
+from eltkit.targets.redshift.login import login
+from eltkit.targets.redshift.staging import Bucket, value_lists
+from eltkit.targets.relational.connection import ANSWER_ROWS, Connection, Found, Kind, ServerError, not_a_table
+from eltkit.targets.relational.fetching import FETCH_ROWS, streamed
+
+# Redshift gives its conflicts a general SQLSTATE, so they are known by their words.
+_CONFLICT = re.compile(r"^(1023|1018)\b|serializable isolation violation|deadlock detected", re.IGNORECASE)
+_FINAL_AT_LOGIN = re.compile("authentication|does not exist|no password|pg_hba|invalid|permission denied")
+_KINDS: dict[str, Kind] = {"42704": "absent", "0A000": "in use", "42P07": "exists", "22": "rows", "23": "rows"}
+_NUMERIC = 1700
+_ARROW = {
+    16: pa.bool_(),
+    20: pa.int64(),
+    21: pa.int16(),
+    23: pa.int32(),
+    700: pa.float32(),
+    701: pa.float64(),
+    1082: pa.date32(),
+    1083: pa.time64("us"),
+    1114: pa.timestamp("us"),
+    1184: pa.timestamp("us", "UTC"),
+}
+
+
+class RedshiftConnection(Connection):
+    def __init__(self, settings: Mapping[str, Any]) -> None:
+        super().__init__(Redshift())
+        self.settings, self.aws = settings, Aws(settings)
+        self.bucket = Bucket(settings, self.aws, self.dialect) if "bucket" in settings else None
+        self._open: Any = None
+
+    def close(self) -> None:
+        if self._open:
+            self._open.close()
+        self._open = None
+
+    @property
+    def _connection(self) -> Any:
+        if not self._open:
+            with plugins.extras():
+                import psycopg
+            try:
+                self._open = psycopg.connect(**login(self.settings, self.aws), autocommit=True, prepare_threshold=None)
+            except psycopg.Error as error:
+                kind = TargetError if _FINAL_AT_LOGIN.search(str(error)) else PassingError
+                raise kind(f"can't connect: {_cause(error)}", whole_target=True) from None
+            # Redshift's default prints too few digits to give a float back.
+            self.execute("SET timezone TO 'UTC'; SET datestyle TO 'ISO'; SET extra_float_digits TO 2")
+        return self._open
+
+    @property
+    def _state(self) -> str:
+        return str(self._connection.info.transaction_status.name)
+
+    def begin(self) -> None:
+        self.execute("BEGIN")
+
+    def end(self, *, commit: bool) -> None:
+        if commit and self._state != "INTRANS":
+            raise TargetError("a hook's statement ended the transaction. Redshift can't ignore a hook that fails.")
+        self.execute("COMMIT" if commit else "ROLLBACK")
+
+    @contextmanager
+    def undoable(self) -> Iterator[None]:
+        """Redshift has no savepoints."""
+        yield
+
+    def attempt(self, action: Callable[[], object], *kinds: Kind) -> bool:
+        return super().attempt(action, *(kinds if self._state == "IDLE" else ()))
+
+    def _run(self, statement: str) -> Any:
+        connection = self._connection
+        with _sorted_errors():
+            return connection.execute(statement)
+
+    def execute(self, statement: str) -> int:
+        return max(int(self._run(statement).rowcount), 0)
+
+    def rows(self, query: str) -> list[tuple[Any, ...]]:
+        return list(self._run(query).fetchall())
+
+    def answer(self, statement: str, seconds: float | None) -> Answer:
+        self.execute(f"SET statement_timeout TO {round((seconds or 0) * 1000)}")
+        cursor = self._run(statement)
+        self.execute("RESET statement_timeout")
+        if not cursor.description:
+            return Answer(count=max(cursor.rowcount, 0))
+        with _sorted_errors():
+            names, rows = [column.name for column in cursor.description], cursor.fetchmany(ANSWER_ROWS)
+        return Answer(names, rows, cursor.rowcount, out=statement.upper().startswith("CALL"))
+
+    @contextmanager
+    def read(self, query: str) -> Iterator[pa.RecordBatchReader]:
+        self.execute(f"DECLARE eltkit_read CURSOR FOR {query}")
+        fetch = f"FETCH FORWARD {FETCH_ROWS} FROM eltkit_read"
+        cursors = [self._run(fetch)]
+        schema = pa.schema((column.name, _arrow_type(column)) for column in cursors[0].description)
+        texts = [number for number, field in enumerate(schema) if field.type == pa.string()]
+
+        def more() -> list[list[Any]]:
+            cursor = cursors.pop() if cursors else self._run(fetch)
+            rows, result = [list(row) for row in cursor.fetchall()], cursor.pgresult
+            for number in (n for n in texts if any(not isinstance(row[n], str | None) for row in rows)):
+                for at, row in enumerate(rows):
+                    row[number] = None if row[number] is None else result.get_value(at, number).decode()
+            return rows
+
+        with streamed(schema, more, _sorted_errors) as batches:
+            yield batches
+        self.execute("CLOSE eltkit_read")
+
+    def _into(self, table: TableName | str, schema: pa.Schema) -> str:
+        name = self.dialect.quote(table) if isinstance(table, str) else self.dialect.qualified(table)
+        return f"{name} ({self.dialect.listed(schema.names)})"
+
+    def load_statement(self, table: TableName | str, schema: pa.Schema, options: Sequence[str]) -> str:
+        if not self.bucket:
+            return (
+                f"INSERT INTO {self._into(table, schema)} VALUES ({', '.join('NULL' for _ in schema)}) /* the rows */"
+            )
+        return self.bucket.copy(
+            self._into(table, schema), f"{self.bucket.folder}RUN/manifest.json", options, masked=True
+        )
+
+    def load(self, table: TableName | str, batches: pa.RecordBatchReader, options: Sequence[str]) -> int:
+        into = self._into(table, batches.schema)
+        with batches:
+            if not self.bucket:
+                return sum(self.execute(f"INSERT INTO {into} VALUES {rows}") for rows in value_lists(batches))
+            with self.bucket.holding(batches) as manifest:
+                try:
+                    return self.execute(self.bucket.copy(into, manifest, options)) if manifest else 0
+                except ServerError as error:
+                    details = self._load_errors(self.bucket.url(str(manifest).rpartition("/")[0]))
+                    raise ServerError(f"{error}{details}", "rows" if details else error.kind) from None
+
+    def _load_errors(self, folder: str) -> str:
+        """COPY itself only says where to look."""
+        with suppress(TargetError):
+            self.execute("ROLLBACK")
+            found = self.rows(
+                "SELECT TRIM(column_name), TRIM(column_type), TRIM(error_message) FROM sys_load_error_detail "
+                f"WHERE file_name LIKE {self.dialect.literal(f'{folder}%')} LIMIT 5"
+            )
+            return "".join(f" In the column {name} ({type}): {problem.rstrip('.')}." for name, type, problem in found)
+        return ""
+
+    def find_table(self, table: TableName) -> Found | None:
+        literal, name = self.dialect.literal, self.dialect.stored(table)
+        self.dialect.check_name(name.schema)
+        self.dialect.check_name(name.name)
+        tables = (
+            "pg_class t JOIN pg_namespace n ON n.oid = t.relnamespace "
+            f"AND n.nspname = {literal(name.schema)} AND t.relname = {literal(name.name)}"
+        )
+        found = self.rows(
+            f"SELECT t.relkind, a.attname, format_type(a.atttypid, a.atttypmod) FROM {tables} "
+            "LEFT JOIN pg_attribute a ON a.attrelid = t.oid AND a.attnum > 0 AND NOT a.attisdropped ORDER BY a.attnum"
+        )
+        if not found:
+            return None
+        if found[0][0] != "r":
+            raise not_a_table(table)
+        key = self.rows(
+            f"SELECT a.attname FROM {tables} JOIN pg_index i ON i.indrelid = t.oid "
+            "JOIN pg_attribute a ON a.attrelid = i.indexrelid WHERE i.indisprimary ORDER BY a.attnum"
+        )
+        return Found(name, {column: type for _, column, type in found}, [column for (column,) in key])
+
+
+def _arrow_type(column: Any) -> pa.DataType:
+    if column.type_code == _NUMERIC and column.precision and column.precision <= 38:
+        return pa.decimal128(column.precision, column.scale)
+    return _ARROW.get(column.type_code, pa.string())
+
+
+@contextmanager
+def _sorted_errors() -> Iterator[None]:
+    import psycopg
+
+    try:
+        yield
+    except psycopg.Error as error:
+        state, cause = error.sqlstate or "", _cause(error)
+        lost = not state and isinstance(error, psycopg.OperationalError)
+        if lost or state.startswith(("08", "40", "53", "57P")) or _CONFLICT.search(cause):
+            raise PassingError(cause) from None
+        raise ServerError(cause, _KINDS.get(state) or _KINDS.get(state[:2], "other")) from None
+
+
+def _cause(error: Any) -> str:
+    """Without the statement, which may hold keys."""
+    text = f"{error.diag.message_primary or error}: {error.diag.message_detail or ''}"
+    return " ".join(re.sub(r"-{5,}", "", text).split()).rstrip(".:? ") + "."

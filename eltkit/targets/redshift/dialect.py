@@ -1,0 +1,132 @@
+"""Redshift's SQL, and its types as `format_type` spells them."""
+
+import re
+
+from eltkit.sql.types import FLOATS, INTEGERS, TEXT, TIMESTAMPTZ, decimal_digits
+from eltkit.targets.base import Delivery
+from eltkit.targets.fitting import CALENDAR, Room
+from eltkit.targets.relational.dialect import Dialect, Route, Size, roomy
+
+LONGEST_TEXT = 65535
+_VARCHAR = "character varying"
+_SAME = {
+    "BOOLEAN": "boolean",
+    "SMALLINT": "smallint",
+    "INTEGER": "integer",
+    "BIGINT": "bigint",
+    "FLOAT": "real",
+    "DOUBLE": "double precision",
+    "DATE": "date",
+    "TIME": "time without time zone",
+    "TIMESTAMP": "timestamp without time zone",
+    TIMESTAMPTZ: "timestamp with time zone",
+}
+_ENGINE_TYPES = {theirs: ours for ours, theirs in _SAME.items()}
+_NEAREST = {
+    **dict.fromkeys(("TINYINT", "UTINYINT"), "smallint"),
+    "USMALLINT": "integer",
+    "UINTEGER": "bigint",
+    "UBIGINT": "numeric(20,0)",
+    **dict.fromkeys(("HUGEINT", "UHUGEINT", "BIGNUM"), "numeric(38,0)"),
+    **dict.fromkeys(("TIMESTAMP_S", "TIMESTAMP_MS", "TIMESTAMP_NS"), _SAME["TIMESTAMP"]),
+    "TIME_NS": _SAME["TIME"],
+    "BLOB": "binary varying(64000)",
+}
+
+
+class Redshift(Dialect):
+    name, title, longest_name = "redshift", "Redshift", 127
+    sized = retypes_late = True
+    indexes = delete_alias = False
+    cursor_columns = (
+        "table_name varchar(256), piece integer, format_version integer, version bigint, token varchar(64), "
+        f"details varchar({LONGEST_TEXT}), published_at timestamp"
+    )
+    cursor_piece = 60000
+    now = "GETDATE()"
+    create_stage = "CREATE TEMP TABLE {name} ({columns})"
+    drop_stage = "DROP TABLE {name}"
+    committing = (*Dialect.committing, "TRUNCATE")
+
+    def fold(self, name: str) -> str:
+        return name.lower()
+
+    def literal(self, value: object) -> str:
+        return super().literal(str(value).replace("\\", "\\\\"))
+
+    def role(self, name: str) -> str:
+        found = re.fullmatch(r"(group|role)\s+(.+)", name, re.IGNORECASE)
+        return f"{found[1].upper()} {super().role(found[2])}" if found else super().role(name)
+
+    def table_options(self, delivery: Delivery) -> str:
+        storage, options = delivery.storage, ""
+        if storage.dist and storage.dist.lower() in ("all", "even", "auto"):
+            options = f" DISTSTYLE {storage.dist.upper()}"
+        elif storage.dist:
+            options = f" DISTSTYLE KEY DISTKEY ({self.quote(self.fold(delivery.column(storage.dist, 'dist').name))})"
+        if storage.sort and storage.sort != ("auto",):
+            names = self.listed(self.fold(delivery.column(name, "sort").name) for name in storage.sort)
+            options += f" {storage.sort_type.upper()} SORTKEY ({names})"
+        return options
+
+    def natural(self, type: str, size: Size | None = None) -> str:
+        if digits := decimal_digits(type):
+            # With 19 digits, Redshift stops at the range of a BIGINT.
+            return f"numeric({20 if digits[0] == 19 else digits[0]},{min(digits[1], 37)})"
+        if known := _SAME.get(type) or _NEAREST.get(type):
+            return known
+        if size is None:
+            return f"{_VARCHAR}({LONGEST_TEXT})"
+        if size.declared and size.characters <= size.declared:
+            return f"{_VARCHAR}({min(4 * size.declared, LONGEST_TEXT)})"
+        return f"{_VARCHAR}({roomy(size.octets, 256, LONGEST_TEXT)})"
+
+    def made_for(self, type: str, column_type: str) -> bool:
+        natural = self.natural(type)
+        return column_type.startswith(_VARCHAR) if natural.startswith(_VARCHAR) else natural == column_type
+
+    def outgrown(self, column_type: str, size: Size) -> bool:
+        return column_type.startswith(_VARCHAR) and _numbers(column_type)[0] < size.octets <= LONGEST_TEXT
+
+    def route(self, type: str, column_type: str) -> Route | None:
+        base, numbers = column_type.partition("(")[0], _numbers(column_type)
+        if base == "numeric" and len(numbers) == 2:
+            return Route(Room("DECIMAL({},{})".format(*numbers)))
+        if base in (_VARCHAR, "character") and numbers:
+            limits = (f"strlen({{0}}) <= {numbers[0]}", "NOT contains({0}, chr(0))")
+            if base == _VARCHAR:
+                return Route(Room(TEXT, limits=limits))
+            return Route(Room(TEXT, limits=(*limits, "strlen({0}) = length({0})")), back="rtrim({0}, ' ')")
+        # COPY can't take these two from Parquet.
+        if base == "binary varying":
+            room = Room("BLOB", limits=(f"octet_length({{0}}) <= {min([*numbers, LONGEST_TEXT // 2])}",))
+            return Route(room, "hex({0})", self.natural(TEXT), "FROM_HEX({0})", "TO_HEX({0})", "unhex({0})")
+        if column_type == _SAME["TIME"]:
+            room = Room("TIME", limits=("hour({0}) < 24",))
+            return Route(room, "{0}::VARCHAR", f"{_VARCHAR}(32)", "CAST({0} AS TIME)")
+        if engine_type := _ENGINE_TYPES.get(column_type):
+            return Route(Room(engine_type, limits=(CALENDAR,) if engine_type.startswith(("DATE", "TIME")) else ()))
+        return None
+
+    def retyping(self, table: str, column: str, old: str, new: str, column_type: str, *, empty: bool) -> list[str]:
+        # Redshift spells other values as text, and rounds a REAL, in its own way.
+        alike = old not in FLOATS if new != TEXT else old in INTEGERS or old == "DATE"
+        value = "NULL" if empty else f"CAST({column} AS {column_type})"
+        return self.swapping(table, column, column_type, value) if empty or alike else []
+
+    def mend(self, table: str, column: str, column_type: str, type: str, size: Size | None) -> str:
+        wanted = self.natural(type, size)
+        if size and self.outgrown(column_type, size):
+            return self.resize_column.format(table=table, column=column, type=wanted)
+        if self.made_for(type, column_type):
+            return ""
+        return "; ".join(self.swapping(table, column, wanted, f"CAST({column} AS {wanted})"))
+
+    def same(self, left: str, right: str, column_type: str) -> str:
+        """Redshift's own equality overlooks trailing spaces."""
+        lengths = f" AND OCTET_LENGTH({left}) = OCTET_LENGTH({right})" * column_type.startswith(_VARCHAR)
+        return f"{left} = {right}{lengths}"
+
+
+def _numbers(column_type: str) -> list[int]:
+    return [int(number) for number in re.findall(r"\d+", column_type)]

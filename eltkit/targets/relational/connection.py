@@ -1,0 +1,137 @@
+"""What the shared code needs of a connection."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import pyarrow as pa
+
+from eltkit.errors import TargetError
+from eltkit.project.names import TableName
+from eltkit.targets.base import Answer, TableRefusedError
+from eltkit.targets.relational.dialect import Dialect
+
+ANSWER_ROWS = 1000
+Kind = Literal["duplicate", "rows", "in use", "absent", "exists", "other"]
+
+
+class ServerError(TargetError):
+    """The server refused a statement. With the kinds `duplicate` and `rows`, some rows are to blame."""
+
+    def __init__(self, message: str, kind: Kind = "other") -> None:
+        super().__init__(message)
+        self.kind = kind
+
+
+@dataclass(frozen=True)
+class Found:
+    """A table under its own spelling. `columns` maps each name to its type."""
+
+    name: TableName
+    columns: dict[str, str]
+    primary_key: list[str]
+
+    def column(self, name: str) -> str | None:
+        """A DBA's unquoted names are folded to one case."""
+        return (
+            name if name in self.columns else next((own for own in self.columns if own.upper() == name.upper()), None)
+        )
+
+
+def not_a_table(table: TableName) -> TableRefusedError:
+    return TableRefusedError(f"{table} is there already, and is not a table. Drop it, or use another name.")
+
+
+class Connection(ABC):
+    """Connects on first use. Raises PassingError for a fault worth another try, and ServerError for a refusal."""
+
+    def __init__(self, dialect: Dialect) -> None:
+        self.dialect = dialect
+        self.stages: list[str] = []
+
+    @abstractmethod
+    def close(self) -> None: ...
+
+    @abstractmethod
+    def begin(self) -> None: ...
+
+    @abstractmethod
+    def end(self, *, commit: bool) -> None: ...
+
+    @contextmanager
+    def transaction(self, *, commit: bool) -> Iterator[None]:
+        try:
+            self.stages = []
+            self.begin()
+            yield
+            for stage in self.stages if self.dialect.drop_stage else ():
+                self.execute(self.dialect.drop_stage.format(name=self.dialect.quote(stage)))
+            self.end(commit=commit)
+        except BaseException:
+            # Closing rolls back, even from the middle of a COPY.
+            self.close()
+            raise
+
+    @abstractmethod
+    def execute(self, statement: str) -> int:
+        """The count of rows that it changed."""
+
+    @abstractmethod
+    def rows(self, query: str) -> list[tuple[Any, ...]]: ...
+
+    @abstractmethod
+    def answer(self, statement: str, seconds: float | None) -> Answer:
+        """Run a user's statement, of any kind."""
+
+    @abstractmethod
+    def read(self, query: str) -> AbstractContextManager[pa.RecordBatchReader]:
+        """Stream a query's rows, in the open transaction. A value that Arrow can't hold exactly comes as text."""
+
+    def new_stage(self, columns: str) -> str:
+        """Make a temporary table that lasts until the transaction ends. Returns its name."""
+        self.stages.append(name := f"eltkit_stage_{len(self.stages) + 1}")
+        self.execute(self.dialect.create_stage.format(name=self.dialect.quote(name), columns=columns))
+        return name
+
+    @abstractmethod
+    def load(self, table: TableName | str, batches: pa.RecordBatchReader, options: Sequence[str]) -> int:
+        """Put rows in a table, or in a stage if it is given by name alone. The types must match exactly."""
+
+    @abstractmethod
+    def load_statement(self, table: TableName | str, schema: pa.Schema, options: Sequence[str]) -> str:
+        """What `load` runs, fit to show."""
+
+    @abstractmethod
+    def find_table(self, table: TableName) -> Found | None: ...
+
+    def has_rows(self, table: TableName) -> bool:
+        return bool(self.rows(f"SELECT 1 FROM {self.dialect.qualified(table)} {self.dialect.first_row}"))
+
+    def has_index(self, name: TableName) -> bool:
+        return False
+
+    def schema(self, name: str) -> str:
+        """A schema's own spelling."""
+        return self.dialect.fold(name)
+
+    @contextmanager
+    def undoable(self) -> Iterator[None]:
+        """If the server refuses something inside, undo all that was done inside, and keep the transaction."""
+        self.execute("SAVEPOINT attempt")
+        try:
+            yield
+        except ServerError:
+            self.execute("ROLLBACK TO SAVEPOINT attempt")
+            raise
+
+    def attempt(self, action: Callable[[], object], *kinds: Kind) -> bool:
+        """Call `action`. If it is refused in one of these ways, it has no effect, and the result is False."""
+        try:
+            action()
+        except ServerError as error:
+            if error.kind not in kinds:
+                raise
+            return False
+        return True

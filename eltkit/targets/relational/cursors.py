@@ -1,0 +1,78 @@
+"""Each table's cursor, kept in the target and moved by compare-and-set.
+
+Each schema has its own cursors, so that no right beyond the schema is needed. A row with no token only reserves a name.
+"""
+
+import json
+from functools import partial
+
+from eltkit.engine.migrations import newer_format
+from eltkit.errors import PassingError, TargetError
+from eltkit.project.names import TableName
+from eltkit.targets.base import CURSOR_FORMAT, Cursor
+from eltkit.targets.relational.connection import Connection
+
+
+class Cursors:
+    def __init__(self, connection: Connection, schema: str) -> None:
+        self.connection, self.dialect = connection, connection.dialect
+        self.name = TableName(connection.schema(schema), self.dialect.cursor_table)
+        self.sql = self.dialect.qualified(self.name)
+
+    def exist(self) -> bool:
+        return self.connection.find_table(self.name) is not None
+
+    @property
+    def definition(self) -> str:
+        return f"{self.sql} ({self.dialect.cursor_columns})"
+
+    def read(self, table: TableName) -> Cursor | None:
+        query = f"SELECT format_version, version, token, details FROM {self.sql} WHERE {self._of(table)} ORDER BY piece"
+        pieces = self.connection.rows(query) if self.exist() else []
+        if not pieces or pieces[0][2] is None:
+            return None
+        format, version, token, _ = pieces[0]
+        if format > CURSOR_FORMAT:
+            raise TargetError(str(newer_format(f"the cursor of {table}", format, CURSOR_FORMAT)))
+        return Cursor(int(version), token, **json.loads("".join(piece[3] for piece in pieces)))
+
+    def reserved(self, table: TableName) -> bool:
+        return bool(self.connection.rows(f"SELECT 1 FROM {self.sql} WHERE {self._of(table)} AND token IS NULL"))
+
+    def reserve(self, table: TableName) -> bool:
+        """False if the table has a row already."""
+        if self.connection.rows(f"SELECT 1 FROM {self.sql} WHERE {self._of(table)}"):
+            return False
+        insert = f"INSERT INTO {self.sql} (table_name, piece) VALUES ({self._key(table)}, 0)"
+        return self.connection.attempt(partial(self.connection.execute, insert), "duplicate")
+
+    def claim(self, table: TableName, expected: Cursor | None) -> None:
+        """Lock a table's cursor until the transaction ends, if it is as expected."""
+        if not expected:
+            self.reserve(table)
+        token = f"token = {self.dialect.literal(expected.token)}" if expected else "token IS NULL"
+        claim = f"UPDATE {self.sql} SET published_at = {self.dialect.now} WHERE {self._of(table)} AND piece = 0"
+        if self.connection.execute(f"{claim} AND {token}") != 1:
+            raise PassingError(f"another run published {table} meanwhile.")
+
+    def move(self, table: TableName, cursor: Cursor) -> None:
+        literal, size, execute = self.dialect.literal, self.dialect.cursor_piece, self.connection.execute
+        details = json.dumps({"adopted": cursor.adopted, "grants": cursor.grants, "notes": cursor.notes})
+        first, *more = (details[start : start + size] for start in range(0, len(details), size))
+        execute(
+            f"UPDATE {self.sql} SET format_version = {CURSOR_FORMAT}, version = {cursor.version}, "
+            f"token = {literal(cursor.token)}, details = {literal(first)} WHERE {self._of(table)} AND piece = 0"
+        )
+        execute(f"DELETE FROM {self.sql} WHERE {self._of(table)} AND piece > 0")
+        for number, piece in enumerate(more, 1):
+            row = f"{self._key(table)}, {number}, {literal(cursor.token)}, {literal(piece)}"
+            execute(f"INSERT INTO {self.sql} (table_name, piece, token, details) VALUES ({row})")
+
+    def forget(self, table: TableName) -> None:
+        self.connection.execute(f"DELETE FROM {self.sql} WHERE {self._of(table)}")
+
+    def _key(self, table: TableName) -> str:
+        return self.dialect.literal(table.name.lower())
+
+    def _of(self, table: TableName) -> str:
+        return f"table_name = {self._key(table)}"

@@ -1,0 +1,168 @@
+"""Creating a table, and keeping its columns, index and grants in step. Nothing is ever dropped or narrowed."""
+
+import copy
+import hashlib
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property, partial
+from typing import Any
+
+from eltkit.errors import PassingError
+from eltkit.project.names import TableName
+from eltkit.sql.types import TEXT, Column, family, holds, widens
+from eltkit.targets.base import Delivery, Sent, TableRefusedError
+from eltkit.targets.fitting import find_misfit
+from eltkit.targets.relational.connection import Connection, Found
+from eltkit.targets.relational.dialect import Size
+from eltkit.targets.relational.sizes import measure
+
+
+class Definition:
+    """One delivery's table. `notes` go in its cursor: `own` if eltkit made it, and the engine's `types` that its
+    columns were made for.
+    """
+
+    table: Found
+
+    def __init__(self, connection: Connection, delivery: Delivery, *, reserved: bool = False) -> None:
+        """`reserved` says that an empty table with no cursor is what a publish left when it failed."""
+        self.connection, self.dialect, self.delivery = connection, connection.dialect, delivery
+        self.name = TableName(connection.schema(delivery.table.schema), self.dialect.fold(delivery.table.name))
+        self.found, after = connection.find_table(self.name), delivery.after
+        self.has_rows = self.found is not None and connection.has_rows(self.found.name)
+        if self.has_rows and not after and not delivery.adopt:
+            raise PassingError(f"rows were added to {self.name} meanwhile.")
+        fresh = {"own": not self.found or reserved, "types": {}}
+        self.notes: dict[str, Any] = copy.deepcopy(dict(after.notes)) if after and self.found else fresh
+        self.granted = after.grants if after and self.found else {}
+        adopted = bool(delivery.adopt or (after and after.adopted))
+        self.sent = Sent(adopted=self.has_rows and delivery.scope != "replace" and adopted)
+
+    @cached_property
+    def sizes(self) -> Mapping[str, Size]:
+        return measure(self.dialect, self.delivery)
+
+    @property
+    def sql(self) -> str:
+        return self.dialect.qualified((self.found or self.table).name)
+
+    def define(self) -> None:
+        self._check_names()
+        self.table = self.found or self._create()
+        self._evolve()
+        stale = self.notes.get("index")
+        if stale not in (None, self.index) and self.connection.has_index(name := TableName(self.name.schema, stale)):
+            self.connection.execute(f"DROP INDEX {self.dialect.qualified(name)}")
+        self.notes["index"] = self.index
+
+    def _check_names(self) -> None:
+        spelt: dict[str, str] = {}
+        for name, _ in self.delivery.columns:
+            if (other := spelt.setdefault(self.dialect.fold(name), name)) != name:
+                raise TableRefusedError(f'{self.dialect.title} would give "{other}" and "{name}" one name. Rename one.')
+
+    def _new_column(self, column: Column) -> tuple[str, str]:
+        self.dialect.check_name(column.name)
+        return self.dialect.fold(column.name), self.dialect.natural(column.type, self.sizes.get(column.name))
+
+    def _create(self) -> Found:
+        dialect, types = self.dialect, dict(map(self._new_column, self.delivery.columns))
+        columns = ", ".join(f"{dialect.quote(name)} {type}" for name, type in types.items())
+        options = dialect.table_options(self.delivery)
+        self.connection.execute(f"CREATE TABLE {dialect.qualified(self.name)} ({columns}){options}")
+        return Found(self.name, types, [])
+
+    def _evolve(self) -> None:
+        """A column whose type a DBA has changed is left."""
+        dialect, table, before = self.dialect, self.table, self.notes["types"]
+        for name, type in self.delivery.columns:
+            own, old = table.column(name), before.get(name.lower(), type)
+            if own is None:
+                own, new = self._new_column(Column(name, type))
+                self.connection.execute(dialect.add_column.format(table=self.sql, column=dialect.quote(own), type=new))
+                table.columns[own] = new
+            outdated = dialect.made_for(old, table.columns[own]) and not dialect.made_for(type, table.columns[own])
+            if outdated and not self._retype(Column(name, type), own, old):
+                continue
+            before[name.lower()] = type
+        current = {name.lower() for name, _ in self.delivery.columns}
+        for name in [name for name in before if name not in current]:
+            del before[name]
+            if table.column(name):
+                self.sent.warnings.append(f"{table.name} keeps its column {name}, which the engine's table has lost")
+
+    def _retype(self, column: Column, own: str, old: str) -> bool:
+        """If it can't be done, the old type stays for as long as the values fit it."""
+        delivery, dialect, new, present = self.delivery, self.dialect, column.type, self.table.columns[own]
+        foreign_rows = bool(delivery.after and delivery.after.adopted)
+        widening = widens(old, new) and (not foreign_rows or holds(new, old) or new == TEXT)
+        if not widening and not (delivery.scope == "replace" and self.notes["own"] and not holds(old, new)):
+            return False
+        alike, way = family(old) == family(new), dialect.route(new, present)
+        if (
+            dialect.retypes_late
+            and alike
+            and way
+            and not find_misfit(delivery.rows, [(column, way.room)], from_files=False)
+        ):
+            return False
+        wanted = self._new_column(column)[1]
+        statements = dialect.retyping(self.sql, dialect.quote(own), old, new, wanted, empty=not widening)
+        if not statements and not alike:
+            mend = dialect.mend(self.sql, dialect.quote(own), present, new, self.sizes.get(column.name))
+            raise TableRefusedError(
+                f"the column {own} is {present}, and the engine's is now {new}. Run in the target: {mend}; "
+                "then run again, and eltkit verify --repair."
+            )
+        if statements and not widening:
+            self.sent.deleted += self.connection.execute(f"DELETE FROM {self.sql}")
+        if done := bool(statements) and self.connection.attempt(partial(self._run, statements), "in use"):
+            self.table.columns[own] = wanted
+        return done
+
+    def _run(self, statements: Iterable[str]) -> None:
+        for statement in statements:
+            self.connection.execute(statement)
+
+    def lengthen(self) -> None:
+        """Make room for longer text. A DBA's table has the limits that its DBA gave it."""
+        dialect, table = self.dialect, self.found
+        if not (table and self.notes["own"]):
+            return
+        for name, size in self.sizes.items():
+            if (own := table.column(name)) and dialect.outgrown(table.columns[own], size):
+                longer = dialect.natural(TEXT, size)
+                resize = dialect.resize_column.format(table=self.sql, column=dialect.quote(own), type=longer)
+                if self.connection.attempt(partial(self._run, [resize]), "in use"):
+                    table.columns[own] = longer
+
+    @cached_property
+    def index(self) -> str | None:
+        """The key index that the table should have. A DBA's table has what its DBA gave it."""
+        if not (self.dialect.indexes and self.delivery.unique and self.notes["own"]):
+            return None
+        name, key = self.table.name.name, [name.lower() for name in self.delivery.key]
+        digest = hashlib.sha256(repr((name, key)).encode()).hexdigest()
+        return self.dialect.fold(f"{name.encode()[:48].decode(errors='ignore')}_key_{digest[:8]}")
+
+    @cached_property
+    def indexed(self) -> bool:
+        return self.index is not None and self.connection.has_index(TableName(self.name.schema, self.index))
+
+    @property
+    def key(self) -> str:
+        return self.dialect.listed(self.table.column(name) or name for name in self.delivery.key)
+
+    def revoke(self) -> None:
+        """Only what eltkit itself granted is ever revoked."""
+        for right, name in sorted(_pairs(self.granted) - _pairs(self.delivery.grants)):
+            revoke = f"REVOKE {right} ON {self.sql} FROM {self.dialect.role(name)}"
+            self.connection.attempt(partial(self._run, [revoke]), "absent")
+
+    def grant(self) -> None:
+        wanted = _pairs(self.delivery.grants)
+        for right, name in sorted(wanted if wanted != _pairs(self.granted) else ()):
+            self.connection.execute(f"GRANT {right} ON {self.sql} TO {self.dialect.role(name)}")
+
+
+def _pairs(grants: Mapping[str, Sequence[str]]) -> set[tuple[str, str]]:
+    return {(right, name) for right, names in grants.items() for name in names}

@@ -1,0 +1,150 @@
+"""How one database differs from another. Pure: names and types in, SQL out. The defaults are the standard's."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import ClassVar
+
+from eltkit.project.names import TableName
+from eltkit.sql import text
+from eltkit.targets.base import Delivery, TableRefusedError
+from eltkit.targets.fitting import Room
+
+
+@dataclass(frozen=True)
+class Route:
+    """How values reach a column, and come back. In each template, `{0}` stands for the value.
+
+    The engine applies `send`. If the stage's column is `staged_as` another type, the target then applies `store`.
+    To compare, the target applies `fetch` and the engine `back`.
+    """
+
+    room: Room
+    send: str = "{0}"
+    staged_as: str | None = None
+    store: str = "{0}"
+    fetch: str = "{0}"
+    back: str = "{0}"
+
+
+@dataclass(frozen=True)
+class Size:
+    """A column's longest value. `declared` is a controlfile's limit on its characters."""
+
+    characters: int = 0
+    octets: int = 0
+    declared: int | None = None
+
+
+class Dialect(ABC):
+    name: ClassVar[str]
+    title: ClassVar[str]
+    longest_name: ClassVar[int]
+    # Whether text columns have a size, so that values must be measured.
+    sized: ClassVar[bool] = False
+    # Whether a change of type is so costly that it waits until some value needs it.
+    retypes_late: ClassVar[bool] = False
+    indexes: ClassVar[bool] = True
+    delete_alias: ClassVar[bool] = True
+    # DELETE ... USING and UPDATE ... FROM. Without them: EXISTS and MERGE.
+    joins_in_changes: ClassVar[bool] = True
+    cursor_table: ClassVar[str] = "_eltkit_cursors"
+    cursor_columns: ClassVar[str]
+    # The most characters of a cursor's details that one row holds.
+    cursor_piece: ClassVar[int] = 1 << 30
+    begin: ClassVar[str] = "BEGIN"
+    now: ClassVar[str] = "CURRENT_TIMESTAMP"
+    add_column: ClassVar[str] = "ALTER TABLE {table} ADD COLUMN {column} {type}"
+    resize_column: ClassVar[str] = "ALTER TABLE {table} ALTER COLUMN {column} TYPE {type}"
+    create_stage: ClassVar[str]
+    drop_stage: ClassVar[str] = ""
+    first_row: ClassVar[str] = "LIMIT 1"
+    # The words that start a statement which would end the transaction.
+    committing: ClassVar[tuple[str, ...]] = ("COMMIT", "ROLLBACK", "ABORT", "END", "BEGIN", "START", "VACUUM")
+
+    def fold(self, name: str) -> str:
+        """The spelling that a new table or column gets."""
+        return name
+
+    def stored(self, table: TableName) -> TableName:
+        return TableName(self.fold(table.schema), self.fold(table.name))
+
+    def quote(self, name: str) -> str:
+        return text.quote(name)
+
+    def listed(self, names: Iterable[str]) -> str:
+        return ", ".join(map(self.quote, names))
+
+    def qualified(self, table: TableName) -> str:
+        return f"{self.quote(table.schema)}.{self.quote(table.name)}"
+
+    def literal(self, value: object) -> str:
+        return text.literal(value)
+
+    def check_name(self, name: str) -> None:
+        if len(self.fold(name).encode()) > self.longest_name:
+            raise TableRefusedError(
+                f'{self.title} would shorten the name "{name}" to {self.longest_name} bytes. Use a shorter one.'
+            )
+
+    def role(self, name: str) -> str:
+        return "PUBLIC" if name.lower() == "public" else self.quote(self.fold(name.strip('"')))
+
+    def table_options(self, delivery: Delivery) -> str:
+        """What follows the columns in CREATE TABLE."""
+        return ""
+
+    @abstractmethod
+    def natural(self, type: str, size: Size | None = None) -> str:
+        """The column for an engine's type, as the catalog spells it. With no size, text gets the most room."""
+
+    def made_for(self, type: str, column_type: str) -> bool:
+        """Whether a column is what `natural` gives for the type, at any size."""
+        return self.natural(type) == column_type
+
+    def outgrown(self, column_type: str, size: Size) -> bool:
+        """Whether a text column is too short, and could be made long enough."""
+        return False
+
+    @abstractmethod
+    def route(self, type: str, column_type: str) -> Route | None:
+        """From the engine's `type` to a column. None if nothing can show that values arrive exactly."""
+
+    @abstractmethod
+    def retyping(self, table: str, column: str, old: str, new: str, column_type: str, *, empty: bool) -> list[str]:
+        """Statements that take a column from one engine type to another. Empty if that can't be done safely."""
+
+    @abstractmethod
+    def mend(self, table: str, column: str, column_type: str, type: str, size: Size | None) -> str:
+        """What a DBA can run to make a column hold the engine's values. Empty if nothing would."""
+
+    def same(self, left: str, right: str, column_type: str) -> str:
+        """Equality of two values that are not NULL."""
+        return f"{left} = {right}"
+
+    def differ(self, pairs: Sequence[tuple[str, str, str]]) -> str:
+        """Whether any of these (left, right, column type) differ, where NULL equals NULL."""
+        return " OR ".join(
+            f"NOT ({self.same(left, right, type)}) OR ({left} IS NULL AND {right} IS NOT NULL) "
+            f"OR ({left} IS NOT NULL AND {right} IS NULL)"
+            for left, right, type in pairs
+        )
+
+    def comparable(self, column_type: str) -> bool:
+        """Whether rows can be grouped by such a column."""
+        return True
+
+    def swapping(self, table: str, column: str, type: str, value: str) -> list[str]:
+        """Put a new column in the place of one whose type can't be altered."""
+        new = self.quote(self.fold("eltkit_new"))
+        return [
+            self.add_column.format(table=table, column=new, type=type),
+            f"UPDATE {table} SET {new} = {value}",
+            f"ALTER TABLE {table} DROP COLUMN {column}",
+            f"ALTER TABLE {table} RENAME COLUMN {new} TO {column}",
+        ]
+
+
+def roomy(needed: int, least: int, most: int) -> int:
+    """A power of two, so that a column is seldom widened."""
+    return min(max(least, 1 << max(needed - 1, 0).bit_length()), most)

@@ -1,0 +1,112 @@
+"""Getting the engine's rows into the target, in the types of the table's own columns."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import pyarrow as pa
+from duckdb import DuckDBPyRelation
+
+from eltkit.project.names import FILE_ID
+from eltkit.sql.text import quote
+from eltkit.sql.types import Column
+from eltkit.targets.base import Delivery, TableRefusedError
+from eltkit.targets.fitting import find_misfit, fitted
+from eltkit.targets.relational.connection import Connection, Found
+from eltkit.targets.relational.dialect import Route
+from eltkit.targets.relational.sizes import measure
+
+if TYPE_CHECKING:
+    from eltkit.targets.relational.statements import Statements
+
+BATCH_ROWS = 1 << 15
+Routes = dict[Column, Route]
+
+
+class Sender:
+    def __init__(self, connection: Connection, table: Found, delivery: Delivery) -> None:
+        self.connection, self.dialect, self.table, self.delivery = connection, connection.dialect, table, delivery
+        self.sql = self.dialect.qualified(table.name)
+        self.warnings: list[str] = []
+
+    @cached_property
+    def statements(self) -> "Statements":
+        # Only now, since sqlglot takes a tenth of a second to import, and a plain COPY has no use for it.
+        from eltkit.targets.relational.statements import Statements
+
+        types = {name: self.table.columns[name] for name in self.names()}
+        return Statements(self.dialect, self.sql, self.table.name.name, types, self.names(self.delivery.key))
+
+    def names(self, names: Sequence[str] | None = None) -> list[str]:
+        """The engine's column names, or some of them, as the table spells them."""
+        wanted = [name for name, _ in self.delivery.columns] if names is None else names
+        return [self.table.column(name) or name for name in wanted]
+
+    def insert(self, rows: DuckDBPyRelation) -> int:
+        return self.connection.execute(self.statements.insert(self.stage(rows)))
+
+    def stage(self, rows: DuckDBPyRelation) -> str:
+        """Put rows in a temporary table, in place of any sent before. Returns SQL that reads them."""
+        return self._stage(rows, self.checked_routes(rows))
+
+    def _stage(self, rows: DuckDBPyRelation, routes: Routes) -> str:
+        name = self.empty_stage(routes)
+        self.connection.load(name, self.batches(rows, routes), self.delivery.storage.copy_options)
+        return self.reading(name, routes)
+
+    def empty_stage(self, routes: Routes) -> str:
+        return self.connection.new_stage(self.stage_columns(routes))
+
+    def stage_columns(self, routes: Routes) -> str:
+        return ", ".join(
+            f"{self.dialect.quote(self.own(column))} {way.staged_as or self.type_of(column)}"
+            for column, way in routes.items()
+        )
+
+    def reading(self, stage: str, routes: Routes) -> str:
+        if not any(way.staged_as for way in routes.values()):
+            return self.dialect.quote(stage)
+        return f"(SELECT {self.stored_values(routes)} FROM {self.dialect.quote(stage)})"
+
+    def stored_values(self, routes: Routes) -> str:
+        names = [(self.dialect.quote(self.own(column)), way) for column, way in routes.items()]
+        return ", ".join(f"{way.store.format(name)} AS {name}" if way.staged_as else name for name, way in names)
+
+    def routes(self, names: Sequence[str]) -> Routes:
+        columns, routes = {column.name.lower(): column for column in self.delivery.columns}, {}
+        for column in (columns[name.lower()] for name in names):
+            if not (way := self.dialect.route(column.type, self.type_of(column))):
+                raise self.refusal(column, f"eltkit can't tell whether {column.type} values would arrive exactly")
+            routes[column] = way
+        return routes
+
+    def checked_routes(self, rows: DuckDBPyRelation) -> Routes:
+        routes, from_files = self.routes(rows.columns), self.delivery.from_files and FILE_ID in rows.columns
+        if misfit := find_misfit(rows, [(column, way.room) for column, way in routes.items()], from_files=from_files):
+            shown = repr(misfit.value[:80])
+            raise self.refusal(misfit.column, f"it can't hold {shown} exactly", by_rows=True, file_id=misfit.file_id)
+        return routes
+
+    def batches(self, rows: DuckDBPyRelation, routes: Routes) -> pa.RecordBatchReader:
+        sent = (f"{way.send.format(fitted(c, way.room))} AS {quote(self.own(c))}" for c, way in routes.items())
+        return rows.project(", ".join(sent)).to_arrow_reader(BATCH_ROWS)
+
+    def own(self, column: Column) -> str:
+        return self.table.column(column.name) or column.name
+
+    def type_of(self, column: Column) -> str:
+        return self.table.columns[self.own(column)]
+
+    def refusal(
+        self, column: Column, problem: str, *, by_rows: bool = False, file_id: int | None = None
+    ) -> TableRefusedError:
+        own, present, size = (
+            self.own(column),
+            self.type_of(column),
+            measure(self.dialect, self.delivery).get(column.name),
+        )
+        mend = self.dialect.mend(self.sql, self.dialect.quote(own), present, column.type, size)
+        advice = f" To make room, run in the target: {mend};" if mend else " Change the value or its type in a model."
+        return TableRefusedError(
+            f"the column {own} is {present}, and {problem}.{advice}", by_rows=by_rows, file_id=file_id
+        )

@@ -1,0 +1,155 @@
+"""A database as a target: each publish is one transaction, which also moves the cursors."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import ClassVar
+
+import pyarrow as pa
+
+from eltkit.project.names import TableName
+from eltkit.results import Comparison
+from eltkit.targets.base import Cursor, Delivery, Hooks, Sent, Standing, TableRefusedError
+from eltkit.targets.comparing import note_absent
+from eltkit.targets.relational.connection import Connection, ServerError
+from eltkit.targets.relational.cursors import Cursors
+from eltkit.targets.relational.definition import Definition
+from eltkit.targets.relational.dialect import Dialect
+from eltkit.targets.relational.sender import Sender
+from eltkit.targets.relational.writer import Writer
+
+
+class SqlTarget:
+    """A subclass says what must be done before the transaction, and what is done in it, before and after the rows."""
+
+    schema: str
+    connection: Connection
+    # What a login needs, as a sentence.
+    rights: ClassVar[str]
+    sender: ClassVar[type[Sender]] = Sender
+    writer: ClassVar[type[Writer]] = Writer
+
+    def prepare(self, deliveries: Sequence[Delivery]) -> dict[TableName, Definition]:
+        """Do what can't be done in a transaction. Returns the tables that are now fully defined."""
+        return {}
+
+    def start(self, deliveries: Sequence[Delivery]) -> None:
+        """The transaction's first statements."""
+
+    def finish(self, definition: Definition) -> None:
+        """Once the rows are written."""
+
+    def discard(self, table: TableName) -> None:
+        """Remove what `prepare` made for a table that was never published."""
+
+    def explained(self, error: ServerError, delivery: Delivery) -> str:
+        """A refusal, with whatever would help. The transaction is lost."""
+        return str(error)
+
+    @property
+    def dialect(self) -> Dialect:
+        return self.connection.dialect
+
+    def close(self) -> None:
+        self.connection.close()
+
+    def cursors(self, deliveries: Iterable[Delivery]) -> list[Cursors]:
+        return [Cursors(self.connection, schema) for schema in sorted({d.table.schema for d in deliveries})]
+
+    def inspect(self, table: TableName) -> Standing:
+        connection = self.connection
+        with connection.transaction(commit=False):
+            found = connection.find_table(table)
+            # Rows first: if a publish commits in between, the cursor that explains them is seen too.
+            has_rows = found is not None and connection.has_rows(found.name)
+            cursor = Cursors(connection, table.schema).read(table)
+            return Standing(cursor, found is not None, has_rows, found.primary_key if found else ())
+
+    def publish(
+        self,
+        deliveries: Sequence[Delivery],
+        *,
+        commit: bool = True,
+        before: Hooks | None = None,
+        after: Hooks | None = None,
+    ) -> list[Sent]:
+        connection, ready = self.connection, self.prepare(deliveries)
+        with connection.transaction(commit=commit):
+            self.start(deliveries)
+            # In one order, so that two runs can't deadlock.
+            for delivery in sorted(deliveries, key=lambda delivery: delivery.table.id):
+                Cursors(connection, delivery.table.schema).claim(delivery.table, delivery.after)
+            definitions = [ready.get(delivery.table) or self._define(delivery) for delivery in deliveries]
+            if before:
+                self._call(before, definitions)
+            for definition in definitions:
+                with self.blaming(definition.delivery):
+                    if before:
+                        definition.has_rows = connection.has_rows(definition.table.name)
+                    self._write(definition)
+            if after:
+                self._call(after, definitions)
+        return [definition.sent for definition in definitions]
+
+    def _define(self, delivery: Delivery) -> Definition:
+        with self.blaming(delivery):
+            definition = Definition(self.connection, delivery)
+            definition.define()
+            return definition
+
+    def _write(self, definition: Definition) -> None:
+        delivery, sender = definition.delivery, self.sender_for(definition)
+        self.writer(sender, definition).write()
+        definition.sent.warnings += dict.fromkeys(sender.warnings)
+        self.finish(definition)
+        cursor = Cursor(delivery.version, delivery.token, definition.sent.adopted, delivery.grants, definition.notes)
+        Cursors(self.connection, delivery.table.schema).move(delivery.table, cursor)
+
+    def sender_for(self, definition: Definition) -> Sender:
+        return self.sender(self.connection, definition.table, definition.delivery)
+
+    def _call(self, hooks: Hooks, definitions: Sequence[Definition]) -> None:
+        from eltkit.targets.relational.hook_session import HookSession
+
+        hooks(HookSession(self.connection, {d.delivery.table: self.sender_for(d) for d in definitions}))
+
+    @contextmanager
+    def blaming(self, delivery: Delivery) -> Iterator[None]:
+        try:
+            yield
+        except ServerError as error:
+            refusal = TableRefusedError(self.explained(error, delivery), by_rows=error.kind in ("rows", "duplicate"))
+            refusal.table = delivery.table
+            raise refusal from None
+        except TableRefusedError as error:
+            error.table = delivery.table
+            raise
+
+    def compare(self, delivery: Delivery, result: Comparison) -> None:
+        with self.connection.transaction(commit=False):
+            table = self.connection.find_table(delivery.table)
+            lacking = [name for name, _ in delivery.columns if not (table and table.column(name))]
+            if table and not lacking:
+                self.compare_rows(self.sender(self.connection, table, delivery), result)
+            else:
+                note_absent(result, f"the table lacks the column {lacking[0]}." if table else "the table is not there.")
+
+    def compare_rows(self, sender: Sender, result: Comparison) -> None:
+        from eltkit.targets.relational.comparison import compare_in_engine
+
+        compare_in_engine(sender, result)
+
+    @contextmanager
+    def read(self, query: str) -> Iterator[pa.RecordBatchReader]:
+        """Stream a query's rows. A value that Arrow can't hold exactly comes as text."""
+        with self.connection.transaction(commit=False), self.connection.read(query) as batches:
+            yield batches
+
+    def script(self, delivery: Delivery) -> list[str]:
+        from eltkit.targets.relational.recorder import record
+
+        return record(self, delivery)
+
+    def check(self) -> Iterator[str]:
+        from eltkit.targets.relational.trial import try_rights
+
+        yield from try_rights(self)

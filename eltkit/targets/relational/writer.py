@@ -1,0 +1,158 @@
+"""Applying one delivery's rows. Rows that stay are updated in place, so the table's own columns survive."""
+
+from duckdb import DuckDBPyRelation
+
+from eltkit.project.names import FILE_ID
+from eltkit.sql.text import any_of, quote
+from eltkit.targets.base import TableRefusedError
+from eltkit.targets.relational.definition import Definition
+from eltkit.targets.relational.sender import Sender
+
+
+class Writer:
+    def __init__(self, sender: Sender, definition: Definition) -> None:
+        self.sender, self.definition, self.sent = sender, definition, definition.sent
+        self.connection, self.delivery, self.table = sender.connection, sender.delivery, sender.sql
+        self.names, self.key = sender.names(), sender.names(sender.delivery.key)
+        self.file_id = sender.dialect.quote(sender.names([FILE_ID])[0])
+        if self.delivery.adopt and self.delivery.from_files and self.sent.adopted:
+            highest = f"SELECT COALESCE(MAX(CAST({self.file_id} AS DECIMAL(38,0))), 0) FROM {self.table}"
+            definition.notes["last_foreign_id"] = max(int(self.connection.rows(highest)[0][0]), 0)
+        self.last_foreign_id = definition.notes.get("last_foreign_id", 0)
+
+    def write(self) -> None:
+        delivery, has_rows = self.delivery, self.definition.has_rows
+        if has_rows and delivery.unique:
+            self._merge_delta() if delivery.scope == "delta" else self._merge_whole()
+        elif has_rows and delivery.scope == "whole" and delivery.adopt != "beside":
+            self._match_whole()
+        else:
+            if has_rows and delivery.scope == "replace":
+                # DELETE, since TRUNCATE commits on Redshift and Oracle, and on Postgres shows older readers no rows.
+                self._delete(f"DELETE FROM {self.table}")
+            elif has_rows and delivery.gone is not None:
+                self._delete_groups(delivery.gone)
+            self._insert()
+
+    def ours(self, alias: str) -> str | None:
+        """True of a row that eltkit surely wrote. None if it wrote them all."""
+        if not self.sent.adopted:
+            return None
+        if not self.delivery.from_files:
+            return "1 = 0"
+        return f"COALESCE(CAST({alias}.{self.file_id} AS DECIMAL(38,0)), 0) > {self.last_foreign_id}"
+
+    def _insert(self) -> None:
+        self.sent.rows += self.sender.insert(self.delivery.rows)
+
+    def _write(self, statement: str | None) -> None:
+        self.sent.rows += self.connection.execute(statement) if statement else 0
+
+    def _delete(self, statement: str) -> int:
+        self.sent.deleted += (count := self.connection.execute(statement))
+        return count
+
+    def _delete_groups(self, gone: DuckDBPyRelation) -> None:
+        withdrawn = self.delivery.withdrawn
+        shared_ids = self.delivery.from_files and (gone.min(FILE_ID).fetchall()[0][0] or 0) <= self.last_foreign_id
+        if self.sent.adopted and shared_ids and withdrawn is not None:
+            self._withdraw(gone, withdrawn)
+            return
+        has_null = gone.filter(any_of(f"{quote(name)} IS NULL" for name in gone.columns)).limit(1).fetchall()
+        plain, nullable = ([], self.key) if has_null else (self.key, [])
+        self._delete(self.sender.statements.delete_matching(self.sender.stage(gone), plain, nulls_match=nullable))
+
+    def _withdraw(self, gone: DuckDBPyRelation, withdrawn: DuckDBPyRelation) -> None:
+        """Adopted rows have these file ids too, so eltkit's are picked out by their content."""
+        others = [name for name in self.names if name not in self.key]
+        delete = self.sender.statements.delete_matching(self.sender.stage(withdrawn), self.key, nulls_match=others)
+        if self._delete(delete) > withdrawn.count("*").fetchall()[0][0]:
+            raise TableRefusedError(
+                "rows that must go can't be told from adopted rows with the same values and file_id. "
+                f"Set file_id to NULL in the adopted rows of {self.table}."
+            )
+
+    def _merge_delta(self) -> None:
+        gone = self.delivery.gone
+        # Keys that are new in the engine are new here too, unless somebody has added one. The index would tell.
+        only_new = gone is None and self.definition.indexed and not self.sent.adopted
+        if only_new and self.connection.attempt(self._insert, "duplicate"):
+            return
+        if gone is not None and gone.limit(1).fetchall():
+            self._delete(self.sender.statements.delete_matching(self.sender.stage(gone), self.key))
+        self.upsert(self.sender.stage(self.delivery.rows))
+
+    def _merge_whole(self) -> None:
+        statements, staged = self.sender.statements, self.sender.stage(self.delivery.rows)
+        self._delete(statements.delete_missing(staged, self.ours(statements.deleted)))
+        if not self.definition.indexed:
+            repeats = statements.repeated_keys(self.table)
+            if self.sent.adopted:
+                first = f"{repeats} {self.sender.dialect.first_row}"
+                self._refuse_if(first, "has two rows with the key", "Delete one of them.")
+            else:
+                self._drop_repeats(repeats)
+        self.upsert(staged)
+        if self.sent.adopted:
+            self.sent.adopted = bool(self.connection.rows(statements.first_missing(staged)))
+
+    def _drop_repeats(self, repeats: str) -> None:
+        """Every copy goes, and the upsert brings one back."""
+        self._delete(self.sender.statements.delete_matching(f"({repeats})", self.key))
+
+    def upsert(self, staged: str) -> None:
+        statements = self.sender.statements
+        if self.sent.adopted and (identity := self.sender.names(self.delivery.identity)):
+            key = self.sender.dialect.listed(self.key)
+            mend = f"Give the adopted rows other ids: UPDATE {self.table} SET {key} = -{key} WHERE <the adopted rows>;"
+            self._refuse_if(statements.first_clash(staged, identity), "has another key's history under", mend)
+        self._write(statements.update(staged))
+        self._write(statements.insert(staged, only_new=True))
+
+    def _refuse_if(self, query: str, problem: str, advice: str) -> None:
+        for found in self.connection.rows(query):
+            shown = ", ".join(f"{name}={value}" for name, value in zip(self.key, found, strict=True))
+            raise TableRefusedError(f"the table {problem} {shown}. {advice}")
+
+    def _match_whole(self) -> None:
+        """With no row ids, a file that has a wrong row is written again whole. The other files' rows stay."""
+        sender, statements = self.sender, self.sender.statements
+        staged, ours = sender.stage(self.delivery.rows), self.ours(statements.deleted)
+        if not ours and not all(sender.dialect.comparable(sender.table.columns[name]) for name in self.names):
+            self._delete(statements.delete())
+            self._write(statements.insert(staged))
+            return
+        if self.delivery.from_files and self.delivery.adopt == "reclaim":
+            self._reclaim_files(staged)
+            return
+        surplus = statements.beyond(self.table, staged)
+        any_surplus = f"{surplus} {sender.dialect.first_row}"
+        if self.delivery.from_files:
+            wrong = self._of_files(surplus, "IN")
+            self._delete(statements.delete(f"{wrong} AND {ours}" if ours else wrong))
+        elif not ours and self.connection.rows(any_surplus):
+            self._delete(statements.delete())
+        self._write(statements.insert_lacking(staged))
+        if self.sent.adopted:
+            self.sent.adopted = bool(self.connection.rows(any_surplus))
+
+    def _reclaim_files(self, staged: str) -> None:
+        """Another engine file numbered the same files in its own way. Those that this one has too are replaced."""
+        statements, file_id = self.sender.statements, self.sender.names([FILE_ID])[0]
+        lacking = self.connection.rows(
+            f"SELECT COUNT(*) FROM ({statements.beyond(staged, self.table, file_id)}) new_rows"
+        )
+        matched = self._delete(
+            statements.delete(self._of_files(statements.beyond(self.table, staged, file_id), "NOT IN"))
+        )
+        if matched + lacking[0][0] != self.delivery.rows.count("*").fetchall()[0][0]:
+            raise TableRefusedError(
+                "some of its files match the engine's only in part, so their rows can't be told apart. "
+                f"Load every archived file, or delete the rows of those files from {self.table}, then adopt again."
+            )
+        self.sent.adopted = self.connection.has_rows(self.sender.table.name)
+        self._write(statements.insert(staged))
+
+    def _of_files(self, rows: str, operator: str) -> str:
+        own = f"COALESCE({self.sender.statements.deleted}.{self.file_id}, 0)"
+        return f"{own} {operator} (SELECT COALESCE({self.file_id}, 0) FROM ({rows}) uneven)"
