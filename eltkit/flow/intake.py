@@ -1,9 +1,12 @@
 """How one run takes its input."""
 
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Mapping
 from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
 
+from eltkit.inboxes.inlets import Inlet
 from eltkit.inboxes.readiness import Sightings
 
 
@@ -11,15 +14,15 @@ from eltkit.inboxes.readiness import Sightings
 class Intake:
     """With `read_locally`, no server is asked for input, and each database feed takes its last extract again.
 
-    Under `watch`, `due` names the feeds whose turn it is, and `sightings` holds what has been seen of each inbox.
-    The run fills `looked_at` with the feeds whose input it asked for.
+    `watch` passes on what it has seen of each inbox's files, and the `outages` of inboxes that it can't reach.
     """
 
     read_locally: bool = False
-    due: Collection[str] | None = None
-    sightings: dict[str, Sightings] = field(default_factory=lambda: defaultdict(Sightings))
+    watching: bool = False
+    sightings: dict[Path, Sightings] = field(default_factory=lambda: defaultdict(Sightings))
+    outages: Mapping[Path, str] = field(default_factory=dict)
+    # The rest is the run's own. A script may bring files, so each one clears `listings`.
+    wanted: set[str] = field(default_factory=set)
+    inlets: dict[str, Inlet] = field(default_factory=dict)
     looked_at: set[str] = field(default_factory=set)
-
-    @property
-    def watching(self) -> bool:
-        return self.due is not None
+    listings: dict[Path, Any] = field(default_factory=dict)

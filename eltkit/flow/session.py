@@ -1,5 +1,6 @@
 """One command's hold on a project: the engine, the history, and the report that it builds up."""
 
+import shutil
 import tempfile
 import time
 from collections.abc import Iterator, Sequence
@@ -81,8 +82,9 @@ def open_session(
     *,
     dry_run: bool = False,
     intake: Intake | None = None,
+    start_from: Path | None = None,
 ) -> Iterator[Session]:
-    """A dry run gets an empty engine of its own. Any other waits its turn for the real one."""
+    """A dry run gets an engine of its own, empty or copied from `start_from`. Any other waits for the real one."""
     observer, intake = observer or Observer(), intake or Intake()
     path = None if dry_run else project.profile.engine_path(project.root)
     with ExitStack() as stack:
@@ -90,6 +92,8 @@ def open_session(
         file = (
             Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="eltkit-")), "dry.duckdb") if dry_run else path
         )
+        if start_from and dry_run and file:
+            shutil.copyfile(start_from, file)
         connection = stack.enter_context(
             closing(connect(project.profile.engine, project.root, file, throwaway=dry_run))
         )

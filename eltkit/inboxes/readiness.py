@@ -7,6 +7,11 @@ from collections.abc import Collection, Hashable, Iterable
 from pathlib import Path
 
 
+# Seconds that a file must stay as it is. A server's times may have whole seconds only, and it can't say who is writing.
+LOCAL_SETTLE = 0.7
+REMOTE_SETTLE = 2.0
+
+
 class Sightings:
     """How long each file of one inbox has stayed as it is."""
 
@@ -34,7 +39,7 @@ if sys.platform == "linux":
     import fcntl
     import signal
 
-    def open_for_writing(path: Path) -> bool:
+    def open_for_writing(path: str) -> bool:
         """Linux refuses a read lease on such a file. It tells only the file's owner, or a holder of CAP_LEASE."""
         try:
             descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
@@ -61,5 +66,5 @@ if sys.platform == "linux":
 
 else:
 
-    def open_for_writing(path: Path) -> bool:
+    def open_for_writing(path: str) -> bool:
         return False
