@@ -126,6 +126,10 @@ class Engine:
         self.execute(f"ALTER TABLE {qualified(table)} RENAME TO {quote(name.name)}")
         self._catalog()[name.id] = self._catalog().pop(table.id)
 
+    def reread_catalog(self) -> None:
+        """After SQL that eltkit did not write."""
+        self._kinds = None
+
     def _catalog(self) -> dict[str, str]:
         if self._kinds is None:
             own = f"WHERE database_name = {literal(CATALOG)}"
