@@ -13,11 +13,15 @@ if TYPE_CHECKING:
     from eltkit.flow.backup import backup
     from eltkit.flow.compile import compile
     from eltkit.flow.init import init
+    from eltkit.flow.lineage import lineage
+    from eltkit.flow.ls import ls
     from eltkit.flow.past_runs import past_runs
     from eltkit.flow.past_steps import past_steps
     from eltkit.flow.retry import retry
     from eltkit.flow.run import run
+    from eltkit.flow.show import show
     from eltkit.flow.status import status
+    from eltkit.flow.test import test
     from eltkit.flow.unload import unload
     from eltkit.flow.validate import validate
     from eltkit.flow.verify import verify
@@ -29,11 +33,15 @@ __all__ = [
     "backup",
     "compile",
     "init",
+    "lineage",
+    "ls",
     "past_runs",
     "past_steps",
     "retry",
     "run",
+    "show",
     "status",
+    "test",
     "unload",
     "validate",
     "verify",

@@ -9,6 +9,8 @@ import typer
 
 from eltkit.cli import commands
 
+_ALIASES = {"build": "Another name for run."}
+
 
 def _print_version(wanted: bool) -> None:
     if wanted:
@@ -23,7 +25,7 @@ def _root(
 ) -> None:
     """Check supplier files, load them into DuckDB, model them in SQL, and publish the changes.
 
-    Exit 0: all is well. 1: a file, model or target failed. 2: the project or the command line is wrong.
+    Exit 0: all is well. 1: a file, model, test or target failed. 2: the project or the command line is wrong.
     """
 
 
@@ -38,15 +40,21 @@ def make_app(only: str | None = None) -> typer.Typer:
         context_settings={"help_option_names": ["-h", "--help"]},
     )
     modules = {module.name.rstrip("_"): module.name for module in pkgutil.iter_modules(commands.__path__)}
+    modules["build"] = "run"
     for name, module in ({only: modules[only]} if only in modules else modules).items():
-        app.command(name)(import_module(f"{commands.__name__}.{module}").command)
+        app.command(name, help=_ALIASES.get(name))(import_module(f"{commands.__name__}.{module}").command)
     return app
 
 
 def _spread(arguments: list[str]) -> list[str]:
-    """As in dbt, `--select a b` gives two selectors. `retry` and `unload` name their files first."""
+    """As in dbt, `--select a b` gives two selectors. `retry` and `unload` name their files first.
+
+    `--against` may go without a value.
+    """
     spread: list[str] = []
-    for argument in arguments:
+    for argument, following in zip(arguments, [*arguments[1:], "-"], strict=False):
+        if argument == "--against" and following.startswith("-"):
+            argument = "--against="
         if len(spread) > 2 and spread[-2] in ("--select", "-s", "--exclude") and not argument.startswith("-"):
             spread.append(spread[-2])
         spread.append(argument)

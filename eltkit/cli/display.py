@@ -5,31 +5,42 @@ import sys
 import threading
 from collections import Counter
 from collections.abc import Callable
-from typing import TYPE_CHECKING, NoReturn
+from typing import TYPE_CHECKING, NoReturn, TypeVar
 
 import typer
 
 from eltkit.cli import lines
 from eltkit.errors import EltkitError
 from eltkit.history.file_report import printable
-from eltkit.results import Observer, Report, Result, to_json
+from eltkit.results import Difference, Observer, Report, Result, to_json
 
 if TYPE_CHECKING:
     from rich.progress import Progress
+
+T = TypeVar("T")
 
 _PATIENCE = 0.4
 # A terminal shows this many lines of each kind of result. The summary counts the rest.
 _LINES_OF_A_KIND = 12
 _COLOURS = {"failed": "red", "different": "red", "waiting": "yellow", "skipped": "yellow", "warning:": "yellow"}
-_COLOURS |= {"error:": "red", "Failed": "red", "unchanged": "bright_black", "duplicate": "bright_black"}
-_COLOURS |= dict.fromkeys(("loaded", "valid", "built", "published", "equal", "repaired", "unloaded", "Done"), "green")
+_COLOURS |= {
+    "error:": "red",
+    "Failed": "red",
+    "warned": "yellow",
+    "differs": "yellow",
+    "unchanged": "bright_black",
+    "duplicate": "bright_black",
+}
+_COLOURS |= dict.fromkeys(
+    ("loaded", "valid", "built", "passed", "published", "equal", "repaired", "unloaded", "Done"), "green"
+)
 
 
 class Display(Observer):
-    """With `as_json`, standard output is kept for the report."""
+    """With `as_json`, standard output is kept for the report. Tests that pass are only counted, unless `passes`."""
 
-    def __init__(self, as_json: bool) -> None:
-        self.as_json = as_json
+    def __init__(self, as_json: bool, *, passes: bool = False) -> None:
+        self.as_json, self.passes = as_json, passes
         self._terminal = sys.stdout.isatty() and not as_json
         self._shown: Counter[tuple[type, str]] = Counter()
         self._bar: Progress | None = None
@@ -60,6 +71,8 @@ class Display(Observer):
                 self.progress(*self._latest)
 
     def finished(self, result: Result) -> None:
+        if result.status == "passed" and not self.passes:
+            return
         kind = type(result), result.status
         self._shown[kind] += 1
         if self.as_json:
@@ -95,6 +108,9 @@ class Display(Observer):
         if self.as_json:
             print(to_json(report))
             return
+        for model in report.models:
+            if model.diff and (model.status == "built" or model.diff != Difference()):
+                self.say(lines.difference(model.name, model.diff))
         for path in report.written:
             self.say(f"{'wrote':<10} {printable(path)}")
         for label, messages in (("warning", report.warnings), ("error", report.errors)):
@@ -104,11 +120,13 @@ class Display(Observer):
             self.say(line)
 
 
-def show(as_json: bool, command: Callable[[Observer], Report], *, summarise: bool = True) -> NoReturn:
+def show(
+    as_json: bool, command: Callable[[Observer], Report], *, summarise: bool = True, passes: bool = False
+) -> NoReturn:
     """Run a command, show its report, and exit with its status."""
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
-    display = Display(as_json)
+    display = Display(as_json, passes=passes)
     try:
         report = command(display)
         status = 0 if report.ok else 1
@@ -121,3 +139,14 @@ def show(as_json: bool, command: Callable[[Observer], Report], *, summarise: boo
         os._exit(130)
     display.close(report, summarise=summarise)
     raise typer.Exit(status)
+
+
+def answer(as_json: bool, question: Callable[[], T]) -> T:
+    """For a command that prints an answer of its own. If there is none, show the error and exit."""
+    from eltkit.flow.session import FAULTS, explain
+
+    try:
+        return question()
+    except FAULTS as error:
+        Display(as_json).close(Report(errors=[explain(error)]), summarise=False)
+        raise typer.Exit(getattr(error, "exit_code", 1)) from None

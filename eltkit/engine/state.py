@@ -43,6 +43,8 @@ class TableState:
     clock: str = "0001-01-01 00:00:00"
     followers: dict[str, Follower] = field(default_factory=dict)
     tokens: dict[str, str] = field(default_factory=dict)
+    # What a model was last built from, and which tests it has passed.
+    recipe: dict[str, Any] = field(default_factory=dict)
 
     def advance(self) -> None:
         """Earlier tokens are kept for the versions that followers hold, and for a few more in case of a restore."""

@@ -1,126 +1,278 @@
-"""Building one model, in one transaction. If it fails, its previous table stays."""
+"""Building one model and testing it, in one transaction. If either fails, its previous table stays."""
 
 import time
+from collections.abc import Collection
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 import duckdb
 
-from eltkit.engine import schema
-from eltkit.engine.keys import conflicting_rows, settle_repeats, spelt
+from eltkit.engine.engine import Engine
 from eltkit.engine.table import Table
-from eltkit.errors import DataError, EltkitError, plural
-from eltkit.flow.model_sql import check_syntax, located, model_sql
+from eltkit.errors import EltkitError
+from eltkit.flow import contracts, incremental, materialize, model_hooks
+from eltkit.flow.data_testing import Suite, Verdict, keep_failures
+from eltkit.flow.model_sql import Compiled, Renderer, check_query, located
+from eltkit.flow.partitions import Partitions
 from eltkit.flow.session import Session
+from eltkit.flow.snapshots import snapshot
+from eltkit.flow.staleness import Inputs, Staleness, digest
+from eltkit.project.context import Invocation
+from eltkit.project.data_tests import DataTest
 from eltkit.project.models import Model
 from eltkit.project.names import TableName
+from eltkit.project.unit_tests import UnitTest
 from eltkit.results import ModelResult
-from eltkit.sql import staging
-from eltkit.sql.staging import STAGED, Staged
-from eltkit.sql.text import qualified
+from eltkit.sql.staging import STAGED
 
 
-def build_model(session: Session, model: Model, *, full_refresh: bool) -> ModelResult:
-    engine, start = session.engine, time.perf_counter()
-    result = ModelResult(name=model.name, status="built", materialized=model.materialized)
-    table = Table(engine, session.project.table(model), model.strategy, from_files=False)
-    continues = engine.kind(table.name) == "TABLE" and model.materialized == "incremental" and not full_refresh
-    session.observer.progress(f"Building {model.name}", 0, None)
-    sql = ""
-    try:
-        sql = model_sql(session.project, model, incremental=continues)
-        check_syntax(engine.connection, model, sql)
-        with engine.transaction():
-            _protect_stored_rows(table)
-            if model.materialized == "view":
-                _create_view(table, sql)
-            elif model.strategy.unique_key or (continues and model.strategy.mode != "replace"):
-                _merge(table, sql, result, anew=not continues)
+@dataclass
+class Job:
+    """The work for one model, feed or source. Without `sql`, nothing is built, and only tests that are due run.
+
+    A job that is `routine` runs whether or not anything has changed. `recipe` is stored if it succeeds.
+    """
+
+    name: str
+    table: TableName
+    result: ModelResult
+    recipe: dict[str, Any]
+    model: Model | None = None
+    sql: Compiled | None = None
+    continues: bool = False
+    routine: bool = False
+    partitions: Partitions | None = None
+    verdicts: list[Verdict] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+    rolled_back: bool = False
+
+    @property
+    def failed(self) -> bool:
+        return self.result.status == "failed"
+
+    def fail(self, message: str) -> None:
+        old = self.result
+        self.result = ModelResult(name=old.name, status="failed", materialized=old.materialized, message=message)
+
+
+class _TestsFailedError(Exception):
+    pass
+
+
+class Builder:
+    """`plan` and `finish` use the session's engine. `execute` may use a fork of it, on another thread."""
+
+    def __init__(
+        self, session: Session, invocation: Invocation, excluded: Collection[str] = (), *, warn_error: bool = False
+    ) -> None:
+        self.session, self.project, self.excluded, self.warn_error = session, session.project, excluded, warn_error
+        self.renderer = Renderer(session.project, session.engine, invocation)
+        self.staleness = Staleness(session.project)
+
+    def checking(self, name: str) -> Job:
+        """A job that only tests what a node or source holds now."""
+        node, model = self.project.graph.nodes.get(name), self.project.models.get(name)
+        table = self.project.table(node) if node else TableName("#source", name)
+        result = ModelResult(name=name, status="unchanged", materialized=model.materialized if model else "source")
+        return Job(name, table, result, dict(self.session.engine.state(table).recipe), model)
+
+    def plan(self, model: Model) -> Job:
+        """Render the model, see whether it is out of date, and run its unit tests."""
+        job, start = self.checking(model.name), time.perf_counter()
+        try:
+            sql = self.renderer.model(model)
+            if model.materialized != "ephemeral":
+                self._assess(job, model, sql)
+            self._unit_test(job, sql)
+        except (duckdb.Error, EltkitError) as error:
+            self._blame(job, error)
+        job.result.seconds = time.perf_counter() - start
+        return job
+
+    def _assess(self, job: Job, model: Model, sql: Compiled) -> None:
+        engine, staleness, footprints = self.session.engine, self.staleness, dict[str, Any]()
+        inputs = Inputs()
+        if model.kind != "seed":
+            inputs = staleness.inputs(engine, staleness.footprint(engine, sql, job.recipe, footprints))
+        recipe = staleness.recipe(model, sql, inputs, footprints)
+        refresh = self.renderer.invocation.full_refresh if model.full_refresh is None else model.full_refresh
+        refresh = refresh and (self.renderer.invocation.full_refresh or model.incremental is not None)
+        whole = staleness.redefined(engine, model, recipe) or ("full refresh" if refresh else None)
+        reason = whole or staleness.outdated(engine, model, inputs) or ("it has hooks" if model.has_hooks else None)
+        method = model.incremental.method if model.incremental else None
+        job.continues = bool(method) and engine.kind(job.table) == "TABLE" and not refresh
+        if not reason and method and (method in ("append", "delete+insert") or sql.used & {"is_incremental", "this"}):
+            reason, job.routine = "it is incremental", True
+        if not reason:
+            return
+        if ";" in sql or (inputs.unsteady and model.kind != "seed"):
+            check_query(engine.connection, sql)
+        job.sql = (
+            self.renderer.model(model, incremental=True) if job.continues and "is_incremental" in sql.used else sql
+        )
+        if model.incremental and method == "partitions":
+            job.partitions = Partitions(staleness, engine, model, model.incremental.key[0], inputs, recipe)
+            if cause := job.partitions.plan(sql, whole=bool(whole or model.has_hooks)):
+                job.result.message = f"Rebuilt whole: {cause}."
+        recipe |= {"snapshot": bool(model.snapshot), "units": job.recipe.get("units")}
+        job.recipe = recipe
+        job.result.status, job.result.reason = "built", reason
+
+    def _unit_test(self, job: Job, sql: Compiled) -> None:
+        if not (tests := self._tests(job.name, UnitTest)):
+            return
+        from eltkit.flow.unit_testing import run_unit_test
+
+        # Overrides can reach Jinja that the model's own SQL doesn't show.
+        texts = [model.template for model in self.project.models.values() if model.materialized == "ephemeral"]
+        written = [job.model and job.model.template, *texts, *self.project.scope.macros.values()]
+        parents = [self.project.graph.nodes[name] for name in (job.model.parents if job.model else ())]
+        shapes = [self.session.engine.state(self.project.table(parent)).columns for parent in parents]
+        given = {name for test in tests for name, fixture in test.given.items() if fixture.rows is not None}
+        mark = digest(sql, job.sql, tests, written, shapes)
+        if mark != job.recipe.get("units") or (job.sql and not given.issuperset(parent.name for parent in parents)):
+            job.verdicts += [run_unit_test(self.project, self.session.engine, test) for test in tests]
+            job.recipe["units"] = mark
+            self._judge(job)
+
+    def _tests(self, name: str, kind: type[Any]) -> list[Any]:
+        return [t for t in self.project.gates.get(name, ()) if isinstance(t, kind) and t.id not in self.excluded]
+
+    def has_tests(self, name: str) -> bool:
+        model = self.project.models.get(name)
+        return bool(self._tests(name, DataTest) or (model and model.controlfile))
+
+    def execute(self, job: Job, engine: Engine) -> Job:
+        if job.failed or not (job.sql is not None or job.verdicts or self.has_tests(job.name)):
+            return job
+        renderer, start = replace(self.renderer, engine=engine), time.perf_counter()
+        # A view has no rows of its own to hold back, so a first one stays for the analyst to look into.
+        stays = job.sql is None or (job.result.materialized == "view" and not engine.kind(job.table))
+        try:
+            with engine.transaction():
+                exports = self._build(job, renderer) if job.sql is not None else []
+                self._test(job, renderer)
+                if job.failed and (not stays or any(v.result.status == "failed" and not v.rows for v in job.verdicts)):
+                    raise _TestsFailedError
+                for statement in [] if job.failed else exports:
+                    model_hooks.execute(renderer, statement, dry_run=self.session.dry_run)
+                if job.sql is not None:
+                    job.recipe["token"] = engine.state(job.table).token
+                if job.recipe != engine.state(job.table).recipe:
+                    engine.state(job.table, change=True).recipe = job.recipe
+        except (duckdb.Error, EltkitError, _TestsFailedError) as error:
+            job.rolled_back = True
+            if not isinstance(error, _TestsFailedError):
+                self._blame(job, error)
+        job.result.seconds += time.perf_counter() - start
+        return job
+
+    def _build(self, job: Job, renderer: Renderer) -> list[model_hooks.Statement]:
+        """Returns the post hooks from the first that writes a file: those must wait for the tests."""
+        engine, model, dry_run = renderer.engine, job.model, self.session.dry_run
+        assert engine and model and job.sql is not None
+        table, token = Table(engine, job.table, model.strategy, from_files=False), engine.state(job.table).token
+        materialize.protect_stored_rows(table, model)
+        for statement in model_hooks.statements(renderer, model.config.get("pre_hook", ()), model, job.continues):
+            model_hooks.execute(renderer, statement, dry_run=dry_run)
+        self.store(job, model, table, job.sql)
+        if model.incremental or model.snapshot or model.strategy.unique_key:
+            engine.execute(f"DROP TABLE IF EXISTS {STAGED}")
+        contracts.enforce_contract(self.project, model, table)
+        contracts.persist_docs(self.project, model, table)
+        if model.materialized == "view":
+            # Views over it, and its own tests, are judged by what it is now.
+            engine.state(job.table, change=True).recipe = {**job.recipe, "token": engine.state(job.table).token}
+        later: list[model_hooks.Statement] = []
+        for statement in model_hooks.statements(renderer, model.config.get("post_hook", ()), model, job.continues):
+            if later or statement.exports:
+                later.append(statement)
             else:
-                _replace(table, sql, result)
-            result.rows = None if model.materialized == "view" else table.count()
-    except (duckdb.Error, EltkitError) as error:
-        fault = located(model, sql, error) if isinstance(error, duckdb.Error) else error
-        message = str(fault if fault.place else EltkitError(str(fault), model.place))
-        result = ModelResult(name=model.name, status="failed", materialized=model.materialized, message=message)
-    result.seconds = time.perf_counter() - start
-    return result
+                model_hooks.execute(renderer, statement, dry_run=dry_run)
+        if model.stores_rows and (job.result.rows is None or model.has_hooks):
+            job.result.rows = table.count()
+        if job.routine and engine.state(job.table).token == token:
+            job.result.status, job.result.reason = "unchanged", None
+        return later
 
+    def store(self, job: Job, model: Model, table: Table, sql: str) -> None:
+        """Put the rows of `sql` in the table, as the model's config says."""
+        result = job.result
+        if model.kind == "seed":
+            from eltkit.flow.seeds import seed_sql
 
-def _protect_stored_rows(table: Table) -> None:
-    """A feed's rows, and any history, can't be worked out again."""
-    own = table.engine.state(table.name).shape.get("own")
-    if own and table.strategy.mode != "scd2" and table.engine.kind(table.name) and table.count():
-        raise DataError(
-            f"the table {table.name.name} holds loaded files or scd2 history, which this model would discard. "
-            f"Give the model an alias or, if they can go, run in the engine: DROP TABLE {table.sql};"
-        )
+            materialize.replace(table, seed_sql(self.project, table.engine, model), result)
+        elif model.materialized == "view":
+            materialize.create_view(table, sql)
+        elif model.snapshot:
+            snapshot(table, model.snapshot, sql, result)
+        elif job.partitions:
+            job.partitions.build(table, sql, result)
+        elif model.incremental and model.strategy.mode != "scd2":
+            if job.continues:
+                job.warnings += incremental.extend(table, model.incremental, sql, result)
+            else:
+                incremental.start(table, model.incremental, sql, result)
+        elif model.strategy.unique_key:
+            materialize.merge(table, materialize.stage(table, sql), result, anew=True)
+        else:
+            materialize.replace(table, sql, result)
 
+    def _test(self, job: Job, renderer: Renderer) -> None:
+        """Tests are due unless they all passed as they are, on these very rows."""
+        if not self.has_tests(job.name):
+            return
+        engine, controlfile = renderer.engine, job.model.controlfile if job.model else None
+        assert engine
+        suite = Suite(renderer, job.name, self._tests(job.name, DataTest), controlfile, in_transaction=True)
+        queries: list[str] = list(suite.queries.values())
+        if controlfile:
+            named = [self.project.referenced(rule.args[0]).name for _, rule in controlfile.rules("references")]
+            queries += [suite.rows_of(name) for name in (job.name, *named)]
+            queries += [f"SELECT {rule.args[0]}\n" for _, rule in controlfile.rules("check")]
+        inputs, kept = Inputs(), dict[str, Any]()
+        # One query for them all, since each costs a parse.
+        together = "SELECT " + ", ".join(f"EXISTS ({sql}\n)" for sql in queries)
+        known = {"footprints": engine.state(job.table).recipe.get("test_footprints", {})}
+        self.staleness.inputs(engine, self.staleness.footprint(engine, together, known, kept), inputs)
+        settings = [(t.severity, t.warn_if, t.error_if, t.limit, t.fail_calc) for t in suite.tests]
+        mark = digest(together, settings, controlfile, inputs.marks)
+        if inputs.unsteady or job.sql is not None or mark != job.recipe.get("tested"):
+            job.verdicts += suite.run()
+            self._judge(job)
+            clean = all(verdict.result.status == "passed" for verdict in job.verdicts)
+            job.recipe |= {"tested": mark if clean else None, "failed": job.failed, "test_footprints": kept}
 
-def _create_view(table: Table, sql: str) -> None:
-    table.engine.create(table.name, "VIEW", f"AS {sql}")
-    _note_new_definition(table)
+    def _judge(self, job: Job) -> None:
+        for result in (verdict.result for verdict in job.verdicts if self.warn_error):
+            result.status = "failed" if result.status == "warned" else result.status
+        if failed := [verdict.result.name for verdict in job.verdicts if verdict.result.status == "failed"]:
+            job.fail(f"it fails the test{'s' * (len(failed) > 1)} {', '.join(failed)}.")
 
+    def _blame(self, job: Job, error: duckdb.Error | EltkitError) -> None:
+        model = job.model
+        if isinstance(error, duckdb.Error) and model and model.kind == "seed":
+            from eltkit.flow.seeds import seed_error
 
-def _note_new_definition(table: Table) -> None:
-    schema.remember(table.engine, table.name, table.engine.describe(table.sql), table.strategy, from_files=False)
-    table.note_replaced()
+            error = seed_error(model, error)
+        elif isinstance(error, duckdb.Error) and job.sql is not None:
+            error = located(job.sql, error)
+        placed = isinstance(error, EltkitError) and error.place
+        job.fail(str(error if placed else EltkitError(str(error), model.place if model else None)))
 
-
-def _replace(table: Table, sql: str, result: ModelResult) -> None:
-    engine, fresh = table.engine, TableName(table.name.schema, f"{table.name.name}#new")
-    before = table.count() if engine.kind(table.name) == "TABLE" else None
-    engine.create(fresh, "TABLE", f"AS {sql}")
-    rows = engine.value(f"SELECT count(*) FROM {qualified(fresh)}")
-    state, columns = engine.state(table.name), engine.describe(qualified(fresh))
-    alike = rows == before and [list(column) for column in columns] == state.columns and not state.key
-    # Comparing costs less than sending every row to a target again.
-    same = alike and state.followers and not engine.rows(f"FROM {qualified(fresh)} EXCEPT ALL FROM {table.sql} LIMIT 1")
-    engine.rename(fresh, table.name)
-    if same:
-        result.unchanged = rows
-    else:
-        result.inserted, result.deleted = rows, before or 0
-        _note_new_definition(table)
-
-
-def _merge(table: Table, sql: str, result: ModelResult, *, anew: bool) -> None:
-    """With `anew`, the table is to hold only what the query gives, unless it is a history."""
-    engine, strategy = table.engine, table.strategy
-    rows = engine.value(f"CREATE OR REPLACE TEMP TABLE {STAGED} AS {sql}")
-    columns = engine.describe(STAGED)
-    try:
-        staged = Staged(tuple(columns), strategy.bound_to([name for name, _ in columns]), from_files=False)
-    except ValueError as error:
-        raise DataError(str(error)) from None
-    copies = _settle_keys(table, staged)
-    state = engine.state(table.name)
-    if strategy.mode == "scd2":
-        rebuilt = not state.shape.get("own")
-    elif strategy.mode == "replace":
-        rebuilt = [list(column) for column in columns] != state.columns or list(staged.key) != state.key
-    else:
-        rebuilt = anew
-    if rebuilt and (kind := engine.kind(table.name)):
-        result.deleted = table.count() if kind == "TABLE" else 0
-        engine.drop(table.name)
-    table.conform(columns, declared=False)
-    result.add(table.apply(staged)[0])
-    result.unchanged = rows - copies - result.inserted - result.updated
-    engine.execute(f"DROP TABLE {STAGED}")
-
-
-def _settle_keys(table: Table, staged: Staged) -> int:
-    """Returns the count of exact repeats."""
-    if not staged.key:
-        return 0
-    count, example = table.engine.rows(staging.null_keys(staged))[0]
-    if count:
-        needed = " or ".join(staged.strategy.required)
-        raise DataError(
-            f"{plural(count, 'row')} with a NULL or unusable {needed}, such as: {spelt(staged.names, example)}."
-        )
-    repeats = settle_repeats(table.engine, staged, 1)
-    if repeats.conflicts:
-        count, (conflict,) = repeats.conflicts[0]
-        rows = "".join(f"\n  {row}" for row in conflicting_rows(table.engine, staged, conflict))
-        raise DataError(f"{plural(count, 'row')} with a duplicate key and other values, such as {conflict.key}:{rows}")
-    return repeats.copies.get(0, 0)
+    def finish(self, job: Job) -> None:
+        """Keep the rows that fail its tests, and report those tests."""
+        engine, model = self.session.engine, job.model
+        keep_failures(engine, self.project.profile.schema, job.verdicts)
+        self.session.report.warnings += [f"{job.name}: {warning}" for warning in job.warnings]
+        if job.failed and model and not job.verdicts:
+            parents = (self.project.models.get(name) for name in model.parents)
+            unbuilt = [
+                p.name
+                for p in parents
+                if p and p.materialized != "ephemeral" and not engine.kind(self.project.table(p))
+            ]
+            if unbuilt:
+                job.result.message = f"{model.place}: {unbuilt[0]} is not built yet. Run with: --select +{model.name}"
+        if job.verdicts:
+            self.session.finished([verdict.result for verdict in job.verdicts])

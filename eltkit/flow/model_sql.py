@@ -1,61 +1,194 @@
-"""A model's SQL, and errors in it traced back to the model's own file."""
+"""A template's SQL, and errors in it traced back to the file and line that were written."""
 
-import difflib
 import re
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 
 import duckdb
 
 from eltkit.engine.connection import brief
+from eltkit.engine.engine import Engine
 from eltkit.errors import EltkitError, Place
-from eltkit.project.models import Model, render
+from eltkit.project.context import Invocation, Names
+from eltkit.project.dbt_objects import QueryResult, Relation
+from eltkit.project.jinja_text import Template
+from eltkit.project.models import Model
+from eltkit.project.node import Node
 from eltkit.project.project import Project
 from eltkit.project.sources import Source
-from eltkit.sql.text import qualified, quote
+from eltkit.project.unit_tests import THIS
+from eltkit.sql.text import quote
+
+_ENDING = re.compile(r";(?:\s|--[^\n']*(?![^\n]))*+\Z")
+_Inlined = dict[str, tuple[Template, str]]
 
 
-def model_sql(project: Project, model: Model, *, incremental: bool = False) -> str:
-    def ref(name: str) -> str:
-        if name not in model.parents:
-            raise LookupError(
-                f"ref('{name}') is inside a condition. Add the comment: -- depends_on: {{{{ ref('{name}') }}}}"
-            )
-        return qualified(project.table(project.graph.nodes[name]))
+class Compiled(str):
+    """SQL that knows its origin. `body` is the template's own part, and `used` has the names that it asked for.
 
-    def source(found: Source) -> str:
-        return (f"{quote(found.database)}." if found.database else "") + qualified(found.table)
+    `parts` gives each template in it, with its SQL and the count of lines before that. SQL is `partial` if its
+    template wanted to query the engine, and had none.
+    """
 
-    this = qualified(project.table(model))
-    return render(model.template, project.scope, ref=ref, source=source, this=this, incremental=incremental, config={})
+    body: str
+    used: set[str]
+    parts: Sequence[tuple[Template, str, int]]
+    partial: bool
 
 
-def check_syntax(connection: duckdb.DuckDBPyConnection, model: Model, sql: str) -> None:
+@dataclass
+class Renderer:
+    """Renders against `engine`, if there is one. A subclass may give relations other names, or stand-ins."""
+
+    project: Project
+    engine: Engine | None = None
+    invocation: Invocation = field(default_factory=Invocation)
+    overrides: Mapping[str, Mapping[str, object]] = field(default_factory=dict)
+
+    def relation(self, item: Node | Source) -> Relation:
+        if isinstance(item, Source):
+            return item.relation()
+        table = self.project.table(item)
+        return Relation(table.schema, table.name)
+
+    def stand_in(self, id: str) -> str | Model | None:
+        """The query or model that is to be inlined in place of a node, a source or THIS."""
+        model = self.project.models.get(id)
+        return model if model and model.materialized == "ephemeral" else None
+
+    def model(self, model: Model, *, incremental: bool = False) -> Compiled:
+        return self.render(model.template, model, incremental=incremental)
+
+    def render(
+        self,
+        template: Template,
+        model: Model | None = None,
+        produce: Callable[[Names], str] | None = None,
+        *,
+        incremental: bool = False,
+    ) -> Compiled:
+        """`model` is the one that `this` names. `produce` gives the SQL, if the template is only there to blame."""
+        inlined: _Inlined = {}
+        used: set[str] = set()
+        names = self._names(model, inlined, used, incremental)
+        body = (produce or template.render)(names)
+        sql = _joined(inlined, template, _unended(body))
+        sql.body, sql.used, sql.partial = body, used, "execute" in used and not self.engine
+        return sql
+
+    def _names(self, model: Model | None, inlined: _Inlined, used: set[str], incremental: bool) -> Names:
+        def named(id: str, item: Node | Source) -> Relation:
+            if (stand_in := self.stand_in(id)) is None:
+                return self.relation(item)
+            if (cte := quote(f"__dbt__cte__{id}")) not in inlined:
+                if isinstance(stand_in, Model):
+                    inner = self._names(stand_in, inlined, used, False)
+                    inlined[cte] = stand_in.template, _unended(stand_in.template.render(inner))
+                else:
+                    inlined[cte] = Template("", item.place), _unended(stand_in)
+            return Relation(None, item.name, text=cte)
+
+        def ref(name: str) -> Relation:
+            if model and name not in (*model.parents, model.name):
+                hint = f"-- depends_on: {{{{ ref('{name}') }}}}"
+                raise ValueError(f"ref('{name}') is inside a condition. Add the comment: {hint}")
+            return named(name, self.project.graph.nodes[name])
+
+        def query(sql: str) -> QueryResult:
+            assert self.engine
+            try:
+                cursor = self.engine.connection.execute(_joined(inlined, Template("", Place("")), _unended(sql)))
+                return QueryResult([column[0] for column in cursor.description or ()], cursor.fetchall())
+            except duckdb.Error as error:
+                raise ValueError(f"run_query: {brief(error)}") from None
+
+        return Names(
+            self.project.scope,
+            name=model.name if model else "",
+            this=named(THIS, model) if model else None,
+            ref=ref,
+            source=lambda source: named(source.id, source),
+            query=query if self.engine else None,
+            incremental=incremental,
+            settings=model.config if model else {},
+            invocation=self.invocation,
+            overrides=self.overrides,
+            used=used,
+        )
+
+
+def _unended(sql: str) -> str:
+    return _ENDING.sub("", sql)
+
+
+def _joined(inlined: _Inlined, template: Template, body: str) -> Compiled:
+    text, parts = "", []
+    if any(cte in body for cte in inlined):
+        for cte, (origin, sql) in inlined.items():
+            text += f"{',' if text else 'WITH'} {cte} AS (\n"
+            parts.append((origin, sql, text.count("\n")))
+            text += f"{sql}\n)"
+        text += "\nSELECT * FROM (\n"
+    compiled = Compiled(f"{text}{body}\n)" if text else body)
+    compiled.parts = [*parts, (template, body, text.count("\n"))]
+    return compiled
+
+
+def model_sql(project: Project, model: Model, *, incremental: bool = False) -> Compiled:
+    """Without the engine."""
+    return Renderer(project).model(model, incremental=incremental)
+
+
+def check_syntax(connection: duckdb.DuckDBPyConnection, model: Model, sql: Compiled) -> None:
     """Raise EltkitError unless `sql` is one query."""
+    if model.kind != "seed" and not sql.partial:
+        check_query(connection, sql)
+
+
+def check_query(connection: duckdb.DuckDBPyConnection, sql: Compiled) -> None:
+    place = sql.parts[-1][0].place
+    if not duckdb.tokenize(sql):
+        raise EltkitError("there is no SQL in it. Write one SELECT.", place)
     try:
         # Behind CREATE, only a query parses. A PIVOT is preceded by statements of the engine's own.
         statements = [s for s in connection.extract_statements(f"CREATE TABLE t AS {sql}") if s.query.strip()]
     except duckdb.Error as error:
-        raise located(model, sql, error) from None
+        raise located(sql, error) from None
     if len(statements) > 1:
-        raise EltkitError("a model must be one SELECT, and this has more statements.", model.place)
+        raise EltkitError("this must be one SELECT, and it has more statements.", place)
 
 
-def located(model: Model, sql: str, error: duckdb.Error) -> EltkitError:
+def located(sql: Compiled, error: duckdb.Error) -> EltkitError:
     """`sql` must have started on the first line of the statement that failed."""
-    found = re.search(r"\nLINE (\d+):", str(error))
-    message = brief(error).replace(" Candidate bindings:", " Nearest columns:")
-    return EltkitError(
-        message, Place(model.place.path, _source_line(model.text, sql, int(found[1])) if found else None)
-    )
+    message = brief(error).replace(" Candidate bindings:", " Nearest columns:").replace("__dbt__cte__", "")
+    line = failing_line(error)
+    template, part, before = next((p for p in reversed(sql.parts) if line and p[2] < line), sql.parts[-1])
+    if template.place.line or not line:
+        return EltkitError(message, template.place)
+    last = len(part.rstrip().split("\n"))
+    return EltkitError(message, Place(template.place.path, _source_line(template.text, part, min(line - before, last))))
+
+
+def failing_line(error: duckdb.Error) -> int | None:
+    return int(found[1]) if (found := re.search(r"\nLINE (\d+):", str(error))) else None
 
 
 def _source_line(source: str, sql: str, line: int) -> int | None:
-    written, compiled = source.splitlines(), sql.splitlines()
-    for _, first, last, start, end in difflib.SequenceMatcher(None, written, compiled, autojunk=False).get_opcodes():
-        if start < line <= end and last > first:
-            if last - first == end - start:
+    from difflib import SequenceMatcher
+
+    written, compiled = source.split("\n"), sql.split("\n")
+    if not source:
+        return None
+
+    def likeness(at: int) -> float:
+        plain = re.sub(r"\{\{.*?\}\}|\{%.*?%\}", "", written[at]).strip()
+        return max(SequenceMatcher(None, text, compiled[line - 1].strip()).ratio() for text in (plain, written[at]))
+
+    # Blank lines would anchor the comparison in the wrong places.
+    marked = [text if text.strip() else f"\0{at}" for at, text in enumerate(compiled)]
+    for kind, first, last, start, end in SequenceMatcher(None, written, marked, autojunk=False).get_opcodes():
+        if start < line <= end:
+            if kind == "equal":
                 return first + line - start
-            return 1 + max(
-                range(first, last),
-                key=lambda at: difflib.SequenceMatcher(None, written[at], compiled[line - 1]).ratio(),
-            )
+            return 1 + max(range(first, last) or range(len(written)), key=likeness)
     return None

@@ -1,55 +1,55 @@
 """The order of a run: feeds and models in graph order, each feed's `next`, then the targets."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Sequence
+from contextlib import closing
 from dataclasses import dataclass, field
 
 from eltkit.errors import plural
 from eltkit.flow.arrivals import Arrival, find_arrivals
+from eltkit.flow.build import Builder, Job
 from eltkit.flow.feed_tables import awaits_first_file, create_missing_tables
+from eltkit.flow.functions import register_functions
+from eltkit.flow.model_hooks import run_project_hooks
+from eltkit.flow.partitions import release_logs
+from eltkit.flow.selection import Selection, Selectors, choose
 from eltkit.flow.session import Session
+from eltkit.flow.workers import Workers
+from eltkit.project.context import Invocation
 from eltkit.project.feeds import Feed
 from eltkit.project.models import Model
-from eltkit.project.project import Project
-from eltkit.project.selectors import select
 from eltkit.results import ModelResult
 
-Selectors = str | Iterable[str] | None
+__all__ = ["Options", "Pipeline", "Selection", "Selectors", "choose"]
 
 
 @dataclass(frozen=True)
-class Selection:
-    """`chosen` runs in any case. `next` holds what each feed that may run adds to that, once it has succeeded."""
+class Options:
+    """With `fail_fast`, any failed model stops the run. With `warn_error`, a test's warning is a failure."""
 
-    chosen: set[str]
-    excluded: set[str]
-    next: Mapping[str, set[str]]
-
-    @property
-    def possible(self) -> set[str]:
-        return self.chosen.union(*self.next.values())
-
-
-def choose(project: Project, wanted: Selectors, unwanted: Selectors) -> Selection:
-    def pick(selectors: Selectors) -> set[str]:
-        return select(project.graph, [selectors] if isinstance(selectors, str) else selectors or ())
-
-    excluded = pick(unwanted)
-    chosen = (pick(wanted) if wanted else set(project.graph.nodes)) - excluded
-    following: dict[str, set[str]] = {}
-    while feeds := chosen.union(*following.values()) & project.feeds.keys() - following.keys():
-        following |= {name: pick(project.feeds[name].next) - excluded - {name} for name in feeds}
-    return Selection(chosen, excluded, following)
+    full_refresh: bool = False
+    fail_fast: bool = False
+    warn_error: bool = False
+    threads: int | None = None
 
 
 @dataclass
 class Pipeline:
     session: Session
     selection: Selection
-    full_refresh: bool = False
+    options: Options = Options()
     arrivals: dict[str, list[Arrival]] = field(default_factory=dict)
+    loaded: dict[str, bool] = field(default_factory=dict)
     done: set[str] = field(default_factory=set)
-    # Each model that has no fresh table, with the reason that its children are given.
+    # Each node or source that has no sound rows, with the reason that its children are given.
     broken: dict[str, str] = field(default_factory=dict)
+    # Why nothing more is loaded, built or published.
+    stopped: str | None = None
+
+    def __post_init__(self) -> None:
+        invocation = Invocation(full_refresh=self.options.full_refresh, say=self._say)
+        self.builder = Builder(self.session, invocation, self.selection.excluded, warn_error=self.options.warn_error)
+        self.workers = Workers(self.builder, self._finish, self.options.threads)
+        self.due = set(self.selection.chosen)
 
     def find_files(self) -> None:
         """First of all, since it refuses an inbox that serves another engine."""
@@ -58,29 +58,51 @@ class Pipeline:
 
     def put_first(self, arrivals: Sequence[Arrival]) -> None:
         for arrival in reversed(arrivals):
-            self.arrivals.setdefault(arrival.route.feed.name, []).insert(0, arrival)
+            self.arrivals.setdefault(arrival.route.feed.queue, []).insert(0, arrival)
 
     def run(self) -> set[str]:
         """Returns the nodes whose tables may be published."""
-        graph, due = self.session.project.graph, set(self.selection.chosen)
-        create_missing_tables(self.session)
-        while todo := graph.in_order(due - self.done):
-            for node in todo:
-                if isinstance(node, Model):
-                    self._build(node)
-                elif isinstance(node, Feed) and self._load(node) and (added := self.selection.next[node.name] - due):
-                    # What `next` adds may belong before the rest, and what it feeds must run after it.
-                    due |= added
-                    self.done = (self.done - (graph.with_descendants(added) - self.session.project.feeds.keys())) | {
-                        node.name
-                    }
-                    break
-                self.done.add(node.name)
+        session, project = self.session, self.session.project
+        session.report.warnings += project.notices
+        register_functions(project, session.engine.connection)
+        create_missing_tables(session)
+        run_project_hooks(self.builder.renderer, "on-run-start", dry_run=session.dry_run)
+        with closing(self.workers):
+            while self._go_through():
+                pass
+            self._check_the_rest()
+        release_logs(project, session.engine)
+        run_project_hooks(self.builder.renderer, "on-run-end", dry_run=session.dry_run)
+        position = {name: at for at, name in enumerate(project.graph.order)}
+        session.report.models.sort(key=lambda result: position[result.name])
+        if self.stopped:
+            session.report.errors.append(f"{self.stopped}, so the run stopped there, and nothing was published.")
+            return set()
         self._note_views()
-        return graph.with_ancestors(due) - self.selection.excluded - self.broken.keys()
+        return project.graph.with_ancestors(self.due) - self.selection.excluded - self.broken.keys()
+
+    def _go_through(self) -> bool:
+        """Returns whether a feed's `next` has added to the work."""
+        project, graph = self.session.project, self.session.project.graph
+        todo = graph.in_order(graph.with_ancestors(self.due) - self.done)
+        for node in todo:
+            self.done.add(node.name)
+            if isinstance(node, Model):
+                self._build(node, last=node is todo[-1])
+            elif isinstance(node, Feed) and not self.stopped:
+                self.workers.wait()
+                loaded = node.name in self.due and self._load(node)
+                if not awaits_first_file(self.session, node):
+                    self._check(node.name)
+                if loaded and node.name not in self.broken and (added := self.selection.next[node.name] - self.due):
+                    # What `next` adds may belong before the rest, and what it feeds must run after it.
+                    self.due |= added
+                    self.done -= (graph.with_descendants(added) - project.feeds.keys()) | (added - {node.name})
+                    return True
+        self.workers.wait()
+        return False
 
     def _load(self, feed: Feed) -> bool:
-        arrivals = self.arrivals.get(feed.name, [])
         if not feed.active:
             return False
         engine, project = self.session.engine, self.session.project
@@ -89,29 +111,85 @@ class Pipeline:
         ]
         from eltkit.flow.load import load_feed
 
-        return load_feed(self.session, feed, arrivals, unready)
+        if feed.queue not in self.loaded:
+            self.loaded[feed.queue] = load_feed(self.session, feed, self.arrivals.get(feed.queue, []), unready)
+        return self.loaded[feed.queue]
 
-    def _build(self, model: Model) -> None:
-        from eltkit.flow.build import build_model
+    def _build(self, model: Model, *, last: bool) -> None:
+        session, chosen = self.session, model.name in self.due
+        self.workers.wait(session.project.graph.waits[model.name])
+        if not chosen and model.stores_rows:
+            if session.engine.state(session.project.table(model)).recipe.get("failed"):
+                self._check(model.name)
+        elif reason := self._held_up(model):
+            self.broken[model.name] = reason
+            if chosen and model.materialized != "ephemeral":
+                skipped = ModelResult(
+                    name=model.name, status="skipped", materialized=model.materialized, message=reason
+                )
+                session.finished([skipped])
+        elif chosen:
+            session.observer.progress(f"Building {model.name}", len(self.done), len(self.due))
+            job = self.builder.plan(model)
+            if self.workers.writing(job.recipe.get("inputs", ())):
+                # It names a table without ref(), and that table is changing.
+                self.workers.wait()
+                job = self.builder.plan(model)
+            self.workers.submit(job, last=last)
+        elif model.materialized == "ephemeral" or session.engine.kind(session.project.table(model)):
+            # Rows pass through a view whether or not it is selected, so it must pass its tests.
+            self._check(model.name)
 
+    def _held_up(self, model: Model) -> str | None:
         feeds = self.session.project.feeds
-        reasons = [self.broken[parent] for parent in model.parents if parent in self.broken]
-        waiting = [
-            parent for parent in model.parents if parent in feeds and awaits_first_file(self.session, feeds[parent])
-        ]
+        for source in model.sources:
+            if source.id not in self.done and not self.stopped:
+                self.done.add(source.id)
+                self._check(source.id)
+        names = [*model.parents, *(source.id for source in model.sources)]
+        waiting = (name for name in model.parents if name in feeds and awaits_first_file(self.session, feeds[name]))
+        reasons = [self.stopped, *map(self.broken.get, names)]
         reasons += [f"{name} has no controlfile and no file yet, so its columns are unknown" for name in waiting]
-        if reasons:
-            self.broken[model.name] = reasons[0]
-            result = ModelResult(name=model.name, status="skipped", materialized=model.materialized, message=reasons[0])
-        else:
-            result = build_model(self.session, model, full_refresh=self.full_refresh)
-            if result.status == "failed":
-                self.broken[model.name] = f"{model.name} failed"
-        self.session.finished([result])
+        return next(filter(None, reasons), None)
+
+    def _check(self, name: str) -> None:
+        if self.builder.has_tests(name) and not self.stopped:
+            self.workers.submit(self.builder.checking(name))
+
+    def _check_the_rest(self) -> None:
+        """Selected tests that guard no model: those of a source that nothing reads, or of nothing at all."""
+        project = self.session.project
+        for name, tests in project.gates.items():
+            if (
+                name not in self.done
+                and name not in project.graph.nodes
+                and any(t.id in self.selection.items for t in tests)
+            ):
+                self._check(name)
+
+    def _finish(self, job: Job) -> None:
+        self.builder.finish(job)
+        listed = job.model and job.name in self.due and job.model.materialized != "ephemeral"
+        if job.failed:
+            self.broken[job.name] = f"{job.name} failed" if job.model else f"{job.name} failed its tests"
+            tests = (verdict.result for verdict in job.verdicts if verdict.result.status == "failed")
+            if fatal := next((test for test in tests if test.severity == "fatal"), None):
+                self.stopped = self.stopped or f"the fatal test {fatal.name} failed"
+            elif self.options.fail_fast:
+                self.stopped = self.stopped or self.broken[job.name]
+        if listed or (job.failed and job.model):
+            self.session.finished([job.result])
+        elif job.failed and not job.verdicts:
+            self.session.report.errors.append(f"{job.name}: {job.result.message}")
+
+    def _say(self, text: str, warning: bool) -> None:
+        said = self.session.report.warnings if warning else self.session.report.notes
+        if text not in said:
+            said.append(text)
 
     def _note_views(self) -> None:
         project = self.session.project
-        models = project.graph.in_order(self.done & project.models.keys())
+        models = project.graph.in_order(self.due & project.models.keys())
         views = [m.name for m in models if isinstance(m, Model) and m.materialized == "view" and not m.publish]
         if views and project.profile.target:
             self.session.report.notes.append(f"{plural(len(views), 'view')} not published: {', '.join(views)}.")

@@ -2,14 +2,16 @@
 
 import shlex
 from collections.abc import Callable, Mapping
-from contextlib import closing, suppress
+from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 from typing import Any
 
-from eltkit.errors import EltkitError
+from eltkit.errors import EltkitError, ProjectError
 from eltkit.flow.controlfiles import check_project_rules
-from eltkit.flow.pipeline import Pipeline, Selectors, choose
+from eltkit.flow.intake import Intake
+from eltkit.flow.pipeline import Options, Pipeline
 from eltkit.flow.publish import find_destinations, publish
+from eltkit.flow.selection import Selectors, choose, words
 from eltkit.flow.session import open_session, reporting
 from eltkit.project.names import TableName
 from eltkit.project.profiles import read_profile
@@ -28,15 +30,36 @@ def run(
     vars: Mapping[str, Any] | None = None,
     full_refresh: bool = False,
     dry_run: bool = False,
+    against: bool | str | Path = False,
     adopt: bool = False,
+    fail_fast: bool = False,
+    warn_error: bool = False,
+    threads: int | None = None,
+    read_locally: bool = False,
     observer: Observer | None = None,
 ) -> Report:
-    """Load waiting files, build the models, and publish. Raises ProjectError where the command exits 2."""
+    """Load waiting files, build the models, and publish. Raises ProjectError where the command exits 2.
+
+    A dry run `against` the real engine starts from a copy of it. That may also name a duckdb output or a file.
+    """
     with reporting() as report:
         project = _read(Path(project_dir), target, vars, dry_run)
-        words = ["run", *["--full-refresh"] * full_refresh, *["--adopt"] * adopt]
+        if against and not dry_run:
+            raise ProjectError("--against is for a dry run. Add --dry-run.")
+        command = ["run", *["--full-refresh"] * full_refresh, *["--adopt"] * adopt]
+        options = Options(full_refresh, fail_fast, warn_error, threads)
         run_project(
-            project, words, report, observer, select, exclude, full_refresh=full_refresh, dry_run=dry_run, adopt=adopt
+            project,
+            command,
+            report,
+            observer,
+            select,
+            exclude,
+            options=options,
+            dry_run=dry_run,
+            against=against,
+            adopt=adopt,
+            intake=Intake(read_locally),
         )
     return report
 
@@ -49,28 +72,41 @@ def run_project(
     select: Selectors,
     exclude: Selectors,
     *,
-    full_refresh: bool = False,
+    options: Options = Options(),  # noqa: B008
     dry_run: bool = False,
+    against: bool | str | Path = False,
     adopt: bool = False,
+    intake: Intake | None = None,
     first: Callable[[Pipeline], None] | None = None,
 ) -> None:
     """`first` does a command's own work, once the engine is held."""
-    select, exclude = ([words] if isinstance(words, str) else list(words or ()) for words in (select, exclude))
-    selection = choose(project, select, exclude)
-    check_project_rules(project)
-    destinations = find_destinations(project, project.graph.with_ancestors(selection.possible), dry_run=dry_run)
-    options = {"--select": select, "--exclude": exclude, "--target": [t.name for t in [project.profile.target] if t]}
+    given = {"--select": words(select), "--exclude": words(exclude)}
+    given["--target"] = [project.profile.target.name] if project.profile.target else []
     line = shlex.join(
-        [*command, *(word for option, given in options.items() for value in given for word in (option, value))]
+        [*command, *(word for flag, values in given.items() for value in values for word in (flag, value))]
     )
-    with open_session(project, line, report, observer, dry_run=dry_run) as session:
-        pipeline = Pipeline(session, selection, full_refresh)
+    with ExitStack() as stack:
+        before = None
+        if against:
+            from eltkit.flow.against import engine_copy, note_differences
+
+            before = stack.enter_context(engine_copy(project, against, observer))
+        selection = choose(project, given["--select"], given["--exclude"], before)
+        check_project_rules(project)
+        destinations = find_destinations(project, project.graph.with_ancestors(selection.possible), dry_run=dry_run)
+        session = stack.enter_context(
+            open_session(project, line, report, observer, dry_run=dry_run, intake=intake, start_from=before)
+        )
+        pipeline = Pipeline(session, selection, options)
         pipeline.find_files()
         if first:
             first(pipeline)
         publish(session, destinations, pipeline.run(), adopt=adopt)
+        if before:
+            note_differences(session, before)
     if dry_run:
-        report.notes.append("This was a dry run, on an empty engine: no file moved, and nothing was stored or sent.")
+        start = "a copy of the engine" if against else "an empty engine"
+        report.notes.append(f"This was a dry run, on {start}: no file moved, and nothing was stored or sent.")
 
 
 def _read(root: Path, target: str | None, vars: Mapping[str, Any] | None, dry_run: bool) -> Project:

@@ -3,30 +3,44 @@
 from collections.abc import Iterable, Mapping
 from graphlib import CycleError, TopologicalSorter
 
-from eltkit.errors import ProjectError
+from eltkit.errors import Place, ProjectError
 from eltkit.project.node import Node
 
 
 class Graph:
+    """A node `waits` for its parents, and for whatever else its tests read."""
+
     def __init__(self, nodes: Mapping[str, Node]) -> None:
         self.nodes = nodes
         self.parents = {name: node.parents for name, node in nodes.items()}
+        self.waits = {name: list(parents) for name, parents in self.parents.items()}
         self.children: dict[str, list[str]] = {name: [] for name in nodes}
         for name, parents in self.parents.items():
             for parent in parents:
                 self.children[parent].append(name)
+        self.sort()
+
+    def sort(self) -> None:
         try:
-            self.order = list(TopologicalSorter(self.parents).static_order())
+            self.order = list(TopologicalSorter(self.waits).static_order())
         except CycleError as error:
             cycle = error.args[1][::-1]
             problem = f"a cycle: {' -> '.join(cycle)}. Remove one of these references."
-            raise ProjectError(problem, nodes[cycle[0]].place) from None
+            raise ProjectError(problem, place_of_ref(self.nodes[cycle[0]], cycle[1])) from None
+
+    def wait(self, name: str, others: Iterable[str]) -> bool:
+        """Put `name` after the others, unless one of them comes after it. Then call `sort`."""
+        others = [other for other in others if other != name and other not in self.waits[name]]
+        if name in reach(others, self.waits):
+            return False
+        self.waits[name] += others
+        return True
 
     def with_ancestors(self, names: Iterable[str]) -> set[str]:
-        return _reach(names, self.parents)
+        return reach(names, self.parents)
 
     def with_descendants(self, names: Iterable[str]) -> set[str]:
-        return _reach(names, self.children)
+        return reach(names, self.children)
 
     def in_order(self, names: set[str]) -> list[Node]:
         return [self.nodes[name] for name in self.order if name in names]
@@ -38,13 +52,20 @@ class Graph:
         groups: dict[str, list[Node]] = {}
         for node in self.in_order(names):
             if node.name not in leader:
-                leader |= dict.fromkeys(_reach([node.name], neighbours), node.name)
+                leader |= dict.fromkeys(reach([node.name], neighbours), node.name)
             groups.setdefault(leader[node.name], []).append(node)
         return list(groups.values())
 
 
-def _reach(names: Iterable[str], edges: Mapping[str, Iterable[str]]) -> set[str]:
+def reach(names: Iterable[str], edges: Mapping[str, Iterable[str]], depth: int | None = None) -> set[str]:
     reached = edge = set(names)
-    while edge := {other for name in edge for other in edges[name]} - reached:
+    while depth != 0 and (edge := {other for name in edge for other in edges[name]} - reached):
         reached |= edge
+        depth = depth and depth - 1
     return reached
+
+
+def place_of_ref(node: Node, parent: str) -> Place:
+    lines = template.text.replace('"', "'").split("\n") if (template := getattr(node, "template", None)) else []
+    line = next((number for number, text in enumerate(lines, 1) if f"'{parent}'" in text), None)
+    return Place(node.place.path, node.place.line or line)

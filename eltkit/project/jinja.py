@@ -2,35 +2,87 @@
 
 import traceback
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cache
+from types import TracebackType
 from typing import Any
 
-from jinja2 import StrictUndefined, Template, TemplateSyntaxError
+import jinja2
+from jinja2 import FileSystemBytecodeCache, Template, TemplateSyntaxError, Undefined
+from jinja2.runtime import Context, Macro
 from jinja2.sandbox import SandboxedEnvironment
 
 from eltkit.errors import EltkitError, Place, ProjectError
+from eltkit.project.dbt_objects import Returned
+
+
+class _Unset(Undefined):
+    """As in dbt, a condition may test what is not set. Unlike in dbt, it never turns into empty SQL."""
+
+    __slots__ = ()
+    __str__ = __iter__ = __len__ = __contains__ = Undefined._fail_with_undefined_error
+
+
+class _Sandbox(SandboxedEnvironment):
+    def call(self, context: Context, called: Any, /, *args: Any, **kwargs: Any) -> Any:
+        try:
+            return super().call(context, called, *args, **kwargs)
+        except Returned as returned:
+            if isinstance(called, Macro):
+                return returned.value
+            raise
 
 
 @cache
 def environment() -> SandboxedEnvironment:
-    sandbox = SandboxedEnvironment(
-        undefined=StrictUndefined, extensions=["jinja2.ext.do", "jinja2.ext.loopcontrols"], keep_trailing_newline=True
-    )
+    extensions = ["jinja2.ext.do", "jinja2.ext.loopcontrols"]
+    sandbox = _Sandbox(undefined=_Unset, extensions=extensions, keep_trailing_newline=True)
     # In dbt these mark a setting's type. Here each setting is parsed by its own rule.
     sandbox.filters.update(dict.fromkeys(("as_text", "as_number", "as_bool", "as_native"), lambda value: value))
     return sandbox
 
 
-def compile_template(source: str, path: str) -> Template:
-    sandbox = environment()
-    with blaming(path):
-        return Template.from_code(sandbox, sandbox.compile(source, path, path), sandbox.globals)
+def compile_template(source: str, place: Place) -> Template:
+    """`place` is a whole file, or the line of a setting."""
+    sandbox, bucket = environment(), None
+    with suppress(OSError, RuntimeError):
+        if not place.line:
+            # Jinja keeps this in a private temporary folder, and checks each entry against the source's hash.
+            store = FileSystemBytecodeCache(pattern=f"eltkit-{jinja2.__version__}-%s")
+            bucket = store.get_bucket(sandbox, place.path, None, source)
+    if not (code := bucket and bucket.code):
+        try:
+            code = sandbox.compile(source, None if place.line else place.path, place.path)
+        except TemplateSyntaxError as error:
+            raise ProjectError(f"Jinja: {error.message}", Place(place.path, place.line or error.lineno)) from None
+        except (RecursionError, SyntaxError):
+            raise ProjectError("Jinja: blocks are nested too deeply, or break is outside a loop.", place) from None
+        if bucket:
+            bucket.code = code
+            with suppress(OSError):
+                store.set_bucket(bucket)
+    return Template.from_code(sandbox, code, {})
+
+
+def run(template: Template, names: Any) -> tuple[str, Mapping[str, Any]]:
+    """The text, and the macros that the template defines. `names` is asked only for those that are used."""
+    context = template.new_context(names, shared=True)
+    return "".join(template.root_render_func(context)), context.vars
+
+
+def builtin(name: str) -> Any:
+    return environment().globals.get(name)
+
+
+def places(trace: TracebackType | None) -> list[Place]:
+    """The lines of the files that an error passed through, outermost first."""
+    frames = ((frame.f_globals.get("__jinja_template__"), line) for frame, line in traceback.walk_tb(trace))
+    return [Place(found.name, found.get_corresponding_lineno(line)) for found, line in frames if found and found.name]
 
 
 @contextmanager
 def blaming(path: str) -> Iterator[None]:
-    """Turn whatever a template raises into an error at its line."""
+    """Turn whatever Jinja's own `compile` or `render` raises into an error at the template's line."""
     try:
         yield
     except EltkitError:

@@ -11,6 +11,8 @@ from eltkit.errors import Place, ProjectError, suggest
 from eltkit.project.yaml_file import Section, read_yaml
 
 PROFILES = "profiles.yml"
+PROFILES_DIR = "DBT_PROFILES_DIR"
+DBT_PROJECT = "dbt_project.yml"
 ENGINE_TYPE = "duckdb"
 # What every kind of target accepts. `threads` is dbt's, and has no work to do in a target.
 TARGET_KEYS = ("type", "engine", "schema", "retries", "threads")
@@ -71,6 +73,9 @@ class Profile:
     def output(self, name: str, place: Place | None = None) -> Output:
         return _find(self.outputs, name, place)
 
+    def secrets(self) -> list[str]:
+        return _secrets([part.raw for part in (*self.outputs.values(), *self.connections.values(), self.settings)])
+
     def engine_of(self, output: Output) -> Output:
         return _engine_of(self.outputs, output)
 
@@ -81,15 +86,26 @@ def env_var(name: str, default: object = None) -> object:
     return os.environ.get(name, default)
 
 
-def read_profile(root: Path, target: str | None = None, name: str | None = None) -> Profile:
-    """Read the profile called `name`, or the only one, and choose `target` or its default."""
-    path = root / PROFILES
+def read_profile(root: Path, target: str | None = None) -> Profile:
+    """Read the profile that dbt_project.yml names, or the only one, and choose `target` or its default."""
+    folders = [Path(folder)] if (folder := os.environ.get(PROFILES_DIR)) else [root]
+    name = None
+    if (root / DBT_PROJECT).exists():
+        settings = read_yaml(root / DBT_PROJECT, root)
+        name = _render(settings.get("profile"), settings.place_of("profile"))
+        folders += [root, Path("~/.dbt").expanduser()]
+    elif (root / PROFILES).exists():
+        # The variable may be set for the sake of other projects.
+        folders = [root]
+    path = next((folder / PROFILES for folder in folders if (folder / PROFILES).exists()), root / PROFILES)
     document = read_yaml(path, root, typed=False) if path.exists() else Section(Place(PROFILES))
     names = [key for key in document if key != "config" and "outputs" in document.section(key)]
     if not names and document.keys() - {"config"}:
         raise ProjectError('no profile has "outputs". Nest it as <profile>: outputs: <name>: type.', document.place)
     if name is None and len(names) > 1:
-        raise ProjectError(f"there are several profiles ({', '.join(names)}). Keep one.", document.place)
+        raise ProjectError(
+            f"there are several profiles ({', '.join(names)}). Name one as profile in {DBT_PROJECT}.", document.place
+        )
     if name and names and name not in names:
         raise ProjectError(f'there is no profile "{name}".{suggest(name, names)}', document.place)
     name = name or next(iter(names), "default")

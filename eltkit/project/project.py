@@ -1,29 +1,60 @@
 """A whole project, read and cross-checked."""
 
-from collections.abc import Mapping
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from eltkit.errors import Place, ProjectError, suggest
+from eltkit.project.config import hooks
+from eltkit.project.context import Names, Scope
+from eltkit.project.controlfile import Controlfile
+from eltkit.project.data_tests import DataTest, generic_tests, singular_tests
+from eltkit.project.dbt_project import DbtProject
 from eltkit.project.feeds import RULES, Feed, read_feeds
-from eltkit.project.graph import Graph
-from eltkit.project.models import Model, Scope, read_model
+from eltkit.project.graph import Graph, place_of_ref
+from eltkit.project.jinja_text import Template
+from eltkit.project.macros import read_macros
+from eltkit.project.models import Model, feeds_behind, find_drafts, read_model
 from eltkit.project.names import TableName
 from eltkit.project.node import Node
-from eltkit.project.profiles import ENGINE_TYPE, PROFILES, Profile, read_profile
-from eltkit.project.selectors import select
-from eltkit.project.sources import read_sources
+from eltkit.project.profiles import DBT_PROJECT, ENGINE_TYPE, PROFILES, Profile, read_profile
+from eltkit.project.properties import ColumnDoc, read_columns, read_docs, read_documents, read_entries
+from eltkit.project.selectors import Selector
+from eltkit.project.sources import Source, read_sources
+from eltkit.project.text import read_text, shown
+from eltkit.project.unit_tests import UnitTest, unit_tests
+from eltkit.project.yaml_file import Section
+
+if TYPE_CHECKING:
+    from eltkit.project.hooks import Hook
+
+Test = DataTest | UnitTest
 
 
 @dataclass(frozen=True)
 class Project:
+    """`gates` gives the tests that each node or source must pass, and `columns` what its YAML says of each column.
+
+    A test that reads nothing is under "". `functions` has the text of each Python file, by its path.
+    """
+
     root: Path
     profile: Profile
     feeds: Mapping[str, Feed]
     models: Mapping[str, Model]
     graph: Graph
     scope: Scope
+    tests: Sequence[Test]
+    gates: Mapping[str, Sequence[Test]]
+    columns: Mapping[str, Sequence[ColumnDoc]]
+    hooks: Mapping[str, Sequence["Hook"]]
+    run_hooks: Mapping[str, Sequence[Template]]
+    analyses: Sequence[Template]
+    functions: Mapping[str, str]
+    target_path: str
+    notices: Sequence[str]
 
     def table(self, node: Node) -> TableName:
         """The node's table in the engine."""
@@ -36,36 +67,101 @@ class Project:
 
 def read_project(folder: str | Path, target: str | None = None, vars: Mapping[str, Any] | None = None) -> Project:
     root = Path(folder).resolve()
-    if not any((root / part).exists() for part in (RULES, "models", PROFILES)):
+    if not any((root / part).exists() for part in (RULES, "models", "seeds", PROFILES, DBT_PROJECT)):
         raise ProjectError(f"{root} has no {RULES}, models folder or {PROFILES}. Start a project with: eltkit init")
-    profile = read_profile(root, target)
+    dbt, profile, notices = DbtProject(root), read_profile(root, target), list[str]()
     feeds = read_feeds(root)
-    files = sorted(path for path in (root / "models").rglob("[!.]*") if path.is_file())
-    model_files = [path for path in files if path.suffix.lower() == ".sql"]
-    filling: dict[str, list[str]] = {}
-    for feed in feeds:
-        filling.setdefault(feed.table_in(profile.schema).id, []).append(feed.name)
-    scope = Scope(
-        nodes=[feed.name for feed in feeds] + [path.stem for path in model_files],
-        feeds=filling,
-        sources=read_sources((path for path in files if path.suffix.lower() in (".yml", ".yaml")), root),
-        vars=vars or {},
-    )
-    models = [read_model(path, root, scope) for path in model_files]
-    nodes = _by_name([*feeds, *models], profile.schema)
+    documents = read_documents(dbt, notices)
+    drafts = list(find_drafts(dbt, documents))
+    scope = _scope(dbt, profile, vars or {}, feeds, [draft.name for draft in drafts])
+    scope = replace(scope, sources=_sources(documents, scope, notices))
+    entries = read_entries(documents, list(scope.nodes), notices)
+    read = (read_model(draft, entries.get(draft.name) or Section(draft.template.place), scope, dbt) for draft in drafts)
+    models = {model.name: model for model in _unique(list(filter(None, read)), feeds, profile.schema)}
+    nodes: dict[str, Node] = {**{feed.name: feed for feed in feeds}, **models}
+    for node in nodes.values():
+        _check_node(node, nodes, profile)
     feeds = [_with_parents(feed, nodes, profile.schema) for feed in feeds]
     graph = Graph(nodes | {feed.name: feed for feed in feeds})
+    entries = {name: entry for name, entry in entries.items() if name in nodes}
+    entries |= {source.id: source.entry for source in scope.sources.values()}
+    data_tests = [test for name, entry in entries.items() for test in generic_tests(name, entry, scope, dbt)]
+    tests = _named_apart([*data_tests, *singular_tests(scope, dbt)], nodes)
+    enabled = [document for document in documents if "unit_tests" in document]
+    tests += [test for document in enabled for test in unit_tests(document, models, scope, dbt)]
+    project = Project(
+        root=root,
+        profile=profile,
+        feeds={feed.name: feed for feed in feeds},
+        models=models,
+        graph=graph,
+        scope=scope,
+        tests=tests,
+        gates=_gates(tests, graph, scope, profile.schema),
+        columns={name: read_columns(entry, Names(scope)) for name, entry in entries.items()},
+        hooks=_file_hooks(root, graph, profile),
+        run_hooks=dict(_run_hooks(dbt, scope)),
+        analyses=[Template(read_text(p, root), Place(shown(p, root))) for p, _ in dbt.files("analysis", ".sql")],
+        functions={shown(path, root): read_text(path, root) for path, _ in dbt.files("function", ".py")},
+        target_path=dbt.target_path,
+        notices=list(dict.fromkeys([*notices, *dbt.unapplied()])),
+    )
+    selector = Selector(project)
     for feed in feeds:
-        select(graph, feed.next, feed.place)
-    for node in nodes.values():
-        _check_targets(node, profile)
-    return Project(root, profile, {f.name: f for f in feeds}, {m.name: m for m in models}, graph, scope)
+        selector.select(feed.next, feed.place)
+    return project
 
 
-def _by_name(nodes: list[Node], schema: str) -> dict[str, Node]:
+def _scope(dbt: DbtProject, profile: Profile, vars: Mapping[str, Any], feeds: list[Feed], models: list[str]) -> Scope:
+    filling = defaultdict[str, list[str]](list)
+    for feed in (feed for feed in feeds if not feed.is_default_rule):
+        filling[feed.table_in(profile.schema).id].append(feed.name)
+    path = str(profile.engine.get("path", "warehouse.duckdb", lenient=True))
+    name = (profile.target or profile.engine).name
+    # Models run in the engine, whichever target their rows go on to.
+    target = {"name": name, "target_name": name, "profile_name": profile.name, "type": ENGINE_TYPE, "path": path}
+    target |= {"schema": profile.schema, "database": "memory" if path.startswith(":memory:") else Path(path).stem}
+    generic = [path for path, folders in dbt.files("test", ".sql") if folders[:1] == ("generic",)]
+    return Scope(
+        root=dbt.root,
+        name=dbt.name,
+        vars={**dbt.vars, **vars},
+        target={**target, "threads": profile.engine.get("threads", 1, lenient=True)},
+        macros=read_macros([*(path for path, _ in dbt.files("macro", ".sql")), *generic], dbt.root),
+        docs=read_docs(dbt),
+        nodes=[feed.name for feed in feeds] + models,
+        feeds=dict(filling),
+    )
+
+
+def _sources(documents: list[Section], scope: Scope, notices: list[str]) -> dict[str, Source]:
+    sources: dict[str, Source] = {}
+    for source in (source for document in documents for source in read_sources(document, Names(scope), notices)):
+        if sources.setdefault(source.name, source) is not source:
+            raise ProjectError(f"the source {source.name} is declared twice.", source.place)
+    return sources
+
+
+def _file_hooks(root: Path, graph: Graph, profile: Profile) -> Mapping[str, Sequence["Hook"]]:
+    if not (root / "hooks").is_dir():
+        return {}
+    from eltkit.project.hooks import read_hooks
+
+    return read_hooks(root, graph.nodes, profile)
+
+
+def _run_hooks(dbt: DbtProject, scope: Scope) -> Iterator[tuple[str, list[Template]]]:
+    for point in ("on-run-start", "on-run-end"):
+        if found := hooks(dbt.file.get(point), dbt.file.place_of(point)):
+            for hook in found:
+                hook.render(Names(scope))
+            yield point, found
+
+
+def _unique(models: list[Model], feeds: list[Feed], schema: str) -> list[Model]:
     names: dict[str, Node] = {}
     tables: dict[str, Node] = {}
-    for node in nodes:
+    for node in [*feeds, *models]:
         if (other := names.setdefault(node.name.lower(), node)) is not node:
             raise ProjectError(f'the name "{node.name}" is taken by {other.place}.', node.place)
         other = tables.setdefault(node.table_in(schema).id, node)
@@ -73,7 +169,42 @@ def _by_name(nodes: list[Node], schema: str) -> dict[str, Node]:
         if other is not node and not alike:
             advice = "Only feeds with the same mode and key, which delete nothing, can share a table."
             raise ProjectError(f"the table {node.table} is also filled by {other.place}. {advice}", node.place)
-    return {node.name: node for node in nodes}
+    return models
+
+
+def _named_apart(tests: list[DataTest], nodes: Mapping[str, Node]) -> list[Test]:
+    """As in dbt, a test of a model that is not enabled is not enabled either."""
+    named: dict[str, Test] = {}
+    for test in tests:
+        if all(parent in nodes or parent.startswith("source:") for parent in test.parents):
+            name, copy = test.name, 1
+            while name.lower() in named:
+                name = f"{test.name}_{(copy := copy + 1)}"
+            named[name.lower()] = replace(test, name=name)
+    return list(named.values())
+
+
+def _gates(tests: list[Test], graph: Graph, scope: Scope, schema: str) -> dict[str, list[Test]]:
+    """A test guards the node that declares it or, if another that it reads must come later, the last of them."""
+    for node in graph.nodes.values():
+        if isinstance(node, Model):
+            graph.wait(node.name, _looked_up(node.controlfile, graph.nodes, schema))
+    reads = [[parent for parent in test.parents if parent in graph.nodes] for test in tests]
+    subjects = [test.model if isinstance(test, UnitTest) else test.subject or "" for test in tests]
+    for at, subject in enumerate(subjects):
+        if source := scope.sources.get(subject.removeprefix("source:")):
+            subjects[at] = next(reversed(feeds_behind(source, scope)), subject)
+    own = [name in graph.nodes and graph.wait(name, others) for name, others in zip(subjects, reads, strict=True)]
+    graph.sort()
+    position = {name: at for at, name in enumerate(graph.order)}
+    gates = defaultdict[str, list[Test]](list)
+    for test, subject, others, is_own in zip(tests, subjects, reads, own, strict=True):
+        last = max(others, key=position.__getitem__, default=next(iter(test.parents), ""))
+        if others and not is_own:
+            # They are all before it in the order. This keeps them so when models run side by side.
+            graph.wait(last, others)
+        gates[subject if is_own else last].append(test)
+    return dict(gates)
 
 
 def _referenced(name: str, nodes: Mapping[str, Node], schema: str, place: Place | None) -> Node:
@@ -84,14 +215,24 @@ def _referenced(name: str, nodes: Mapping[str, Node], schema: str, place: Place 
     return found
 
 
+def _looked_up(controlfile: Controlfile | None, nodes: Mapping[str, Node], schema: str) -> list[str]:
+    rules = controlfile.rules("references") if controlfile else []
+    return [_referenced(rule.args[0], nodes, schema, field.place).name for field, rule in rules]
+
+
 def _with_parents(feed: Feed, nodes: Mapping[str, Node], schema: str) -> Feed:
-    """A feed loads after the tables that its `references` rules name."""
-    rules = feed.layout.controlfile.rules("references") if feed.layout.controlfile else []
-    parents = [_referenced(rule.args[0], nodes, schema, field.place).name for field, rule in rules]
-    return replace(feed, parents=tuple(name for name in dict.fromkeys(parents) if name != feed.name))
+    """A feed loads after the tables that its `references` rules name, and those of the feeds that it loads with."""
+    team = [node for name in feed.team or [feed.name] if isinstance(node := nodes[name], Feed)]
+    parents = [name for mate in team for name in _looked_up(mate.layout.controlfile, nodes, schema)]
+    own = _looked_up(feed.layout.controlfile, nodes, schema)
+    kept = (name for name in dict.fromkeys(parents) if name != feed.name and (name in own or name not in feed.team))
+    return replace(feed, parents=tuple(kept))
 
 
-def _check_targets(node: Node, profile: Profile) -> None:
+def _check_node(node: Node, nodes: Mapping[str, Node], profile: Profile) -> None:
     for name in node.targets:
         if profile.output(name, node.place).type == ENGINE_TYPE:
             raise ProjectError(f'targets names "{name}", which is an engine, not a target.', node.place)
+    for parent in node.parents:
+        if parent not in nodes:
+            raise ProjectError(f"it reads {parent}, which is not enabled.", place_of_ref(node, parent))

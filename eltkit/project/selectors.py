@@ -1,23 +1,155 @@
-"""Selectors: `name`, `+name` with its ancestors, `name+` with its descendants."""
+"""dbt's selectors: spaces unite, commas intersect, and `+` and `@` follow the graph."""
 
-from collections.abc import Iterable
+import re
+from collections.abc import Callable, Collection, Iterable, Mapping
+from fnmatch import fnmatchcase
+from functools import cached_property
+from pathlib import PurePosixPath
+from typing import TYPE_CHECKING, Any
 
 from eltkit.errors import Place, ProjectError, suggest
-from eltkit.project.graph import Graph
+from eltkit.project.data_tests import DataTest
+from eltkit.project.graph import reach
+from eltkit.project.models import Model, feeds_behind
+from eltkit.project.sources import Source
+from eltkit.project.unit_tests import UnitTest
+
+if TYPE_CHECKING:
+    from eltkit.project.project import Project
+
+_TERM = re.compile(r"(?P<at>@)?(?:(?P<up>\d*)\+)?(?P<what>.+?)(?:\+(?P<down>\d*))?")
+# Given `modified` or `new`, the models that differ so from what the engine last built.
+State = Callable[[str], Collection[str]]
 
 
-def select(graph: Graph, selectors: Iterable[str], place: Place | None = None) -> set[str]:
-    """The names that any of the selectors picks. One that picks nothing is an error."""
-    chosen: set[str] = set()
-    for selector in (word for text in selectors for word in ([text] if text in graph.nodes else text.split())):
-        name = selector.strip("+")
-        if name not in graph.nodes:
-            raise ProjectError(
-                f'the selector "{selector}" matches no feed or model.{suggest(name, graph.nodes)}', place
-            )
-        chosen.add(name)
-        if selector.startswith("+"):
-            chosen |= graph.with_ancestors([name])
-        if selector.endswith("+"):
-            chosen |= graph.with_descendants([name])
-    return chosen
+def kind_of(item: object) -> str:
+    kinds = {Source: "source", DataTest: "test", UnitTest: "unit_test"}
+    return item.kind if isinstance(item, Model) else kinds.get(type(item), "feed")
+
+
+class Selector:
+    """Picks among feeds and models, by name, and among sources and tests, by id."""
+
+    def __init__(self, project: "Project", state: State | None = None) -> None:
+        self.project, self.state = project, state
+        self.items: dict[str, Any] = {source.id: source for source in project.scope.sources.values()}
+        self.items |= {name: project.graph.nodes[name] for name in project.graph.order}
+        self.items |= {test.id: test for test in project.tests}
+
+    @cached_property
+    def parents(self) -> dict[str, list[str]]:
+        return {
+            id: feeds_behind(item, self.project.scope)
+            if isinstance(item, Source)
+            else [*item.parents, *(source.id for source in getattr(item, "sources", ()))]
+            for id, item in self.items.items()
+        }
+
+    @cached_property
+    def _children(self) -> dict[str, list[str]]:
+        children: dict[str, list[str]] = {id: [] for id in self.items}
+        for id, parents in self.parents.items():
+            for parent in parents:
+                children[parent].append(id)
+        return children
+
+    def select(self, selectors: Iterable[str], place: Place | None = None, *, with_tests: bool = True) -> set[str]:
+        """`with_tests` adds the tests of whatever is picked. A selector that picks nothing is an error."""
+        chosen: set[str] = set()
+        for word in (word for text in selectors for word in ([text] if text in self.items else text.split() or [""])):
+            terms = [word] if word in self.items else word.split(",")
+            found = set.intersection(*(self._term(term, place, with_tests) for term in terms))
+            # That nothing has changed is no mistake.
+            if not found and "state:" not in word:
+                raise ProjectError(f'the selector "{word}" matches nothing.', place)
+            chosen |= found
+        return chosen
+
+    def _term(self, term: str, place: Place | None, with_tests: bool) -> set[str]:
+        parts = _TERM.fullmatch(term)
+        if not parts or (parts["at"] and (parts["up"], parts["down"]) != (None, None)):
+            raise ProjectError(f'"{term}" is not a selector. Write name, +name, name+, 2+name or @name.', place)
+        found = self._matches(parts["what"], place)
+        if parts["at"]:
+            found = reach(reach(found, self._children) - self._tests, self.parents)
+        walks = [(parts["up"], self.parents), (parts["down"], self._children)]
+        reached = [reach(found, edges, int(depth) if depth else None) for depth, edges in walks if depth is not None]
+        found |= set().union(*reached) - self._tests
+        return found | {test for test in self._tests if with_tests and found.intersection(self.parents[test])}
+
+    @cached_property
+    def _tests(self) -> set[str]:
+        return {test.id for test in self.project.tests}
+
+    def _matches(self, what: str, place: Place | None) -> set[str]:
+        # The feed `*` would otherwise hide the wildcard.
+        if what in self.project.graph.nodes and what != "*":
+            return {what, *(id for id, item in self.items.items() if what in getattr(item, "folders", ())[:1])}
+        method, colon, value = what.partition(":")
+        if not colon:
+            method, value = "path" if "/" in what else "file" if what.endswith((".sql", ".csv")) else "fqn", what
+        if method == "state":
+            if value not in ("modified", "new") or not self.state:
+                raise ProjectError(
+                    f'"{what}" is not supported here. A command takes state:modified or state:new.', place
+                )
+            return set(self.state(value))
+        if not (spell := self._method(method)):
+            methods = [*_METHODS, "state", "config.materialized"]
+            raise ProjectError(f'the selector method "{method}" is not supported.{suggest(method, methods)}', place)
+        value = str(PurePosixPath(value.replace("\\", "/"))) if method == "path" else value
+        spellings = {id: list(spell(item, self.project.scope.name)) for id, item in self.items.items()}
+        found = {id for id, known in spellings.items() if any(fnmatchcase(text, value) for text in known)}
+        if not found:
+            advice = suggest(value, (text for known in spellings.values() for text in known[:1]))
+            raise ProjectError(f'the selector "{what}" matches no feed, model or test.{advice}', place)
+        return found
+
+    @staticmethod
+    def _method(method: str) -> Callable[[Any, str], Iterable[str]] | None:
+        if method.startswith("config."):
+            return lambda item, _: _setting(item, method.split(".")[1:])
+        return _METHODS.get(method)
+
+
+def _fqn(item: Any, project: str) -> list[str]:
+    if isinstance(item, Source):
+        return []
+    parts = [project, *getattr(item, "folders", ()), item.name]
+    return [item.name, *(".".join(parts[start:end]) for start in (0, 1) for end in range(start + 1, len(parts) + 1))]
+
+
+def _path(item: Any, _: str) -> list[str]:
+    path = PurePosixPath(item.place.path.replace("\\", "/"))
+    return [str(path), *map(str, path.parents)]
+
+
+def _test_type(item: Any, _: str) -> list[str]:
+    if isinstance(item, DataTest):
+        return ["generic" if item.macro else "singular", "data"]
+    return ["unit"] if isinstance(item, UnitTest) else []
+
+
+def _setting(item: Any, keys: list[str]) -> list[str]:
+    value = {**getattr(item, "config", {}), **{k: v for k, v in vars(item).items() if isinstance(v, str)}}
+    found: Any = value
+    for key in keys:
+        found = found.get(key) if isinstance(found, Mapping) else None
+    listed = found if isinstance(found, list | tuple) else [found]
+    return [str(one).lower() if isinstance(one, bool) else str(one) for one in listed if one is not None]
+
+
+_METHODS: dict[str, Callable[[Any, str], Iterable[str]]] = {
+    "fqn": _fqn,
+    "tag": lambda item, _: item.tags,
+    "path": _path,
+    "file": lambda item, _: [(path := PurePosixPath(item.place.path)).name, path.stem],
+    "source": lambda item, project: (
+        [item.name, item.name.split(".")[0], f"{project}.{item.name}"] if isinstance(item, Source) else []
+    ),
+    "resource_type": lambda item, _: [kind_of(item)],
+    "package": lambda _, project: [project, "this"],
+    "test_type": _test_type,
+    "test_name": lambda item, _: [item.macro.rpartition(".")[2]] if getattr(item, "macro", None) else [],
+    "unit_test": lambda item, _: [item.name] if isinstance(item, UnitTest) else [],
+}

@@ -39,6 +39,19 @@ class Section(dict[Any, Any]):
             raise ProjectError(f'"{key}" must be a list whose items hold keys and values.', self.place_of(key))
         return value
 
+    def names(self, key: str) -> list[str]:
+        """A list of texts, or a single one."""
+        value = self.get(key) or []
+        if not all(isinstance(item, str) for item in (value if isinstance(value, list) else [value])):
+            raise ProjectError(f'"{key}" must be text, or a list of texts.', self.place_of(key))
+        return value if isinstance(value, list) else [value]
+
+    def only(self, *keys: str) -> "Section":
+        part = Section(self.place)
+        part.lines = self.lines
+        part.update({key: value for key, value in self.items() if key in keys})
+        return part
+
     def allow(self, keys: Collection[str]) -> None:
         for key in self:
             if key not in keys:

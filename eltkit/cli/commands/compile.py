@@ -1,6 +1,6 @@
 import eltkit
 from eltkit.cli.display import show
-from eltkit.cli.options import HERE, Exclude, Json, ProjectDir, Select, Target, Vars, parse_vars
+from eltkit.cli.options import HERE, Exclude, Json, ProfilesDir, ProjectDir, Select, Target, Vars, parse_vars
 
 
 def command(
@@ -9,6 +9,7 @@ def command(
     target: Target = None,
     vars: Vars = None,
     project_dir: ProjectDir = HERE,
+    profiles_dir: ProfilesDir = None,
     json: Json = False,
 ) -> None:
     """Write the models' and the feeds' SQL under target/.

@@ -4,7 +4,7 @@ import typer
 
 import eltkit
 from eltkit.cli.display import show
-from eltkit.cli.options import HERE, Exclude, Json, ProjectDir, Select, Target, Vars, parse_vars
+from eltkit.cli.options import HERE, Exclude, Json, ProfilesDir, ProjectDir, Select, Target, Vars, WarnError, parse_vars
 
 
 def command(
@@ -16,11 +16,26 @@ def command(
         bool, typer.Option("--full-refresh", "-f", help="Rebuild incremental models. Feeds and history stay.")
     ] = False,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Use a throwaway engine; move and send nothing.")] = False,
+    against: Annotated[
+        str | None,
+        typer.Option(
+            "--against",
+            metavar="[ENGINE]",
+            help="Start a dry run from the real engine (or this output or file), and report what would change.",
+        ),
+    ] = None,
     adopt: Annotated[bool, typer.Option("--adopt", help="Take over target tables that already hold rows.")] = False,
+    fail_fast: Annotated[bool, typer.Option("--fail-fast", "-x", help="Stop at the first model that fails.")] = False,
+    warn_error: WarnError = False,
+    threads: Annotated[int | None, typer.Option("--threads", min=1, help="How many models to build at once.")] = None,
+    read_locally: Annotated[
+        bool, typer.Option("--read-locally", help="Ask no server for input: take each query's last extract again.")
+    ] = False,
     project_dir: ProjectDir = HERE,
+    profiles_dir: ProfilesDir = None,
     json: Json = False,
 ) -> None:
-    """Load waiting files, build the models, and publish.
+    """Load waiting files, build and test the models that are out of date, and publish.
 
     Example: eltkit run --select five_min_prices --target prod
     """
@@ -34,7 +49,12 @@ def command(
             vars=parse_vars(vars),
             full_refresh=full_refresh,
             dry_run=dry_run,
+            against=against or against is not None,
             adopt=adopt,
+            fail_fast=fail_fast,
+            warn_error=warn_error,
+            threads=threads,
+            read_locally=read_locally,
             observer=observer,
         ),
     )

@@ -1,0 +1,103 @@
+"""Storing a query's rows as a view, a table, or by one of eltkit's strategies. All inside the open transaction."""
+
+from eltkit.engine import schema
+from eltkit.engine.keys import conflicting_rows, settle_repeats, spelt
+from eltkit.engine.table import Table
+from eltkit.errors import DataError, plural
+from eltkit.project.models import Model
+from eltkit.project.names import TableName
+from eltkit.results import ModelResult
+from eltkit.sql import staging
+from eltkit.sql.staging import STAGED, Staged
+from eltkit.sql.text import qualified
+
+
+def protect_stored_rows(table: Table, model: Model) -> None:
+    """A feed's rows, and any history, can't be worked out again."""
+    state = table.engine.state(table.name)
+    at_risk = (state.shape.get("own") and model.strategy.mode != "scd2") or (
+        state.recipe.get("snapshot") and not model.snapshot
+    )
+    if at_risk and table.engine.kind(table.name) and table.count():
+        raise DataError(
+            f"the table {table.name.name} holds loaded files or history, which this model would discard. "
+            f"Give the model an alias or, if they can go, run in the engine: DROP TABLE {table.sql};"
+        )
+
+
+def create_view(table: Table, sql: str) -> None:
+    table.engine.create(table.name, "VIEW", f"AS {sql}")
+    note_new_definition(table)
+
+
+def note_new_definition(table: Table) -> None:
+    schema.remember(table.engine, table.name, table.engine.describe(table.sql), table.strategy, from_files=False)
+    table.note_replaced()
+
+
+def replace(table: Table, sql: str, result: ModelResult) -> None:
+    engine, state = table.engine, table.engine.state(table.name)
+    before = table.count() if engine.kind(table.name) == "TABLE" else None
+    # Comparing costs less than sending every row to a target again.
+    compare = before is not None and state.followers and not state.key
+    fresh = TableName(table.name.schema, f"{table.name.name}#new") if compare else table.name
+    engine.create(fresh, "TABLE", f"AS {sql}")
+    result.rows = rows = engine.value(f"SELECT count(*) FROM {qualified(fresh)}")
+    if compare:
+        alike = rows == before and [list(column) for column in engine.describe(qualified(fresh))] == state.columns
+        if alike and not engine.rows(f"FROM {qualified(fresh)} EXCEPT ALL FROM {table.sql} LIMIT 1"):
+            result.unchanged = rows
+        engine.rename(fresh, table.name)
+        if alike and result.unchanged == rows:
+            return
+    result.inserted, result.deleted = rows, before or 0
+    note_new_definition(table)
+
+
+def stage(table: Table, sql: str) -> int:
+    return int(table.engine.value(f"CREATE OR REPLACE TEMP TABLE {STAGED} AS {sql}"))
+
+
+def staged_rows(table: Table) -> Staged:
+    columns = table.engine.describe(STAGED)
+    try:
+        return Staged(tuple(columns), table.strategy.bound_to([name for name, _ in columns]), from_files=False)
+    except ValueError as error:
+        raise DataError(str(error)) from None
+
+
+def merge(table: Table, rows: int, result: ModelResult, *, anew: bool) -> None:
+    """Apply the staged `rows`. With `anew`, the table is to hold only those, unless it is a history."""
+    engine, strategy, staged = table.engine, table.strategy, staged_rows(table)
+    copies = settle_keys(table, staged)
+    state = engine.state(table.name)
+    if strategy.mode == "scd2":
+        rebuilt = not state.shape.get("own")
+    elif strategy.mode == "replace":
+        rebuilt = [list(column) for column in staged.columns] != state.columns or list(staged.key) != state.key
+    else:
+        rebuilt = anew
+    if rebuilt and (kind := engine.kind(table.name)):
+        result.deleted = table.count() if kind == "TABLE" else 0
+        engine.drop(table.name)
+    table.conform(staged.columns, declared=False)
+    result.add(table.apply(staged)[0])
+    result.unchanged = rows - copies - result.inserted - result.updated
+
+
+def settle_keys(table: Table, staged: Staged) -> int:
+    """Returns the count of exact repeats, which are dropped."""
+    if not staged.key:
+        return 0
+    count, example = table.engine.rows(staging.null_keys(staged))[0]
+    if count:
+        needed = " or ".join(staged.strategy.required)
+        raise DataError(
+            f"{plural(count, 'row')} with a NULL or unusable {needed}, such as: {spelt(staged.names, example)}."
+        )
+    repeats = settle_repeats(table.engine, staged, 1)
+    if repeats.conflicts:
+        count, (conflict,) = repeats.conflicts[0]
+        rows = "".join(f"\n  {row}" for row in conflicting_rows(table.engine, staged, conflict))
+        raise DataError(f"{plural(count, 'row')} with a duplicate key and other values, such as {conflict.key}:{rows}")
+    return repeats.copies.get(0, 0)

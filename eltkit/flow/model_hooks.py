@@ -1,0 +1,84 @@
+"""dbt's hooks: pre_hook and post_hook on a model, and on-run-start and on-run-end."""
+
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+import duckdb
+
+from eltkit.engine import schema
+from eltkit.engine.changes import ChangeLog
+from eltkit.engine.connection import brief
+from eltkit.errors import EltkitError, Place
+from eltkit.flow.model_sql import Renderer
+from eltkit.project.feeds import Feed
+from eltkit.project.jinja_text import Template
+from eltkit.project.models import Model
+
+_NAME = r'(?:"[^"]+"|\w+)'
+_WRITES = re.compile(
+    rf"\b(?:into|update|delete\s+from|truncate(?:\s+table)?|table(?:\s+if\s+exists)?|copy(?=\s+\S+\s+from))\s+"
+    rf"(?:{_NAME}\.)*({_NAME})",
+    re.IGNORECASE,
+)
+_EXPORTS = re.compile(r"\bto\s+'|\bexport\s+database\b", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Statement:
+    """One that `exports` writes a file, which no rollback takes back."""
+
+    sql: str
+    place: Place
+    exports: bool
+    reads_only: bool
+
+
+def statements(
+    renderer: Renderer, hooks: Iterable[Template], model: Model | None, incremental: bool = False
+) -> Iterator[Statement]:
+    """Each hook is rendered once those before it have been taken."""
+    assert renderer.engine
+    kinds = duckdb.StatementType
+    for hook in hooks:
+        try:
+            parsed = renderer.engine.connection.extract_statements(
+                renderer.render(hook, model, incremental=incremental)
+            )
+        except duckdb.Error as error:
+            raise EltkitError(f"hook: {brief(error)}", hook.place) from None
+        for found in parsed:
+            if found.type == kinds.TRANSACTION and model:
+                raise EltkitError("a hook can't begin or commit: it is inside the model's transaction.", hook.place)
+            if found.type != kinds.TRANSACTION:
+                exports = found.type in (kinds.COPY, kinds.EXPORT) and bool(_EXPORTS.search(found.query))
+                yield Statement(found.query, hook.place, exports, exports or found.type == kinds.SELECT)
+
+
+def execute(renderer: Renderer, statement: Statement, *, dry_run: bool) -> None:
+    """Call it in a transaction. A table that it writes to counts as changed throughout."""
+    engine, project = renderer.engine, renderer.project
+    assert engine
+    if dry_run and statement.exports:
+        return
+    try:
+        engine.connection.execute(statement.sql).fetchall()
+    except duckdb.Error as error:
+        raise EltkitError(f"hook: {brief(error)}", statement.place) from None
+    if statement.reads_only:
+        return
+    engine._kinds = None
+    written = {name.strip('"').lower() for name in _WRITES.findall(statement.sql)}
+    for node in project.graph.nodes.values():
+        if node.table.lower() in written and engine.kind(table := project.table(node)):
+            ChangeLog(engine, table).begin_afresh()
+            columns = engine.describe(str(renderer.relation(node)))
+            if not isinstance(node, Feed) and [list(column) for column in columns] != engine.state(table).columns:
+                schema.remember(engine, table, columns, node.strategy, from_files=False)
+
+
+def run_project_hooks(renderer: Renderer, point: str, *, dry_run: bool) -> None:
+    assert renderer.engine
+    for statement in statements(renderer, renderer.project.run_hooks.get(point, ()), None):
+        with renderer.engine.transaction():
+            execute(renderer, statement, dry_run=dry_run)

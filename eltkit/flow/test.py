@@ -1,0 +1,59 @@
+"""`eltkit test`: run tests on what the engine holds now. No model is built."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from eltkit.flow.data_testing import Suite, Verdict, keep_failures
+from eltkit.flow.previews import Preview, UnknownColumnsError, reading_engine
+from eltkit.flow.selection import Selectors, choose
+from eltkit.flow.session import reporting
+from eltkit.flow.unit_testing import run_unit_test
+from eltkit.project.data_tests import DataTest
+from eltkit.project.project import read_project
+from eltkit.project.unit_tests import UnitTest
+from eltkit.results import Observer, Report
+
+
+def test(
+    project_dir: str | Path = ".",
+    *,
+    select: Selectors = None,
+    exclude: Selectors = None,
+    target: str | None = None,
+    vars: Mapping[str, Any] | None = None,
+    warn_error: bool = False,
+    observer: Observer | None = None,
+) -> Report:
+    """Run the selected tests, and those of the selected models. A model with no table yet is tested as a query."""
+    with reporting() as report:
+        project = read_project(project_dir, target, vars)
+        items = choose(project, select, exclude).items
+        report.warnings += project.notices
+        with reading_engine(project, "test", observer) as engine:
+            renderer, unbuilt = Preview(project, engine), []
+            for gate in dict.fromkeys([*project.graph.order, *project.gates]):
+                chosen = [test for test in project.gates.get(gate, ()) if test.id in items]
+                data, model = [test for test in chosen if isinstance(test, DataTest)], project.models.get(gate)
+                controlfile = model.controlfile if model and gate in items else None
+                verdicts: list[Verdict] = [run_unit_test(project, engine, t) for t in chosen if isinstance(t, UnitTest)]
+                try:
+                    verdicts += Suite(renderer, gate, data, controlfile).run() if data or controlfile else []
+                except UnknownColumnsError as error:
+                    report.warnings.append(f"The tests of {gate} did not run: {error}")
+                if (data or controlfile) and model and model.stores_rows and not engine.kind(project.table(model)):
+                    unbuilt.append(gate)
+                keep_failures(engine, project.profile.schema, verdicts)
+                for result in (verdict.result for verdict in verdicts):
+                    result.status = "failed" if warn_error and result.status == "warned" else result.status
+                    # An engine that has no file is gone when the command ends.
+                    result.kept = (
+                        result.kept if (path := project.profile.engine_path(project.root)) and path.exists() else None
+                    )
+                    report.add(result)
+                    (observer or Observer()).finished(result)
+        if unbuilt:
+            report.notes.append(f"Not built yet, so tested as queries: {', '.join(unbuilt)}.")
+        if not report.tests:
+            report.notes.append("There is no test to run.")
+    return report

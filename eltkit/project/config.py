@@ -1,0 +1,80 @@
+"""A model's or test's config: folder configs, then YAML, then `config()`, each key with the place that set it."""
+
+import re
+from collections.abc import Collection, Mapping
+from typing import Any
+
+from eltkit.errors import Place, ProjectError, suggest
+from eltkit.project import values
+from eltkit.project.jinja_text import Template, rendered
+from eltkit.project.yaml_file import Section
+
+HOOKS = ("pre_hook", "post_hook")
+_MERGED = ("meta", "column_types", "grants")
+
+
+class Config(dict[str, Any]):
+    def __init__(self, known: Collection[str], place: Place) -> None:
+        super().__init__()
+        self.known, self.place = known, place
+        self.places: dict[str, Place] = {}
+
+    def place_of(self, key: str) -> Place:
+        return self.places.get(key, self.place)
+
+    def add_yaml(self, layer: Section, names: Mapping[str, Any]) -> None:
+        for key, value in layer.items():
+            name, place = str(key).lstrip("+").replace("-", "_"), layer.place_of(key)
+            self._set(name, value if name in HOOKS else rendered(value, names, place), place)
+
+    def add_calls(self, calls: list[dict[str, Any]], template: Template) -> None:
+        for call in calls:
+            for key, value in call.items():
+                found = re.search(rf"""\b{re.escape(str(key))}['"]?\s*[=:]""", template.text)
+                line = template.place.line or (template.text.count("\n", 0, found.start()) + 1 if found else None)
+                self._set(str(key).replace("-", "_"), value, Place(template.place.path, line))
+
+    def _set(self, key: str, value: Any, place: Place) -> None:
+        if key not in self.known:
+            raise ProjectError(f'the config "{key}" is unknown or not supported.{suggest(key, self.known)}', place)
+        self.places[key] = place
+        if key in HOOKS:
+            self[key] = [*self.get(key, ()), *hooks(value, place)]
+        elif key == "tags":
+            self[key] = [
+                *self.get(key, ()),
+                *values.parse_settings({key: value or ()}, {key: values.items}, place)[key],
+            ]
+        elif key in _MERGED and isinstance(value, Mapping) and isinstance(self.get(key), Mapping):
+            self[key] = {**self[key], **value}
+        else:
+            self[key] = value
+
+    def parsed(self, parsers: Mapping[str, values.Parser]) -> dict[str, Any]:
+        found: dict[str, Any] = {}
+        for key in self.keys() & parsers.keys():
+            found |= values.parse_settings({key: self[key]}, parsers, self.place_of(key))
+        return found
+
+    @property
+    def enabled(self) -> bool:
+        return bool(self.parsed({"enabled": values.flag}).get("enabled", True))
+
+
+def hooks(value: Any, place: Place) -> list[Template]:
+    items = value if isinstance(value, list | tuple) else [value] * (value is not None)
+    texts = [item.get("sql") if isinstance(item, Mapping) else item for item in items]
+    if not all(isinstance(text, str) for text in texts):
+        raise ProjectError("a hook must be SQL, or a list of SQL statements.", place)
+    return [Template(str(text), Place(place.path, place.line or 1)) for text in texts]
+
+
+def mapping(value: object) -> dict[str, Any]:
+    if not isinstance(value, Mapping):
+        raise ValueError("must hold keys and values.")
+    return {str(key): item for key, item in value.items()}
+
+
+def expressions(value: object) -> tuple[str, ...]:
+    """dbt takes SQL where it asks for columns."""
+    return tuple(values.text(item).strip() for item in (value if isinstance(value, list | tuple) else [value]))

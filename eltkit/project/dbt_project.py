@@ -1,0 +1,106 @@
+"""dbt_project.yml and packages.yml. A project without them has the same defaults."""
+
+import os
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from eltkit.errors import Place, ProjectError
+from eltkit.project.profiles import DBT_PROJECT
+from eltkit.project.yaml_file import Section, read_yaml
+
+_FOLDERS = {
+    "model": "models",
+    "seed": "seeds",
+    "macro": "macros",
+    "test": "tests",
+    "snapshot": "snapshots",
+    "analysis": "analyses",
+    "docs": None,
+    "function": "functions",
+}
+_TREES = ("models", "seeds", "snapshots", "tests", "data_tests")
+_HOOKS = ("on-run-start", "on-run-end")
+# These describe the project, or steer parts of dbt that have no bearing on any table.
+_INERT = "version config-version require-dbt-version clean-targets asset-paths log-path packages-install-path quoting"
+_FLAGS = re.compile("send_anonymous_usage_stats|use_colors|partial_parse|printer_width|require_.*")
+
+
+class DbtProject:
+    def __init__(self, root: Path) -> None:
+        self.root, self.present = root, (root / DBT_PROJECT).exists()
+        self.file = file = read_yaml(root / DBT_PROJECT, root) if self.present else Section(Place(DBT_PROJECT))
+        paths = (f"{kind}-paths" for kind in _FOLDERS)
+        file.allow(("name", "profile", "vars", "flags", "target-path", *paths, *_TREES, *_HOOKS, *_INERT.split()))
+        self.name = str(file.get("name", "project"))
+        self.target_path = str(file.get("target-path", "target"))
+        if root not in (root / self.target_path).resolve().parents:
+            raise ProjectError("target-path must be a folder inside the project.", file.place_of("target-path"))
+        for flag in file.section("flags"):
+            if not _FLAGS.fullmatch(str(flag)):
+                raise ProjectError(f'the flag "{flag}" is not supported.', file.section("flags").place_of(flag))
+        self._applied: set[int] = set()
+        _check_packages(root)
+
+    @property
+    def vars(self) -> dict[str, Any]:
+        given = self.file.section("vars")
+        return {**given, **(given[self.name] if isinstance(given.get(self.name), Mapping) else {})}
+
+    def files(self, kind: str, *suffixes: str) -> list[tuple[Path, tuple[str, ...]]]:
+        """Each file in that kind's folders, with the names of the folders between."""
+        key, found = f"{kind}-paths", []
+        for folder in self.file.names(key) if key in self.file else filter(None, [_FOLDERS[kind]]):
+            top = self.root / folder
+            for parent, folders, names in os.walk(top, followlinks=True):
+                folders[:] = [name for name in folders if not name.startswith(".")]
+                between = Path(parent).relative_to(top).parts
+                wanted = (name for name in names if name.lower().endswith(suffixes) and not name.startswith("."))
+                found += [(Path(parent, name), between) for name in wanted]
+        return sorted(found, key=lambda pair: str(pair[0]))
+
+    def layers(self, tree: str, path: Sequence[str]) -> Iterator[Section]:
+        """The configs that apply to what lies at `path`, outermost first."""
+        level = self.file.section(tree)
+        for step in (self.name, *path, None):
+            self._applied.add(id(level))
+            if keys := [key for key, value in level.items() if _is_config(key, value)]:
+                yield level.only(*keys)
+            if not isinstance(level.get(step), Section):
+                return
+            level = level[step]
+
+    def unapplied(self) -> Iterator[str]:
+        """Call it last: a notice for each folder config that names nothing."""
+
+        def search(level: Section) -> Iterator[str]:
+            for key, value in level.items():
+                if isinstance(value, Section) and not _is_config(key, value):
+                    if id(value) in self._applied or key == self.name:
+                        yield from search(value)
+                    else:
+                        yield f'{level.place_of(key)}: "{key}" names no folder or file, so its config does nothing.'
+
+        for tree in _TREES:
+            yield from search(self.file.section(tree))
+
+
+def _is_config(key: object, value: object) -> bool:
+    if isinstance(value, Section):
+        holds_keys = ("meta", "docs", "grants", "column_types", "persist_docs", "contract", "pre-hook", "post-hook")
+        return str(key).startswith("+") or (key in holds_keys and not any(str(k).startswith("+") for k in value))
+    return value is not None or str(key).startswith("+")
+
+
+def _check_packages(root: Path) -> None:
+    for name in ("packages.yml", "dependencies.yml"):
+        if (root / name).exists():
+            document = read_yaml(root / name, root)
+            document.allow(("packages",))
+            for package in document.sections("packages"):
+                origin = str(next((package[key] for key in ("package", "git", "local") if key in package), "this"))
+                if not re.search(r"/dbt[_-]utils(\.git)?$", origin):
+                    shown = re.sub(r"//.*@", "//", origin)
+                    problem = f"the package {shown} is not supported: only dbt_utils is built in."
+                    raise ProjectError(f"{problem} Copy the macros that you use into macros/.", package.place)

@@ -1,0 +1,111 @@
+"""Unit tests: a model's SQL, run on rows that are written in its YAML."""
+
+import csv
+import io
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from eltkit.errors import Place, ProjectError, suggest
+from eltkit.project import values
+from eltkit.project.config import Config
+from eltkit.project.context import Names, Scope
+from eltkit.project.dbt_project import DbtProject
+from eltkit.project.jinja_text import Template
+from eltkit.project.models import Model
+from eltkit.project.text import read_text
+from eltkit.project.yaml_file import Section
+
+THIS = "this:"
+
+
+@dataclass(frozen=True)
+class Fixture:
+    """Rows, or the SQL that gives them. With neither, a seed stands for itself."""
+
+    place: Place
+    rows: list[dict[str, Any]] | None = None
+    sql: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class UnitTest:
+    """`given` is by a node's name, a source's id, or THIS."""
+
+    name: str
+    place: Place
+    model: str
+    given: Mapping[str, Fixture]
+    expect: Fixture
+    overrides: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
+    tags: tuple[str, ...] = ()
+
+    @property
+    def id(self) -> str:
+        return f"unit_test:{self.model}.{self.name}"
+
+    @property
+    def parents(self) -> tuple[str, ...]:
+        return (self.model,)
+
+
+def unit_tests(document: Section, models: Mapping[str, Model], scope: Scope, dbt: DbtProject) -> Iterator[UnitTest]:
+    for entry in document.sections("unit_tests"):
+        entry.allow(("name", "description", "model", "given", "expect", "overrides", "config"))
+        config = Config(("tags", "meta", "enabled"), entry.place)
+        config.add_yaml(entry.section("config"), Names(scope))
+        if not config.enabled:
+            continue
+        name = str(entry.need("model"))
+        if name not in models or models[name].kind == "seed":
+            raise ProjectError(f'there is no model "{name}".{suggest(name, models)}', entry.place_of("model"))
+        overrides = entry.section("overrides")
+        overrides.allow(("macros", "vars", "env_vars"))
+        entry.need("expect")
+        expect = _fixture(entry.section("expect"), dbt)
+        if expect.rows is None and not expect.sql:
+            raise ProjectError('"rows" is missing.', entry.place_of("expect"))
+        yield UnitTest(
+            name=str(entry.need("name")),
+            place=entry.place,
+            model=name,
+            given={_input(item, models[name], scope): _fixture(item, dbt) for item in entry.sections("given")},
+            expect=expect,
+            overrides={key: overrides.section(key) for key in overrides},
+            tags=tuple(config.get("tags", ())),
+        )
+
+
+def _input(item: Section, model: Model, scope: Scope) -> str:
+    if (text := str(item.need("input")).strip()) == "this":
+        return THIS
+    names = Names(scope)
+    Template(f"{{{{ {text} }}}}", item.place).render(names)
+    found = [*names.refs, *(source.id for source in names.sources)]
+    if len(found) != 1 or found[0] not in (*model.parents, *(source.id for source in model.sources)):
+        raise ProjectError(f"{model.name} does not read {text}.", item.place)
+    return found[0]
+
+
+def _fixture(item: Section, dbt: DbtProject) -> Fixture:
+    item.allow(("input", "rows", "format", "fixture"))
+    parsers = {"format": values.one_of("dict", "csv", "sql")}
+    format, rows = values.parse_settings(item, parsers, item.place).get("format", "dict"), item.get("rows")
+    if name := item.get("fixture"):
+        files = {path.stem: path for path, _ in dbt.files("test", f".{format}")}
+        if name not in files:
+            problem = f"there is no fixture {name}.{format} in tests/fixtures.{suggest(str(name), files)}"
+            raise ProjectError(problem, item.place_of("fixture"))
+        rows = read_text(files[name], dbt.root)
+    if rows is None:
+        return Fixture(item.place)
+    if format == "dict":
+        return Fixture(item.place, [{str(key): value for key, value in row.items()} for row in item.sections("rows")])
+    if not isinstance(rows, str):
+        raise ProjectError(f"with the format {format}, rows must be text.", item.place_of("rows"))
+    if format == "sql":
+        return Fixture(item.place, sql=rows)
+    records = list(csv.DictReader(io.StringIO(rows.strip())))
+    if any(None in record for record in records):
+        raise ProjectError("a row has more fields than the header.", item.place)
+    return Fixture(item.place, [{key.strip(): value or None for key, value in record.items()} for record in records])

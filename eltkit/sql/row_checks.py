@@ -1,0 +1,48 @@
+"""One scan for all the tests that judge each row alone: a controlfile's rules, and tests such as not_null."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from eltkit.project.dbt_objects import RowCheck
+from eltkit.sql.checks import CONVERTED, FILE, LINE, Cell
+from eltkit.sql.scan import converting
+from eltkit.sql.text import all_of, quote
+
+_ROW = '"#row"'
+
+
+@dataclass(frozen=True)
+class RowScan:
+    """`rows` is a query. `verdicts` has the SQL for each pattern that RE2 can't run."""
+
+    rows: str
+    checks: Sequence[RowCheck]
+    cells: Sequence[Cell]
+    verdicts: Mapping[str, str]
+
+    def counts(self) -> str:
+        """The failures of each check, then of each cell."""
+        given = [f'({check.condition}\n) AS "#bad{at}"' for at, check in enumerate(self.checks)]
+        given += [f'{check.distinct} AS "#what{at}"' for at, check in enumerate(self.checks) if check.distinct]
+        counted = [f'DISTINCT "#what{at}"' if check.distinct else "*" for at, check in enumerate(self.checks)]
+        counts = [f'count({what}) FILTER ("#bad{at}")' for at, what in enumerate(counted)]
+        counts += [f'count(*) FILTER (NOT "#ok{cell.at}")' for cell in self.cells]
+        flags = "".join(f', {all_of(check.sql for check in cell.checks)} AS "#ok{cell.at}"' for cell in self.cells)
+        return f"{self._converted(given)}\nSELECT {', '.join(counts)} FROM (SELECT *{flags} FROM {CONVERTED})"
+
+    def _judged(self, cell: Cell) -> str:
+        passed = f'[{", ".join(check.sql for check in cell.checks)}] AS "#passed"'
+        judged = f"SELECT {_ROW}, {cell.raw}, {passed} FROM {CONVERTED}"
+        return f"""({self._converted([f"{_ROW} AS {_ROW}"])}\n{judged}) WHERE list_contains("#passed", false)"""
+
+    def failing(self, cell: Cell) -> str:
+        return f"SELECT {_ROW}.* FROM {self._judged(cell)}"
+
+    def first_fault(self, cell: Cell) -> str:
+        """A value, and the number of the first check that it fails."""
+        return f'SELECT {cell.raw}::VARCHAR, list_position("#passed", false) - 1 FROM {self._judged(cell)} LIMIT 1'
+
+    def _converted(self, more: list[str]) -> str:
+        given = [*more, *(f"{cell.value} AS {cell.raw}" for cell in self.cells), f"0 AS {FILE}", f"0 AS {LINE}"]
+        given += [f"{sql} AS {quote(name)}" for name, sql in self.verdicts.items()]
+        return converting(self.cells, "(SELECT " + ",\n".join(given) + f" FROM ({self.rows}\n) AS {_ROW})")
