@@ -2,10 +2,11 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from eltkit.errors import EltkitError
+from eltkit.errors import DataError, EltkitError
 from eltkit.inboxes.base import Inbox, open_inbox
 from eltkit.project.feeds import Feed
 from eltkit.project.project import Project
@@ -24,6 +25,15 @@ class Arrival:
     route: Route
     retried: bool = False
     force: bool = False
+
+    def __post_init__(self) -> None:
+        """`a.zip` has the canonical name of what it holds: `a.csv`, say."""
+        if (self.route.original or self.route.name).lower().endswith(".zip"):
+            from eltkit.readers.containers import zip_members
+
+            with suppress(DataError, OSError):
+                members = zip_members(self.path, self.route.feed.layout)[0]
+                object.__setattr__(self, "route", self.route.holding(members))
 
 
 def find_arrivals(

@@ -217,7 +217,9 @@ def _feed(row: dict[str, str], place: Place, root: Path, read: Callable[[Path], 
 
 
 def _check(feed: Feed, root: Path) -> None:
-    if feed.max_errors and feed.strategy.deletes:
+    if feed.layout.conflict:
+        problem = feed.layout.conflict
+    elif feed.max_errors and feed.strategy.deletes:
         problem = "max_errors can't go with replace or hard_deletes: rows set aside would count as deleted."
     elif feed.resend and feed.strategy.mode != "append":
         problem = f"resend does nothing in {feed.strategy.mode} mode. Leave it empty."

@@ -3,10 +3,18 @@
 import codecs
 import re
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from eltkit import plugins
 from eltkit.project import values
 from eltkit.project.controlfile import Controlfile
+from eltkit.project.paths import parse_records_path
+from eltkit.project.rules import checked_pattern
+
+
+class Quoting(NamedTuple):
+    quote: str | None = '"'
+    escape: str | None = None
 
 
 @dataclass(frozen=True)
@@ -14,21 +22,54 @@ class Layout:
     controlfile: Controlfile | None = None
     format: str | None = None
     delimiter: str | None = None
+    quote: str | None = '"'
+    escape: str | None = None
     encoding: str = "utf-8"
     decimal: str = "."
+    thousands: str | None = None
     null: tuple[str, ...] = ()
     trim: bool = True
+    compose: bool = True
     skip: int | None = None
+    footer: int | str = 0
+    clean: tuple[str, ...] = ()
     trust_quotes: bool = False
     sheet: str | None = None
     records: str | None = None
+    members: str | None = None
+    max_expansion: int = 200
     # Columns that a `when` or another feed reads, so that leaving them out needs no warning.
     read_elsewhere: frozenset[str] = frozenset()
 
     @property
-    def part(self) -> tuple[str | None, str | None]:
+    def quoting(self) -> Quoting:
+        return Quoting(self.quote, None if self.escape == self.quote else self.escape)
+
+    @property
+    def delimiters(self) -> tuple[str, ...]:
+        """What `delimiter` may mean. A byte outside ASCII is a letter in Latin-1, the encoding's own, or no letter."""
+        if not self.delimiter or not "\udc80" <= self.delimiter <= "\udcff":
+            return (self.delimiter,) if self.delimiter else ()
+        byte = self.delimiter.encode(errors="surrogateescape")
+        own = byte.decode(self.encoding, "ignore") or self.delimiter
+        return tuple(dict.fromkeys([own, byte.decode("latin-1")]))
+
+    @property
+    def conflict(self) -> str | None:
+        """What is wrong with these settings together."""
+        if self.thousands == self.decimal:
+            return f'thousands and decimal are both "{self.decimal}". Set decimal too.'
+        if any(mark and mark in (self.delimiter or "") for mark in self.quoting):
+            return "the delimiter can't hold the quote or the escape."
+        fields = self.controlfile.fields if self.controlfile else ()
+        if self.format == "fixed" and (lacking := [field for field in fields if not field.rule("position")]):
+            return f"format fixed needs position(first,last) on each field, and {lacking[0].place} has none."
+        return None
+
+    @property
+    def part(self) -> tuple[str | None, ...]:
         """The part of a file that is read."""
-        return self.sheet, self.records
+        return self.members, self.sheet, self.records
 
 
 def _format(value: str) -> str:
@@ -37,34 +78,78 @@ def _format(value: str) -> str:
 
 def _delimiter(value: str) -> str:
     if re.fullmatch("[0-3][0-7][0-7]", value):
-        value = chr(int(value, 8))
+        value = bytes([int(value, 8)]).decode(errors="surrogateescape")
     elif value.isdigit():
         raise ValueError("needs three octal digits, like 011. A spreadsheet drops the leading zero: write tab instead.")
     value = {"tab": "\t", "\\t": "\t", "comma": ",", "semicolon": ";", "pipe": "|", "space": " "}.get(
         value.lower(), value
     )
-    if re.search('["\r\n]', value):
-        raise ValueError("can't hold a quote or a line break.")
+    if re.search("[\r\n]", value):
+        raise ValueError("can't hold a line break.")
     return value
 
 
 def _encoding(value: str) -> str:
     try:
         "".encode(value)
-    except LookupError:
+    except (LookupError, ValueError):
         raise ValueError("is not a known encoding. Common ones are utf-8, cp1252, latin-1 and utf-16.") from None
     return codecs.lookup(value).name.removesuffix("-sig")
+
+
+def _mark(value: str) -> str | None:
+    value = {"double": '"', "single": "'", "backslash": "\\"}.get(value.lower(), value)
+    if value.lower() != "none" and not re.fullmatch(r"[!-/:-@\[-`{-~]", value):
+        raise ValueError("must be one punctuation mark, or double, single, backslash or none.")
+    return value if len(value) == 1 else None
+
+
+def _separator(*marks: str) -> values.Parser:
+    words = {"point": ".", "dot": ".", "comma": ",", "apostrophe": "'", "space": " "}
+
+    def parse(value: str) -> str:
+        if (mark := words.get(value.lower(), value)) not in marks:
+            raise ValueError(f"must be one of: {', '.join(word for word in words if words[word] in marks)}.")
+        return mark
+
+    return parse
+
+
+def _footer(value: object) -> int | str:
+    if str(value).startswith("qr/"):
+        return checked_pattern(str(value))
+    try:
+        return values.count(value)
+    except ValueError:
+        raise ValueError("must be a count of lines, or a pattern that they match, like qr/^Total/.") from None
+
+
+def _clean(value: str) -> tuple[str, ...]:
+    return tuple(map(values.one_of("nul", "rejoin", "pad"), values.columns(value)))
+
+
+def _records(value: str) -> str:
+    parse_records_path(value)
+    return value
 
 
 LAYOUT_SETTINGS: dict[str, values.Parser] = {
     "format": _format,
     "delimiter": _delimiter,
     "encoding": _encoding,
-    "decimal": values.one_of(".", ","),
+    "quote": _mark,
+    "escape": _mark,
+    "decimal": _separator(".", ","),
+    "thousands": _separator(".", ",", "'", " "),
     "null": values.items,
     "trim": values.flag,
+    "compose": values.flag,
     "skip": values.count,
+    "footer": _footer,
+    "clean": _clean,
     "trust_quotes": values.flag,
     "sheet": values.text,
-    "records": values.text,
+    "records": _records,
+    "members": values.text,
+    "max_expansion": values.count,
 }

@@ -27,6 +27,14 @@ class Route:
     name: str
     original: str | None = None
 
+    def holding(self, members: Sequence[str]) -> "Route":
+        """The route of a zip, named with the extension of its members if they agree on one."""
+        if len(kinds := set(map(extension, members))) != 1 or not (kind := kinds.pop()):
+            return self
+        zipped = self.original or self.name
+        name = zipped[: -len("zip")] + kind
+        return Route(self.feed, name + self.name[len(zipped) :], self.original and name)
+
 
 def ignored(name: str) -> bool:
     return name.startswith((".", "~$")) or name.lower().endswith((".part", ".tmp", ".filepart"))

@@ -10,8 +10,12 @@ from difflib import get_close_matches
 
 from eltkit.project import perl
 from eltkit.project.date_format import parse_date_format
+from eltkit.project.paths import parse_path
 
 NUMBER = r"[+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?"
+NUMBER_RULES = ("integer", "float", "decimal")
+DATE_RULES = ("date", "time", "timestamp", "timestamptz")
+TYPE_RULES = (*NUMBER_RULES, *DATE_RULES, "boolean")
 
 
 @dataclass(frozen=True)
@@ -125,6 +129,18 @@ def _column(argument: str | None) -> tuple[str, ...]:
     return table.strip(), column.strip()
 
 
+def _span(argument: str | None) -> tuple[str, ...]:
+    found = re.fullmatch(r"([0-9]{1,8})\s*(?:,\s*([0-9]{1,8}))?", _given(argument, "position(1,8)"))
+    if not found or not 1 <= int(found[1]) <= int(found[2] or found[1]):
+        raise ValueError("needs the first and the last character, counted from 1, like position(1,8).")
+    return found[1], found[2] or found[1]
+
+
+def _path(argument: str | None) -> tuple[str, ...]:
+    parse_path(path := unquoted(_given(argument, "path(shop/name)")))
+    return (path,)
+
+
 _ARGUMENTS: dict[str, Callable[[str | None], tuple[str, ...]]] = {
     "varchar": _length,
     "text": _none,
@@ -138,6 +154,8 @@ _ARGUMENTS: dict[str, Callable[[str | None], tuple[str, ...]]] = {
     "timestamptz": _none,
     "time": _format,
     "boolean": _none,
+    "position": _span,
+    "path": _path,
     "unique": _none,
     "references": _column,
     "check": lambda argument: (_given(argument, "check(price > 0)"),),

@@ -1,6 +1,8 @@
 """What every reader does to text values: trimming, NULLs, and finding bytes that aren't text."""
 
 import re
+import unicodedata
+from functools import reduce
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -10,6 +12,8 @@ from eltkit.project.layout import Layout
 SPACES = " \t\u00a0"
 NO_TEXT = pa.scalar(None, pa.string())
 NOT_TEXT = re.compile("[\x00\ud800-\udfff]")
+_ACCENT = "[\u0300-\u036f\u1161-\u11c2\u3099\u309a]"
+_ACCENTED = re.compile(f".{_ACCENT}{{1,8}}")
 
 
 def is_text(data: bytes) -> bool:
@@ -23,21 +27,51 @@ def is_text(data: bytes) -> bool:
     return True
 
 
+def shown_bytes(value: str) -> str:
+    return value.encode(errors="surrogateescape").decode(errors="backslashreplace").replace("\0", "\\x00")
+
+
+def bytes_of(column: pa.Array) -> bytes:
+    """A text column's values, end to end."""
+    buffer = column.buffers()[2]
+    return bytes(buffer.to_pybytes()) if buffer else b""
+
+
 def why_not_text(value: str, layout: Layout) -> str:
     if not re.search("[\ud800-\udfff]", value):
-        return "holds a NUL byte (if the file is UTF-16, set encoding to utf-16 in rules.csv)"
+        return "holds a NUL byte (in rules.csv, set encoding if the file is utf-16, or else clean to nul)"
     return f"not valid {layout.encoding} (set encoding in rules.csv, such as cp1252 or utf-16)"
 
 
 def trimmed(column: pa.Array, layout: Layout) -> pa.Array:
-    """A text column with its values trimmed, if the layout says so, and empty ones as NULL."""
-    if layout.trim and (buffer := column.buffers()[2]):
-        data = buffer.to_pybytes()
-        if b"\xa0" in data:
-            return emptied(pc.utf8_trim(column, SPACES))
-        if b" " in data or b"\t" in data:
-            return emptied(pc.ascii_trim(column, " \t"))
+    """A text column with its values trimmed and their accents composed, if the layout says so."""
+    data = bytes_of(column)
+    if layout.compose and not data.isascii():
+        column = composed(column)
+    if layout.trim and b"\xa0" in data:
+        return emptied(pc.utf8_trim(column, SPACES))
+    if layout.trim and (b" " in data or b"\t" in data):
+        return emptied(pc.ascii_trim(column, " \t"))
     return column
+
+
+def composed(column: pa.Array) -> pa.Array:
+    """Each letter joined with the accents that follow it, as one character. The same array if there are none.
+
+    NFC of a whole value would also swap some characters that stand alone, such as variants of Japanese names.
+    """
+    data = bytes_of(column)
+    if not any(lead in data for lead in (b"\xcc", b"\xcd", b"\xe1", b"\xe3")):
+        return column
+    apart = pc.match_substring_regex(column, _ACCENT).fill_null(False)
+    if not apart.true_count:
+        return column
+    values = [_ACCENTED.sub(_compose, value) for value in column.filter(apart).to_pylist()]
+    return pc.replace_with_mask(column, apart, pa.array(values, pa.string()))
+
+
+def _compose(letter: re.Match[str]) -> str:
+    return unicodedata.normalize("NFC", letter[0])
 
 
 def emptied(column: pa.Array) -> pa.Array:
@@ -50,6 +84,14 @@ def nulled(column: pa.Array, layout: Layout) -> pa.Array:
     if not layout.null:
         return column
     return pc.if_else(pc.is_in(column, pa.array(layout.null, pa.string())), NO_TEXT, column)
+
+
+def without_blank_rows(batch: pa.RecordBatch, columns: list[pa.Array]) -> pa.RecordBatch:
+    """The rows for which one of `columns` has a value."""
+    if not columns or not all(column.null_count for column in columns):
+        return batch
+    filled = reduce(pc.or_, (column.is_valid() for column in columns))
+    return batch if filled.true_count == len(filled) else batch.filter(filled)
 
 
 def tidied(column: pa.Array, layout: Layout) -> pa.Array:

@@ -1,16 +1,52 @@
 """Which reader a file gets."""
 
+import io
+from collections.abc import Collection, Iterator
+from functools import partial
+from typing import IO
+
+import pyarrow as pa
+
 from eltkit import plugins
 from eltkit.project.layout import Layout
-from eltkit.project.routing import extension
-from eltkit.readers.base import Reader
+from eltkit.project.routing import extension, unpacked
+from eltkit.readers.base import Findings, Reader
 from eltkit.readers.content import Content
+from eltkit.readers.parts import own_lines, read_parts
 
 DEFAULT_FORMAT = "csv"
 
 
+def format_of(content: Content, layout: Layout) -> str:
+    by_name = extension(content.name)
+    return layout.format or (by_name if by_name in plugins.available("readers") else DEFAULT_FORMAT)
+
+
 def reader_for(content: Content, layout: Layout) -> Reader:
-    by_name = extension(content.path.name)
-    format = layout.format or (by_name if by_name in plugins.available("readers") else DEFAULT_FORMAT)
-    reader: Reader = plugins.load("readers", format)
+    reader: Reader = _Zip() if content.members else plugins.load("readers", format_of(content, layout))
     return reader
+
+
+class _Zip:
+    """The members of a zip make one file, which passes or fails as a whole."""
+
+    def read(self, content: Content, layout: Layout, findings: Findings) -> Iterator[pa.RecordBatch]:
+        if content.left_out:
+            findings.warn(f"left out {', '.join(content.left_out[:10])}, of no known format")
+        parts = [partial(reader_for(member, layout).read, member, layout) for member in content.members]
+        if len(parts) == 1:
+            return parts[0](findings)
+        return read_parts([member.name for member in content.members], parts, findings)
+
+    def excerpt(self, content: Content, layout: Layout, lines: Collection[int], out: IO[bytes]) -> None:
+        import zipfile
+
+        first, count = content.members[0], len(content.members)
+        if count == 1 and extension(content.path.name) != "zip":
+            reader_for(first, layout).excerpt(first, layout, lines, out)
+            return
+        with zipfile.ZipFile(out, "w") as archive:
+            for at, member in enumerate(content.members):
+                if own := own_lines(lines, at, count):
+                    reader_for(member, layout).excerpt(member, layout, own, copy := io.BytesIO())
+                    archive.writestr(zipfile.ZipInfo(unpacked(member.name)), copy.getvalue())

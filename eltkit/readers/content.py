@@ -4,41 +4,31 @@ import codecs
 import hashlib
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from functools import cached_property
 from pathlib import Path
-from typing import IO, Any
+from tempfile import TemporaryDirectory
+from typing import IO
 
 from eltkit.errors import DataError
 from eltkit.project.layout import Layout
+from eltkit.readers.containers import check_expansion, opened_zip, packing, unpacking, zip_members
 
 BLOCK = 1 << 20
 LONGEST_RECORD = 64 << 20
 _BOM = codecs.BOM_UTF8
 
 
-@contextmanager
-def _gunzip(stream: IO[bytes]) -> Iterator[Any]:
-    from isal import igzip, isal_zlib
-
-    try:
-        with igzip.IGzipFile(fileobj=stream) as unpacked:
-            yield unpacked
-    except EOFError:
-        raise DataError("the gzip data is cut short. Ask for the file again.") from None
-    except (igzip.BadGzipFile, isal_zlib.error) as error:  # type: ignore[misc]
-        raise DataError(f"the gzip data is corrupt ({error}). Ask for the file again.") from None
-
-
-# By the first bytes, since names mislead.
-_CONTAINERS: dict[bytes, Callable[[IO[bytes]], Any]] = {b"\x1f\x8b": _gunzip}
-
-
 class Content:
-    def __init__(self, path: Path, layout: Layout) -> None:
-        self.path, self.layout = path, layout
+    """A file, or one `member` of a zip."""
+
+    def __init__(self, path: Path, layout: Layout, member: str | None = None) -> None:
+        self.path, self.layout, self.member = path, layout, member
+        self.name = member or path.name
         self._identity = _identity(path)
         self.size = self._identity[0] if self._identity else 0
-        self.position = 0
         self.packed = False
+        self.left_out: list[str] = []
+        self._position = 0
         self._digest: str | None = None
 
     @property
@@ -46,9 +36,23 @@ class Content:
         """Whether the file has been written to or replaced since it was found."""
         return _identity(self.path) != self._identity
 
+    @cached_property
+    def members(self) -> "list[Content]":
+        """Empty unless it is a zip."""
+        names, self.left_out = ([], []) if self.member else zip_members(self.path, self.layout)
+        self.packed |= bool(names)
+        return [Content(self.path, self.layout, name) for name in names]
+
+    @property
+    def position(self) -> int:
+        """How far the reading has come, in bytes on disk."""
+        return max([self._position, *(member.position for member in self.members)])
+
     @property
     def digest(self) -> str:
         """The SHA-256. It costs nothing once `blocks` has been read to the end."""
+        if digests := [member.digest for member in self.members]:
+            return digests[0] if len(digests) == 1 else hashlib.sha256("".join(digests).encode()).hexdigest()
         if self._digest is None:
             for _ in self.blocks():
                 pass
@@ -56,22 +60,38 @@ class Content:
 
     @contextmanager
     def open(self) -> Iterator[tuple[IO[bytes], IO[bytes]]]:
-        """The bytes on disk, and the content."""
+        """The bytes on disk, and the content: for a zip, that of its first member."""
         with ExitStack() as stack:
-            raw = stack.enter_context(self.path.open("rb"))
-            start = raw.peek(8)
-            unpack = next((unpack for magic, unpack in _CONTAINERS.items() if start.startswith(magic)), None)
-            self.packed = unpack is not None
-            if len(start) < 2 and self.path.suffix.lower() == ".gz":
-                raise DataError("the gzip data is cut short. Ask for the file again.")
-            yield raw, stack.enter_context(unpack(raw)) if unpack else raw
+            raw = stream = stack.enter_context(self.path.open("rb"))
+            if member := self.member or next((member.member for member in self.members), None):
+                stream = stack.enter_context(stack.enter_context(opened_zip(raw)).open(member))
+            start = stream.peek(16)
+            kind = packing(start)
+            self.packed = bool(member or kind)
+            if not kind and len(start) < 10 and self.name.lower().endswith((".gz", ".bz2", ".zst")):
+                raise DataError("the compressed data is cut short. Ask for the file again.")
+            yield raw, stack.enter_context(unpacking(kind, stream)) if kind else stream
+
+    @contextmanager
+    def on_disk(self) -> Iterator[Path]:
+        """The content as a plain file, for formats that are not read from start to end."""
+        with self.open():
+            pass
+        if not self.packed:
+            yield self.path
+            return
+        with TemporaryDirectory(prefix="eltkit-") as folder:
+            with (path := Path(folder, "unpacked")).open("wb") as copy:
+                copy.writelines(self.blocks())
+            yield path
 
     def blocks(self) -> Iterator[bytes]:
-        digest = hashlib.sha256()
+        digest, size = hashlib.sha256(), 0
         with self.open() as (raw, stream):
             while block := stream.read(BLOCK):
                 digest.update(block)
-                self.position = raw.tell()
+                self._position, size = raw.tell(), size + len(block)
+                check_expansion(size, self.size, self.layout)
                 yield block
         self._digest = digest.hexdigest()
 
@@ -108,12 +128,14 @@ class Chunks:
             if len(data) > LONGEST_RECORD:
                 raise TooLongError(line)
             # Doubling keeps the work on one long record in proportion to its length.
-            parts, wanted = [data], len(data)
+            parts, wanted = [data], min(len(data), LONGEST_RECORD - len(data))
             while self._ahead is not None and wanted >= 0:
                 parts.append(self._ahead)
                 wanted -= max(len(self._ahead), 1)
                 self._ahead = next(self._blocks, None)
             data = b"".join(parts)
+            if len(data) > LONGEST_RECORD + BLOCK and not self._last_end(data):
+                raise TooLongError(line)
             if not self.final and (end := self._last_end(data)) > len(unfinished):
                 self._held = data[end:]
                 return data[:end]

@@ -1,62 +1,48 @@
 """Delimited text. Each chunk is split by Arrow if it is provably regular, and record by record if not."""
 
-import io
 import re
 from collections.abc import Collection, Iterator
-from functools import reduce
 from typing import IO
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from eltkit.errors import plural
 from eltkit.project.layout import Layout
+from eltkit.project.rules import TYPE_RULES
 from eltkit.readers.base import Findings, batch_of
-from eltkit.readers.cells import NOT_TEXT, emptied, nulled, trimmed, why_not_text
+from eltkit.readers.cells import NOT_TEXT, emptied, nulled, shown_bytes, trimmed, why_not_text, without_blank_rows
 from eltkit.readers.content import Chunks, Content, count_lines, last_line_end
 from eltkit.readers.header import Shape, filled_width, find_shape, is_blank
+from eltkit.readers.lines import copy_records, text_blocks
 from eltkit.readers.records import LINE_END, Record, first_line, split_records
+from eltkit.readers.repairs import Tally, rejoined
 from eltkit.readers.vectorised import split_chunk, whole_records
 from eltkit.results import Fault
+from eltkit.sql.causes import totals_hint
 
 
 def read(content: Content, layout: Layout, findings: Findings) -> Iterator[pa.RecordBatch]:
-    chunks, shape, top, data = _start(content, layout, findings)
-    findings.lists_columns = True
-    splitter = _Splitter(shape, layout, findings, 1 + count_lines(top))
-    while True:
-        batch, unfinished = splitter.split(data.removesuffix(b"\x1a") if chunks.final else data, chunks.final)
-        yield batch
-        if chunks.final:
-            return
-        data = chunks.take(splitter.line, unfinished)
-
-
-def excerpt(content: Content, layout: Layout, lines: Collection[int], out: IO[bytes]) -> None:
-    _, shape, top, _ = _start(content, layout, Findings())
-    top_lines, record = count_lines(top), ""
-    with content.open() as (_, stream):
-        source = io.TextIOWrapper(stream, layout.encoding, "surrogateescape", newline="")
-        copy = io.TextIOWrapper(out, layout.encoding, "surrogateescape", newline="")
-        for number, line in enumerate(source, 1):
-            if number <= top_lines or record or number in lines:
-                record += line
-                if number <= top_lines or any(split_records(record.lstrip("\ufeff"), shape.delimiter, final=False)):
-                    copy.write(record)
-                    record = ""
-        copy.detach()
-
-
-def _start(content: Content, layout: Layout, findings: Findings) -> tuple[Chunks, Shape, bytes, bytes]:
-    """The file's chunks and shape, and the first chunk cut into what is above the records and the rest."""
-    chunks = Chunks(content.utf8_blocks(layout.encoding), last_line_end)
+    chunks = Chunks(text_blocks(content, layout, findings), last_line_end)
     data = chunks.take(1)
     while layout.skip and count_lines(data) <= layout.skip and not chunks.final:
         data = chunks.take(1, data)
     text = _decoded(data)
     shape = find_shape(text, layout, findings)
     top = _encoded(text[: shape.start])
-    return chunks, shape, top, data[len(top) :]
+    findings.lists_columns = True
+    splitter, data = _Splitter(shape, layout, findings, 1 + count_lines(top)), data[len(top) :]
+    while True:
+        batch, unfinished = splitter.split(data.removesuffix(b"\x1a") if chunks.final else data, chunks.final)
+        yield batch
+        if chunks.final:
+            break
+        data = chunks.take(splitter.line, unfinished)
+    splitter.joins.report(findings)
+    splitter.pads.report(findings)
+
+
+def excerpt(content: Content, layout: Layout, lines: Collection[int], out: IO[bytes]) -> None:
+    copy_records(read, content, layout, lines, out)
 
 
 def _decoded(data: bytes) -> str:
@@ -74,12 +60,21 @@ class _Splitter:
         fields = layout.controlfile.fields if layout.controlfile else ()
         self.last_is_needed = any(f.name == self.names.get(shape.width - 1) and not f.nullable for f in fields)
         self.last_seen_empty = False
+        typed = {field.name for field in fields if field.rule(*TYPE_RULES, "range", "in")}
+        self.free_text = self.names.get(0) not in typed, self.names.get(shape.width - 1) not in typed
+        self.joins, self.pads = Tally("rejoined", "broken row"), Tally("padded", "short row")
 
     def split(self, data: bytes, final: bool) -> tuple[pa.RecordBatch, bytes]:
         """The records of a chunk, and the start of one that goes on in the next."""
-        shape = self.shape
-        end = len(data) if final else whole_records(data)
-        found = split_chunk(data[:end], shape.delimiter, shape.padded_width, self.line) if shape.width else None
+        shape, quoting, end = self.shape, self.layout.quoting, len(data)
+        if not final and "rejoin" in self.layout.clean:
+            # The last line may be part of a broken row, so it waits. If it is not whole, so may the one before.
+            end = last_line_end(data.rstrip(b"\r\n") + b" ")
+            end *= _decoded(data[end:]).count(shape.delimiter) + 1 == shape.padded_width
+        end = end if final else whole_records(data[:end], quoting)
+        found = (
+            split_chunk(data[:end], shape.delimiter, quoting, shape.padded_width, self.line) if shape.width else None
+        )
         if found and all(column.null_count == len(column) for column in found[0][shape.width :]):
             self.line += found[2]
             self.last_seen_empty |= found[0][shape.width - 1].null_count > found[0][0].null_count
@@ -89,18 +84,20 @@ class _Splitter:
     def _batch(self, columns: list[pa.Array], lines: pa.Array) -> pa.RecordBatch:
         columns = [trimmed(column, self.layout) for column in columns]
         batch = batch_of([nulled(columns[at], self.layout) for at in self.shape.positions], self.shape.names, lines)
-        if not columns or not all(column.null_count for column in columns):
-            return batch
-        filled = reduce(pc.or_, (column.is_valid() for column in columns))
-        return batch if filled.true_count == len(filled) else batch.filter(filled)
+        return without_blank_rows(batch, columns)
 
     def _split_slowly(self, text: str, final: bool) -> tuple[pa.RecordBatch, bytes]:
         width, clean = self.shape.width, not NOT_TEXT.search(text)
-        records = list(split_records(text, self.shape.delimiter, final=final))
+        records = list(split_records(text, self.shape.delimiter, final=final, quoting=self.layout.quoting))
+        joined: set[int] = set()
+        if "rejoin" in self.layout.clean:
+            records, joined = self._rejoined(records, final)
         self.last_seen_empty |= any(len(r.cells) == width > filled_width(r.cells) > 0 for r in records)
         rows, lines = [], []
         for record in records:
             regular = clean and len(record.cells) == width and record.lines == 1
+            if record.start in joined:
+                self.joins.add(self.line)
             if regular or self._accept(record, text):
                 rows.append(record.cells)
                 lines.append(self.line)
@@ -109,18 +106,30 @@ class _Splitter:
         batch = self._batch([emptied(pa.array(column, pa.string())) for column in cells], pa.array(lines, pa.int64()))
         return batch, _encoded(text[records[-1].end if records else 0 :])
 
+    def _rejoined(self, pieces: list[Record], final: bool) -> tuple[list[Record], set[int]]:
+        """The records, and the starts of those that were joined. The last whole one waits for what may follow it."""
+        width = self.shape.padded_width
+        found = list(rejoined(pieces, width, self.free_text))
+        if not final:
+            whole = [at for at, (record, _) in enumerate(found) if len(record.cells) >= width]
+            found = found[: whole[-1] if whole else max(len(found) - 1000, 0)]
+        return [record for record, _ in found], {record.start for record, joined in found if joined}
+
     def _accept(self, record: Record, text: str) -> bool:
         """Whether an irregular record can be used. If it can't, and isn't blank, it is reported."""
         problem = record.problem or self._swallows(record, text)
         if not problem and is_blank(record.cells):
             return False
+        if not problem and "pad" in self.layout.clean and len(record.cells) < self.shape.width:
+            record.cells.extend([""] * (self.shape.width - len(record.cells)))
+            self.pads.add(self.line)
         # Once a quote is astray, nobody can tell where the records after it start.
         self.findings.fatal |= problem is not None
         if problem := problem or self._misfit(record.cells):
             faults = [Fault(self.line, None, first_line(text, record), problem)]
         else:
             faults = [
-                Fault(self.line, self.names.get(at), _shown(cell), why_not_text(cell, self.layout))
+                Fault(self.line, self.names.get(at), shown_bytes(cell), why_not_text(cell, self.layout))
                 for at, cell in enumerate(record.cells)
                 if NOT_TEXT.search(cell)
             ]
@@ -132,7 +141,7 @@ class _Splitter:
         shape, filled = self.shape, filled_width(cells)
         problem = f"{plural(len(cells), 'field')}, where {shape.width} are expected"
         if len(cells) < shape.width or filled > shape.width:
-            return problem
+            return problem + (totals_hint(cells) or self._likely_cause(cells))
         if len(cells) > shape.padded_width and not self.last_is_needed:
             # `1,Smith, John,` has no trailing separator, but a stray one and an empty last field.
             if (self.last_seen_empty and filled == shape.width) or (filled == shape.width and _is_prose(cells)):
@@ -140,11 +149,19 @@ class _Splitter:
             self.findings.warn("some rows have more separators than the header, with nothing after them")
         return None
 
+    def _likely_cause(self, cells: list[str]) -> str:
+        delimiter = self.shape.delimiter
+        if len(cells) < self.shape.width:
+            return " (in rules.csv, clean can rejoin broken rows or pad short ones)" * (not self.layout.clean)
+        if self.layout.quote != "'" and any(cell.startswith("'") for cell in cells):
+            return " (if values are in single quotes, set quote to single in rules.csv)"
+        return f' (if a value holds "{delimiter}", it needs quotes)'
+
     def _swallows(self, record: Record, text: str) -> str | None:
         """Two stray quotes make one record of all the lines between them."""
         if record.lines == 1 or self.shape.width == 1 or self.layout.trust_quotes:
             return None
-        lines = LINE_END.split(text[record.start : record.end].replace('"', ""))[: record.lines]
+        lines = LINE_END.split(text[record.start : record.end].replace(self.layout.quote or "", ""))[: record.lines]
         rows = [line.split(self.shape.delimiter) for line in lines if line]
         if len(rows) < 2 or any(len(cells) != self.shape.padded_width or not cells[0] for cells in rows):
             return None
@@ -159,7 +176,3 @@ class _Splitter:
 def _is_prose(cells: list[str]) -> bool:
     """Whether one separator alone is followed by a space, as in a sentence."""
     return len(cells) > 3 and sum(re.match(r" \S", cell) is not None for cell in cells[1:]) == 1
-
-
-def _shown(cell: str) -> str:
-    return _encoded(cell).decode(errors="backslashreplace").replace("\0", "\\x00")

@@ -1,8 +1,9 @@
 """The top of a delimited file: its delimiter, its header, and where each field is."""
 
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import islice
+from itertools import islice, takewhile
 
 from eltkit.errors import DataError, plural
 from eltkit.project.controlfile import Controlfile
@@ -16,6 +17,7 @@ from eltkit.readers.records import LINE_END, Record, split_records
 DELIMITERS = (",", ";", "\t", "|")
 TITLE_LINES = 100
 _SAMPLE = 100
+_BINARY = {"PK\x03\x04": "excel", "\udcd0\udccf\x11": "excel", "PAR1\x15": "parquet"}
 _SEPARATOR_LINE = re.compile(r'"?sep=([^\r\n"]+?)"?[,;\t]*(?:\r\n?|\n)', re.IGNORECASE)
 
 
@@ -36,16 +38,20 @@ def find_shape(text: str, layout: Layout, findings: Findings) -> Shape:
     if not text.strip() and layout.skip != 0:
         raise DataError("the file is empty: it has not even a header.")
     declared = _SEPARATOR_LINE.match(text)
-    choices = (layout.delimiter,) if layout.delimiter else (declared[1],) if declared else DELIMITERS
+    choices = layout.delimiters or ((declared[1],) if declared else DELIMITERS)
     top = _Top(text, declared.end() if declared else 0, choices, layout, findings)
     try:
         if layout.skip is not None:
             return top.after_skip(layout.skip)
         return top.by_names(layout.controlfile) if layout.controlfile else top.by_width()
     except DataError:
-        if found := NOT_TEXT.search(text, 0, 4096):
+        if kind := next((kind for magic, kind in _BINARY.items() if text.startswith(magic)), None):
+            raise DataError(
+                f"this is no text file: it looks like {kind}. Rename it, or set format to {kind}."
+            ) from None
+        if (found := NOT_TEXT.search(text, 0, 4096)) and found[0] not in choices:
             line = top.line_at(found.start())
-            raise DataError(f"no header can be read: the text is {why_not_text(found[0], layout)}.", line) from None
+            raise DataError(f"no header can be read: {why_not_text(found[0], layout)}.", line) from None
         raise
 
 
@@ -77,7 +83,10 @@ class _Top:
         return [at for at in starts if at < len(self.text)]
 
     def _record(self, start: int, delimiter: str) -> Record:
-        return next(split_records(self.text, delimiter, final=True, start=start))
+        return next(self._records(start, delimiter))
+
+    def _records(self, start: int, delimiter: str) -> Iterator[Record]:
+        return split_records(self.text, delimiter, final=True, start=start, quoting=self.layout.quoting)
 
     def _splits(self, start: int) -> list[tuple[str, Record]]:
         """The record at `start` under each delimiter, widest first. Empty for a blank line."""
@@ -85,6 +94,7 @@ class _Top:
         if not line.strip(' \t"' + "".join(self.delimiters)):
             return []
         present = [delimiter for delimiter in self.delimiters if delimiter in line] or self.delimiters[:1]
+        check_width(max(map(line.count, present)) + 1 if '"' not in line else 0, None)
         splits = [(delimiter, self._record(start, delimiter)) for delimiter in present]
         return sorted(splits, key=lambda split: -len(split[1].cells))
 
@@ -101,6 +111,8 @@ class _Top:
         if best:
             return self._named(best[1], best[2], best[2].end)
         advice = "If the file has no header, set skip to 0. If it has other names, set skip to 1 to go by position."
+        if controlfile.rules("position"):
+            advice = "If the file is fixed-width, set format to fixed."
         names = ", ".join(controlfile.names[:10])
         raise DataError(f"no header names the fields of {controlfile.path} ({names}). {advice}", 1)
 
@@ -168,7 +180,7 @@ class _Top:
         return self._shape(delimiter, start, controlfile.names, positions, count, count)
 
     def _check_title(self, header: Record, delimiter: str) -> None:
-        above = split_records(self.text[self.start : header.start], delimiter, final=True)
+        above = takewhile(lambda record: record.end <= header.start, self._records(self.start, delimiter))
         width = filled_width(header.cells)
         if width > 1 and any(filled_width(record.cells) == width and all(record.cells[:width]) for record in above):
             line = self.line_at(header.start)
@@ -194,7 +206,7 @@ class _Top:
         return self._shape(delimiter, start, controlfile.names, positions, width, len(header.cells))
 
     def _sample(self, start: int, delimiter: str, count: int = _SAMPLE) -> list[list[str]]:
-        records = split_records(self.text, delimiter, final=True, start=start)
+        records = self._records(start, delimiter)
         return list(islice((record.cells for record in records if not is_blank(record.cells)), count))
 
     def _shape(

@@ -1,11 +1,8 @@
 """Parquet, through DuckDB's reader. Columns keep their types, and a record's "line" is its row number."""
 
 import glob
-import shutil
-import tempfile
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
-from pathlib import Path
 from typing import IO
 
 import duckdb
@@ -70,17 +67,11 @@ def _without_nul(batch: pa.RecordBatch, layout: Layout, findings: Findings) -> p
 
 @contextmanager
 def _opened(content: Content) -> Iterator[duckdb.DuckDBPyRelation]:
-    with tempfile.TemporaryDirectory() as folder, private_connection() as connection:
-        path = content.path
-        with content.open() as (_, stream):
-            if content.packed:
-                path = Path(folder, "unpacked.parquet")
-                with path.open("wb") as copy:
-                    shutil.copyfileobj(stream, copy)
+    with content.on_disk() as path, private_connection() as connection:
         try:
             yield connection.sql(f"FROM read_parquet({literal(glob.escape(str(path)))}, hive_partitioning = false)")
         except (duckdb.Error, pa.ArrowException, OSError) as error:
-            cause = str(error).splitlines()[0].replace(str(path), content.path.name)
+            cause = str(error).splitlines()[0].replace(str(path), content.name)
             # A file that can be read to its end is at fault itself.
             if isinstance(error, MemoryError) or "Out of Memory" in cause or getattr(error, "errno", None):
                 raise MachineError(f"can't read {content.path.name}: {cause}") from None

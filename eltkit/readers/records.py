@@ -5,9 +5,11 @@ from collections.abc import Iterator
 from functools import cache
 from typing import NamedTuple
 
+from eltkit.project.layout import Quoting
+
 _LINE = re.compile(r"([^\r\n]*)(?:\r\n?|\n|\Z)")
 LINE_END = re.compile(r"\r\n?|\n")
-_QUOTED = re.compile(r'"((?:[^"]++|"")*+)"')
+_USUAL = Quoting()
 
 
 class Record(NamedTuple):
@@ -20,12 +22,17 @@ class Record(NamedTuple):
     problem: str | None = None
 
 
-def split_records(text: str, delimiter: str, *, final: bool, start: int = 0) -> Iterator[Record]:
-    """Unless `text` is `final`, it stops before a record whose quote is still open."""
+def split_records(
+    text: str, delimiter: str, *, final: bool, start: int = 0, quoting: Quoting = _USUAL
+) -> Iterator[Record]:
+    """Unless `text` is `final`, it stops before a record that may go on."""
+    quote, escape = (mark or "\n" for mark in quoting)
     while start < len(text) and (line := _LINE.match(text, start)):
-        record: Record | None = Record(start, line.end(), 1, line[1].split(delimiter))
-        if '"' in line[1]:
-            record = _quoted_record(text, line, delimiter, final)
+        record: Record | None
+        if quote in line[1] or escape in line[1]:
+            record = _grammar(delimiter, quoting).record(text, line, final)
+        else:
+            record = Record(start, line.end(), 1, line[1].split(delimiter))
         if record is None:
             return
         yield record
@@ -36,35 +43,53 @@ def first_line(text: str, record: Record) -> str:
     return LINE_END.split(text[record.start : record.end], maxsplit=1)[0]
 
 
-@cache
-def _patterns(delimiter: str) -> tuple[re.Pattern[str], re.Pattern[str]]:
-    mark = re.escape(delimiter)
-    return re.compile(f"(?:(?!{mark})[ \t])*+"), re.compile(rf"{mark}|\r\n?|\n|\Z")
+class _Grammar:
+    """An escape counts only before a quote, a delimiter, a line end or itself, so that C:\\temp stays as it is."""
+
+    def __init__(self, delimiter: str, quoting: Quoting) -> None:
+        self.delimiter, self.quote = delimiter, quoting.quote
+        mark, quote, escape = (re.escape(text) if text else "(?!)" for text in (delimiter, *quoting))
+        escaped = rf"{escape}({quote}|{escape}|{mark}|\r\n?|\n)"
+        ordinary = re.escape((quoting.quote or "") + (quoting.escape or ""))
+        self.opening = re.compile(f"(?:(?!{mark})[ \t])*+{quote}")
+        self.quoted = re.compile(f"((?:[^{ordinary}]++|{quote}{quote}|{escaped}|{escape})*+){quote}")
+        self.closing = re.compile(rf"(?:(?!{mark})[ \t])*+({mark}|\r\n?|\n|\Z)")
+        self.boundary = re.compile(rf"(?P<escaped>{escaped})|{mark}|\r\n?|\n|\Z")
+        self.escaped = re.compile(escaped) if quoting.escape else None
+        self.escaped_in_quotes = re.compile(f"{escaped}|{quote}({quote})")
+
+    def record(self, text: str, line: re.Match[str], final: bool) -> Record | None:
+        start = at = line.start()
+        cells: list[str] = []
+        while True:
+            if not (opening := self.opening.match(text, at)):
+                end = next(found for found in self.boundary.finditer(text, at) if not found["escaped"])
+                cell, ending = text[at : end.start()], end[0]
+                cells.append(self.escaped.sub(r"\1", cell) if self.escaped else cell)
+            elif not (quoted := self.quoted.match(text, opening.end())):
+                problem = f"field {len(cells) + 1} opens a quote that is never closed"
+                return Record(start, line.end(), 1, [], problem) if final else None
+            elif closing := self.closing.match(text, quoted.end()):
+                end, ending = closing, closing[1]
+                cells.append(self._unquoted(quoted[1]))
+            else:
+                return Record(start, line.end(), 1, [], self._stray_quote(len(cells) + 1, quoted[0]))
+            at = end.end()
+            if not ending and not final:
+                return None
+            if ending != self.delimiter:
+                return Record(start, at, 1 + len(LINE_END.findall(text, start, at - len(ending))), cells)
+
+    def _unquoted(self, cell: str) -> str:
+        if self.escaped:
+            return self.escaped_in_quotes.sub(r"\1\2", cell)
+        return cell.replace(f"{self.quote}{self.quote}", self.quote or "")
+
+    def _stray_quote(self, field: int, before: str) -> str:
+        if before.endswith(f"\\{self.quote}") and not self.escaped:
+            return f"field {field} has a stray quote (if \\ escapes quotes, set escape to \\ in rules.csv)"
+        advice = f"inside quotes, write one as {self.quote}{self.quote}; if none are special, set quote to none"
+        return f"field {field} has a stray quote ({advice})"
 
 
-def _quoted_record(text: str, line: re.Match[str], delimiter: str, final: bool) -> Record | None:
-    padding, boundary = _patterns(delimiter)
-    start = at = line.start()
-    cells: list[str] = []
-
-    def past_padding(position: int) -> int:
-        return found.end() if (found := padding.match(text, position)) else position
-
-    while True:
-        opening = past_padding(at)
-        if not text.startswith('"', opening):
-            end = boundary.search(text, at)
-            cells.append(text[at : end.start() if end else None])
-        elif quoted := _QUOTED.match(text, opening):
-            cells.append(quoted[1].replace('""', '"'))
-            end = boundary.match(text, past_padding(quoted.end()))
-        elif final:
-            return Record(start, line.end(), 1, [], f"field {len(cells) + 1} opens a quote that is never closed")
-        else:
-            return None
-        if not end:
-            problem = f'field {len(cells)} has a stray quote (inside quotes, write one as "")'
-            return Record(start, line.end(), 1, [], problem)
-        at = end.end()
-        if end[0] != delimiter:
-            return Record(start, at, 1 + len(LINE_END.findall(text, start, end.start())), cells)
+_grammar = cache(_Grammar)

@@ -6,90 +6,103 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv
 
+from eltkit.project.layout import Quoting
 from eltkit.readers.base import counted_from
-from eltkit.readers.cells import is_text
+from eltkit.readers.cells import bytes_of, is_text
 from eltkit.readers.content import count_lines
 
-# Stands in for a delimiter of several bytes, which Arrow can't take.
+# Stands in for a delimiter that Arrow can't take.
 _STAND_IN = b"\x1f"
 
 
-def whole_records(data: bytes) -> int:
+def whole_records(data: bytes, quoting: Quoting) -> int:
     """The length of the leading lines that leave no quote open, if quotes come in pairs."""
-    end = len(data)
-    odd = b'"' in data and data.count(b'"') % 2
+    end, quote = len(data), (quoting.quote or "").encode()
+    odd = quote and quote in data and data.count(quote) % 2
     while odd and end:
-        previous = data.rfind(b"\n", 0, data.rfind(b'"', 0, end)) + 1
-        odd, end = (odd + data.count(b'"', previous, end)) % 2, previous
+        previous = data.rfind(b"\n", 0, data.rfind(quote, 0, end)) + 1
+        odd, end = (odd + data.count(quote, previous, end)) % 2, previous
     return end
 
 
-def split_chunk(data: bytes, delimiter: str, width: int, line: int) -> tuple[list[pa.Array], pa.Array, int] | None:
+def split_chunk(
+    data: bytes, delimiter: str, quoting: Quoting, width: int, line: int
+) -> tuple[list[pa.Array], pa.Array, int] | None:
     """The columns, the line of each record, and the count of lines. None if the chunk needs a closer look.
 
     A blank line gives a record of NULLs.
     """
-    mark, quoted = delimiter.encode(), b'"' in data
-    if len(mark) > 1:
-        if quoted or _STAND_IN in data:
+    mark, quote = delimiter.encode(errors="surrogateescape"), (quoting.quote or "").encode()
+    quote = quote if quote in data else b""
+    if quoting.escape and quoting.escape.encode() in data:
+        return None
+    if swapped := len(mark) > 1 or not is_text(mark):
+        # A lone byte may also be part of a letter, so it is sought in the decoded text.
+        if _STAND_IN in data or (quote and (not is_text(mark) or delimiter != delimiter.strip())):
             return None
-        data, mark = data.replace(mark, _STAND_IN), _STAND_IN
+        text = data.decode(errors="surrogateescape").replace(delimiter, _STAND_IN.decode())
+        data, mark = text.encode(errors="surrogateescape"), _STAND_IN
     # Arrow drops a byte order mark at the start of whatever it is given.
-    if not data or data.startswith(b"\xef\xbb\xbf") or not is_text(data) or (quoted and not _well_quoted(data, mark)):
+    if (
+        not data
+        or data.startswith(b"\xef\xbb\xbf")
+        or not is_text(data)
+        or (quote and not _well_quoted(data, mark, quote))
+    ):
         return None
     try:
-        table = csv.read_csv(pa.BufferReader(data), *_options(mark, width, quoted, len(data).bit_length()))
+        table = csv.read_csv(pa.BufferReader(data), *_options(mark, width, quote, len(data).bit_length()))
     except pa.ArrowInvalid:
         return None
     columns = [column.chunk(0) if column.num_chunks == 1 else column.combine_chunks() for column in table.columns]
-    lines = count_lines(data) + (not data.endswith((b"\n", b"\r"))) if quoted else table.num_rows
-    if lines == table.num_rows:
-        return columns, counted_from(line, lines), lines
-    breaks = _count(columns, b"\n")
-    if b"\r" in data:
-        breaks = pc.add(breaks, pc.subtract(_count(columns, b"\r"), _count(columns, b"\r\n")))
-    # Quotes that swallow whole records also swallow their delimiters.
-    swallowed = pc.greater_equal(_count(columns, mark), pc.max_element_wise(pc.multiply(breaks, width - 1), 1))
-    if pc.and_(swallowed, pc.greater(breaks, 0)).true_count and _has_full_lines(data, mark, width):
-        return None
-    return columns, pc.add(counted_from(line, table.num_rows), pc.subtract(pc.cumulative_sum(breaks), breaks)), lines
+    lines = count_lines(data) + (not data.endswith((b"\n", b"\r"))) if quote else table.num_rows
+    starts = counted_from(line, table.num_rows)
+    if lines != table.num_rows:
+        breaks = _count(columns, b"\n")
+        if b"\r" in data:
+            breaks = pc.add(breaks, pc.subtract(_count(columns, b"\r"), _count(columns, b"\r\n")))
+        # Quotes that swallow whole records also swallow their delimiters.
+        swallowed = pc.greater_equal(_count(columns, mark), max(width - 1, 1))
+        if pc.and_(swallowed, pc.greater(breaks, 0)).true_count and _has_full_lines(data, mark, quote, width):
+            return None
+        starts = pc.add(starts, pc.subtract(pc.cumulative_sum(breaks), breaks))
+    if swapped and quote:
+        columns = [pc.replace_substring(c, mark, delimiter) if mark in bytes_of(c) else c for c in columns]
+    return columns, starts, lines
 
 
 def _count(columns: list[pa.Array], part: bytes) -> pa.Array:
-    holding = [column for column in columns if part in (column.buffers()[2] or pa.py_buffer(b"")).to_pybytes()]
+    holding = [column for column in columns if part in bytes_of(column)]
     counts = (pc.count_substring(column, part).fill_null(0).cast(pa.int64()) for column in holding)
     return reduce(pc.add, counts, pa.repeat(0, len(columns[0])))
 
 
-def _search(data: bytes, pattern: str) -> bool:
+def _well_quoted(data: bytes, mark: bytes, quote: bytes) -> bool:
+    """Arrow would join `"a"b` to ab, and let an open quote run to the end."""
+    delimiter, q = f"\\x{mark[0]:02x}", f"\\x{quote[0]:02x}"
+    padding = "[" + " \\t".replace({b" ": " ", b"\t": "\\t"}.get(mark, "!"), "") + "]*"
+    plain = rf"{padding}(?:[^{q}\r\n \t{delimiter}][^\r\n{delimiter}]*)?"
+    field = f"(?:{q}(?:[^{q}]|{q}{q})*{q}|{plain})"
+    pattern = rf"\A{field}(?:[\r\n{delimiter}]{field})*\z"
     return bool(pc.match_substring_regex(pa.scalar(data, pa.binary()), pattern).as_py())
 
 
-def _well_quoted(data: bytes, mark: bytes) -> bool:
-    """Arrow would join `"a"b` to ab, and let an open quote run to the end."""
-    delimiter = f"\\x{mark[0]:02x}"
-    padding = "[" + " \\t".replace({b" ": " ", b"\t": "\\t"}.get(mark, "!"), "") + "]*"
-    plain = rf'{padding}(?:[^"\r\n \t{delimiter}][^\r\n{delimiter}]*)?'
-    field = f'(?:"(?:[^"]|"")*"|{plain})'
-    return _search(data, rf"\A{field}(?:[\r\n{delimiter}]{field})*\z")
-
-
-def _has_full_lines(data: bytes, mark: bytes, width: int) -> bool:
+def _has_full_lines(data: bytes, mark: bytes, quote: bytes, width: int) -> bool:
     """Whether some line opens a quote and, quotes aside, has just the fields of a record."""
     lines = pc.split_pattern(pa.array([data.replace(b"\r", b"\n")], pa.binary()), b"\n").values
     full = lines.filter(pc.equal(pc.count_substring(lines, mark), width - 1))
-    return bool(pc.any(pc.bit_wise_and(pc.count_substring(full, b'"'), 1).cast(pa.bool_())).as_py())
+    return bool(pc.any(pc.bit_wise_and(pc.count_substring(full, quote), 1).cast(pa.bool_())).as_py())
 
 
 @cache
-def _options(mark: bytes, width: int, quoted: bool, size_bits: int) -> tuple[object, ...]:
+def _options(mark: bytes, width: int, quote: bytes, size_bits: int) -> tuple[object, ...]:
     names = [str(at) for at in range(width)]
     return (
         csv.ReadOptions(use_threads=False, block_size=1 << size_bits, column_names=names),
         csv.ParseOptions(
             delimiter=mark.decode(),
-            quote_char='"' if quoted else False,
-            newlines_in_values=quoted,
+            quote_char=quote.decode() or False,
+            newlines_in_values=bool(quote),
             ignore_empty_lines=False,
         ),
         csv.ConvertOptions(

@@ -9,7 +9,7 @@ from eltkit.errors import Place, ProjectError, plural
 from eltkit.project import perl
 from eltkit.project.controlfile import Field
 from eltkit.project.layout import Layout
-from eltkit.project.rules import NUMBER, Rule
+from eltkit.project.rules import NUMBER, TYPE_RULES, Rule
 from eltkit.project.strategy import Strategy
 from eltkit.sql import causes, conversions
 from eltkit.sql.conversions import Conversion
@@ -19,7 +19,6 @@ from eltkit.sql.types import TEXT, TIMESTAMPTZ, Column, family
 FILE, LINE = '"#file"', '"#line"'
 CONVERTED = '"#converted"'
 _ISO_TYPES = {"date": "DATE", "time": "TIME", "timestamp": "TIMESTAMP", "timestamptz": TIMESTAMPTZ}
-_TYPE_RULES = ("integer", "float", "decimal", "boolean", *_ISO_TYPES)
 
 
 @dataclass(frozen=True)
@@ -59,7 +58,7 @@ class Cell:
         self.raw, self.text = quote(f"#raw{at}"), quote(f"#text{at}")
         # Patterns that RE2 can't run. Their verdicts arrive as columns of these names.
         self.slow_patterns: dict[str, perl.Pattern] = {}
-        self.typed_by = field.rule(*_TYPE_RULES) or self._typed_by_range()
+        self.typed_by = field.rule(*TYPE_RULES) or self._typed_by_range()
         default = field.rule("default")
         self.default = literal(default.args[0]) if default else None
         as_text = f"nullif({self.raw}::VARCHAR, '')" if source.type != TEXT else self.raw
@@ -128,7 +127,7 @@ class Cell:
         return [Check(self._unless_empty(f"{order(self.value, self.type)} IS NOT NULL"), lambda _: cause)]
 
     def _check(self, rule: Rule) -> Check | None:
-        if rule.kind in _TYPE_RULES:
+        if rule.kind in TYPE_RULES:
             return self._type_check(rule)
         make: Callable[[Rule], Check | None] | None = getattr(self, f"_{rule.kind}_check", None)
         return make(rule) if make else None

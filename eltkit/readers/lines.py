@@ -1,0 +1,138 @@
+"""What the formats made of lines share: the footer, NULs, and copying out the lines of some records."""
+
+import io
+import re
+from array import array
+from bisect import bisect_right
+from collections.abc import Callable, Collection, Iterator, Sequence
+from typing import IO
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from eltkit.errors import DataError, plural
+from eltkit.project import perl
+from eltkit.project.layout import Layout
+from eltkit.project.rules import parse_rule
+from eltkit.readers.base import LINE, Findings, counted_from
+from eltkit.readers.cells import is_text, shown_bytes, why_not_text
+from eltkit.readers.content import Chunks, Content, count_lines, last_line_end
+from eltkit.results import Fault
+
+_LONGEST_FOOTER = 1 << 18
+
+
+def text_blocks(content: Content, layout: Layout, findings: Findings) -> Iterator[bytes]:
+    """The text as UTF-8, less what the layout says to take out."""
+    blocks = content.utf8_blocks(layout.encoding)
+    if "nul" in layout.clean:
+        blocks = _without_nul(blocks, findings)
+    return _without_footer(blocks, layout, findings) if layout.footer else blocks
+
+
+def _without_nul(blocks: Iterator[bytes], findings: Findings) -> Iterator[bytes]:
+    removed, line, last = 0, 1, b""
+    for block in blocks:
+        if not removed:
+            above = block.partition(b"\0")[0]
+            line, last = line + count_lines(last + above) - count_lines(last), above[-1:]
+        kept = block.replace(b"\0", b"")
+        removed += len(block) - len(kept)
+        yield kept
+    if removed:
+        findings.warn(f"removed {plural(removed, 'NUL byte')}, the first on line {line}")
+
+
+def footer_start(lines: Sequence[str], layout: Layout, findings: Findings) -> int:
+    """Where the footer starts among a file's last `lines`. Blank ones don't count."""
+    filled = [at for at, line in enumerate(lines) if line.strip(" \t\r\n,;|\x1a\x1f" + (layout.delimiter or ""))]
+    if isinstance(layout.footer, int):
+        count = layout.footer
+        if count > len(filled):
+            raise DataError(f"the file has fewer lines than its footer of {count}.")
+        first = lines[filled[-count]].strip(" \r\n\x1f").replace("\x1f", ", ")
+        # A file that lacks its footer would lose a record.
+        findings.warn(f'left out {plural(count, "line")} as the footer, from "{first[:60]}"')
+    else:
+        search = perl.translate(*parse_rule(layout.footer).args).compiled().search
+        count = next((at for at, line in enumerate(reversed(filled)) if not search(lines[line].rstrip())), len(filled))
+    return filled[-count] if count else len(lines)
+
+
+def _without_footer(blocks: Iterator[bytes], layout: Layout, findings: Findings) -> Iterator[bytes]:
+    tail = b""
+    for block in blocks:
+        tail += block
+        if len(tail) > 2 * _LONGEST_FOOTER:
+            yield tail[:-_LONGEST_FOOTER]
+            tail = tail[-_LONGEST_FOOTER:]
+    lines = tail.splitlines(keepends=True)
+    yield b"".join(lines[: footer_start([line.decode(errors="replace") for line in lines], layout, findings)])
+
+
+def read_lines(content: Content, layout: Layout, findings: Findings) -> Iterator[tuple[pa.Array, pa.Array]]:
+    """For formats with a record on each line: the lines that aren't blank, and their numbers. At least one lot."""
+    chunks, line = Chunks(text_blocks(content, layout, findings), last_line_end), 1
+    while True:
+        data = chunks.take(line)
+        data = data.removesuffix(b"\x1a") if chunks.final else data
+        if b"\r" in data:
+            data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+        lines = pc.split_pattern(pa.array([data.removesuffix(b"\n")], pa.binary()), b"\n").values
+        skipped = min(max((layout.skip or 0) - line + 1, 0), len(lines))
+        numbers, line = counted_from(line, len(lines))[skipped:], line + len(lines)
+        lines = lines[skipped:]
+        if not is_text(data):
+            good = [
+                _passes(*pair, layout, findings) for pair in zip(lines.to_pylist(), numbers.to_pylist(), strict=True)
+            ]
+            lines, numbers = (column.filter(pa.array(good, pa.bool_())) for column in (lines, numbers))
+        lines = lines.view(pa.string())
+        blank = pc.or_(pc.ascii_is_space(lines), pc.equal(pc.binary_length(lines), 0))
+        yield (
+            (lines.filter(pc.invert(blank)), numbers.filter(pc.invert(blank))) if blank.true_count else (lines, numbers)
+        )
+        if chunks.final:
+            return
+
+
+def _passes(data: bytes, line: int, layout: Layout, findings: Findings) -> bool:
+    if is_text(data):
+        return True
+    text = data.decode(errors="surrogateescape")
+    findings.reject(line, Fault(line, None, shown_bytes(text), why_not_text(text, layout)))
+    return False
+
+
+def copy_records(
+    read: Callable[[Content, Layout, Findings], Iterator[pa.RecordBatch]],
+    content: Content,
+    layout: Layout,
+    lines: Collection[int],
+    out: IO[bytes],
+) -> None:
+    """An excerpt, byte for byte: what is above the records, the records that start on `lines`, and the footer."""
+    findings = Findings()
+    found = [batch[LINE] for batch in read(content, layout, findings)]
+    ordered = pa.chunked_array([*found, pa.array(findings.bad_lines, pa.int64())]).combine_chunks().sort()
+    starts = array("q", ordered.buffers()[1].to_pybytes()[: 8 * len(ordered)])
+    starts.append(1 << 62)
+    if layout.footer:
+        chunks, starts[-1] = Chunks(text_blocks(content, layout, findings), last_line_end), 1
+        while not chunks.final:
+            starts[-1] += count_lines(chunks.take(1))
+    with content.open() as (_, stream):
+        source = io.TextIOWrapper(stream, layout.encoding, "surrogateescape", newline="")
+        copy = io.TextIOWrapper(out, layout.encoding, "surrogateescape", newline="")
+        end, blanks = 0, ""
+        for number, line in enumerate(source, 1):
+            if number in lines:
+                end, blanks = starts[bisect_right(starts, number)], ""
+            if not starts[0] <= number < starts[-1]:
+                copy.write(line)
+            elif number < end and re.fullmatch(r"\s*", line):
+                blanks += line
+            elif number < end:
+                copy.write(blanks + line)
+                blanks = ""
+        copy.detach()

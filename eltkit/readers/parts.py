@@ -1,0 +1,66 @@
+"""Reading several sheets, or several members of a zip, as one file.
+
+A record's LINE also says which part it is in: the count of earlier records is multiplied up to make room.
+"""
+
+from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import replace
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from eltkit.errors import DataError
+from eltkit.readers.base import LINE, NEXT_RECORD, Findings, batch_of, line_of
+
+Part = Callable[[Findings], Iterator[pa.RecordBatch]]
+
+
+def read_parts(names: Sequence[str], parts: Sequence[Part], findings: Findings) -> Iterator[pa.RecordBatch]:
+    findings.parts, schema = list(names), None
+    for at, part in enumerate(parts):
+        own = Findings()
+        try:
+            for batch in part(own):
+                findings.lists_columns = own.lists_columns
+                schema = schema or batch.schema
+                if sorted(batch.schema.names) != sorted(schema.names) or batch.select(schema.names).schema != schema:
+                    raise DataError(f"its columns differ from those of {names[0]}.")
+                lines = batch[LINE]
+                earlier = pc.multiply(pc.divide(lines, NEXT_RECORD), (len(parts) - 1) * NEXT_RECORD)
+                columns = batch.select(schema.names).columns[:-1]
+                yield batch_of(columns, schema.names[:-1], pc.add(pc.add(lines, earlier), at * NEXT_RECORD))
+        except DataError as error:
+            raise DataError(
+                f"{names[at]}: {error}" if not error.line else str(error), _outer(error.line, at, len(parts))
+            ) from None
+        finally:
+            _absorb(own, at, findings)
+
+
+def own_lines(lines: Collection[int], at: int, count: int) -> set[int]:
+    """Those of `lines` that are in one of `count` parts, as that part knows them."""
+    return {
+        line // NEXT_RECORD // count * NEXT_RECORD + line_of(line)
+        for line in lines
+        if line // NEXT_RECORD % count == at
+    }
+
+
+def _outer(position: int | None, at: int, count: int) -> int | None:
+    return position and (position // NEXT_RECORD * count + at) * NEXT_RECORD + line_of(position)
+
+
+def _absorb(own: Findings, at: int, findings: Findings) -> None:
+    count, name = len(findings.parts), findings.parts[at]
+    lines = [_outer(line, at, count) or 0 for line in own.bad_lines]
+    others = {line for line in lines if findings.concerns and not findings.concerns(line)}
+    faults = [
+        replace(shown, line=_outer(fault.line, at, count), message=f"{name}: " * (not fault.line) + shown.message)
+        for fault, shown in zip(own.faults, own.errors, strict=True)
+    ]
+    findings.add([fault for fault in faults if fault.line not in others], own.error_count - len(others))
+    findings.bad_lines.extend(line for line in lines if line not in others)
+    findings.bad_rows += own.bad_rows - len(others)
+    findings.fatal |= own.fatal
+    for warning in own.warnings:
+        findings.warn(f"{name}: {warning}")
