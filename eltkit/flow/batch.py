@@ -54,7 +54,7 @@ class Batch:
         pending: deque[Reading] = deque(attempt for attempt in attempts if not attempt.decided)
         examined = self.examiner.examine(pending, self.first_id, self._destination) if pending else Examined([])
         attempts = attempts[: attempts.index(pending[0])] if pending else attempts
-        if self.as_one and examined.files_overlap:
+        if self.as_one and examined.staged and examined.staged.overlap:
             attempts[-1].findings.fail("a key is in more than one file of its delivery, and may be in only one.")
         handled = self._judge(attempts, admission, examined, rows_before > 0)
         if accepted := [attempt for attempt in handled if attempt.result.status == "loaded"]:
@@ -169,7 +169,7 @@ class Batch:
         staged = examined.staged or self.table.stage_nothing()
         if not staged:
             return
-        in_order = (examined.files_overlap or strategy.deletes) and not self.as_one
+        in_order = staged.one_at_a_time and not self.as_one
         watched = strategy.mode != "insert_new" and not strategy.deletes and any(f.open for f in self.failures.values())
         for group in [[attempt] for attempt in accepted] if in_order else [accepted]:
             rows: Staged = staged.of([attempt.result.file_id or 0 for attempt in group])

@@ -2,7 +2,7 @@
 
 from collections import deque
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from eltkit.engine.engine import Engine
 from eltkit.engine.keys import Repeats, settle_repeats
@@ -26,7 +26,6 @@ class Examined:
 
     readings: list[Reading]
     staged: Staged | None = None
-    files_overlap: bool = False
 
 
 @dataclass
@@ -72,7 +71,7 @@ class Examiner:
         for file_id, reading in enumerate(readings, first_id):
             reading.copies = repeats.copies.get(file_id, 0)
             _report_conflicts(reading, repeats, file_id, strategy)
-        return Examined(readings, staged, repeats.files_overlap)
+        return Examined(readings, staged and replace(staged, overlap=repeats.files_overlap))
 
     def passes(self, reading: Reading) -> bool:
         findings = reading.findings

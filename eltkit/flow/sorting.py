@@ -110,6 +110,7 @@ class Sorter:
     def _view(self, condition: Condition) -> _View:
         findings, layout, readable, taken = Findings(), condition.layout, [], []
         content = Content(self.path, layout)
+        content.hashing = False
         with private_connection() as connection:
             query = None
             for batch in filter(len, reader_for(content, layout).read(content, layout, findings)):

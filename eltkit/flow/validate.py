@@ -18,13 +18,12 @@ from eltkit.flow.reading import Reading, fail_together, sorter_for
 from eltkit.flow.session import explain, reporting, scratch_engine
 from eltkit.project.controlfile import read_controlfile
 from eltkit.project.feeds import Feed
-from eltkit.project.layout import LAYOUT_SETTINGS, Layout
+from eltkit.project.layout import Layout, overridden, parse_overrides
 from eltkit.project.names import FILE_ID
 from eltkit.project.node import Node
 from eltkit.project.project import Project, read_project
 from eltkit.project.routing import Router, delivery_name, natural_order
 from eltkit.project.text import storable
-from eltkit.project.values import parse_settings
 from eltkit.results import FileResult, ModelResult, Observer, Report
 from eltkit.sql.staging import STAGED
 from eltkit.sql.text import among, literal, qualified, quote
@@ -41,17 +40,17 @@ def validate(
     project_dir: str | Path = ".",
     *,
     controlfile: str | Path | None = None,
-    skip: int | None = None,
-    delimiter: str | None = None,
-    encoding: str | None = None,
     target: str | None = None,
     vars: Mapping[str, Any] | None = None,
     observer: Observer | None = None,
+    **settings: object,
 ) -> Report:
-    """With no `files`, check the project and every waiting file. With a `controlfile`, no project is needed."""
+    """With no `files`, check the project and every waiting file. With a `controlfile`, no project is needed.
+
+    `settings` say how to read the files, by the names that rules.csv uses: `skip`, `delimiter`, `sheet` and so on.
+    """
     paths = [Path(file) for file in ([files] if isinstance(files, str | Path) else files)]
-    settings = {"skip": skip, "delimiter": delimiter, "encoding": encoding}
-    overrides = parse_settings(settings, LAYOUT_SETTINGS, Place("the command line"))
+    overrides = parse_overrides(settings)
     with reporting() as report:
         if missing := next((path for path in paths if not path.is_file()), None):
             raise ProjectError(f"there is no file {storable(str(missing))}.")
@@ -62,6 +61,13 @@ def validate(
     return report
 
 
+def check_files(project: Project, feed: Feed, paths: list[Path]) -> Report:
+    """Check files by one feed's rules, whatever their names."""
+    with reporting() as report:
+        _by_feed(paths, project, {}, report, None, feed)
+    return report
+
+
 def _by_controlfile(
     paths: list[Path], path: Path, root: Path, overrides: dict[str, Any], report: Report, observer: Observer | None
 ) -> None:
@@ -69,7 +75,7 @@ def _by_controlfile(
         raise ProjectError("--controlfile needs the files to check, like: eltkit validate a.csv --controlfile a.ctl")
     in_project = root / "controlfiles" / path
     controlfile = read_controlfile(in_project if in_project.is_file() and not path.exists() else path, root)
-    layout = Layout(controlfile, **overrides)
+    layout = overridden(Layout(controlfile), overrides)
     check_rules([layout], None, root)
     report.warnings += [
         f"{f.place}: {rule.text} is not checked without a project." for f, rule in controlfile.rules("references")
@@ -80,17 +86,22 @@ def _by_controlfile(
 
 
 def _by_feed(
-    paths: list[Path], project: Project, overrides: dict[str, Any], report: Report, observer: Observer | None
+    paths: list[Path],
+    project: Project,
+    overrides: dict[str, Any],
+    report: Report,
+    observer: Observer | None,
+    feed: Feed | None = None,
 ) -> None:
     check_project_rules(project)
     waiting: dict[str, list[Path]] = defaultdict(list)
     if paths:
         for path in sorted(paths, key=lambda path: natural_order(path.name)):
-            waiting[_feed_of(path, project).name].append(path)
+            waiting[(feed or _feed_of(path, project)).name].append(path)
     else:
         for arrival in chain(*find_arrivals(project, project.feeds, None, report).values()):
             waiting[arrival.route.feed.name].append(arrival.path)
-    feeds = {name: replace(feed, layout=replace(feed.layout, **overrides)) for name, feed in project.feeds.items()}
+    feeds = {name: replace(feed, layout=overridden(feed.layout, overrides)) for name, feed in project.feeds.items()}
     sorters: dict[Path, Sorter | None] = {}
     for name, found in list(waiting.items()):
         sharers = feeds[name].sharers or (name,)
@@ -107,7 +118,11 @@ def _by_feed(
 
 def _feed_of(path: Path, project: Project) -> Feed:
     feeds = list(project.feeds.values())
-    here = [feed for feed in feeds if (project.root / feed.inbox).resolve() == path.resolve().parent]
+    here = [
+        feed
+        for feed in feeds
+        if path.resolve().parent in ((project.root / f).resolve() for f in (feed.inbox, feed.fail))
+    ]
     if not (route := Router(here or feeds).route(storable(path.name))):
         raise ProjectError(f"no feed takes {storable(path.name)}. Name its rules with --controlfile.")
     return route.feed
@@ -128,6 +143,8 @@ class _Validator:
 
     def check(self, feed: Feed, paths: Sequence[Path]) -> None:
         pending = deque(Reading(path, feed.layout, feed.name or None, self.sorters.get(path)) for path in paths)
+        for reading in pending:
+            reading.content.hashing = False
         size = sum(reading.content.size for reading in pending)
         examiner = Examiner(self.engine, feed.layout, feed.strategy, feed.max_errors, self.observer, "Checking", size)
         referred = self._is_referred_to(feed)

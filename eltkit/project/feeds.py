@@ -21,6 +21,7 @@ from eltkit.project.text import read_text
 
 RULES = "rules.csv"
 DEFAULT_RULE = "*"
+_BLANK = ' \t\n,;|"\x1a\u00a0'
 
 
 @dataclass(frozen=True)
@@ -121,7 +122,7 @@ def read_feeds(root: Path) -> list[Feed]:
     if not (root / RULES).exists():
         return []
     controlfile = cache(lambda path: read_controlfile(path, root))
-    feeds = [_feed(row, place, root, controlfile) for place, row in _rows(read_text(root / RULES, root))]
+    feeds = [_feed(row, place, root, controlfile) for place, row in rules_rows(read_text(root / RULES, root))]
     if any(feed.when or feed.delivery or any(feed.layout.part) for feed in feeds):
         from eltkit.project.teams import teamed
 
@@ -141,23 +142,31 @@ def own_controlfile(name: str, root: Path) -> Controlfile | None:
     return read_controlfile(path, root) if path.is_file() else None
 
 
-def _rows(text: str) -> Iterator[tuple[Place, dict[str, str]]]:
-    """The filled cells of each row, by column. Any lines above the header are a title."""
-    lines = io.StringIO(text).readlines()
-    filled = [at for at, line in enumerate(lines) if line.strip(' \t\n,;|"')]
-    if not filled:
-        return
+def rules_header(lines: list[str]) -> tuple[int, str, list[str]]:
+    """The index of the header's line, the delimiter and the columns. Any lines above the header are a title."""
+    filled = [at for at, line in enumerate(lines) if line.strip(_BLANK)]
     start = next((at for at in filled if "name" in map(_column, re.split("[,;\t|]", lines[at]))), filled[0])
     delimiter = max(",;\t|", key=lines[start].count)
-    reader = csv.reader(lines[start:], delimiter=delimiter, skipinitialspace=True, strict=True)
-    place = Place(RULES, start + 1)
+    cells = next(csv.reader([lines[start]], delimiter=delimiter, skipinitialspace=True))
+    return start, delimiter, _header(cells, Place(RULES, start + 1))
+
+
+def rules_rows(text: str) -> Iterator[tuple[Place, dict[str, str]]]:
+    """The filled cells of each row, by column."""
+    if not text.strip(_BLANK):
+        return
+    lines = io.StringIO(text).readlines()
+    start, delimiter, header = rules_header(lines)
+    # Spaces after a closing quote are no fault.
+    padded = re.compile(rf'((?:^|[{delimiter}]) *"(?:[^"]|"")*+") *')
+    rest = (padded.sub(r"\1", line.rstrip("\x1a")) for line in lines[start + 1 :])
+    reader = csv.reader(rest, delimiter=delimiter, skipinitialspace=True, strict=True)
+    place = Place(RULES, start + 2)
     try:
-        header = _header(next(reader), place)
-        place = Place(RULES, start + reader.line_num + 1)
         for cells in reader:
             if row := _row(header, cells, place):
                 yield place, row
-            place = Place(RULES, start + reader.line_num + 1)
+            place = Place(RULES, start + reader.line_num + 2)
     except csv.Error as error:
         raise ProjectError(f"a quote is out of place ({error}).", place) from None
 

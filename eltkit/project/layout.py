@@ -2,10 +2,12 @@
 
 import codecs
 import re
-from dataclasses import dataclass
-from typing import NamedTuple
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
 from eltkit import plugins
+from eltkit.errors import Place, ProjectError, suggest
 from eltkit.project import values
 from eltkit.project.controlfile import Controlfile
 from eltkit.project.paths import parse_records_path
@@ -153,3 +155,18 @@ LAYOUT_SETTINGS: dict[str, values.Parser] = {
     "members": values.text,
     "max_expansion": values.count,
 }
+_COMMAND_LINE = Place("the command line")
+
+
+def parse_overrides(settings: Mapping[str, object]) -> dict[str, Any]:
+    """Settings given to a command, not in rules.csv."""
+    if unknown := next((name for name in settings if name not in LAYOUT_SETTINGS), None):
+        raise ProjectError(f'unknown setting "{unknown}".{suggest(unknown, LAYOUT_SETTINGS)}', _COMMAND_LINE)
+    given = {name: str(value) for name, value in settings.items() if value is not None}
+    return values.parse_settings(given, LAYOUT_SETTINGS, _COMMAND_LINE)
+
+
+def overridden(layout: Layout, overrides: Mapping[str, Any]) -> Layout:
+    if (layout := replace(layout, **overrides)).conflict:
+        raise ProjectError(str(layout.conflict), _COMMAND_LINE)
+    return layout

@@ -31,11 +31,12 @@ def check_expansion(unpacked: int, packed: int, layout: Layout) -> None:
 
 @contextmanager
 def _blaming(kind: str, *errors: type[Exception]) -> Iterator[None]:
+    blamed = (OSError, *errors)
     try:
         yield
     except EOFError:
         raise DataError(f"the {kind} data is cut short. Ask for the file again.") from None
-    except (OSError, *errors) as error:
+    except blamed as error:
         # The disk's faults have a number. A seek to a corrupt offset has EINVAL.
         if getattr(error, "errno", None) not in (None, 22):
             raise
@@ -49,20 +50,21 @@ def packing(start: bytes) -> str | None:
 
 @contextmanager
 def unpacking(kind: str, stream: IO[bytes]) -> Iterator[Any]:
-    error: type[Exception]
+    unpacked: Any
+    error: Any
     if kind == "gzip":
         from isal import igzip, isal_zlib
 
         unpacked, error = igzip.IGzipFile(fileobj=stream), isal_zlib.error
     elif kind == "bzip2":
-        unpacked, error = io.BufferedReader(_Bzip2(stream)), OSError  # type: ignore[assignment]
+        unpacked, error = io.BufferedReader(_Bzip2(stream)), OSError
     else:
         if sys.version_info >= (3, 14):
             from compression import zstd
         else:
             from backports import zstd
 
-        unpacked, error = zstd.ZstdFile(stream), zstd.ZstdError  # type: ignore[assignment]
+        unpacked, error = zstd.ZstdFile(stream), zstd.ZstdError
     with _blaming(kind, error), unpacked:
         yield unpacked
 

@@ -27,6 +27,8 @@ class Content:
         self._identity = _identity(path)
         self.size = self._identity[0] if self._identity else 0
         self.packed = False
+        # Off where nobody will ask for the digest.
+        self.hashing = True
         self.left_out: list[str] = []
         self._position = 0
         self._digest: str | None = None
@@ -54,6 +56,7 @@ class Content:
         if digests := [member.digest for member in self.members]:
             return digests[0] if len(digests) == 1 else hashlib.sha256("".join(digests).encode()).hexdigest()
         if self._digest is None:
+            self.hashing = True
             for _ in self.blocks():
                 pass
         return self._digest or ""
@@ -86,14 +89,15 @@ class Content:
             yield path
 
     def blocks(self) -> Iterator[bytes]:
-        digest, size = hashlib.sha256(), 0
+        digest, size, hashing = hashlib.sha256(), 0, self.hashing
         with self.open() as (raw, stream):
             while block := stream.read(BLOCK):
-                digest.update(block)
+                digest.update(block if hashing else b"")
                 self._position, size = raw.tell(), size + len(block)
                 check_expansion(size, self.size, self.layout)
                 yield block
-        self._digest = digest.hexdigest()
+        if hashing:
+            self._digest = digest.hexdigest()
 
     def utf8_blocks(self, encoding: str) -> Iterator[bytes]:
         """The text as UTF-8, with no byte order mark. Bytes that `encoding` forbids come out as invalid UTF-8."""

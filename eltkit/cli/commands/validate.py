@@ -6,14 +6,20 @@ import typer
 import eltkit
 from eltkit.cli.display import show
 from eltkit.cli.options import HERE, Json, ProjectDir, Target, Vars, parse_vars
+from eltkit.cli.reading_options import Others, Setting, Skip, settings_of
 
 
 def command(
     files: Annotated[list[Path] | None, typer.Argument(help="By default, every waiting file.")] = None,
     controlfile: Annotated[Path | None, typer.Option(help="Check by these rules. No project is needed.")] = None,
-    skip: Annotated[int | None, typer.Option(min=0, help="Lines above the data. 0: no header.")] = None,
-    delimiter: Annotated[str | None, typer.Option(help="As in rules.csv.")] = None,
-    encoding: Annotated[str | None, typer.Option(help="As in rules.csv.")] = None,
+    skip: Skip = None,
+    format: Setting = None,
+    delimiter: Setting = None,
+    encoding: Setting = None,
+    decimal: Setting = None,
+    sheet: Setting = None,
+    records: Setting = None,
+    others: Others = None,
     target: Target = None,
     vars: Vars = None,
     project_dir: ProjectDir = HERE,
@@ -29,11 +35,18 @@ def command(
             files or (),
             project_dir,
             controlfile=controlfile,
-            skip=skip,
-            delimiter=delimiter,
-            encoding=encoding,
             target=target,
             vars=parse_vars(vars),
             observer=observer,
+            **settings_of(
+                others,
+                skip=skip,
+                format=format,
+                delimiter=delimiter,
+                encoding=encoding,
+                decimal=decimal,
+                sheet=sheet,
+                records=records,
+            ),
         ),
     )
