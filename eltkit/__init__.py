@@ -12,6 +12,7 @@ from eltkit.results import Report
 if TYPE_CHECKING:
     from eltkit.flow.backup import backup
     from eltkit.flow.compile import compile
+    from eltkit.flow.infer import infer
     from eltkit.flow.init import init
     from eltkit.flow.lineage import lineage
     from eltkit.flow.ls import ls
@@ -32,6 +33,7 @@ __all__ = [
     "Report",
     "backup",
     "compile",
+    "infer",
     "init",
     "lineage",
     "ls",

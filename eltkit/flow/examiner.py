@@ -12,7 +12,7 @@ from eltkit.flow.scanner import scan, source_columns
 from eltkit.project.feeds import Tolerance
 from eltkit.project.layout import Layout
 from eltkit.project.strategy import Strategy
-from eltkit.readers.base import STORED_ERRORS, line_of
+from eltkit.readers.base import STORED_ERRORS, has_real_dates, line_of
 from eltkit.results import Fault, Observer
 from eltkit.sql.checks import Context, Lookup, compile_cells
 from eltkit.sql.scan import Sink
@@ -57,7 +57,8 @@ class Examiner:
             with head.guarded():
                 sources = source_columns(self.engine, schema)
                 strategy = _bound(self.strategy, sources)
-                found = compile_cells(sources, Context(self.layout, strategy, self.engine.runs_pattern, self.lookups))
+                context = Context(self.layout, strategy, self.engine.runs_pattern, self.lookups, has_real_dates(schema))
+                found = compile_cells(sources, context)
                 columns = tuple(Column(cell.name, cell.type) for cell in found)
                 table, cells = destination(columns, head), found
         if cells is None:

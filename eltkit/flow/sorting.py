@@ -16,7 +16,7 @@ from eltkit.engine.engine import columns_of
 from eltkit.errors import DataError, suggest
 from eltkit.project.feeds import Feed
 from eltkit.project.names import squashed
-from eltkit.readers.base import LINE, STORED_ERRORS, Findings
+from eltkit.readers.base import LINE, STORED_ERRORS, Findings, has_real_dates
 from eltkit.readers.choice import reader_for
 from eltkit.readers.content import Content
 from eltkit.readers.private_duckdb import private_connection
@@ -117,7 +117,9 @@ class Sorter:
                 connection.register("records", pa.table(batch))
                 if not query:
                     _require_names(condition, batch.schema.names[:-1], findings)
-                    query = condition.query(columns_of(connection.sql("FROM records"))[:-1], "records")
+                    query = condition.query(
+                        columns_of(connection.sql("FROM records"))[:-1], "records", has_real_dates(batch.schema)
+                    )
                 try:
                     verdicts = connection.sql(query).to_arrow_table()[0].combine_chunks()
                 except duckdb.Error as error:

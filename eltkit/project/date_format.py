@@ -37,6 +37,19 @@ _WORDS = {
     "%%": "%",
 }
 _TIME = {"%H", "%I", "%M", "%S", "%f", "%p"}
+_USUAL_DAYS = [
+    *(
+        f"{first}{mark}{second}{mark}{year}"
+        for year in ("%Y", "%y")
+        for mark in "/.-"
+        for first, second in (("%d", "%m"), ("%m", "%d"))
+    ),
+    *("%Y/%m/%d", "%Y.%m.%d", "%d-%b-%Y", "%d-%b-%y", "%d %b %Y", "%d %B %Y", "%b %d, %Y", "%B %d, %Y", "%d%b%Y"),
+]
+# The formats that `infer` tries, and that errors suggest.
+USUAL_FORMATS = [
+    day + clock for day in _USUAL_DAYS for clock in ("", " %H:%M", " %H:%M:%S", " %I:%M %p", " %I:%M:%S %p")
+]
 
 
 @dataclass(frozen=True)

@@ -118,9 +118,21 @@ FEED_SETTINGS: dict[str, values.Parser] = {
 COLUMNS = ("name", "controlfile", *FEED_SETTINGS, *LAYOUT_SETTINGS, *NODE_SETTINGS)
 
 
-def read_feeds(root: Path) -> list[Feed]:
+def read_feeds(root: Path, *, bare: bool = False) -> list[Feed]:
+    """With `bare`, just the rows' own names, patterns and layouts, with no controlfile."""
     if not (root / RULES).exists():
         return []
+    if bare:
+        return [
+            Feed(
+                name=row["name"],
+                table="",
+                place=place,
+                files=row.get("files"),
+                layout=Layout(**values.parse_settings(row, LAYOUT_SETTINGS, place)),
+            )
+            for place, row in rules_rows(read_text(root / RULES, root))
+        ]
     controlfile = cache(lambda path: read_controlfile(path, root))
     feeds = [_feed(row, place, root, controlfile) for place, row in rules_rows(read_text(root / RULES, root))]
     if any(feed.when or feed.delivery or any(feed.layout.part) for feed in feeds):

@@ -16,6 +16,8 @@ from eltkit.project.rules import parse_rule
 _CONTAINERS = ("gz", "gzip", "bz2", "zst", "zstd", "zip")
 # In `a.zip`, the suffix is all that says what the file is, so it stays.
 _PACKED = re.compile(rf"\.({'|'.join(_CONTAINERS[:-1])})$|(?:(?<=\.[a-z]{{3}})|(?<=\.[a-z]{{4}}))\.zip$", re.IGNORECASE)
+# Rows set aside from these kinds of workbook are written as xlsx.
+_UNWRITTEN = ("xls", "xlsb", "xlsm", "ods")
 _REJECTS = re.compile(r"\.rejects([0-9]*)(?=(\.[^.]*)?$)")
 
 
@@ -78,6 +80,8 @@ def rejects_name(name: str) -> str:
     name = unpacked(name)
     if found := _REJECTS.search(name):
         return _REJECTS.sub(f".rejects{int(found[1] or 1) + 1}", name)
+    if extension(name) in _UNWRITTEN:
+        return f"{name}.rejects.xlsx"
     stem, dot, suffix = name.rpartition(".")
     return f"{stem}.rejects.{suffix}" if dot else f"{name}.rejects"
 
@@ -96,6 +100,8 @@ class Router:
         """Raises EltkitError if two feeds claim the file. Of feeds that share it, the first is given."""
         if found := _REJECTS.search(name):
             plain = _REJECTS.sub("", name)
+            if extension(plain) == "xlsx" and extension(plain[:-5]) in _UNWRITTEN:
+                plain = plain[:-5]
             route = next(filter(None, map(self.route, packed_names(plain))), None)
             return route and Route(route.feed, route.name + found[0], route.name)
         routes = [Route(feed, canonical) for feed, match in self._patterns if (canonical := match(name))]

@@ -137,7 +137,7 @@ def _span(argument: str | None) -> tuple[str, ...]:
 
 
 def _path(argument: str | None) -> tuple[str, ...]:
-    parse_path(path := unquoted(_given(argument, "path(shop/name)")))
+    parse_path(path := _given(argument, "path(shop/name)"))
     return (path,)
 
 

@@ -3,7 +3,7 @@
 from array import array
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import replace
-from typing import IO, Protocol
+from typing import IO, NamedTuple, Protocol
 
 import pyarrow as pa
 
@@ -84,8 +84,19 @@ class Findings:
         return f"{self.parts[self._order(position)[0]]}: " if self.parts else ""
 
 
+class Outline(NamedTuple):
+    """Each field's name and the rule that places it, if it needs one, and the settings that go with them."""
+
+    fields: dict[str, str | None]
+    settings: dict[str, str]
+    notes: tuple[str, ...] = ()
+
+
 class Reader(Protocol):
-    """A module named in the entry point group `eltkit.readers`."""
+    """A module named in the entry point group `eltkit.readers`.
+
+    If its files don't list their fields, it also has `outline(content, layout) -> Outline`, for `infer`.
+    """
 
     def read(self, content: Content, layout: Layout, findings: Findings) -> Iterator[pa.RecordBatch]:
         """Yield at least one batch, all with one schema: the columns, then LINE, where each record starts.
@@ -101,6 +112,11 @@ class Reader(Protocol):
 def line_of(position: int) -> int:
     """The line that an editor shows, for a value of LINE."""
     return position % NEXT_RECORD
+
+
+def has_real_dates(schema: pa.Schema) -> bool:
+    """A `large_string` column holds text among real dates, each of which starts with REAL_DATE."""
+    return pa.large_string() in schema.types
 
 
 def batch_of(columns: Sequence[pa.Array], names: Sequence[str], lines: pa.Array) -> pa.RecordBatch:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from eltkit.errors import DataError, suggest
 from eltkit.project.controlfile import Controlfile
 from eltkit.project.layout import Layout
-from eltkit.project.names import normal, squashed
+from eltkit.project.names import distinct_names, normal, squashed
 from eltkit.readers.base import Findings
 
 MOST_COLUMNS = 16_384
@@ -23,6 +23,11 @@ def find_fields(names: Sequence[str], controlfile: Controlfile) -> dict[str, lis
             if field := wanted.get(spelling(name)):
                 found[field].append(at)
                 del free[at]
+    if len(names) >= len(found) and not all(found.values()):
+        # Blank and repeated names can be asked for by the names that they get without a controlfile.
+        defaults = {name: at for at, name in enumerate(distinct_names(names))}
+        if all(len(at) == 1 or normal(name) in defaults for name, at in found.items()):
+            return {name: at if len(at) == 1 else [defaults[normal(name)]] for name, at in found.items()}
     return found
 
 

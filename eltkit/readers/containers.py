@@ -31,7 +31,7 @@ def check_expansion(unpacked: int, packed: int, layout: Layout) -> None:
 
 @contextmanager
 def _blaming(kind: str, *errors: type[Exception]) -> Iterator[None]:
-    blamed = (OSError, *errors)
+    blamed: tuple[type[Exception], ...] = (OSError, *errors)
     try:
         yield
     except EOFError:

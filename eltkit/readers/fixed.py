@@ -1,6 +1,8 @@
 """Fixed-width text. Each field's `position` counts characters, not bytes."""
 
+import re
 from collections.abc import Collection, Iterator
+from dataclasses import replace
 from typing import IO
 
 import pyarrow as pa
@@ -8,7 +10,8 @@ import pyarrow.compute as pc
 
 from eltkit.errors import DataError
 from eltkit.project.layout import Layout
-from eltkit.readers.base import Findings, batch_of
+from eltkit.project.names import distinct_names
+from eltkit.readers.base import Findings, Outline, batch_of
 from eltkit.readers.cells import bytes_of, composed, tidied
 from eltkit.readers.content import Content
 from eltkit.readers.lines import copy_records, read_lines
@@ -39,3 +42,22 @@ def _as_aligned(lines: pa.Array) -> pa.Array:
     if joined is lines or len(pc.unique(pc.utf8_length(lines))) == 1 < len(pc.unique(pc.utf8_length(joined))):
         return lines
     return joined
+
+
+def outline(content: Content, layout: Layout) -> Outline:
+    """A field starts wherever a place that is blank on every line ends. The last skipped line gives the names."""
+    filled = 0
+    for lines, _ in read_lines(content, layout, Findings()):
+        for mask in set(re.sub("[^ \n]", "1", "\n".join(_as_aligned(lines).to_pylist())).split("\n")):
+            filled |= int("0" + mask[::-1].replace(" ", "0"), 2)
+    runs = list(re.finditer("1+", f"{filled:b}"[::-1]))
+    if not runs:
+        raise DataError("it has no lines to go by.")
+    starts = [0, *(run.start() for run in runs[1:])]
+    spans = list(zip(starts, [*starts[1:], runs[-1].end()], strict=True))
+    top = next(read_lines(content, replace(layout, skip=layout.skip - 1), Findings()))[0] if layout.skip else []
+    header = top[0].as_py() if len(top) else ""
+    names = distinct_names(header[start : end if end < runs[-1].end() else None] for start, end in spans)
+    fields = {name: f"position({start + 1},{end})" for name, (start, end) in zip(names, spans, strict=True)}
+    note = "Positions follow the places that are blank on every line. Check them: fields that touch come out as one."
+    return Outline(dict(fields), {"format": "fixed"}, (note,))

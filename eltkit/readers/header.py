@@ -201,7 +201,7 @@ class _Top:
         cells = header.cells[:width]
         if not (controlfile := self.layout.controlfile):
             return self._shape(delimiter, start, distinct_names(cells), list(range(width)), width, len(header.cells))
-        shown = [cell if cell.strip() else f"#{at} (no name)" for at, cell in enumerate(cells, 1)]
+        shown = [cell if cell.strip() else f"column_{at}" for at, cell in enumerate(cells, 1)]
         positions = match_fields(shown, self.layout, self.findings, line)
         return self._shape(delimiter, start, controlfile.names, positions, width, len(header.cells))
 

@@ -1,134 +1,232 @@
-"""JSON: an array of objects, or one object after another as in JSON Lines. Every value is read as text."""
+"""JSON and JSON Lines, parsed strictly, and with every number as it is spelt."""
 
+import codecs
+import json
+import re
 from collections.abc import Collection, Iterator
-from typing import IO
+from itertools import repeat
+from typing import IO, Any
 
 import pyarrow as pa
 
 from eltkit.errors import DataError
 from eltkit.project.layout import Layout
-from eltkit.project.names import distinct_names
-from eltkit.readers.base import Findings, batch_of, line_of
-from eltkit.readers.cells import NOT_TEXT, tidied, why_not_text
-from eltkit.readers.columns import check_width, find_fields, warn_unknown
-from eltkit.readers.content import Chunks, Content
-from eltkit.readers.json_flat import Flat, split_flat
-from eltkit.readers.json_records import Record, Splitter, as_text
-from eltkit.results import Fault
+from eltkit.readers.base import NEXT_RECORD, Findings, Outline
+from eltkit.readers.cells import NOT_TEXT, why_not_text
+from eltkit.readers.content import LONGEST_RECORD, Content, TooLongError
+from eltkit.readers.json_flat import split_flat
+from eltkit.readers.tree import DEEPEST, TOO_DEEP, Broken, Flat
+from eltkit.readers.tree_outline import outline_of
+from eltkit.readers.tree_table import Tree
+from eltkit.readers.tree_walk import LIST, OBJECT, OTHER, Walk, as_line, documents_of
+
+_SPACE = re.compile(r"[ \t\r\n]*")
+_TO_NEXT_ITEM = re.compile(r"[ \t\r\n]*,[ \t\r\n]*(?=\{)")
+# In JSON Lines a bad line spoils no other, and is known by the next one starting a new object.
+_LONE_LINE = re.compile(r"([^\n]*[^\s\[])\s*?(?:\n\{|\Z)")
+_RUN = 1 << 17
+# A value that ends this near the end of the text in hand may go on.
+_MARGIN = 16
+
+
+def _no_constant(word: str) -> None:
+    raise ValueError(f"{word} is not a JSON value")
+
+
+_DECODER = json.JSONDecoder(
+    parse_float=str.encode, parse_int=str.encode, parse_constant=_no_constant, object_pairs_hook=tuple
+)
+_scan = _DECODER.scan_once  # type: ignore[attr-defined]
+
+
+def _tree(content: Content, layout: Layout) -> Tree:
+    return Tree(lambda search: iter(Walk(_Cursor(content, layout), search)), layout)
 
 
 def read(content: Content, layout: Layout, findings: Findings) -> Iterator[pa.RecordBatch]:
-    table = _Columns(layout, findings, [] if layout.controlfile else _all_keys(content, layout))
-    for part in _parts(content, layout, fast=True):
-        yield table.of_flat(part) if isinstance(part, Flat) else table.of_records(part)
-    if table.found and (absent := [name for name in table.names if name not in table.found]):
-        findings.warn(f"no record has {', '.join(absent)}")
+    return _tree(content, layout).read(findings)
+
+
+def outline(content: Content, layout: Layout) -> Outline:
+    return outline_of(lambda own: _tree(content, own), layout)
 
 
 def excerpt(content: Content, layout: Layout, lines: Collection[int], out: IO[bytes]) -> None:
-    for part in _parts(content, layout, fast=False):
-        for record in () if isinstance(part, Flat) else part:
-            if record.position in lines:
-                out.write(f"{record.text}\n".encode(layout.encoding, "surrogateescape"))
+    text = "".join(f"{as_line(document)}\n" for document in documents_of(_tree(content, layout), lines))
+    out.write(text.encode(layout.encoding, "backslashreplace"))
 
 
-def _parts(content: Content, layout: Layout, *, fast: bool) -> Iterator[Flat | list[Record]]:
-    splitter = Splitter()
-    keys: tuple[str, ...] = ()
+class _Cursor:
+    def __init__(self, content: Content, layout: Layout) -> None:
+        self.layout = layout
+        self._blocks = codecs.iterdecode(content.utf8_blocks(layout.encoding), "utf-8", "surrogateescape")
+        self.text, self.at, self.final = "", 0, False
+        self._dropped, self._line, self._counted = 0, 1, 0
+        # The keys of the widest record so far, and the offsets before which each quick way is not worth trying again.
+        self._keys: tuple[str, ...] = ()
+        self._not_flat_until = self._not_lines_until = 0
 
-    def last_end(data: bytes) -> int:
-        in_array = splitter.in_array or (splitter.expects == "start" and data.lstrip().startswith(b"["))
-        return (data.rfind(b"},") + 2 if in_array and b"}," in data else 0) or data.rfind(b"\n") + 1
+    @property
+    def line(self) -> int:
+        self._line += self.text.count("\n", self._counted, self.at)
+        self._counted = self.at
+        return self._line
 
-    chunks = Chunks(content.utf8_blocks(layout.encoding), last_end)
-    while True:
-        data = chunks.take(splitter.line, splitter.unfinished.encode(errors="surrogateescape"))
-        ready = fast and splitter.expects == "value" and not (chunks.final and splitter.in_array)
-        if ready and (flat := split_flat(data, keys, splitter.in_array, splitter.position)):
-            splitter.line, splitter.unfinished = splitter.line + data.count(b"\n"), ""
-            splitter.count += len(flat.lines)
-            yield flat
+    @property
+    def offset(self) -> int:
+        return self._dropped + self.at
+
+    def _more(self) -> None:
+        """Doubling keeps the work on one long value in proportion to its length."""
+        line, parts = self.line, [self.text[self.at :]]
+        if len(parts[0]) > LONGEST_RECORD:
+            raise TooLongError(line)
+        wanted = min(len(parts[0]), LONGEST_RECORD - len(parts[0]))
+        while wanted >= 0 and not self.final:
+            parts.append(next(self._blocks, ""))
+            wanted, self.final = wanted - len(parts[-1]), not parts[-1]
+        self._dropped += self.at
+        self.text, self.at, self._counted = "".join(parts), 0, 0
+
+    def _peek(self) -> str:
+        while True:
+            self.at = found.end() if (found := _SPACE.match(self.text, self.at)) else self.at
+            if self.at < len(self.text) or self.final:
+                return self.text[self.at : self.at + 1]
+            self._more()
+
+    def _expect(self, signs: str, wanted: str) -> str:
+        if not (sign := self._peek()):
+            raise DataError("the JSON is cut short: a bracket is never closed.", self.line)
+        if sign not in signs:
+            raise DataError(f"not valid JSON: expected {wanted}.", self.line)
+        self.at += 1
+        return sign
+
+    def documents(self) -> Iterator[None]:
+        while self._peek():
+            yield
+
+    def kind(self) -> str:
+        return sign if (sign := self._peek()) in (OBJECT, LIST) else OTHER
+
+    def _inside(self, closing: str) -> Iterator[None]:
+        self.at += 1
+        if self._peek() == closing:
+            self.at += 1
+            return
+        yield
+        while self._expect("," + closing, f"a comma or {closing}") == ",":
+            self._peek()
+            yield
+
+    def items(self) -> Iterator[None]:
+        return self._inside("]")
+
+    def members(self) -> Iterator[str]:
+        for _ in self._inside("}"):
+            self._expect('"', "a key in double quotes")
+            self.at -= 1
+            key = self.value()
+            self._expect(":", "a colon")
+            yield key
+
+    def skip(self, depth: int = 0) -> None:
+        """A piece at a time, since what is passed over may be larger than any record."""
+        if depth > DEEPEST:
+            raise DataError(f"{TOO_DEEP}.", self.line)
+        if (kind := self.kind()) == OTHER:
+            self.value()
+            return
+        try:
+            self.at = _scan(self.text, self.at)[1]
+        except (ValueError, RecursionError, StopIteration):
+            for _ in self.items() if kind == LIST else self.members():
+                self.skip(depth + 1)
+
+    def value(self, *, on_a_line: bool = False) -> Any:
+        self._peek()
+        while True:
+            try:
+                value, end = _DECODER.raw_decode(self.text, self.at)
+                if self.final or end + _MARGIN < len(self.text):
+                    self.at = end
+                    return value
+            except (ValueError, RecursionError) as error:
+                if broken := self._fault(error, on_a_line):
+                    return broken
+            self._more()
+
+    def _fault(self, error: Exception, on_a_line: bool) -> Broken | None:
+        """None if more text may mend it."""
+        text, position = self.text, getattr(error, "pos", self.at)
+        cause = str(getattr(error, "msg", error)).removesuffix(" at").removesuffix(" starting")
+        line = _LONE_LINE.match(text, self.at) if on_a_line else None
+        whole_line = line is not None and line.end() < len(text)
+        cut = "Unterminated" in cause or position + _MARGIN > len(text) or (line is not None and not whole_line)
+        if cut and not self.final and not whole_line and not isinstance(error, RecursionError):
+            return None
+        problem = TOO_DEEP if isinstance(error, RecursionError) else f"not valid JSON: {cause[0].lower()}{cause[1:]}"
+        if found := NOT_TEXT.search(text, self.at, position + 2):
+            raise DataError(f"{why_not_text(found[0], self.layout)}.", self.line)
+        if line:
+            self.at += len(line[1])
+            return Broken(line[1], problem)
+        self.at = position
+        raise DataError(f"{problem}.", self.line)
+
+    def run(self, first: int, in_list: bool, flat: bool) -> tuple[list[int], list[Any]] | Flat:
+        if len(self.text) - self.at < _RUN // 8 and not self.final:
+            self._more()
+        start = first * NEXT_RECORD + self.line
+        if flat and self._keys and self.offset >= self._not_flat_until and (table := self._flat(start, in_list)):
+            return table
+        positions, values = self._items(start) if in_list else self._lines(start)
+        if not values:
+            positions, values = [start], [self.value(on_a_line=not in_list)]
+        widest = max(values, key=lambda value: len(value) if type(value) is tuple else 0)
+        if flat and type(widest) is tuple:
+            self._keys = max(self._keys, tuple(dict(widest)), key=len)
+        return positions, values
+
+    def _flat(self, start: int, in_list: bool) -> Flat | None:
+        mark = "}," if in_list else "\n"
+        end = self.text.rfind(mark, self.at) + len(mark)
+        data = self.text[self.at : end].encode(errors="surrogateescape") if end > self.at + _RUN // 8 else b""
+        if table := split_flat(data, self._keys, in_list, start):
+            self.at = end - in_list
         else:
-            records = list(splitter.split(data.decode(errors="surrogateescape"), chunks.final))
-            widest: list[tuple[str, object]] = max(
-                (record.value for record in records if not record.problem), key=len, default=[]
-            )
-            keys = max(keys, tuple(dict(widest)), key=len)
-            yield records
-        if chunks.final:
-            break
-    if splitter.expects == "start":
-        raise DataError("the file is empty: it holds no JSON.")
+            self._not_flat_until = self._dropped + len(self.text) + 32 * _RUN * bool(data)
+        return table
 
+    def _items(self, position: int) -> tuple[list[int], list[Any]]:
+        """The objects of a list that are whole in the text in hand."""
+        text, at, stop, positions, values = self.text, self.at, self.at + _RUN, [], []
+        try:
+            while at < stop and text[at] == "{":
+                value, self.at = _scan(text, at)
+                positions.append(position)
+                values.append(value)
+                if not (gap := _TO_NEXT_ITEM.match(text, self.at)):
+                    break
+                position, at = position + NEXT_RECORD + text.count("\n", at, gap.end()), gap.end()
+        except (ValueError, RecursionError, StopIteration, IndexError):
+            pass
+        return positions, values
 
-def _all_keys(content: Content, layout: Layout) -> list[str]:
-    keys: dict[str, object] = {}
-    for part in _parts(content, layout, fast=True):
-        for record in () if isinstance(part, Flat) else part:
-            keys.update(() if record.problem else record.value)
-        check_width(len(keys), None)
-    return [key for key in keys if not NOT_TEXT.search(key)]
-
-
-class _Columns:
-    """Puts each object's values in their columns."""
-
-    def __init__(self, layout: Layout, findings: Findings, keys: list[str]) -> None:
-        self.layout, self.findings, self.keys = layout, findings, keys
-        self.names = layout.controlfile.names if layout.controlfile else distinct_names(keys)
-        self.found: set[str] = set()
-        self._positions: dict[tuple[str, ...], list[int] | str] = {}
-
-    def of_flat(self, flat: Flat) -> pa.RecordBatch:
-        positions = self._find(flat.keys)
-        if isinstance(positions, str):
-            raise DataError(positions + ".", line_of(flat.lines[0].as_py()))
-        columns = [*flat.columns(), pa.nulls(len(flat.lines), pa.string())]
-        return batch_of([tidied(columns[at], self.layout) for at in positions], self.names, flat.lines)
-
-    def of_records(self, records: list[Record]) -> pa.RecordBatch:
-        rows, lines = [], []
-        for record in records:
-            keys, values = zip(*record.value, strict=True) if record.value and not record.problem else ((), ())
-            positions = record.problem or self._positions.get(keys) or self._find(keys)
-            if isinstance(positions, str):
-                self.findings.reject(record.position, Fault(line_of(record.position), None, record.text, positions))
-                continue
-            values = (*values, None)
-            row = [as_text(values[at]) for at in positions]
-            if not (("\\u" in record.text or not record.text.isascii()) and self._not_text(record, row)):
-                rows.append(row)
-                lines.append(record.position)
-        cells = zip(*rows, strict=True) if rows else [()] * len(self.names)
-        columns = [tidied(pa.array(column, pa.string()), self.layout) for column in cells]
-        return batch_of(columns, self.names, pa.array(lines, pa.int64()))
-
-    def _not_text(self, record: Record, row: list[str | None]) -> bool:
-        cells = [*zip(self.names, row, strict=True), *((None, key) for key, _ in record.value)]
-        faults = [
-            Fault(line_of(record.position), name, cell, why_not_text(cell, self.layout))
-            for name, cell in cells
-            if cell and NOT_TEXT.search(cell)
-        ]
-        if faults:
-            self.findings.reject(record.position, *faults)
-        return bool(faults)
-
-    def _find(self, keys: tuple[str, ...]) -> list[int] | str:
-        """Where among `keys` each column is, -1 if nowhere. Or else the problem."""
-        if controlfile := self.layout.controlfile:
-            found = find_fields(keys, controlfile)
-            used = {at for positions in found.values() for at in positions}
-            if unknown := [key for at, key in enumerate(keys) if at not in used]:
-                warn_unknown(unknown, self.layout, self.findings)
-        else:
-            found = {name: [] for name in self.names}
-            columns = dict(zip(self.keys, found.values(), strict=True))
-            for at, key in enumerate(keys):
-                columns.get(key, []).append(at)
-        self.found.update(name for name, positions in found.items() if positions)
-        twice = next((name for name, positions in found.items() if len(positions) > 1), None)
-        answer = f"the key {twice} is there twice" if twice else [at[0] if at else -1 for at in found.values()]
-        if len(self._positions) < 10_000:
-            self._positions[keys] = answer
-        return answer
+    def _lines(self, position: int) -> tuple[list[int], list[Any]]:
+        """The leading lines that each hold just one object."""
+        if self.text[self.at : self.at + 2] in ("{\n", "{\r") or self.offset < self._not_lines_until:
+            return [], []
+        lines = self.text[self.at : self.text.rfind("\n", self.at, self.at + _RUN) + 1].split("\n")[:-1]
+        values = []
+        try:
+            for line, (value, end) in zip(lines, map(_scan, lines, repeat(0)), strict=False):
+                if type(value) is not tuple or (end < len(line) and line[end:].strip(" \t\r")):
+                    break
+                values.append(value)
+        except (ValueError, RecursionError):
+            pass
+        self._not_lines_until = self.offset + _RUN // 4 * (len(values) < 16)
+        self.at += sum(map(len, lines[: len(values)])) + len(values)
+        return list(range(position, position + len(values) * (NEXT_RECORD + 1), NEXT_RECORD + 1)), values

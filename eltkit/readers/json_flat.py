@@ -6,14 +6,15 @@ chunks that a pattern proves free of all three.
 
 import json
 import re
-from typing import NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from eltkit.project.names import squashed
 from eltkit.readers.base import NEXT_RECORD, counted_from
 from eltkit.readers.cells import is_text
 from eltkit.readers.private_duckdb import private_connection
+from eltkit.readers.tree import Flat
 from eltkit.sql.text import literal
 
 _SPACE = r"[ \t\r\n]*"
@@ -22,25 +23,21 @@ _NUMBER = r"0|-?[1-9]\d{0,17}|-?[1-9]\d{0,7}\.(?:0|\d{0,6}[1-9])|0\.0|-?0\.\d{0,
 _VALUE = f"(?:{_STRING}|{_NUMBER}|true|false|null)"
 
 
-class Flat(NamedTuple):
-    """Objects that have only `keys`, in that order."""
-
-    keys: tuple[str, ...]
-    texts: pa.Array
-    lines: pa.Array
-
-    def columns(self) -> list[pa.Array]:
-        pointers = ", ".join(literal("/" + key.replace("~", "~0").replace("/", "~1")) for key in self.keys)
-        cells = ", ".join(f"cells[{at}]" for at in range(1, len(self.keys) + 1))
-        with private_connection() as connection:
-            connection.register("objects", pa.table({"text": self.texts}))
-            query = f"SELECT {cells} FROM (SELECT json_extract_string(text, [{pointers}]) AS cells FROM objects)"
-            return [column.combine_chunks() for column in connection.sql(query).to_arrow_table().columns]
+def _columns(keys: tuple[str, ...], texts: pa.Array) -> dict[str, pa.Array]:
+    pointers = ", ".join(literal("/" + key.replace("~", "~0").replace("/", "~1")) for key in keys)
+    cells = ", ".join(f"cells[{at}]" for at in range(1, len(keys) + 1))
+    with private_connection() as connection:
+        connection.register("objects", pa.table({"text": texts}))
+        query = f"SELECT {cells} FROM (SELECT json_extract_string(text, [{pointers}]) AS cells FROM objects)"
+        found = connection.sql(query).to_arrow_table().columns
+    return {key: column.combine_chunks() for key, column in zip(keys, found, strict=True)}
 
 
 def split_flat(data: bytes, keys: tuple[str, ...], in_array: bool, position: int) -> Flat | None:
     """`data` starts where a record may. None if the chunk needs a closer look."""
     end = b"}," if in_array else b"\n"
+    if len(set(map(squashed, keys))) < len(keys):
+        return None
     # A NUL can't be stored, and half a surrogate pair is no character.
     if not keys or not data.endswith(end) or not is_text(data) or re.search(rb"\\u(?:0000|[dD][89a-fA-F])", data):
         return None
@@ -63,4 +60,6 @@ def split_flat(data: bytes, keys: tuple[str, ...], in_array: bool, position: int
     texts = pieces.view(pa.string())
     if pc.ends_with(pc.ascii_rtrim(texts, " \t\r\n"), "}").false_count:
         return None
-    return Flat(keys, texts, pc.add(lines, pa.arange(position, position + len(texts) * NEXT_RECORD, NEXT_RECORD)))
+    return Flat(
+        _columns(keys, texts), pc.add(lines, pa.arange(position, position + len(texts) * NEXT_RECORD, NEXT_RECORD))
+    )

@@ -5,6 +5,7 @@ A record's LINE also says which part it is in: the count of earlier records is m
 
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -19,6 +20,8 @@ def read_parts(names: Sequence[str], parts: Sequence[Part], findings: Findings) 
     findings.parts, schema = list(names), None
     for at, part in enumerate(parts):
         own = Findings()
+        if concerns := findings.concerns:
+            own.concerns = partial(lambda at, line: concerns(_outer(line, at, len(parts)) or 0), at)
         try:
             for batch in part(own):
                 findings.lists_columns = own.lists_columns
@@ -52,15 +55,13 @@ def _outer(position: int | None, at: int, count: int) -> int | None:
 
 def _absorb(own: Findings, at: int, findings: Findings) -> None:
     count, name = len(findings.parts), findings.parts[at]
-    lines = [_outer(line, at, count) or 0 for line in own.bad_lines]
-    others = {line for line in lines if findings.concerns and not findings.concerns(line)}
     faults = [
         replace(shown, line=_outer(fault.line, at, count), message=f"{name}: " * (not fault.line) + shown.message)
         for fault, shown in zip(own.faults, own.errors, strict=True)
     ]
-    findings.add([fault for fault in faults if fault.line not in others], own.error_count - len(others))
-    findings.bad_lines.extend(line for line in lines if line not in others)
-    findings.bad_rows += own.bad_rows - len(others)
+    findings.add(faults, own.error_count)
+    findings.bad_lines.extend(_outer(line, at, count) or 0 for line in own.bad_lines)
+    findings.bad_rows += own.bad_rows
     findings.fatal |= own.fatal
     for warning in own.warnings:
         findings.warn(f"{name}: {warning}")

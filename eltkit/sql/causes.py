@@ -3,11 +3,17 @@
 import calendar
 import re
 from collections.abc import Iterable
+from contextlib import suppress
 from datetime import datetime
 
-from eltkit.project.date_format import parse_date_format
+from eltkit.project.date_format import USUAL_FORMATS, parse_date_format
+from eltkit.project.layout import Layout
 from eltkit.project.rules import NUMBER
 
+# Each setting of `thousands`, and the characters that are typed for it.
+THOUSANDS = {",": ",", ".": ".", " ": " \u00a0\u202f", "'": "'\u2019"}
+MARK_NAMES = {",": "comma", ".": "point", " ": "space", "'": "apostrophe"}
+_NO_VALUE = ("null", "none", "nil", "na", "n/a", "#n/a", "nan", "-", "--", "?", "\\n")
 _FIELDS = {"%Y": "year", "%m": "month", "%d": "day", "%H": "hour", "%M": "minute", "%S": "second"}
 _LIMITS = {"month": (1, 12), "day": (1, 31), "hour": (0, 23), "minute": (0, 59), "second": (0, 59)}
 _ISO_EXAMPLES = {
@@ -29,31 +35,70 @@ def totals_hint(row: Iterable[object]) -> str:
     return ""
 
 
-def not_a_number(value: str, decimal: str, noun: str = "a number") -> str:
-    other = "," if decimal == "." else "."
+def grouped(thousands: str, decimal: str) -> str:
+    """The pattern of a number with thousands marks: in threes or, as in India, in twos before the last three."""
+    mark = f"[{THOUSANDS[thousands]}]"
+    whole = f"[1-9][0-9]{{0,2}}(?:{mark}[0-9]{{3}})+|[1-9][0-9]?(?:{mark}[0-9]{{2}})+{mark}[0-9]{{3}}"
+    return f"[+-]?(?:{whole})(?:[{decimal}][0-9]*)?"
+
+
+def plain(value: str, layout: Layout) -> str:
+    """A number as the checks see it: without its thousands marks, and with a point."""
+    if layout.thousands and re.fullmatch(grouped(layout.thousands, layout.decimal), value):
+        value = re.sub(f"[{THOUSANDS[layout.thousands]}]", "", value)
+    return value.translate(str.maketrans(",.", ".,")) if layout.decimal == "," else value
+
+
+def marks_that_fit(value: str) -> list[tuple[str, str | None]]:
+    """The settings of `decimal` and `thousands` under which a value with such marks is a number."""
+    fits: list[tuple[str, str | None]] = [(m, None) for m in ".," if re.fullmatch(f"[+-]?[0-9]*[{m}][0-9]+", value)]
+    pairs = ((decimal, thousands) for decimal in ".," for thousands in THOUSANDS if thousands != decimal)
+    return fits + [(decimal, mark) for decimal, mark in pairs if re.fullmatch(grouped(mark, decimal), value)]
+
+
+def not_a_number(value: str, layout: Layout, noun: str = "a number") -> str:
+    return f"not {noun} ({hint})" if (hint := _number_hint(value, layout)) else f"not {noun}"
+
+
+def _number_hint(value: str, layout: Layout) -> str | None:
     if value != value.strip():
-        return f"not {noun} (it has spaces around it)"
-    if re.fullmatch(rf"[+-]?[0-9]*{re.escape(other)}[0-9]+", value):
-        return f'not {noun} (if "{other}" is the decimal mark, set decimal to "{other}" in rules.csv)'
-    return f"not {noun}"
+        return "it has spaces around it"
+    if re.fullmatch(NUMBER, plain(value, layout)):
+        return "it has an exponent" if "e" in value.lower() else "it has a decimal mark"
+    remedies = []
+    fits = marks_that_fit(value)
+    for decimal, thousands in [fit for fit in fits if not fit[1] or fit[0] == layout.decimal] or fits[:1]:
+        settings = [f"decimal to {MARK_NAMES[decimal]}"] * (decimal != layout.decimal)
+        remedies.append(" and ".join(settings + ([f"thousands to {MARK_NAMES[thousands]}"] if thousands else [])))
+    if remedies:
+        return f"in rules.csv, set {', or else '.join(remedies)}"
+    if re.fullmatch(r"\([0-9.,]+\)|[0-9.,]+-|\u2212[0-9.,]+", value):
+        return "a negative number needs - in front: load it as text and convert it in a model"
+    if re.fullmatch(r"-?[$€£¥] ?-?[0-9., ]+|-?[0-9., \u00a0]+[%$€£¥]", value):
+        return "it has a currency or percent sign: load it as text and convert it in a model"
+    return _null_hint(value)
 
 
-def not_an_integer(value: str, decimal: str) -> str:
-    if re.fullmatch("[+-]?[0-9]+", value):
+def _null_hint(value: str) -> str | None:
+    return "if it means no value, list it under null in rules.csv" if value.lower() in _NO_VALUE else None
+
+
+def not_an_integer(value: str, layout: Layout) -> str:
+    if re.fullmatch("[+-]?[0-9]+", plain(value, layout)):
         return "too large for an integer (64 bits); decimal(38,0) holds more"
-    return not_a_number(value, decimal, "an integer")
+    return not_a_number(value, layout, "an integer")
 
 
-def not_a_float(value: str, decimal: str) -> str:
-    if re.fullmatch(NUMBER, value) and (decimal == "." or "." not in value):
+def not_a_float(value: str, layout: Layout) -> str:
+    if re.fullmatch(NUMBER, plain(value, layout)):
         return "too large or too small for a float"
-    return not_a_number(value, decimal)
+    return not_a_number(value, layout)
 
 
-def not_a_decimal(value: str, decimal: str, precision: int, scale: int) -> str:
-    found = re.fullmatch(rf"[+-]?(?=.*[0-9])0*([0-9]*)(?:{re.escape(decimal)}([0-9]*?)0*)?", value)
+def not_a_decimal(value: str, layout: Layout, precision: int, scale: int) -> str:
+    found = re.fullmatch(r"[+-]?(?=.*[0-9])0*([0-9]*)(?:\.([0-9]*?)0*)?", plain(value, layout)[:200])
     if not found:
-        return not_a_number(value, decimal, "a plain decimal number")
+        return not_a_number(value, layout, "a plain decimal number")
     if len(found[2] or "") > scale:
         return f"more than {scale} decimal places, and values are never rounded"
     return f"more than {precision - scale} digits before the decimal mark"
@@ -65,13 +110,35 @@ def not_iso(value: str, kind: str) -> str:
         return f"{problem} (it has an offset, which the rule timestamptz keeps)"
     if re.search(r"\.[0-9]{6}0*[1-9]", value):
         return f"{problem} (it is finer than a microsecond)"
-    if re.match(r"[0-9]{1,2}[/.-][0-9A-Za-z]", value) and kind != "time":
-        return f"{problem} (name its format in the rule, like date(%d/%m/%Y))"
-    return problem + _impossible(value, ("%Y", "-", "%m", "-", "%d"))
+    if kind == "date" and re.fullmatch(r"[0-9]{4}-[0-9]{2}-[0-9]{2}[T ][0-9:.]+", value):
+        return f"{problem} (it has a time of day, which the rule timestamp keeps)"
+    fits = " or ".join(f"date({format})" for format in formats_that_fit(value)[:2])
+    if (fits or re.match(r"[0-9]{1,2}[/.-][0-9A-Za-z]", value)) and kind != "time":
+        return f"{problem} (name its format in the rule, like {fits or 'date(%d/%m/%Y)'})"
+    return problem + (_impossible(value, ("%Y", "-", "%m", "-", "%d")) or _other_kind(value))
 
 
 def not_a_date(value: str, format: str) -> str:
-    return f"not a date like {format}{_impossible(value, parse_date_format(format).parts) or _in_iso(value)}"
+    remark = _impossible(value, parse_date_format(format).parts) or _in_iso(value)
+    if "ISO" not in remark and (other := next(iter(formats_that_fit(value)), format)) != format:
+        remark = f"{remark[:-1]}; " if remark else " ("
+        remark += f"if the file writes dates as {other}, name that in the rule)"
+    return f"not a date like {format}{remark or _other_kind(value)}"
+
+
+def formats_that_fit(value: str) -> list[str]:
+    fits = []
+    for format in USUAL_FORMATS:
+        with suppress(ValueError):
+            if re.fullmatch(parse_date_format(format).pattern, value) and datetime.strptime(value, format):
+                fits.append(format)
+    return fits
+
+
+def _other_kind(value: str) -> str:
+    if re.fullmatch(r"[2-6][0-9]{4}(\.[0-9]+)?", value):
+        return " (it looks like a spreadsheet's day number: format the cell as a date)"
+    return f" ({hint})" if (hint := _null_hint(value)) else ""
 
 
 def _in_iso(value: str) -> str:

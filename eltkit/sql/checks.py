@@ -9,15 +9,17 @@ from eltkit.errors import Place, ProjectError, plural
 from eltkit.project import perl
 from eltkit.project.controlfile import Field
 from eltkit.project.layout import Layout
-from eltkit.project.rules import NUMBER, TYPE_RULES, Rule
+from eltkit.project.rules import DATE_RULES, NUMBER, TYPE_RULES, Rule
 from eltkit.project.strategy import Strategy
 from eltkit.sql import causes, conversions
 from eltkit.sql.conversions import Conversion
-from eltkit.sql.text import all_of, literal, quote
+from eltkit.sql.text import all_of, literal, matches, quote
 from eltkit.sql.types import TEXT, TIMESTAMPTZ, Column, family
 
 FILE, LINE = '"#file"', '"#line"'
 CONVERTED = '"#converted"'
+# Starts a value that was a real date in its file, and is in ISO form. No text can hold it.
+REAL_DATE = "\0"
 _ISO_TYPES = {"date": "DATE", "time": "TIME", "timestamp": "TIMESTAMP", "timestamptz": TIMESTAMPTZ}
 
 
@@ -41,12 +43,16 @@ class Lookup:
 
 @dataclass(frozen=True)
 class Context:
-    """What checks depend on beyond their field. `in_re2` says whether the engine can run a pattern."""
+    """What checks depend on beyond their field. `in_re2` says whether the engine can run a pattern.
+
+    With `real_dates`, values may start with REAL_DATE.
+    """
 
     layout: Layout
     strategy: Strategy
     in_re2: Callable[[str], bool]
     lookups: Mapping[tuple[str, ...], Lookup] = field(default_factory=dict)
+    real_dates: bool = False
 
 
 class Cell:
@@ -62,6 +68,11 @@ class Cell:
         default = field.rule("default")
         self.default = literal(default.args[0]) if default else None
         as_text = f"nullif({self.raw}::VARCHAR, '')" if source.type != TEXT else self.raw
+        self.real_dates = bool(
+            context.real_dates and self.typed_by and self.typed_by.kind in DATE_RULES and self.typed_by.args
+        )
+        if self.real_dates:
+            as_text = f"ltrim({as_text}, chr(0))"
         self.text_sql = f"coalesce({as_text}, {self.default})" if self.default else as_text
         self.type, self.value_sql = (TEXT, self.text) if field.rules else (source.type, self.raw)
         if self.typed_by:
@@ -73,7 +84,7 @@ class Cell:
         self.checks += self._recency()
 
     def shown(self, raw: str | None) -> str:
-        return raw or ""
+        return (raw or "").removeprefix(REAL_DATE)
 
     def _typed_by_range(self) -> Rule | None:
         bounds = self.field.rule("range")
@@ -88,13 +99,29 @@ class Cell:
         return family(self.source_type) == family(conversion.type)
 
     def _spelt(self, conversion: Conversion) -> str:
+        layout, text = self.context.layout, self.text
+        if family(conversion.type) != "number":
+            return text
+        if layout.thousands:
+            # Only marks that stand where thousands marks do, so that 1,5 never becomes 15.
+            marks = causes.THOUSANDS[layout.thousands]
+            grouped = matches(text, causes.grouped(layout.thousands, layout.decimal))
+            text = f"CASE WHEN {grouped} THEN translate({text}, {literal(marks)}, '') ELSE {text} END"
         # Swapping the two marks, not just replacing one, makes a stray point an error.
-        swap = self.context.layout.decimal == "," and family(conversion.type) == "number"
-        return f"translate({self.text}, ',.', '.,')" if swap else self.text
+        return f"translate({text}, ',.', '.,')" if layout.decimal == "," else text
+
+    def _if_real_date(self, real: str, otherwise: str) -> str:
+        return (
+            f"CASE WHEN starts_with({self.raw}, chr(0)) THEN {real} ELSE {otherwise} END"
+            if self.real_dates
+            else otherwise
+        )
 
     def _converted(self, rule: Rule) -> tuple[str, str]:
         conversion = _conversion(rule)
         from_text = conversion.value(self._spelt(conversion))
+        if self.real_dates and conversion.type in _ISO_TYPES.values():
+            from_text = self._if_real_date(conversions.iso(conversion.type).value(self.text), from_text)
         if not self._is_native(conversion):
             return conversion.type, from_text
         native = conversions.between(self.source_type, conversion.type).value(self.raw)
@@ -139,11 +166,15 @@ class Cell:
             tests = [conversions.between(self.source_type, conversion.type).exact(self.raw, value)]
             if conversion.type == "DOUBLE" or family(conversion.type) == "moment":
                 tests.append(f"isfinite({value})")
-            cause = f"{rule.text or rule.kind} can't hold this value exactly"
-            return Check(f"({self.raw} IS NULL OR coalesce({all_of(tests)}, false))", lambda _: cause)
+            lossy = f"{rule.text or rule.kind} can't hold this value exactly"
+            return Check(f"({self.raw} IS NULL OR coalesce({all_of(tests)}, false))", lambda _: lossy)
         text = self._spelt(conversion)
         shortcut = conversion.shortcut(text, value) if conversion.shortcut and self.context.layout.trim else None
-        return Check(self._unless_empty(conversion.exact(text, value), shortcut), _cause(rule, self.context.layout))
+        test, cause = self._unless_empty(conversion.exact(text, value), shortcut), _cause(rule, self.context.layout)
+        if self.real_dates and conversion.type in _ISO_TYPES.values():
+            test = self._if_real_date(self._unless_empty(conversions.iso(conversion.type).exact(text, value)), test)
+        inexact = f"{rule.text} can't hold this date or time exactly"
+        return Check(test, lambda value: inexact if value.startswith(REAL_DATE) else cause(value))
 
     def _varchar_check(self, rule: Rule) -> Check:
         most = int(rule.args[0])
@@ -188,11 +219,11 @@ class Cell:
             f"{a} {sign} {b}" for (a, b), sign, bound in zip(sides, (">=", "<="), rule.args, strict=True) if bound
         ]
         words = f"not between {low} and {high}" if low and high else f"less than {low}" if low else f"more than {high}"
-        decimal = self.context.layout.decimal
+        layout = self.context.layout
 
         def cause(value: str) -> str:
-            is_number = not _numeric(rule) or re.fullmatch(NUMBER, value.replace(decimal, "."))
-            return words if is_number else causes.not_a_number(value, decimal)
+            is_number = not _numeric(rule) or re.fullmatch(NUMBER, causes.plain(value, layout))
+            return words if is_number else causes.not_a_number(value, layout)
 
         return Check(self._unless_empty(all_of(tests)), cause)
 
@@ -243,11 +274,9 @@ def _conversion(rule: Rule) -> Conversion:
 
 def _cause(rule: Rule, layout: Layout) -> Callable[[str], str]:
     if rule.kind == "decimal":
-        return partial(
-            causes.not_a_decimal, decimal=layout.decimal, precision=int(rule.args[0]), scale=int(rule.args[1])
-        )
+        return partial(causes.not_a_decimal, layout=layout, precision=int(rule.args[0]), scale=int(rule.args[1]))
     if rule.kind in _ISO_TYPES:
         return partial(causes.not_a_date, format=rule.args[0]) if rule.args else partial(causes.not_iso, kind=rule.kind)
     if rule.kind == "boolean":
         return lambda _: "not true or false (also Y, N, yes, no, 1, 0)"
-    return partial(causes.not_an_integer if rule.kind == "integer" else causes.not_a_float, decimal=layout.decimal)
+    return partial(causes.not_an_integer if rule.kind == "integer" else causes.not_a_float, layout=layout)

@@ -24,9 +24,9 @@ class Condition:
     names: tuple[str, ...]
     layout: Layout
 
-    def query(self, sources: Sequence[Column], records: str) -> str:
+    def query(self, sources: Sequence[Column], records: str, real_dates: bool = False) -> str:
         """One true or false for each of `records`, whose columns are `sources`. A name that they lack is NULL."""
-        cells = compile_cells(sources, Context(self.layout, Strategy(), lambda _: True))
+        cells = compile_cells(sources, Context(self.layout, Strategy(), lambda _: True, real_dates=real_dates))
         known = {squashed(cell.name): cell for cell in cells} | {cell.name: cell for cell in cells}
         used = {name: known.get(name) or known.get(squashed(name)) for name in self.names}
         texts = [f"{cell.text_sql} AS {cell.text}" for cell in set(used.values()) if cell]

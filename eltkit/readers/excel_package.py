@@ -1,0 +1,77 @@
+"""What calamine can't say about an xlsx: how much memory a sheet will take, and which formulas have no result."""
+
+import re
+from collections.abc import Iterator
+from functools import reduce
+from pathlib import Path
+from xml.etree import ElementTree
+
+from eltkit.errors import DataError
+from eltkit.project.layout import Layout
+from eltkit.readers.containers import ZIP_MAGIC, check_expansion, opened_zip
+
+# calamine holds every cell of a sheet's rectangle, at 32 bytes each. Beyond this many, a tenth must be filled.
+FREE_CELLS = 8_000_000
+_DIMENSION = re.compile(rb'<dimension ref="(?:\w+:)?([A-Z]{1,3})([0-9]{1,9})"')
+_FILLED = re.compile(rb'<c r="([A-Z]{1,3})([0-9]{1,9})"[^>]*(?<!/)>')
+_NO_RESULT = rb"</f>(?:<v ?/>|<v></v>)?</c>"
+_UNCALCULATED = re.compile(rb'<c r="([A-Z]{1,3})([0-9]{1,9})"(?![^>]*t="str")[^>]*><f[^<]*' + _NO_RESULT)
+
+
+class Package:
+    """For other kinds of workbook, it finds nothing."""
+
+    def __init__(self, path: Path, layout: Layout) -> None:
+        self.path = path
+        self._sheets: dict[str, str] = {}
+        with path.open("rb") as file:
+            if file.read(4) not in ZIP_MAGIC:
+                return
+        with opened_zip(path) as archive:
+            check_expansion(sum(member.file_size for member in archive.infolist()), path.stat().st_size, layout)
+            try:
+                links = ElementTree.fromstring(archive.read("xl/_rels/workbook.xml.rels"))
+                sheets = ElementTree.fromstring(archive.read("xl/workbook.xml")).findall(".//{*}sheet")
+            except (KeyError, ValueError, ElementTree.ParseError):
+                return
+            parts = {link.get("Id"): "xl/" + link.get("Target", "").removeprefix("/xl/") for link in links}
+            for sheet in sheets:
+                part = next((parts.get(link) for key, link in sheet.items() if key.endswith("}id")), None)
+                if part and part in archive.NameToInfo:
+                    self._sheets[sheet.get("name", "")] = part
+
+    def _rows(self, name: str) -> Iterator[bytes]:
+        """A sheet's XML, in pieces that end between rows."""
+        if name in self._sheets:
+            with opened_zip(self.path) as archive, archive.open(self._sheets[name]) as stream:
+                rest = b""
+                while block := stream.read(1 << 20):
+                    whole, _, rest = (rest[-(1 << 22) :] + block).rpartition(b"</row>")
+                    yield whole
+
+    def check_extent(self, name: str) -> None:
+        declared = _DIMENSION.search(next(self._rows(name), b""))
+        if not declared or _number(declared[1]) * int(declared[2]) <= FREE_CELLS:
+            return
+        # The declared size also counts cells that only have a style.
+        filled, width, height = 0, 0, 0
+        for cells in filter(None, map(_FILLED.findall, self._rows(name))):
+            filled, height = filled + len(cells), max(height, int(cells[-1][1]))
+            width = max(width, *map(_number, dict(cells)))
+        if width * height > max(FREE_CELLS, 10 * filled):
+            raise DataError(
+                f"sheet {name} reaches row {height:,} and column {width:,}, with only {filled:,} cells filled, which "
+                "is over the limit. Clear the stray cell far below or to the right of the table."
+            )
+
+    def uncalculated(self, name: str) -> dict[int, list[int]]:
+        """By row, the columns (from 0) whose formulas were written by a program and never worked out."""
+        found: dict[int, list[int]] = {}
+        for rows in self._rows(name):
+            for column, row in _UNCALCULATED.findall(rows) if re.search(_NO_RESULT, rows) else ():
+                found.setdefault(int(row), []).append(_number(column) - 1)
+        return found
+
+
+def _number(letters: bytes) -> int:
+    return reduce(lambda number, letter: number * 26 + letter - 64, letters, 0)

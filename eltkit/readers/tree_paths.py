@@ -1,0 +1,121 @@
+"""Following paths into many nested records at once, a level at a time."""
+
+from collections.abc import Collection, Iterator, Sequence
+from functools import cached_property
+from itertools import chain, repeat
+from typing import Any
+
+from eltkit.project.paths import ANYWHERE, EACH, TEXT, index_of
+from eltkit.readers.tree import DEEPEST, closeness, local_name
+
+_EMPTY: dict[str, Any] = {}
+
+
+class Level:
+    """One value for each record. `problems` gets the records that are at fault, by their index.
+
+    In XML a repeated key is a list, and any single value is also a list of one. In JSON it is a fault.
+    """
+
+    def __init__(self, values: list[Any], xml: bool, problems: dict[int, str]) -> None:
+        self.values, self.xml, self.problems = values, xml, problems
+        self._children: dict[str, Level] = {}
+        # Steps that paths take from here. A key that one of them names exactly is not for another.
+        self.steps: Collection[str] = ()
+
+    @cached_property
+    def _types(self) -> set[type]:
+        return set(map(type, self.values))
+
+    @cached_property
+    def _dicts(self) -> list[dict[str, Any]]:
+        if self._types == {tuple}:
+            return list(map(dict, self.values))
+        return [dict(value) if type(value) is tuple else _EMPTY for value in self.values]
+
+    @cached_property
+    def keys(self) -> list[str]:
+        return list(dict.fromkeys(chain.from_iterable(self._dicts)))
+
+    @cached_property
+    def _irregular(self) -> list[int]:
+        """The values that a look in `_dicts` does not do for: lists, and objects with a repeated key."""
+        if self._types == {tuple} and sum(map(len, self._dicts)) == sum(map(len, self.values)):
+            return []
+        pairs = enumerate(zip(self.values, self._dicts, strict=True))
+        return [at for at, (value, own) in pairs if type(value) in (tuple, list) and len(value) != len(own)]
+
+    def matching(self, step: str, keys: Sequence[str]) -> list[str]:
+        near = [key for key in keys if closeness(step, key)]
+        return [k for k in near if closeness(step, k) == 2 or not any(closeness(s, k) == 2 for s in self.steps)]
+
+    def at_key(self, key: str) -> list[Any]:
+        found = list(map(dict.get, self._dicts, repeat(key)))
+        for at in self._irregular:
+            found[at] = self._one([item for own, item in self.values[at] if own == key], key, at)
+        return found
+
+    def follow(self, steps: Sequence[str]) -> list[Any]:
+        if not steps:
+            return self.values
+        step = steps[0]
+        if step not in self._children:
+            if step in (EACH, ANYWHERE, TEXT) or "=" in step or index_of(step) is not None:
+                return [self._pluck(value, steps, at) for at, value in enumerate(self.values)]
+            keys = self.matching(step, self.keys)
+            if len(keys) > 1 or list in self._types or (keys and self._repeats(keys[0])):
+                return [self._pluck(value, steps, at) for at, value in enumerate(self.values)]
+            found = list(map(dict.get, self._dicts, repeat(keys[0]))) if keys else [None] * len(self.values)
+            self._children[step] = Level(found, self.xml, self.problems)
+        return self._children[step].follow(steps[1:])
+
+    def _repeats(self, key: str) -> bool:
+        return any([own for own, _ in self.values[at]].count(key) > 1 for at in self._irregular)
+
+    def _one(self, items: list[Any], name: str, at: int) -> Any:
+        if len(items) > 1 and not self.xml:
+            self.problems[at] = f"the key {local_name(name)} is there twice"
+        return items if len(items) > 1 else items[0] if items else None
+
+    def _named(self, value: Any, step: str) -> list[Any]:
+        if type(value) is not tuple:
+            return [value] if step == TEXT else []
+        exact = [item for key, item in value if closeness(step, key) == 2]
+        return exact or [item for key, item in value if self.matching(step, [key])]
+
+    def _pluck(self, value: Any, steps: Sequence[str], at: int) -> Any:
+        if not steps or value is None:
+            return value
+        step, rest = steps[0], steps[1:]
+        if step == ANYWHERE:
+            found = (self._pluck(inner, rest, at) for inner in _objects(value))
+            return _flattened(found) or None
+        items = value if type(value) is list else [value] if self.xml else None
+        if step == EACH:
+            items = items if items is not None else [item for _, item in value] if type(value) is tuple else [value]
+            return [self._pluck(item, rest, at) for item in items]
+        if (index := index_of(step)) is not None and items is not None:
+            return self._pluck(items[index], rest, at) if -len(items) <= index < len(items) else None
+        if "=" in step and not self._named(value, step):
+            key, _, wanted = step.partition("=")
+            chosen = [item for item in items or [value] if _plain(self._pluck(item, [key], at)) == wanted]
+            return self._pluck(chosen[0] if len(chosen) == 1 else chosen or None, rest, at)
+        if type(value) is list:
+            return _flattened(self._pluck(item, steps, at) for item in value) or None
+        return self._pluck(self._one(self._named(value, step), step, at), rest, at)
+
+
+def _plain(value: Any) -> Any:
+    return value.decode() if type(value) is bytes else str(value).lower() if type(value) is bool else value
+
+
+def _flattened(values: Iterator[Any]) -> list[Any]:
+    return [item for value in values if value is not None for item in (value if type(value) is list else [value])]
+
+
+def _objects(value: Any, depth: int = 0) -> Iterator[Any]:
+    if type(value) is tuple:
+        yield value
+    if type(value) in (tuple, list) and depth < DEEPEST:
+        for item in value:
+            yield from _objects(item[1] if type(value) is tuple else item, depth + 1)

@@ -1,0 +1,227 @@
+"""Nested records as a table: a column for each field's path or, without a controlfile, for each key."""
+
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from eltkit.errors import DataError
+from eltkit.project.controlfile import Field
+from eltkit.project.layout import Layout
+from eltkit.project.names import distinct_names
+from eltkit.project.paths import ANYWHERE, EACH, TEXT, TreePath, parse_path, parse_records_path
+from eltkit.project.rules import NUMBER_RULES
+from eltkit.readers.base import Findings, batch_of
+from eltkit.readers.cells import NOT_TEXT, bytes_of, tidied, why_not_text
+from eltkit.readers.columns import check_width, warn_unknown
+from eltkit.readers.tree import Broken, Flat, Records, Scope, Search, Walker, as_json, closeness, local_name
+from eltkit.readers.tree_paths import Level
+from eltkit.results import Fault
+
+
+@dataclass(frozen=True)
+class Tree:
+    """A file of nested records. XML's paths may start with the name of its root element."""
+
+    walk: Walker
+    layout: Layout
+    xml_root: str | None = None
+
+    @property
+    def steps(self) -> tuple[str, ...]:
+        if self.layout.records is None:
+            return (EACH,) if self.xml_root else ()
+        return self._below_root(parse_records_path(self.layout.records))
+
+    def _below_root(self, steps: tuple[str, ...]) -> tuple[str, ...]:
+        return steps[1:] if self.xml_root and steps and closeness(steps[0], self.xml_root) else steps
+
+    def path_of(self, field: Field) -> TreePath:
+        """The path as it goes from the record, or from one of the objects above it."""
+        path = parse_path(rule.args[0]) if (rule := field.rule("path")) else TreePath((field.name,))
+        if path.ups > len(self.steps):
+            raise DataError(f"the path of {field.name} ({field.place}) goes above the root.")
+        if not path.from_root:
+            return path
+        steps, shared = self._below_root(path.steps), 0
+        while shared < min(len(steps), len(self.steps)) and closeness(steps[shared], self.steps[shared]):
+            shared += 1
+        if ANYWHERE in self.steps:
+            return replace(path, steps=steps)
+        return TreePath(steps[shared:], ups=len(self.steps) - shared, count=path.count)
+
+    @property
+    def paths(self) -> list[TreePath]:
+        return [self.path_of(field) for field in self.layout.controlfile.fields] if self.layout.controlfile else []
+
+    def search(self, *, keeping: bool = False, flat: bool = False) -> Search:
+        firsts = {path.steps[0] if path.steps else EACH for path in self.paths if keeping and _is_outside(path)}
+        wide = bool(firsts & {EACH, ANYWHERE})
+        return Search(self.steps, lambda key: wide or any(closeness(step, key) for step in firsts), flat)
+
+    def read(self, findings: Findings) -> Iterator[pa.RecordBatch]:
+        table = _Table(self, findings)
+        simple = all(
+            len(path.steps) == 1 and path == TreePath(path.steps) and path.steps[0] != EACH for path in table.paths
+        )
+        for records in self.walk(self.search(flat=simple and self.layout.decimal == ".")):
+            yield table.of_flat(records) if isinstance(records, Flat) else table.of_records(records)
+        table.conclude()
+
+    def chosen(self, lines: Collection[int]) -> list[tuple[tuple[Scope, ...], str, Any]]:
+        """For an excerpt: the scopes, key and value of the records at `lines`."""
+        return [
+            (records.above[at], records.keys[at] if records.keys else "", records.values[at])
+            for records in self.walk(self.search(keeping=True))
+            if isinstance(records, Records)
+            for at, position in enumerate(records.positions)
+            if position in lines
+        ]
+
+
+def _is_outside(path: TreePath) -> bool:
+    return path.from_root or path.ups > 0
+
+
+class _Table:
+    def __init__(self, tree: Tree, findings: Findings) -> None:
+        self.tree, self.layout, self.findings, self.xml = tree, tree.layout, findings, tree.xml_root is not None
+        self.paths, self.keys = tree.paths, [] if tree.layout.controlfile else self._all_keys()
+        self.fields = self.layout.controlfile.fields if self.layout.controlfile else ()
+        self.names = [field.name for field in self.fields] or distinct_names(
+            local_name(key).lstrip("@#") for key in self.keys
+        )
+        self.firsts = {path.steps[0] if path.steps else EACH for path in self.paths if not _is_outside(path)}
+        self.scopes = self._whole_scopes() if any(map(_is_outside, self.paths)) else {}
+        self.seen: dict[str, None] = {}
+        self.lists: dict[str, None] = {}
+
+    def _all_keys(self) -> list[str]:
+        keys: dict[str, object] = {}
+        for part in self.tree.walk(self.tree.search(flat=True)):
+            keys |= dict.fromkeys(part.columns if isinstance(part, Flat) else Level(part.values, self.xml, {}).keys)
+            check_width(len(keys), None)
+        self._require_text(keys)
+        return list(keys)
+
+    def _whole_scopes(self) -> dict[int, Scope]:
+        """A first pass, since what is outside the records may come after them."""
+        parts = (part for part in self.tree.walk(self.tree.search(keeping=True)) if isinstance(part, Records))
+        return {scope.number: scope for part in parts for above in set(part.above) for scope in above}
+
+    def _require_text(self, keys: Collection[str]) -> None:
+        if bad := next(filter(NOT_TEXT.search, keys), None):
+            raise DataError(f"a key is {why_not_text(bad, self.layout)}.")
+
+    def of_flat(self, flat: Flat) -> pa.RecordBatch:
+        level = self._level([], {})
+        self.seen |= dict.fromkeys(flat.columns)
+        sources = [[key] for key in self.keys]
+        for path in self.paths:
+            near = level.matching(path.steps[0], list(flat.columns))
+            sources.append([key for key in near if closeness(path.steps[0], key) == 2] or near)
+        absent = pa.nulls(len(flat.positions), pa.string())
+        columns = [tidied(flat.columns.get(keys[0], absent) if keys else absent, self.layout) for keys in sources]
+        return batch_of(columns, self.names, flat.positions)
+
+    def _level(self, values: list[Any], problems: dict[int, str]) -> Level:
+        level = Level(values, self.xml, problems)
+        level.steps = self.firsts
+        return level
+
+    def of_records(self, records: Records) -> pa.RecordBatch:
+        problems: dict[int, str] = {}
+        values = records.values
+        if set(map(type, values)) - {tuple} and EACH not in self.firsts:
+            problems = {at: _why_no_object(value) for at, value in enumerate(values) if type(value) is not tuple}
+            values = [() if at in problems else value for at, value in enumerate(values)]
+        level = self._level(values, problems)
+        if fresh := [key for key in level.keys if key not in self.seen]:
+            self._require_text(fresh)
+            self.seen |= dict.fromkeys(fresh[: 20_000 - len(self.seen)])
+            self.lists |= dict.fromkeys(key for key in fresh[:50] if type(level.at_key(key)[0]) in (list, tuple))
+        found = [level.at_key(key) for key in self.keys] + [self._follow(path, level, records) for path in self.paths]
+        faults: dict[int, list[Fault]] = {}
+        columns = [self._column(at, cells, faults) for at, cells in enumerate(found)]
+        faults |= {at: [Fault(None, None, _shown(records.values[at]), problem)] for at, problem in problems.items()}
+        for at in sorted(faults):
+            self.findings.reject(records.positions[at], *faults[at])
+        batch = batch_of(columns, self.names, pa.array(records.positions, pa.int64()))
+        return batch.filter(pa.array([at not in faults for at in range(len(batch))])) if faults else batch
+
+    def _follow(self, path: TreePath, level: Level, records: Records) -> list[Any]:
+        if _is_outside(path):
+            numbers = [above[-path.ups].number if len(above) >= (path.ups or 1) else -1 for above in records.above]
+            distinct, problems = list(dict.fromkeys(numbers)), dict[int, str]()
+            scopes = [tuple(self.scopes[number].pairs) if number in self.scopes else () for number in distinct]
+            outside = dict(zip(distinct, Level(scopes, self.xml, problems).follow(path.steps), strict=True))
+            if problems:
+                raise DataError(f"outside the records, {problems.popitem()[1]}.")
+            found = [outside[number] for number in numbers]
+        else:
+            found = level.follow(path.steps)
+        if path.count:
+            return [str(len(value) if type(value) is list else int(value is not None)) for value in found]
+        return found
+
+    def _column(self, at: int, cells: list[Any], faults: dict[int, list[Fault]]) -> pa.Array:
+        # A real number has a point, whatever mark the feed's text has.
+        if self.layout.decimal == "," and self.fields and self.fields[at].rule(*NUMBER_RULES, "range"):
+            cells = [cell.replace(b".", b",") if type(cell) is bytes else cell for cell in cells]
+        try:
+            column = pa.array(cells, pa.string())
+        except (pa.ArrowException, UnicodeError):
+            column = None
+        if column is None or b"\0" in bytes_of(column):
+            column = pa.array(
+                [self._text(cell, row, self.names[at], faults) for row, cell in enumerate(cells)], pa.string()
+            )
+        # XML that is laid out for the eye has line breaks around its values.
+        return tidied(pc.ascii_trim_whitespace(column) if self.xml and self.layout.trim else column, self.layout)
+
+    def _text(self, cell: Any, row: int, name: str, faults: dict[int, list[Fault]]) -> str | bytes | None:
+        if cell is None or type(cell) is bytes:
+            return cell
+        if type(cell) is bool:
+            return "true" if cell else "false"
+        if self.xml and self.fields and type(cell) is tuple and all(key[0] in "@#" for key, _ in cell):
+            return "".join(text for key, text in cell if key == TEXT)
+        try:
+            text = cell if type(cell) is str else as_json(cell, merge=self.xml)
+        except ValueError as error:
+            faults.setdefault(row, []).append(Fault(None, name, "", str(error)))
+            return None
+        if (text.isascii() and "\0" not in text) or not NOT_TEXT.search(text):
+            return text
+        faults.setdefault(row, []).append(Fault(None, name, text, why_not_text(text, self.layout)))
+        return None
+
+    def conclude(self) -> None:
+        """Say what the records and the controlfile don't have in common."""
+        if not self.fields or not self.seen or self.firsts & {EACH, ANYWHERE}:
+            return
+        own = {f.name: path.steps[0] for f, path in zip(self.fields, self.paths, strict=True) if not _is_outside(path)}
+        absent = [name for name, step in own.items() if not any(closeness(step, key) for key in self.seen)]
+        unknown = [local_name(key) for key in self.seen if not any(closeness(step, key) for step in self.firsts)]
+        if own and len(absent) == len(own) and not self.findings.concerns:
+            inner = next(iter(self.lists), None)
+            path = "/".join(filter(None, [self.layout.records, inner and local_name(inner)]))
+            advice = f" If the records are further in, set records in rules.csv, such as {path}." if inner else ""
+            self.findings.fail(f"no record has any of the fields. They have {', '.join(unknown[:10])}.{advice}")
+            return
+        warn_unknown([name for name in unknown if name != "#key"], self.layout, self.findings)
+        if absent and not self.findings.concerns:
+            self.findings.warn(f"no record has {', '.join(absent)}")
+
+
+def _why_no_object(value: Any) -> str:
+    return value.problem if isinstance(value, Broken) else "not an object with keys"
+
+
+def _shown(value: Any) -> str:
+    try:
+        return value.text if isinstance(value, Broken) else as_json(value, merge=True)
+    except ValueError:
+        return ""

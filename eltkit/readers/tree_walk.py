@@ -1,0 +1,143 @@
+"""Finding the records of JSON or YAML without holding the whole document, and writing some of them out again."""
+
+from collections.abc import Collection, Iterator
+from itertools import count
+from typing import Any, Protocol
+
+from eltkit.errors import DataError
+from eltkit.project.paths import ANYWHERE, EACH, index_of
+from eltkit.readers.base import NEXT_RECORD
+from eltkit.readers.tree import Broken, Flat, Records, Scope, Search, as_json, closeness, no_records
+from eltkit.readers.tree_table import Tree
+
+OBJECT, LIST, OTHER = "{", "[", ""
+_BATCH = 4096
+_BATCH_SIZE = 4 << 20
+
+
+class Cursor(Protocol):
+    """A parser that stands before a value. The iterators stop before each inner value, which must then be taken."""
+
+    @property
+    def line(self) -> int: ...
+
+    @property
+    def offset(self) -> int: ...
+
+    def documents(self) -> Iterator[None]: ...
+
+    def kind(self) -> str: ...
+
+    def members(self) -> Iterator[str]: ...
+
+    def items(self) -> Iterator[None]: ...
+
+    def value(self) -> Any: ...
+
+    def skip(self) -> None: ...
+
+    def run(self, first: int, in_list: bool, flat: bool) -> tuple[list[int], list[Any]] | Flat:
+        """The next record and, if that is quick, some after it, with their positions. `first` records came before."""
+
+
+class Walk:
+    def __init__(self, cursor: Cursor, search: Search) -> None:
+        self.cursor, self.search, self.steps = cursor, search, search.steps
+        self.held, self.count, self.held_from = Records(), 0, 0
+        self.numbers = count()
+        self.reached = 0
+        self.others: list[str] = []
+
+    def __iter__(self) -> Iterator[Records | Flat]:
+        if ANYWHERE in self.steps:
+            raise DataError("records can start with // only in XML. Give the whole path.")
+        any_document = False
+        for _ in self.cursor.documents():
+            any_document = True
+            yield from self._visit(())
+        if not any_document:
+            raise DataError("the file is empty.")
+        if self.reached < len(self.steps):
+            raise no_records(self.steps, self.reached, self.others)
+        yield self.held
+
+    def _visit(self, above: tuple[Scope, ...]) -> Iterator[Records | Flat]:
+        cursor, kind, depth = self.cursor, self.cursor.kind(), len(above)
+        if depth > self.reached:
+            self.reached, self.others = depth, []
+        if depth == len(self.steps):
+            if kind == LIST:
+                for _ in cursor.items():
+                    yield from self._take(above, in_list=True)
+            else:
+                yield from self._take(above, in_list=False)
+        elif kind == OBJECT:
+            yield from self._visit_object((*above, Scope(next(self.numbers))))
+        elif kind == LIST:
+            step = self.steps[depth]
+            index, is_step = index_of(step), step == EACH or index_of(step) is not None
+            at = -1
+            for at, _ in enumerate(cursor.items()):
+                if index in (None, at):
+                    yield from self._visit((*above, Scope(next(self.numbers))) if is_step else above)
+                else:
+                    cursor.skip()
+            # An empty list on the way means no records today, not a wrong path.
+            self.reached = len(self.steps) if at < 0 else self.reached
+        elif cursor.value() is not None:
+            raise DataError(
+                f'this is no object or list written in place, so it has no "{self.steps[depth]}".', cursor.line
+            )
+
+    def _visit_object(self, above: tuple[Scope, ...]) -> Iterator[Records | Flat]:
+        cursor, step = self.cursor, self.steps[len(above) - 1]
+        for key in cursor.members():
+            if step == EACH and len(above) == len(self.steps) and cursor.kind() == OBJECT:
+                self.reached = len(above)
+                yield from self._take(above, in_list=False, key=key)
+            elif step == EACH or closeness(step, key):
+                yield from self._visit(above)
+            else:
+                if len(above) - 1 == self.reached and len(self.others) < 100:
+                    self.others.append(key)
+                above[-1].pairs.append((key, cursor.value())) if self.search.keeps(key) else cursor.skip()
+
+    def _take(self, above: tuple[Scope, ...], *, in_list: bool, key: str | None = None) -> Iterator[Records | Flat]:
+        if in_list or not above:
+            found = self.cursor.run(self.count, in_list, self.search.flat)
+        else:
+            found = [self.count * NEXT_RECORD + self.cursor.line], [self.cursor.value()]
+        if isinstance(found, Flat):
+            self.count += len(found.positions)
+            yield from (self.held, found)
+            self.held = Records()
+            return
+        positions, values = found
+        if values == [None] and not in_list:
+            return
+        self.count += len(positions)
+        self.held.positions += positions
+        self.held.values += values if key is None else [(("#key", key), *values[0])]
+        self.held.above += [above] * len(positions)
+        if len(self.held.positions) >= _BATCH or self.cursor.offset > self.held_from + _BATCH_SIZE:
+            yield self.held
+            self.held, self.held_from = Records(), self.cursor.offset
+
+
+def documents_of(tree: Tree, lines: Collection[int]) -> Iterator[Any]:
+    """For each record at `lines`, a document that holds just that record, and what its paths need from outside it."""
+    for above, _, value in tree.chosen(lines):
+        value = [value] if above or type(value) is list else value
+        for step, scope in zip(reversed(tree.steps), reversed(above), strict=True):
+            index = index_of(step)
+            value = (
+                [*[None] * (index or 0), value] if step == EACH or index is not None else (*scope.pairs, (step, value))
+            )
+        yield value
+
+
+def as_line(document: Any) -> str:
+    try:
+        return document.text if isinstance(document, Broken) else as_json(document)
+    except ValueError as error:
+        raise DataError(f"a record can't be set aside: {error}.") from None
