@@ -28,7 +28,7 @@ class Profile:
             "boolean": "(?i:true|false)",
             "integer": f"0|-?(?:[1-9][0-9]*|{grouped})",
             "decimal": f"-?{grouped}(?:{point}[0-9]+)?",
-            "float": f"-?(?:0|[1-9][0-9]*)(?:{point}[0-9]+)?(?:[eE][-+][0-9]{{1,2}})?|-?[0-9]{point}[0-9]+[eE][0-9]{{1,2}}",
+            "float": f"-?(?:0|[1-9][0-9]*)(?:{point}[0-9]+(?:[eE][-+]?[0-9][0-9]?)?|[eE][-+][0-9][0-9]?)?",
         }
 
     def add(self, column: pa.Array) -> None:

@@ -109,7 +109,8 @@ class Content:
 class TooLongError(DataError):
     def __init__(self, line: int) -> None:
         limit = f"{LONGEST_RECORD >> 20} MB"
-        super().__init__(f"this record is over the limit of {limit}. Is a quote or a bracket left open?", line)
+        advice = "Is a quote or a bracket left open? If the records are further in, set records in rules.csv."
+        super().__init__(f"this record is over the limit of {limit}. {advice}", line)
 
 
 class Chunks:

@@ -6,9 +6,11 @@ from functools import cache
 from typing import NamedTuple
 
 from eltkit.project.layout import Quoting
+from eltkit.readers.columns import MOST_COLUMNS
 
 _LINE = re.compile(r"([^\r\n]*)(?:\r\n?|\n|\Z)")
 LINE_END = re.compile(r"\r\n?|\n")
+_TOO_WIDE = f"it has more than {MOST_COLUMNS:,} fields, which is the limit"
 _USUAL = Quoting()
 
 
@@ -29,7 +31,9 @@ def split_records(
     quote, escape = (mark or "\n" for mark in quoting)
     while start < len(text) and (line := _LINE.match(text, start)):
         record: Record | None
-        if quote in line[1] or escape in line[1]:
+        if len(line[1]) > MOST_COLUMNS and quote not in line[1] and line[1].count(delimiter) > MOST_COLUMNS:
+            record = Record(start, line.end(), 1, [], _TOO_WIDE)
+        elif quote in line[1] or escape in line[1]:
             record = _grammar(delimiter, quoting).record(text, line, final)
         else:
             record = Record(start, line.end(), 1, line[1].split(delimiter))
@@ -61,7 +65,7 @@ class _Grammar:
     def record(self, text: str, line: re.Match[str], final: bool) -> Record | None:
         start = at = line.start()
         cells: list[str] = []
-        while True:
+        while len(cells) <= MOST_COLUMNS:
             if not (opening := self.opening.match(text, at)):
                 end = next(found for found in self.boundary.finditer(text, at) if not found["escaped"])
                 cell, ending = text[at : end.start()], end[0]
@@ -79,6 +83,7 @@ class _Grammar:
                 return None
             if ending != self.delimiter:
                 return Record(start, at, 1 + len(LINE_END.findall(text, start, at - len(ending))), cells)
+        return Record(start, line.end(), 1, [], _TOO_WIDE)
 
     def _unquoted(self, cell: str) -> str:
         if self.escaped:

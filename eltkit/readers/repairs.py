@@ -47,7 +47,7 @@ def rejoined(records: Sequence[Record], width: int, free_text: tuple[bool, bool]
                     tail = after + 1
         if tail and (free_text == (False, True) or (free_text[1] and _only_blanks(records[tail:]))):
             end = tail
-        elif len(records[at].cells) == 1 < width == len(records[end - 1].cells) and at and free_text != (True, False):
+        elif len(records[at].cells) == 1 < width == len(records[end - 1].cells) and free_text != (True, False):
             end = at + 1
         yield (_joined(records[at:end]), True) if end > at + 1 else (records[at], False)
         at = end

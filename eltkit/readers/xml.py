@@ -1,5 +1,6 @@
 """XML, through expat, which gives exact line numbers and never fetches anything by itself."""
 
+import re
 from collections.abc import Collection, Iterator
 from itertools import chain, count
 from typing import IO, Any, NoReturn
@@ -20,6 +21,7 @@ from eltkit.readers.tree_table import Tree
 FREE_ENTITIES = 4 << 20
 ENTITY_RATIO = 10
 _SCHEMA_HINTS = "http://www.w3.org/2001/XMLSchema-instance"
+_ATTRIBUTE_WITH_ENTITY = re.compile(rb"""=\s*("[^"<&]*+&[^"<]*+"|'[^'<&]*+&[^'<]*+')""")
 _PIECE = 1 << 18
 
 
@@ -96,6 +98,8 @@ class _Parser:
         parser.ExternalEntityRefHandler = lambda _, base, system, public: self._outside(system)
         parser.SkippedEntityHandler = lambda name, is_parameter: None if is_parameter else self._outside(f"&{name};")
         parser.EntityDeclHandler = self._watch_entities
+        parser.NotStandaloneHandler = self._note_outside_dtd
+        self.entities, self.outside_dtd, self.last = {"amp", "lt", "gt", "quot", "apos"}, False, b""
         self.root = ""
         self.above: tuple[Scope, ...] = ()
         self.held, self.numbers, self.count = Records(), count(), 0
@@ -116,6 +120,8 @@ class _Parser:
                 self.parser.Parse(piece, not piece)
             except (expat.ExpatError, ValueError, LookupError) as error:
                 raise self._explained(error, piece) from None
+            if self.outside_dtd:
+                self._require_entities(piece)
             if not self.open:
                 self.texts.clear()
             if self.fed - self.since > LONGEST_RECORD + _PIECE:
@@ -147,7 +153,20 @@ class _Parser:
         limit = f"{FREE_ENTITIES >> 20} MB and {ENTITY_RATIO} times the file's own text"
         return DataError(f"its entities expand to over {limit}, which is the limit.", self.parser.CurrentLineNumber)
 
-    def _watch_entities(self, *_: object) -> None:
+    def _note_outside_dtd(self) -> int:
+        self.outside_dtd = True
+        return 1
+
+    def _require_entities(self, piece: bytes) -> None:
+        """With a DTD that it has not read, expat drops an attribute's unknown entities without a word."""
+        text, self.last = self.last + piece.replace(b"\0", b""), piece[-1024:].replace(b"\0", b"")
+        for value in _ATTRIBUTE_WITH_ENTITY.findall(text):
+            if unknown := {name.decode() for name in re.findall(rb"&([\w.-]+);", value)} - self.entities:
+                self._outside(f"&{unknown.pop()};")
+
+    def _watch_entities(self, name: str, *_: object) -> None:
+        self.entities.add(name)
+
         def counted(text: str) -> None:
             self.text_size += len(text)
             if self.text_size > max(FREE_ENTITIES, ENTITY_RATIO * self.fed):

@@ -32,9 +32,8 @@ def _tree(content: Content, layout: Layout) -> Tree:
         try:
             yield from Walk(_Cursor(content, layout), search)
         except yaml.MarkedYAMLError as error:
-            raise DataError(
-                f"not valid YAML: {error.problem}.", error.problem_mark.line + 1 if error.problem_mark else None
-            ) from None
+            problem = TOO_DEEP if "nesting depth" in str(error.problem) else f"not valid YAML: {error.problem}"
+            raise DataError(f"{problem}.", error.problem_mark.line + 1 if error.problem_mark else None) from None
         except yaml.reader.ReaderError as error:
             advice = "If the file is in another encoding, set encoding in rules.csv."
             raise DataError(f"not valid YAML: {error.reason}, at byte {error.position:,}. {advice}") from None
