@@ -75,7 +75,7 @@ def narrowed(
     """Just the part of `whole` that the target lacks. None if it lacks nothing."""
     state, cursor = engine.state(source), standing.cursor
     known = cursor is not None and standing.exists and state.knows(cursor.version, cursor.token)
-    if not cursor or not known:
+    if not cursor or not known or cursor.notes.get("layout", whole.layout) != whole.layout:
         return replace(whole, scope="replace") if state.replaced else whole
     # A table that was emptied by hand is filled again.
     emptied = not standing.has_rows and engine.value(f"SELECT EXISTS (FROM {qualified(source)})")

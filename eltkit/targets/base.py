@@ -72,6 +72,12 @@ class Delivery:
     storage: Storage = Storage()
     lengths: Mapping[str, int] = field(default_factory=dict)
 
+    @property
+    def layout(self) -> str:
+        """The settings that shape files. A target that notes this in its cursor gets all again when it changes."""
+        storage = self.storage
+        return repr((storage.partition_by, storage.sort, storage.widths, storage.record_template, dict(self.lengths)))
+
     def column(self, name: str, setting: str) -> Column:
         """The column that a setting names."""
         for column in self.columns:

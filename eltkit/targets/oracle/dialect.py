@@ -85,7 +85,7 @@ class Oracle(Dialect):
         return found is not None and int(found[1]) < needed and self.natural(TEXT, size) != "CLOB"
 
     def route(self, type: str, column_type: str) -> Route | None:
-        base, numbers = column_type.partition("(")[0], [int(n) for n in re.findall(r"-?\d+", column_type)]
+        base, numbers = column_type.partition("(")[0], [int(n) for n in re.findall(r"[(,](-?\d+)", column_type)]
         if base == "NUMBER" or column_type == "FLOAT(126)":
             return _to_number(type, numbers if base == "NUMBER" else [])
         if base in ("VARCHAR2", "NVARCHAR2", "CHAR", "NCHAR", "CLOB", "NCLOB"):

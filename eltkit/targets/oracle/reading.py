@@ -29,7 +29,8 @@ def exactly(
     columns = [(column.name, *_plan(column)) for column in cursor.description]
     cursor.arraysize = FETCH_ROWS
     selected = ", ".join(value.format(quote(name)) for name, value, _, _ in columns)
-    cursor.execute(f"SELECT {selected} FROM ({query}\n) q", fetch_lobs=False, fetch_decimals=True)
+    plain = all(value == "{0}" for _, value, _, _ in columns)
+    cursor.execute(query if plain else f"SELECT {selected} FROM ({query}\n) q", fetch_lobs=False, fetch_decimals=True)
     converted = [(number, convert) for number, (*_, convert) in enumerate(columns) if convert]
 
     def more() -> list[list[Any]]:

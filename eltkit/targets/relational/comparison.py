@@ -12,7 +12,7 @@ def compare_in_engine(sender: Sender, result: Comparison) -> None:
     delivery, dialect, engine = sender.delivery, sender.dialect, sender.delivery.engine
     routes = sender.checked_routes(delivery.rows)
     fetched = ", ".join(
-        f"{way.fetch.format(dialect.quote(sender.own(column)))} AS {dialect.quote(f'c{number}')}"
+        f"{way.fetch.format(dialect.quote(sender.own(column)))} AS {dialect.quote(f'C{number}')}"
         for number, (column, way) in enumerate(routes.items())
     )
     with sender.connection.read(f"SELECT {fetched} FROM {sender.sql}") as batches:

@@ -1,0 +1,61 @@
+"""What each format's `write` is given, and the ways of writing that formats share."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from duckdb import DuckDBPyRelation
+
+from eltkit.sql.types import TEXT, TIMESTAMPTZ, Column, family
+from eltkit.targets.base import Delivery
+from eltkit.targets.filed.columns import check_fit
+from eltkit.targets.fitting import Room, fitted
+
+_BATCH_ROWS = 1 << 13
+
+
+@dataclass
+class Export:
+    """`notes` are kept with the cursor, and start as the last export left them."""
+
+    delivery: Delivery
+    rows: DuckDBPyRelation
+    path: Path
+    settings: Mapping[str, Any]
+    root: Path
+    notes: dict[str, Any]
+    warnings: list[str] = field(default_factory=list)
+
+    @property
+    def columns(self) -> Sequence[Column]:
+        return self.delivery.columns
+
+    def check(self, rooms: Sequence[tuple[Column, Room]], holder: str) -> None:
+        check_fit(self.delivery, self.delivery.everything, rooms, holder)
+
+    def text_of(self, record: str) -> Iterator[bytes]:
+        """The SQL expression `record` for every row, joined. An Arrow array holds its strings end to end."""
+        with self.rows.project(record).to_arrow_reader(_BATCH_ROWS) as batches:
+            for batch in (batch for batch in batches if batch.num_rows):
+                _, offsets, text = batch.column(0).buffers()
+                ends = memoryview(offsets).cast("B").cast("i")
+                yield text[ends[0] : ends[batch.num_rows]].to_pybytes()
+
+
+def as_text(column: Column) -> str:
+    """A nested value is JSON."""
+    return fitted(column, Room(TEXT))
+
+
+def as_iso(column: Column) -> str:
+    """As text, with times as XML Schema and RFC 3339 spell them."""
+    text = as_text(column)
+    if family(column.type) == "moment" and column.type != "DATE":
+        text = f"regexp_replace({text}, '^([0-9-]+) ([0-9])', '\\1T\\2')"
+    return f"regexp_replace({text}, '([+-][0-9][0-9])$', '\\1:00')" if column.type == TIMESTAMPTZ else text
+
+
+def is_free_text(column: Column) -> bool:
+    """Whether its values can hold any character."""
+    return family(column.type) not in ("number", "moment", "TIME", "BOOLEAN", "UUID", "INTERVAL")

@@ -1,0 +1,95 @@
+"""Excel. Text is always a text cell, never a formula. So is any value that a number cell would change."""
+
+import re
+from typing import Any
+
+from eltkit import plugins
+from eltkit.sql.text import quote
+from eltkit.sql.types import FLOATS, TEXT, TIMESTAMPTZ, Column, family
+from eltkit.targets.base import TableRefusedError
+from eltkit.targets.file.export import Export, as_text, is_free_text
+from eltkit.targets.fitting import Room
+
+SHEET_ROWS = (1 << 20) - 1
+_MOST_COLUMNS = 1 << 14
+# Excel counts a character outside the basic plane twice.
+_CELL = Room(TEXT, limits=(r"length({0}) + length(regexp_replace({0}, '[\x00-\x{{FFFF}}]+', '', 'g')) <= 32767",))
+
+
+class _Exact(float):
+    """XlsxWriter prints 16 digits, and a double can need 17."""
+
+    def __format__(self, _: str) -> str:
+        return repr(self).upper()
+
+
+def write(export: Export) -> None:
+    with plugins.extras():
+        import xlsxwriter
+    if len(export.columns) > _MOST_COLUMNS:
+        raise TableRefusedError(f"a sheet holds at most {_MOST_COLUMNS:,} columns.")
+    export.check([(column, _CELL) for column in export.columns if is_free_text(column)], "A cell of 32,767 characters")
+    options = {"constant_memory": True, "tmpdir": export.path.parent, "use_zip64": True}
+    with export.path.open("wb") as file, xlsxwriter.Workbook(file, options) as book:
+        styles = [book.add_format({"num_format": code}) if (code := _format(c)) else None for c in export.columns]
+        sheet, at = _add_sheet(book, export), 0
+        both = ", ".join(part for column in export.columns for part in _cell(column))
+        with export.rows.project(both).to_arrow_reader(2048) as batches:
+            for batch in batches:
+                for row in zip(*(column.to_pylist() for column in batch.columns), strict=True):
+                    if at == SHEET_ROWS:
+                        sheet, at = _add_sheet(book, export), 0
+                    at += 1
+                    for place, (number, text) in enumerate(zip(row[::2], row[1::2], strict=True)):
+                        if text is not None:
+                            _write_text(sheet, at, place, text)
+                        elif isinstance(number, bool):
+                            sheet.write_boolean(at, place, number)
+                        elif number is not None:
+                            sheet.write_number(at, place, _Exact(number), styles[place])
+        if (count := len(book.worksheets())) > 1:
+            export.warnings.append(
+                f"{export.delivery.table.name} has more rows than a sheet holds, so it fills {count}"
+            )
+
+
+def _add_sheet(book: Any, export: Export) -> Any:
+    name, count = re.sub(r"[\[\]:*?/\\']", "_", export.delivery.table.name), len(book.worksheets())
+    sheet = book.add_worksheet(f"{name[:25]} ({count + 1})" if count else name[:31])
+    sheet.freeze_panes(1, 0)
+    for place, column in enumerate(export.columns):
+        sheet.set_column(place, place, max(len(column.name), len(_format(column)), 8) + 2)
+        _write_text(sheet, 0, place, column.name)
+    return sheet
+
+
+def _write_text(sheet: Any, row: int, column: int, text: str) -> None:
+    if text.startswith("<r>") and text.endswith("</r>"):
+        # XlsxWriter would take it for markup, and write it unescaped.
+        sheet.write_rich_string(row, column, text[0], text[1], text[2:])
+    else:
+        sheet.write_string(row, column, text)
+
+
+def _format(column: Column) -> str:
+    return {"DATE": "yyyy-mm-dd"}.get(column.type, "yyyy-mm-dd hh:mm:ss" if family(column.type) == "moment" else "")
+
+
+def _cell(column: Column) -> tuple[str, str]:
+    """The value as a number, and as text where a number won't do."""
+    name, kind = quote(column.name), family(column.type)
+    if kind == "BOOLEAN":
+        return name, "NULL"
+    if column.type in FLOATS:
+        number, exact = f"{name}::VARCHAR::DOUBLE", f"isfinite({name})"
+    elif kind == "number":
+        digits = f"trim(regexp_replace({name}::VARCHAR, '[^0-9]', '', 'g'), '0')"
+        number, exact = f"{name}::VARCHAR::DOUBLE", f"length({digits}) <= 15"
+    elif kind == "moment" and column.type not in (TIMESTAMPTZ, "TIMESTAMP_NS"):
+        # Excel's days before March 1900 are off by one, and it shows whole milliseconds.
+        moment = f"TRY_CAST({name} AS TIMESTAMP)"
+        number = f"try(epoch_ms({moment}) / 86400000 + 25569)"
+        exact = f"coalesce({moment} BETWEEN '1900-03-01' AND '9999-12-31' AND microsecond({moment}) % 1000 = 0, false)"
+    else:
+        return "NULL", as_text(column)
+    return number, f"CASE WHEN NOT ({exact}) THEN {as_text(column)} END"

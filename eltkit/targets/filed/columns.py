@@ -1,0 +1,36 @@
+"""The engine's columns in the types that a file can hold exactly."""
+
+import re
+from collections.abc import Sequence
+
+from duckdb import DuckDBPyRelation
+
+from eltkit.sql.text import quote
+from eltkit.sql.types import TEXT, Column, is_nested
+from eltkit.targets.base import Delivery, TableRefusedError
+from eltkit.targets.fitting import Room, find_misfit, fitted
+
+# DuckDB would write these to Parquet as floats, or without their microseconds, offset or meaning.
+_NOT_IN_PARQUET = re.compile(r"\b(U?HUGEINT|INTERVAL|TIME WITH TIME ZONE|BIGNUM|BIT|UNION|VARIANT|ENUM|NULL)\b")
+
+
+def parquet_room(type: str) -> Room:
+    if type in ("HUGEINT", "UHUGEINT"):
+        return Room("DECIMAL(38,0)")
+    bare = re.sub(r'"(?:[^"]|"")*"', "", type) if is_nested(type) else type
+    return Room(TEXT if _NOT_IN_PARQUET.search(bare) else type)
+
+
+def check_fit(delivery: Delivery, rows: DuckDBPyRelation, rooms: Sequence[tuple[Column, Room]], holder: str) -> None:
+    if misfit := find_misfit(rows, rooms, from_files=delivery.from_files):
+        problem = f"{holder} can't hold the value {misfit.value[:80]!r} of the column {misfit.column.name}."
+        raise TableRefusedError(problem, by_rows=True, file_id=misfit.file_id)
+
+
+def projection(rooms: Sequence[tuple[Column, Room]]) -> str:
+    return ", ".join(f"{fitted(column, room)} AS {quote(column.name)}" for column, room in rooms)
+
+
+def ordering(delivery: Delivery) -> str:
+    """From the setting `sort`. Empty if the rows keep the engine's order."""
+    return ", ".join(quote(delivery.column(name, "sort").name) for name in delivery.storage.sort if name != "auto")

@@ -1,0 +1,183 @@
+"""Where a target's files are kept. Each file is replaced whole and at once, so a reader never sees half of one."""
+
+import filecmp
+import hashlib
+import os
+import shutil
+import tempfile
+from collections.abc import Collection, Iterator
+from contextlib import AbstractContextManager, contextmanager, suppress
+from pathlib import Path
+from typing import Protocol
+
+from eltkit.errors import PassingError, TargetError
+from eltkit.targets.aws import Aws, AwsError, split_url
+
+# Athena, Spectrum and Spark pass over names that start with a dot or an underscore.
+OWN_FOLDER = ".eltkit"
+_LOCK_PATIENCE = 60
+_LARGEST_PUT = 1 << 30
+
+
+class Store(Protocol):
+    """Keys are relative paths, with slashes."""
+
+    def url(self, key: str) -> str: ...
+
+    def workspace(self) -> AbstractContextManager[Path]:
+        """An empty local folder, in which to prepare files."""
+
+    def keys(self, prefix: str) -> set[str]:
+        """The files that have this key or, if it ends in a slash, are below it."""
+
+    def read(self, key: str) -> bytes | None: ...
+
+    def rewrite(self, key: str, content: bytes) -> None:
+        """Replace a small file, if it is still as this store last read or wrote it."""
+
+    def put(self, key: str, file: Path) -> bool:
+        """Move a prepared file into place. False if the same bytes are there already."""
+
+    def fetch(self, key: str, folder: Path) -> Path:
+        """A file to read: the real one, or a copy in `folder`."""
+
+    def delete(self, keys: Collection[str]) -> None: ...
+
+    def confuses(self, keys: Collection[str]) -> bool:
+        """Whether two of these keys would be one file."""
+
+
+class Folder:
+    def __init__(self, root: Path) -> None:
+        self.root = root
+
+    def url(self, key: str) -> str:
+        return str(self.root / key)
+
+    @contextmanager
+    def workspace(self) -> Iterator[Path]:
+        """On the same disk, so that a move is a rename. Its lock is what makes `rewrite` safe."""
+        from filelock import FileLock, Timeout
+
+        work = self.root / OWN_FOLDER / ".work"
+        work.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            with FileLock(work.with_name(".lock"), timeout=_LOCK_PATIENCE):
+                shutil.rmtree(work, ignore_errors=True)
+                work.mkdir()
+                try:
+                    yield work
+                finally:
+                    shutil.rmtree(work, ignore_errors=True)
+        except Timeout:
+            raise PassingError(f"another run is publishing to {self.root}.") from None
+
+    def keys(self, prefix: str) -> set[str]:
+        paths = (self.root / prefix).rglob("*") if prefix.endswith("/") else [self.root / prefix]
+        return {path.relative_to(self.root).as_posix() for path in paths if path.is_file()}
+
+    def read(self, key: str) -> bytes | None:
+        try:
+            return (self.root / key).read_bytes()
+        except FileNotFoundError:
+            return None
+
+    def rewrite(self, key: str, content: bytes) -> None:
+        draft = self.root / OWN_FOLDER / ".work" / "state"
+        draft.write_bytes(content)
+        self.put(key, draft)
+
+    def put(self, key: str, file: Path) -> bool:
+        path = self.root / key
+        if path.is_file():
+            filecmp.clear_cache()
+            if filecmp.cmp(file, path, shallow=False):
+                return False
+            shutil.copymode(path, file)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with file.open("rb+") as written:
+            os.fsync(written)
+        file.replace(path)
+        return True
+
+    def fetch(self, key: str, folder: Path) -> Path:
+        return self.root / key
+
+    def delete(self, keys: Collection[str]) -> None:
+        for key in keys:
+            (self.root / key).unlink(missing_ok=True)
+            with suppress(OSError):
+                for parent in Path(key).parents[:-1]:
+                    (self.root / parent).rmdir()
+
+    def confuses(self, keys: Collection[str]) -> bool:
+        return (self.root / OWN_FOLDER.upper()).exists() and len({key.casefold() for key in keys}) < len(keys)
+
+
+class Bucket:
+    def __init__(self, url: str, aws: Aws) -> None:
+        self.aws, (self.name, self.prefix) = aws, split_url(url)
+        self._tags: dict[str, str] = {}
+
+    def url(self, key: str) -> str:
+        return f"s3://{self.name}/{self.prefix}{key}"
+
+    def _at(self, key: str) -> dict[str, str]:
+        return {"Bucket": self.name, "Key": self.prefix + key}
+
+    @contextmanager
+    def workspace(self) -> Iterator[Path]:
+        with tempfile.TemporaryDirectory(prefix="eltkit-") as folder:
+            yield Path(folder)
+
+    def keys(self, prefix: str) -> set[str]:
+        found = {key.removeprefix(self.prefix) for key in self.aws.keys(self.name, self.prefix + prefix)}
+        return {key for key in found if not key.endswith("/")} if prefix.endswith("/") else found & {prefix}
+
+    def read(self, key: str) -> bytes | None:
+        try:
+            with self.aws.client("s3") as s3:
+                answer = s3.get_object(**self._at(key))
+                self._tags[key] = answer["ETag"]
+                return bytes(answer["Body"].read())
+        except AwsError as error:
+            if error.code != "NoSuchKey":
+                raise TargetError(f"can't read {self.url(key)}: {error}", whole_target=True) from None
+        self._tags.pop(key, None)
+        return None
+
+    def rewrite(self, key: str, content: bytes) -> None:
+        condition = {"IfMatch": self._tags[key]} if key in self._tags else {"IfNoneMatch": "*"}
+        try:
+            with self.aws.client("s3") as s3:
+                self._tags[key] = s3.put_object(**self._at(key), Body=content, **condition)["ETag"]
+        except AwsError as error:
+            if error.code in ("PreconditionFailed", "ConditionalRequestConflict"):
+                raise PassingError(f"another run changed {self.url(key)} meanwhile.") from None
+            raise
+
+    def put(self, key: str, file: Path) -> bool:
+        with self.aws.client("s3") as s3, file.open("rb") as content:
+            if file.stat().st_size > _LARGEST_PUT:
+                s3.upload_fileobj(content, **self._at(key))
+                return True
+            # Under the usual encryption, the tag of a single PUT is its MD5. Under any other, it matches nothing.
+            tag = hashlib.file_digest(content, lambda: hashlib.md5(usedforsecurity=False)).hexdigest()
+            there = s3.list_objects_v2(Bucket=self.name, Prefix=self.prefix + key, MaxKeys=1).get("Contents", ())
+            if any((item["Key"], item["ETag"]) == (self.prefix + key, f'"{tag}"') for item in there):
+                return False
+            content.seek(0)
+            s3.put_object(**self._at(key), Body=content)
+        return True
+
+    def fetch(self, key: str, folder: Path) -> Path:
+        copy = folder / hashlib.sha256(key.encode()).hexdigest()
+        with self.aws.client("s3") as s3:
+            s3.download_file(**self._at(key), Filename=str(copy))
+        return copy
+
+    def delete(self, keys: Collection[str]) -> None:
+        self.aws.delete(self.name, (self.prefix + key for key in keys))
+
+    def confuses(self, keys: Collection[str]) -> bool:
+        return False

@@ -1,0 +1,167 @@
+"""A target that is made of files.
+
+All new files are prepared first. Then the names about to change are noted beside the cursor, the files are moved into
+place, and the cursor moves. So after a crash the next publish knows which files it can't trust.
+"""
+
+import json
+import os
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+from eltkit.engine.migrations import newer_format
+from eltkit.errors import PassingError, ProjectError, TargetError
+from eltkit.project import values
+from eltkit.project.names import TableName
+from eltkit.project.profiles import Output
+from eltkit.targets.aws import AWS_SETTINGS, Aws
+from eltkit.targets.base import CURSOR_FORMAT, Cursor, Delivery, Hooks, Sent, Standing, TableRefusedError
+from eltkit.targets.filed.stores import OWN_FOLDER, Bucket, Folder, Store
+from eltkit.targets.settings import read_settings
+
+_DEFAULT_SCHEMA = "main"
+
+
+@dataclass
+class State:
+    """`files` has the count of rows in each of a table's files. Those in `pending` may be old, new or missing."""
+
+    cursor: Cursor | None = None
+    files: dict[str, int] = field(default_factory=dict)
+    pending: list[str] = field(default_factory=list)
+
+
+@dataclass
+class Change:
+    """The table will be made of `files`. Those in `prepared` are moved in, and those in `gone` deleted."""
+
+    files: dict[str, int]
+    prepared: dict[str, Path]
+    gone: set[str]
+    notes: dict[str, Any]
+    sent: Sent
+
+
+class FiledTarget(ABC):
+    def __init__(self, output: Output, root: Path, own_settings: Mapping[str, values.Parser]) -> None:
+        self.settings = read_settings(output, {"path": values.text, **AWS_SETTINGS, **own_settings})
+        self.schema, self.root, self.aws = str(output.get("schema", _DEFAULT_SCHEMA)), root, Aws(self.settings)
+        path = self.settings.get("path", "")
+        if not path or (re.match(r"\w\w+://", path) and not path.startswith("s3://")):
+            raise ProjectError("path must be a folder, or like s3://bucket/prefix.", output.raw.place_of("path"))
+        self.store: Store = (
+            Bucket(path, self.aws) if path.startswith("s3://") else Folder(root / Path(path).expanduser())
+        )
+
+    @abstractmethod
+    def present(self, table: TableName) -> set[str]:
+        """The keys of the files that a reader would take for the table."""
+
+    @abstractmethod
+    def prepare(self, delivery: Delivery, state: State, folder: Path) -> Change: ...
+
+    @abstractmethod
+    def outdated(self, cursor: Cursor) -> bool:
+        """Whether the files were written under other settings."""
+
+    def announce(self, delivery: Delivery, change: Change) -> None:  # noqa: B027
+        """Once the files are in place."""
+
+    def close(self) -> None:  # noqa: B027
+        """There is no connection to drop."""
+
+    def stem(self, table: TableName) -> str:
+        """A table's key, before any extension."""
+        parts = [table.name] if table.schema == _DEFAULT_SCHEMA else [table.schema, table.name]
+        return "/".join(re.sub(r'^\.|[\x00-\x1f/\\%:*?"<>|]', lambda sign: f"%{ord(sign[0]):02X}", p) for p in parts)
+
+    def state_key(self, table: TableName) -> str:
+        return f"{OWN_FOLDER}/{self.stem(table)}.cursor"
+
+    def _state(self, table: TableName) -> State:
+        if (content := self.store.read(key := self.state_key(table))) is None:
+            return State()
+        try:
+            saved = json.loads(content)
+            if saved["format_version"] > CURSOR_FORMAT:
+                raise TargetError(str(newer_format(f"the cursor of {table}", saved["format_version"], CURSOR_FORMAT)))
+            return State(saved["cursor"] and Cursor(**saved["cursor"]), saved["files"], saved["pending"])
+        except (ValueError, KeyError, TypeError):
+            raise TableRefusedError(f"{self.store.url(key)} is damaged. Delete it, then run with --adopt.") from None
+
+    def _save(self, table: TableName, state: State) -> None:
+        self.store.rewrite(
+            self.state_key(table), json.dumps({"format_version": CURSOR_FORMAT} | asdict(state)).encode()
+        )
+
+    def inspect(self, table: TableName) -> Standing:
+        with disk_errors():
+            state, present = self._state(table), self.present(table)
+        if not state.cursor:
+            return Standing(None, exists=bool(present), has_rows=bool(present - set(state.pending)))
+        intact = present >= state.files.keys() and not state.pending and not self.outdated(state.cursor)
+        return Standing(state.cursor, exists=intact, has_rows=any(state.files.get(key, 1) for key in present))
+
+    def publish(
+        self,
+        deliveries: Sequence[Delivery],
+        *,
+        commit: bool = True,
+        before: Hooks | None = None,
+        after: Hooks | None = None,
+    ) -> list[Sent]:
+        if before or after:
+            raise TableRefusedError("a target of files runs no SQL. Remove its folder under hooks/.")
+        with disk_errors(), self.store.workspace() as work:
+            states = [self._state(delivery.table) for delivery in deliveries]
+            changes = [
+                self._prepare(*pair, work / str(n)) for n, pair in enumerate(zip(deliveries, states, strict=True))
+            ]
+            steps = list(zip(deliveries, states, changes, strict=True)) if commit else []
+            for delivery, state, change in steps:
+                state.pending = sorted({*state.pending, *change.prepared, *change.gone})
+                self._save(delivery.table, state)
+            for _, _, change in steps:
+                for key, file in change.prepared.items():
+                    self.store.put(key, file)
+                self.store.delete(change.gone)
+            for delivery, _, change in steps:
+                self.announce(delivery, change)
+                notes = change.notes | {"layout": delivery.layout}
+                cursor = Cursor(delivery.version, delivery.token, grants=delivery.grants, notes=notes)
+                self._save(delivery.table, State(cursor, change.files))
+        return [change.sent for change in changes]
+
+    def _prepare(self, delivery: Delivery, state: State, folder: Path) -> Change:
+        if (state.cursor and state.cursor.token) != (delivery.after and delivery.after.token):
+            raise PassingError(f"another run published {delivery.table} meanwhile.")
+        folder.mkdir()
+        try:
+            return self.prepare(delivery, state, folder)
+        except TableRefusedError as error:
+            error.table = delivery.table
+            raise
+
+    def check(self) -> Iterator[str]:
+        key = f"{OWN_FOLDER}/debug-{os.urandom(4).hex()}"
+        with disk_errors(), self.store.workspace() as work:
+            self.store.keys(f"{OWN_FOLDER}/")
+            yield f"list {self.store.url('')}"
+            (work / "trial").touch()
+            self.store.put(key, work / "trial")
+            self.store.read(key)
+            self.store.delete([key])
+        yield "write, read and delete a file"
+
+
+@contextmanager
+def disk_errors() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise TargetError(f"{error.filename2 or error.filename or 'a file'}: {error.strerror or error}.") from None

@@ -1,0 +1,112 @@
+"""Which file each of a table's rows belongs in."""
+
+from collections.abc import Iterable, Mapping
+from glob import escape
+from pathlib import Path
+from urllib.parse import quote as url_quote
+from urllib.parse import unquote
+
+from duckdb import DuckDBPyRelation
+
+from eltkit.project.names import FILE_ID
+from eltkit.sql.text import all_of, literal, quote
+from eltkit.sql.types import FLOATS, TEXT, Column, is_nested
+from eltkit.targets.base import Delivery, TableRefusedError
+from eltkit.targets.filed.columns import check_fit, ordering, projection
+from eltkit.targets.fitting import Room
+
+NULL_FOLDER = "__HIVE_DEFAULT_PARTITION__"
+MOST_FILES = 50_000
+# Appended rows are kept apart by the file that brought them, so that a new file rewrites little.
+_FILES_TOGETHER = 16
+_PARQUET = "FORMAT parquet, COMPRESSION snappy"
+
+
+class Layout:
+    """As in Hive, a partition's values are in the names of its folders, and not in its files."""
+
+    def __init__(self, delivery: Delivery, prefix: str, rooms: Mapping[Column, Room]) -> None:
+        self.delivery, self.prefix = delivery, prefix
+        self.parts = [delivery.column(name, "partition_by") for name in delivery.storage.partition_by]
+        self.rooms = {column: rooms[column] for column in delivery.columns}
+        self.stored = [(column, room) for column, room in self.rooms.items() if column not in self.parts]
+        for name, type in self.parts:
+            if type in (*FLOATS, "BLOB") or is_nested(type):
+                raise TableRefusedError(f"partition_by names {name}, and a folder can't be named after a {type}.")
+        if not self.stored:
+            raise TableRefusedError("partition_by names every column, which leaves none for the files.")
+        appended = delivery.from_files and not delivery.unique
+        group = f"{FILE_ID} // {_FILES_TOGETHER}" if appended else "0"
+        self._values = [*(quote(name) for name, _ in self.parts), group]
+
+    def key(self, values: tuple[object, ...]) -> str:
+        folders = (
+            f"{url_quote(name, safe='')}={NULL_FOLDER if value is None else url_quote(str(value), safe='')}/"
+            for (name, _), value in zip(self.parts, values, strict=False)
+        )
+        return f"{self.prefix}{''.join(folders)}part-{values[-1]}.parquet"
+
+    def values(self, key: str) -> list[str | None]:
+        """The partition that a file is in."""
+        folders = {unquote(name): value for name, _, value in (part.partition("=") for part in key.split("/")[:-1])}
+        found = (folders.get(name, NULL_FOLDER) for name, _ in self.parts)
+        return [None if value == NULL_FOLDER else unquote(value) for value in found]
+
+    def count(self, rows: DuckDBPyRelation) -> dict[str, int]:
+        """The rows in each file."""
+        if len(found := self._groups(rows).limit(MOST_FILES + 1).fetchall()) > MOST_FILES:
+            raise TableRefusedError(f"partition_by would make over {MOST_FILES:,} files. Use a coarser column.")
+        return {self.key(tuple(values)): count for *values, count in found}
+
+    def _groups(self, rows: DuckDBPyRelation) -> DuckDBPyRelation:
+        named = ", ".join(f"{value} AS v{n}" for n, value in enumerate(self._values))
+        names = [f"v{n}" for n in range(len(self._values))]
+        spelt = ", ".join(f"{name}::VARCHAR" for name in names)
+        return rows.project(named).aggregate(f"{spelt}, count(*)", ", ".join(names))
+
+    def check(self, rows: DuckDBPyRelation) -> None:
+        check_fit(self.delivery, rows, self.stored, "Parquet")
+        # Readers take each of these for NULL.
+        named = Room(TEXT, limits=(f"lower({{0}}) NOT IN ('', 'null', '{NULL_FOLDER.lower()}')",))
+        check_fit(self.delivery, rows, [(part, named) for part in self.parts], "The name of a partition's folder")
+
+    def write(self, keys: list[str], folder: Path) -> dict[str, Path]:
+        """Write these files, in one pass over the engine's table."""
+        engine, order = self.delivery.engine, ordering(self.delivery)
+        engine.register("#everything", self.delivery.everything)
+        groups = [[*self.values(key), key.rpartition("-")[2].removesuffix(".parquet")] for key in keys]
+        types = [*(type for _, type in self.parts), "BIGINT"]
+        rows = (f"{number}, {texts(group)}" for number, group in enumerate(groups))
+        casts = ", ".join(f'col{n + 1}::{type} AS "#v{n}"' for n, type in enumerate(types))
+        wanted = f'(SELECT col0 AS "#file", {casts} FROM (VALUES {", ".join(f"({row})" for row in rows)}))'
+        same = all_of(f'{value} IS NOT DISTINCT FROM "#v{n}"' for n, value in enumerate(self._values))
+        source, columns = f'"#everything" JOIN {wanted} ON {same}', projection(self.stored)
+        files = {key: folder / f"{number}.part" for number, key in enumerate(keys)}
+        if len(keys) == 1:
+            self._copy(f"SELECT {columns} FROM {source}", order, files[keys[0]])
+            return files
+        split = f"""({_PARQUET}, PARTITION_BY ("#file"), FILE_EXTENSION 'part')"""
+        engine.execute(f'COPY (SELECT {columns}, "#file" FROM {source}) TO {literal(folder / "split")} {split}')
+        for split_folder in (folder / "split").iterdir():
+            pieces, file = list(split_folder.iterdir()), files[keys[int(split_folder.name.partition("=")[2])]]
+            if len(pieces) == 1 and not order:
+                pieces[0].rename(file)
+            else:
+                self._copy(f"FROM {read_files(pieces)}", order, file)
+        return files
+
+    def _copy(self, query: str, order: str, file: Path) -> None:
+        parts = {quote(name) for name, _ in self.parts}
+        within = ", ".join(name for name in order.split(", ") if name and name not in parts)
+        ordered = f"{query} ORDER BY {within}" if within else query
+        self.delivery.engine.execute(f"COPY ({ordered}) TO {literal(file)} ({_PARQUET}, USE_TMP_FILE false)")
+
+
+def texts(values: Iterable[str | None]) -> str:
+    return ", ".join("NULL" if value is None else literal(value) for value in values)
+
+
+def read_files(paths: list[Path], options: str = "") -> str:
+    return (
+        f"read_parquet([{', '.join(literal(escape(str(path))) for path in paths)}], hive_partitioning = false{options})"
+    )

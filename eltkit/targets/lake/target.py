@@ -1,0 +1,134 @@
+"""The lake target. A change rewrites the files that hold its rows, from the engine's table, and reads none."""
+
+import re
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+import duckdb
+
+from eltkit.engine.connection import brief
+from eltkit.errors import ProjectError
+from eltkit.project import values
+from eltkit.project.names import FILE_ID, TableName
+from eltkit.project.profiles import Output
+from eltkit.results import Comparison
+from eltkit.sql.text import listed, literal, quote
+from eltkit.targets.base import Cursor, Delivery, Sent, TableRefusedError
+from eltkit.targets.comparing import compare_rows, note_absent
+from eltkit.targets.filed.columns import parquet_room, projection
+from eltkit.targets.filed.stores import Bucket
+from eltkit.targets.filed.target import Change, FiledTarget, State, disk_errors
+from eltkit.targets.lake import glue
+from eltkit.targets.lake.layout import Layout, read_files, texts
+
+_DATA_FILE = re.compile(r"([^/]+=[^/]*/)*[^/._][^/]*")
+
+
+class LakeTarget(FiledTarget):
+    def __init__(self, output: Output, root: Path) -> None:
+        super().__init__(output, root, {"glue_database": values.text})
+        self.database: str | None = self.settings.get("glue_database")
+        if self.database and not isinstance(self.store, Bucket):
+            raise ProjectError("glue_database needs a path on S3.", output.raw.place_of("glue_database"))
+
+    def layout(self, delivery: Delivery) -> Layout:
+        room = glue.glue_room if self.database else parquet_room
+        return Layout(delivery, f"{self.stem(delivery.table)}/", {c: room(c.type) for c in delivery.columns})
+
+    def present(self, table: TableName) -> set[str]:
+        prefix = f"{self.stem(table)}/"
+        return {key for key in self.store.keys(prefix) if _DATA_FILE.fullmatch(key.removeprefix(prefix))}
+
+    def outdated(self, cursor: Cursor) -> bool:
+        return bool(cursor.notes.get("glue") != self.database)
+
+    def prepare(self, delivery: Delivery, state: State, folder: Path) -> Change:
+        layout, before = self.layout(delivery), {*state.files, *state.pending}
+        if catalog := self._catalog(delivery):
+            catalog.existing()
+        notes = {"glue": self.database, "columns": [list(column) for column in delivery.columns]}
+        partial = delivery.scope == "delta" and state.cursor and state.cursor.notes["columns"] == notes["columns"]
+        layout.check(delivery.rows if partial else delivery.everything)
+        # A table with no rows and no partitions still shows its columns.
+        files = layout.count(delivery.everything) or ({} if layout.parts else {layout.key((0,)): 0})
+        if self.store.confuses(files):
+            raise TableRefusedError("two partitions differ only in case, and this disk would give them one folder.")
+        written = layout.count(delivery.rows) if delivery.scope == "delta" else files
+        # A file that lost a row has either gained another or changed its count.
+        due = [key for key in files if not partial or key in written or files[key] != state.files.get(key)]
+        if delivery.adopt:
+            before |= self.present(delivery.table)
+            if delivery.scope != "replace":
+                self._check_nothing_is_lost(delivery, layout, folder)
+        sent = Sent(rows=sum(written.values()))
+        if delivery.scope == "delta" and delivery.unique:
+            sent.deleted = delivery.gone.count("*").fetchall()[0][0] if delivery.gone is not None else 0
+        else:
+            sent.deleted = max(sum(state.files.values()) + sent.rows - sum(files.values()), 0)
+        return Change(files, layout.write(due, folder) if due else {}, before - files.keys(), notes, sent)
+
+    def _check_nothing_is_lost(self, delivery: Delivery, layout: Layout, folder: Path) -> None:
+        """Files are written from the engine's rows alone, so adopted rows can't stay beside them."""
+        names = [name for name, _ in delivery.columns if not (delivery.from_files and name == FILE_ID)]
+        compared = listed(delivery.key if delivery.unique and not delivery.identity else names)
+        ours = delivery.everything.project(projection(list(layout.rooms.items()))).project(compared)
+        theirs = self._read(delivery, layout, folder).project(compared)
+        if lost := theirs.except_(ours).count("*").fetchall()[0][0]:
+            raise TableRefusedError(
+                f"{self.store.url(layout.prefix)} holds {lost:,} rows that the engine lacks, and the lake keeps only "
+                "the engine's. Load its files through the feed first, or move them away."
+            )
+
+    def _read(self, delivery: Delivery, layout: Layout, folder: Path) -> duckdb.DuckDBPyRelation:
+        """The rows that a reader sees. A column that the files lack is NULL."""
+        keys = {str(self.store.fetch(key, folder)): key for key in sorted(self.present(delivery.table))}
+        files = read_files([Path(path) for path in keys], """, union_by_name = true, filename = '#path'""")
+        folders = ", ".join(
+            f"({literal(path)}, [{texts(layout.values(key))}]::VARCHAR[])" for path, key in keys.items()
+        )
+        try:
+            found = {name.lower() for name in delivery.engine.sql(f"FROM {files}").columns}
+        except duckdb.Error as error:
+            raise TableRefusedError(f"{self.store.url(layout.prefix)} holds other files: {brief(error)}") from None
+        columns = []
+        for column, room in layout.rooms.items():
+            value = quote(column.name) if column.name.lower() in found else "NULL"
+            if column in layout.parts and value == "NULL":
+                value = f'"#values"[{layout.parts.index(column) + 1}]'
+            columns.append(f"TRY_CAST({value} AS {room.type}) AS {quote(column.name)}")
+        named = f'(VALUES {folders}) folders("#path", "#values")'
+        return delivery.engine.sql(f'SELECT {", ".join(columns)} FROM {files} JOIN {named} USING ("#path")')
+
+    def _catalog(self, delivery: Delivery) -> glue.Catalog | None:
+        if not self.database:
+            return None
+        table, layout = delivery.table, self.layout(delivery)
+        name = table.name if table.schema == self.schema else f"{table.schema}_{table.name}"
+        return glue.Catalog(self.aws, self.database, glue.described(name, layout, self.store.url(layout.prefix)))
+
+    def announce(self, delivery: Delivery, change: Change) -> None:
+        if catalog := self._catalog(delivery):
+            catalog.register(self.layout(delivery), change.files)
+
+    def compare(self, delivery: Delivery, result: Comparison) -> None:
+        layout = self.layout(delivery)
+        with disk_errors(), tempfile.TemporaryDirectory(prefix="eltkit-") as folder:
+            if self.present(delivery.table):
+                ours = delivery.everything.project(projection(list(layout.rooms.items())))
+                compare_rows(delivery, ours, self._read(delivery, layout, Path(folder)), "false", result)
+            elif result.engine_rows:
+                note_absent(result, "the table has no files.")
+
+    def script(self, delivery: Delivery) -> list[str]:
+        layout = self.layout(delivery)
+        folders = "".join(f"{name}=<value>/" for name, _ in layout.parts)
+        lines = [f"-- Parquet files in {self.store.url(layout.prefix + folders)}, with the columns:"]
+        lines += [f"--   {quote(column.name)} {room.type}" for column, room in layout.stored]
+        return lines + [f"-- Registered in the Glue database {self.database}"] * bool(self.database)
+
+    def check(self) -> Iterator[str]:
+        yield from super().check()
+        if self.database:
+            glue.Catalog(self.aws, self.database, {"Name": "eltkit_debug"}).existing()
+            yield "read the Glue catalog"
