@@ -129,7 +129,7 @@ class Builder:
         parents = [self.project.graph.nodes[name] for name in (job.model.parents if job.model else ())]
         shapes = [self.session.engine.state(self.project.table(parent)).columns for parent in parents]
         given = {name for test in tests for name, fixture in test.given.items() if fixture.rows is not None}
-        mark = digest(sql, job.sql, tests, written, shapes)
+        mark = digest(sql, self.project.scope.vars, tests, written, shapes)
         if mark != job.recipe.get("units") or (job.sql and not given.issuperset(parent.name for parent in parents)):
             job.verdicts += [run_unit_test(self.project, self.session.engine, test) for test in tests]
             job.recipe["units"] = mark

@@ -67,7 +67,7 @@ def execute(renderer: Renderer, statement: Statement, *, dry_run: bool) -> None:
         raise EltkitError(f"hook: {brief(error)}", statement.place) from None
     if statement.reads_only:
         return
-    engine._kinds = None
+    engine.reread_catalog()
     written = {name.strip('"').lower() for name in _WRITES.findall(statement.sql)}
     for node in project.graph.nodes.values():
         if node.table.lower() in written and engine.kind(table := project.table(node)):

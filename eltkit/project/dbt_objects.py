@@ -1,7 +1,7 @@
 """The objects that dbt's Jinja hands to templates: relations, columns and the results of queries."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NoReturn
 
@@ -17,6 +17,13 @@ class Returned(BaseException):
 
 def give_back(value: object) -> NoReturn:
     raise Returned(value)
+
+
+def call_macro(macro: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    try:
+        return macro(*args, **kwargs)
+    except Returned as returned:
+        return returned.value
 
 
 def quoted(name: str) -> str:

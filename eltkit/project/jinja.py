@@ -13,7 +13,7 @@ from jinja2.runtime import Context, Macro
 from jinja2.sandbox import SandboxedEnvironment
 
 from eltkit.errors import EltkitError, Place, ProjectError
-from eltkit.project.dbt_objects import Returned
+from eltkit.project.dbt_objects import call_macro
 
 
 class _Unset(Undefined):
@@ -25,12 +25,9 @@ class _Unset(Undefined):
 
 class _Sandbox(SandboxedEnvironment):
     def call(self, context: Context, called: Any, /, *args: Any, **kwargs: Any) -> Any:
-        try:
-            return super().call(context, called, *args, **kwargs)
-        except Returned as returned:
-            if isinstance(called, Macro):
-                return returned.value
-            raise
+        if isinstance(called, Macro):
+            return call_macro(super().call, context, called, *args, **kwargs)
+        return super().call(context, called, *args, **kwargs)
 
 
 @cache

@@ -12,7 +12,7 @@ from eltkit.project import values
 from eltkit.project.config import HOOKS, Config, mapping
 from eltkit.project.context import Names, Scope
 from eltkit.project.controlfile import Controlfile, read_controlfile
-from eltkit.project.dbt_objects import Relation
+from eltkit.project.dbt_objects import Relation, call_macro
 from eltkit.project.dbt_project import DbtProject
 from eltkit.project.jinja_text import Template, blaming
 from eltkit.project.materializations import (
@@ -233,6 +233,6 @@ def _generated(macro: str, custom: object, draft: Draft, config: Config, scope: 
         "version": None,
     }
     with blaming(place, names):
-        if not (name := str(names[macro](custom, node)).strip()):
+        if not (name := str(call_macro(names[macro], custom, node)).strip()):
             raise ValueError(f"{macro} gave no name for {draft.name}.")
     return name
