@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from eltkit.flow.unload import unload
     from eltkit.flow.validate import validate
     from eltkit.flow.verify import verify
+    from eltkit.flow.watch import watch
 
 __all__ = [
     "EltkitError",
@@ -47,6 +48,7 @@ __all__ = [
     "unload",
     "validate",
     "verify",
+    "watch",
 ]
 
 

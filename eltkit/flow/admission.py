@@ -32,6 +32,10 @@ class Attempt(Reading):
         self.joins: Receipt | None = None
         self.replaces: list[Receipt] = []
 
+    def reset(self) -> None:
+        """For a transaction that starts over."""
+        Attempt.__init__(self, self.arrival, self.feed, self.sorter)
+
     @property
     def decided(self) -> bool:
         return self.duplicate or self.findings.fatal or self.trouble is not None

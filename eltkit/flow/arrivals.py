@@ -7,7 +7,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from eltkit.errors import DataError, EltkitError
-from eltkit.inboxes.base import Inbox, open_inbox
+from eltkit.flow.settling import without_markers
+from eltkit.inboxes.inlets import Inlet, inlets_of
+from eltkit.inboxes.local import file_names
 from eltkit.project.feeds import Feed
 from eltkit.project.project import Project
 from eltkit.project.routing import Route, Router, ignored, natural_order
@@ -39,28 +41,26 @@ class Arrival:
 def find_arrivals(
     project: Project, feeds: Collection[str], engine: Path | None, report: Report
 ) -> dict[str, list[Arrival]]:
-    """The waiting files of these feeds, in order. Their inboxes must serve `engine`, if it is given.
-
-    They are listed under each feed's `queue`, and include the files of its team.
-    """
-    feeds = {mate for name in feeds if name in project.feeds for mate in project.feeds[name].team or [name]}
-    sharing: dict[str, list[Feed]] = defaultdict(list)
-    for feed in project.feeds.values():
-        sharing[feed.inbox if "://" in feed.inbox else str((project.root / feed.inbox).resolve())].append(feed)
-    arrivals: dict[str, list[Arrival]] = defaultdict(list)
-    for address, group in sharing.items():
-        if any(feed.name in feeds and feed.active for feed in group):
-            inbox = open_inbox(address, project.root)
-            routes = route_all(inbox.names(), group, group[0].inbox, report)
-            _take(inbox, {name: route for name, route in routes.items() if route.feed.name in feeds}, engine, arrivals)
+    """The files of these feeds that are on this machine, complete or not, in order and under each feed's `queue`."""
+    wanted, arrivals = with_teams(project, feeds), defaultdict[str, list[Arrival]](list)
+    for inlet in inlets_of(project):
+        if any(feed.name in wanted and feed.active for feed in inlet.feeds):
+            for queue, routes in list_inlet(inlet, report)[1].items():
+                arrivals[queue] += [Arrival(inlet.folder / n, r) for n, r in routes.items() if r.feed.name in wanted]
     return arrivals
 
 
-def _take(inbox: Inbox, routes: dict[str, Route], engine: Path | None, arrivals: dict[str, list[Arrival]]) -> None:
-    if engine:
-        inbox.claim(engine, keep=bool(routes))
-    for name, route in routes.items():
-        arrivals[route.feed.queue].append(Arrival(inbox.fetch(name), route))
+def with_teams(project: Project, names: Collection[str]) -> set[str]:
+    """The feeds among `names`, and those that load with them."""
+    return {mate for name in names if name in project.feeds for mate in project.feeds[name].team or [name]}
+
+
+def list_inlet(inlet: Inlet, report: Report) -> tuple[set[str], dict[str, dict[str, Route]]]:
+    """The names in its folder, and the routes of its files, by each feed's `queue`."""
+    names, queues = file_names(inlet.folder), defaultdict[str, dict[str, Route]](dict)
+    for name, route in route_all(without_markers(names, inlet.feeds), inlet.feeds, inlet.shown, report).items():
+        queues[route.feed.queue][name] = route
+    return set(names), queues
 
 
 def route_all(names: Iterable[str], feeds: list[Feed], folder: str, report: Report) -> dict[str, Route]:
@@ -77,7 +77,8 @@ def route_all(names: Iterable[str], feeds: list[Feed], folder: str, report: Repo
         else:
             why = f"its feed, {route.feed.name}, is not active" if route else "no feed takes it"
             strays.append(f"{storable(name)} stays in {folder}: {why}.")
-    report.warnings += strays[:_NAMED_STRAYS]
+    # A folder is listed again after a script has run.
+    report.warnings += [stray for stray in strays[:_NAMED_STRAYS] if stray not in report.warnings]
     if len(strays) > _NAMED_STRAYS:
         report.warnings.append(f"{len(strays) - _NAMED_STRAYS:,} more files stay in {folder}.")
     return routes

@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from eltkit.engine import seen_keys
 from eltkit.engine.receipts import Failure, Receipt, Receipts, last_numbers, set_last_numbers
@@ -14,8 +15,11 @@ from eltkit.flow.reading import Reading
 from eltkit.project.feeds import DEFAULT_RULE, Feed
 from eltkit.project.names import FILE_ID
 from eltkit.sql.staging import STAGED, Staged
-from eltkit.sql.text import among
+from eltkit.sql.text import among, listed
 from eltkit.sql.types import Column
+
+if TYPE_CHECKING:
+    from eltkit.flow.file_hooks import FileHooks
 
 
 class Batch:
@@ -25,9 +29,15 @@ class Batch:
     """
 
     def __init__(
-        self, feed: Feed, table: Table, receipts: Receipts, examiner: Examiner, unit_place: int | None = None
+        self,
+        feed: Feed,
+        table: Table,
+        receipts: Receipts,
+        examiner: Examiner,
+        unit_place: int | None = None,
+        hooks: "FileHooks | None" = None,
     ) -> None:
-        self.unit_place = unit_place
+        self.unit_place, self.hooks = unit_place, hooks
         # Whether the files are the whole truth between them, not each by itself.
         self.as_one = unit_place is not None and feed.strategy.deletes
         self.feed, self.table, self.receipts, self.examiner = feed, table, receipts, examiner
@@ -46,6 +56,7 @@ class Batch:
         if self.as_one and not all(attempt.duplicate for attempt in attempts):
             for attempt in attempts:
                 attempt.duplicate = False
+        self._before_reading(attempts, admission)
         # A file that returns to an earlier place is judged against the table itself, so it goes alone.
         late = next((at for at, attempt in enumerate(attempts) if attempt.place is not None), len(attempts))
         attempts = attempts if self.as_one else attempts[: max(late, 1)]
@@ -56,6 +67,7 @@ class Batch:
         attempts = attempts[: attempts.index(pending[0])] if pending else attempts
         if self.as_one and examined.staged and examined.staged.overlap:
             attempts[-1].findings.fail("a key is in more than one file of its delivery, and may be in only one.")
+        self._offer_rows(attempts, examined)
         handled = self._judge(attempts, admission, examined, rows_before > 0)
         if accepted := [attempt for attempt in handled if attempt.result.status == "loaded"]:
             self._renumber(examined, accepted)
@@ -68,7 +80,29 @@ class Batch:
             else:
                 self._keep(accepted, rows_before)
             self.receipts.add([self._receipt(attempt) for attempt in accepted])
+            if self.hooks:
+                self.hooks.after(accepted, self.table)
         return handled
+
+    def _before_reading(self, attempts: Sequence[Attempt], admission: Admission) -> None:
+        if not self.hooks:
+            return
+        for file_id, attempt in enumerate((attempt for attempt in attempts if not attempt.decided), self.first_id):
+            if self.hooks.before(attempt, file_id):
+                with attempt.guarded():
+                    admission.by_name(attempt)
+
+    def _offer_rows(self, attempts: Sequence[Attempt], examined: Examined) -> None:
+        """To the hooks that change or audit them. Rows without a key then go to the table, as if scanned there."""
+        if not self.hooks or not self.hooks.wants_rows:
+            return
+        read = [attempt for attempt in attempts if not attempt.duplicate]
+        if read and all(self.examiner.passes(attempt) and not attempt.trouble for attempt in read):
+            self.hooks.staged(read, examined, self.examiner, self.table, self.first_id)
+        if examined.staged and not self.feed.strategy.unique_key:
+            columns = listed([*examined.staged.names, FILE_ID])
+            self.engine.execute(f"INSERT INTO {self.table.sql} BY NAME SELECT {columns} FROM {STAGED}")
+            examined.staged = None
 
     def _destination(self, columns: Sequence[Column], head: Reading) -> str:
         declared = self.feed.layout.controlfile is not None
@@ -80,7 +114,7 @@ class Batch:
                 raise DataError(f"{problem}. A controlfile can say which columns are wanted.")
             head.findings.warn(problem)
         self.table.conform(columns, declared=declared)
-        return self.table.sql
+        return STAGED if self.hooks and self.hooks.wants_rows else self.table.sql
 
     def _judge(
         self, attempts: Sequence[Attempt], admission: Admission, examined: Examined, has_rows: bool

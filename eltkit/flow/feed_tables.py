@@ -28,6 +28,10 @@ def prepare_table(session: Session, feed: Feed) -> Table:
     if not session.engine.kind(table.name) and session.engine.state(table.name).version:
         session.report.warnings.append(f"The table of {feed.name} was dropped, so its files count as not loaded.")
         receipts_of(session, feed).forget_all()
+        if feed.operations.cursor:
+            from eltkit.engine.cursors import forget_cursor
+
+            forget_cursor(session.engine, table.name, feed.name)
     table.conform([Column(cell.name, cell.type) for cell in text_cells(feed.layout, feed.strategy)], declared=True)
     return table
 

@@ -8,6 +8,7 @@ from pathlib import Path
 from eltkit.flow.admission import Attempt
 from eltkit.history.file_report import describe_errors
 from eltkit.inboxes import folders
+from eltkit.inboxes.readiness import marker_names
 from eltkit.project.feeds import Feed
 from eltkit.project.routing import rejects_name
 from eltkit.project.text import shown
@@ -58,6 +59,9 @@ def file_away(attempts: Sequence[Attempt], root: Path) -> None:
         path = folders.archive(source, root / feed.archive, compress=feed.compress and not first.content.packed)
         if first.arrival.retried or first.joins:
             _clear_report(root / feed.fail / source.name)
+    if (marker := feed.operations.done_marker) and not first.arrival.retried:
+        for name in marker_names(source.name, marker):
+            source.with_name(name).unlink(missing_ok=True)
     for attempt in attempts:
         attempt.result.path = shown(path, root)
 

@@ -35,9 +35,10 @@ def follow_up(session: Session) -> None:
 
 
 def _position(session: Session, node: Node, problems: dict[str, str]) -> Position:
-    state = session.engine.state(session.project.table(node))
+    table, confirmed = session.project.table(node), session.delivered
+    state = session.engine.state(table)
     targets = {
-        name: other.version for name, other in state.followers.items() if name in session.project.profile.outputs
+        name: confirmed[table.id, name] for name in session.project.profile.outputs if (table.id, name) in confirmed
     }
     empty = isinstance(node, Feed) and awaits_first_file(session, node)
     return Position(0 if empty else state.version, targets, problems)

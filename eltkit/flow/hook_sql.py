@@ -1,21 +1,74 @@
 """Running a SQL hook in the engine's open transaction."""
 
+import re
 import threading
-from collections.abc import Sequence
-from typing import Any
+from collections import ChainMap
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, cast
 
 import duckdb
 
 from eltkit.engine.changes import ChangeLog
 from eltkit.engine.connection import prepare
-from eltkit.errors import EltkitError
+from eltkit.errors import EltkitError, Place
 from eltkit.flow.session import Session
+from eltkit.project.context import Names
+from eltkit.project.dbt_objects import Relation
+from eltkit.project.hooks import Hook
+from eltkit.project.jinja import blaming, compile_template, run
 from eltkit.project.names import TableName
+from eltkit.project.node import Node
 from eltkit.sql.writes import writes
 
 KEPT_ROWS = 1000
 Rows = list[dict[str, str | None]]
 _QUERY, _SET = duckdb.StatementType.SELECT, duckdb.StatementType.SET
+
+
+@dataclass(frozen=True)
+class Subject:
+    """The file that hooks run for. A model or a plain job has none."""
+
+    name: str | None = None
+    path: Path | None = None
+    file_id: int | None = None
+
+
+NO_FILE = Subject()
+
+
+def render(
+    session: Session,
+    hook: Hook,
+    subject: Subject,
+    tables: Mapping[str, str | None],
+    spelt: Callable[[Node], str],
+    literal: Callable[[object], str],
+) -> str:
+    """`tables` are `this` and `staged`. `spelt` and `literal` write a node's table and a text for where it runs."""
+    project = session.project
+
+    def ref(name: str) -> Relation:
+        node = project.graph.nodes[name]
+        return Relation(node.schema, node.table, text=spelt(node))
+
+    context = {name: sql for name, sql in tables.items() if sql} | {
+        "filename": "NULL" if subject.name is None else _inert(subject.name, literal),
+        "file_id": "NULL" if subject.file_id is None else subject.file_id,
+        "run_id": session.journal.run_id,
+    }
+    names = ChainMap[str, Any](context, cast(Any, Names(project.scope, hook.node, ref=ref)))
+    with blaming(hook.path):
+        return run(compile_template(hook.text, Place(hook.path)), names)[0]
+
+
+def _inert(text: str, literal: Callable[[object], str]) -> str:
+    """A text that stays one even in a comment or a $$ block, which quotes alone don't ensure."""
+    parts = re.split(r"([$\\\x00-\x1f])", text)
+    sql = " || ".join(f"chr({ord(part)})" if at % 2 else literal(part) for at, part in enumerate(parts) if part)
+    return f"({sql})" if len(parts) > 1 else sql
 
 
 def run_sql(session: Session, script: str, seconds: float) -> Rows:
@@ -51,6 +104,7 @@ def run_sql(session: Session, script: str, seconds: float) -> Rows:
     finally:
         done.set()
         timer.join()
+    session.engine.reread_catalog()
     for table in changed:
         # Which rows changed is not known, so targets and models take the whole table again.
         ChangeLog(session.engine, table).begin_afresh()

@@ -21,8 +21,13 @@ class Intake:
     watching: bool = False
     sightings: dict[Path, Sightings] = field(default_factory=lambda: defaultdict(Sightings))
     outages: Mapping[Path, str] = field(default_factory=dict)
+    # Whether the selected feeds are only to be published.
+    resting: bool = False
     # The rest is the run's own. A script may bring files, so each one clears `listings`.
     wanted: set[str] = field(default_factory=set)
+    # For each feed that runs only through `next`, the feeds that name it.
+    callers: dict[str, set[str]] = field(default_factory=dict)
     inlets: dict[str, Inlet] = field(default_factory=dict)
     looked_at: set[str] = field(default_factory=set)
+    unfinished: set[str] = field(default_factory=set)
     listings: dict[Path, Any] = field(default_factory=dict)

@@ -4,6 +4,7 @@ import time
 from collections import defaultdict, deque
 from collections.abc import Iterable, Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from eltkit.engine.receipts import last_numbers, set_last_numbers
 from eltkit.errors import EltkitError, MachineError, ProjectError, plural
@@ -12,28 +13,64 @@ from eltkit.flow.admission import Attempt, attempts_for
 from eltkit.flow.arrivals import Arrival
 from eltkit.flow.batch import Batch
 from eltkit.flow.controlfiles import lookups
+from eltkit.flow.doorstep import as_pulled, clear_server, is_called, take_files
 from eltkit.flow.examiner import Examiner
 from eltkit.flow.feed_tables import default_feeds, prepare_table, receipts_of, require_own_table
 from eltkit.flow.reading import fail_together
-from eltkit.flow.session import FAULTS, Session, explain
+from eltkit.flow.session import FAULTS, Session, StartOver, explain, has_listeners
 from eltkit.flow.units import Unit, gather
+from eltkit.inboxes.inlets import kind_of
 from eltkit.project.feeds import Feed
 from eltkit.project.node import Node
 from eltkit.results import FileResult
 from eltkit.sql.text import qualified
+
+if TYPE_CHECKING:
+    from eltkit.flow.attendant import Attendant
+    from eltkit.flow.file_hooks import FileHooks
 
 # A crash loses at most one batch's work, and a batch's errors are held in memory.
 _BATCH_FILES = 2000
 _BATCH_BYTES = 1 << 29
 
 
-def load_feed(session: Session, feed: Feed, arrivals: Sequence[Arrival], unready: Sequence[str]) -> bool:
+def load_feed(session: Session, feed: Feed, retried: Sequence[Arrival], unready: Sequence[str]) -> bool:
     """Returns whether every file is now loaded or a duplicate. `unready` models are ones that its rules need."""
+    intake, hooks = session.intake, session.project.hooks.get(feed.name, ())
+    if not intake.inlets:
+        return _load_files(session, feed, retried, unready)
+    if intake.resting or (intake.watching and feed.operations.schedule and not is_called(session, feed)):
+        return False
+    try:
+        arrivals, complete = take_files(session, feed)
+    except ProjectError:
+        raise
+    except FAULTS as error:
+        _fail(session, feed, explain(error))
+        return False
+    if hooks and not retried and not arrivals and complete:
+        from eltkit.flow.jobs import is_job, run_job
+
+        if is_job(session, feed):
+            return is_called(session, feed) and run_job(session, feed)
+    passed = _load_files(session, feed, [*retried, *arrivals], unready)
+    if arrivals:
+        clear_server(session, feed)
+    return passed and complete
+
+
+def _fail(session: Session, feed: Feed, problem: str) -> None:
+    session.report.errors.append(f"{feed.name}: {problem}")
+    session.intake.unfinished.add(feed.name)
+
+
+def _load_files(session: Session, feed: Feed, arrivals: Sequence[Arrival], unready: Sequence[str]) -> bool:
     if feed.is_default_rule:
-        outcomes = [load_feed(session, *own, unready) for own in default_feeds(session, feed, arrivals)]
+        outcomes = [_load_files(session, *own, unready) for own in default_feeds(session, feed, arrivals)]
         return all(outcomes)
     project = session.project
     team = [project.feeds[node.name] for node in project.graph.in_order(set(feed.team))] or [feed]
+    team = [as_pulled(mate) for mate in team]
     queue = deque(attempt for arrival in arrivals for attempt in attempts_for(arrival, project))
     try:
         if not feed.by_default:
@@ -44,12 +81,13 @@ def load_feed(session: Session, feed: Feed, arrivals: Sequence[Arrival], unready
             require_own_table(session, feed)
         if queue and unready:
             raise EltkitError(f"its references rule needs the model {unready[0]}, which is not built.")
-        return not queue or _Loader(session, team, queue).load_all(arrivals)
+        attended = any(mate.name in project.hooks for mate in team)
+        return not (queue or attended) or _Loader(session, team, queue).load_all(arrivals)
     except ProjectError:
         raise
     except FAULTS as error:
         left = f" {plural(len(_by_file(queue)), 'file')} left waiting." if queue else ""
-        session.report.errors.append(f"{feed.name}: {explain(error)}{left}")
+        _fail(session, feed, f"{explain(error)}{left}")
         return False
     finally:
         session.finished([FileResult(file=attempt.result.file, feed=attempt.feed.name) for attempt in queue])
@@ -62,6 +100,16 @@ def _by_file(attempts: Iterable[Attempt]) -> list[list[Attempt]]:
     return list(files.values())
 
 
+def attendant_for(session: Session, team: list[Feed]) -> "Attendant | None":
+    project = session.project
+    busy = (feed.name in project.hooks or feed.operations.reply or kind_of(feed) == "remote" for feed in team)
+    if not any(busy) and not has_listeners(project):
+        return None
+    from eltkit.flow.attendant import Attendant
+
+    return Attendant(session, team)
+
+
 class _Loader:
     """`queue` holds the attempts that have no verdict yet."""
 
@@ -70,6 +118,7 @@ class _Loader:
         self.all_passed = True
         self.receipts = {feed.name: receipts_of(session, feed) for feed in team}
         self.examiners = {feed.name: self._examiner(feed) for feed in team}
+        self.attendant = attendant_for(session, team)
 
     def _examiner(self, feed: Feed) -> Examiner:
         session = self.session
@@ -83,16 +132,25 @@ class _Loader:
     def _rows_of(self, node: Node) -> str:
         return qualified(self.session.project.table(node))
 
-    def _refers_to_itself(self, feed: Feed) -> bool:
-        """Each file of such a feed may refer to the rows of the one before."""
-        return any(lookup.own_column for lookup in self.examiners[feed.name].lookups.values())
+    def _hooks(self, feed: Feed) -> "FileHooks | None":
+        return self.attendant.hooks.get(feed.name) if self.attendant else None
+
+    def _one_at_a_time(self, feed: Feed) -> bool:
+        """Each file of such a feed, or its hooks, may refer to the rows of the one before."""
+        return bool(self._hooks(feed)) or any(
+            lookup.own_column for lookup in self.examiners[feed.name].lookups.values()
+        )
 
     def _batch(self, feed: Feed, unit_place: int | None = None) -> Batch:
         table = prepare_table(self.session, feed)
-        return Batch(feed, table, self.receipts[feed.name], self.examiners[feed.name], unit_place)
+        return Batch(feed, table, self.receipts[feed.name], self.examiners[feed.name], unit_place, self._hooks(feed))
 
     def load_all(self, arrivals: Sequence[Arrival]) -> bool:
         session, feed = self.session, self.team[0]
+        if not self.queue:
+            return not self.attendant or self.attendant.after_commit([], more=False)[0]
+        if self.attendant and not self.attendant.may_start():
+            return False
         if not feed.team and not feed.delivery:
             while self.queue and self._commit(None):
                 pass
@@ -105,26 +163,43 @@ class _Loader:
 
     def _commit(self, unit: Unit | None) -> bool:
         """Load a unit, or else the leading files, in one transaction. Returns whether to go on."""
-        session, start = self.session, time.perf_counter()
-        with session.engine.transaction():
-            handled = self._load_unit(unit) if unit else self._batch(self.team[0]).load(self._next_attempts())
-            if session.engine_path:
-                for attempts in _by_file(handled):
-                    filing.keep_rejects(attempts, session.project.root)
-                if self.team[0].by_default and any(attempt.result.status == "loaded" for attempt in handled):
-                    filing.list_table(self.team[0], session.project.root)
+        start = time.perf_counter()
+        try:
+            handled = self._transact(unit)
+        finally:
+            if self.attendant:
+                self.attendant.report()
         trouble = handled[-1].trouble
         self._finish(handled[:-1] if trouble else handled, start)
         if trouble:
             raise MachineError(f"{handled[-1].result.file}: {explain(trouble)}")
         failed = [attempt for attempt in handled if attempt.result.status == "failed"]
-        self.all_passed &= not failed
-        return not any(attempt.feed.on_error == "die" for attempt in failed)
+        passed, go_on = self.attendant.after_commit(handled, more=bool(self.queue)) if self.attendant else (True, True)
+        self.all_passed &= passed and not failed
+        return go_on and not any(attempt.feed.on_error == "die" for attempt in failed)
+
+    def _transact(self, unit: Unit | None) -> list[Attempt]:
+        session, attempts = self.session, unit.attempts if unit else self._next_attempts()
+        while True:
+            try:
+                with session.engine.transaction():
+                    handled = self._load_unit(unit) if unit else self._batch(self.team[0]).load(attempts)
+                    if session.engine_path:
+                        for sharing in _by_file(handled):
+                            filing.keep_rejects(sharing, session.project.root)
+                        if self.team[0].by_default and any(attempt.result.status == "loaded" for attempt in handled):
+                            filing.list_table(self.team[0], session.project.root)
+                    if self.attendant:
+                        self.attendant.before_commit(handled)
+                return handled
+            except StartOver:
+                for attempt in attempts:
+                    attempt.reset()
 
     def _next_attempts(self) -> list[Attempt]:
         """The leading files, as long as none needs the receipt of another."""
         attempts: dict[str, Attempt] = {}
-        size, most = 0, 1 if self._refers_to_itself(self.team[0]) else _BATCH_FILES
+        size, most = 0, 1 if self._one_at_a_time(self.team[0]) else _BATCH_FILES
         for attempt in self.queue:
             if attempt.name in attempts or (attempts and attempt.arrival.route.original):
                 break
@@ -160,7 +235,7 @@ class _Loader:
     def _load_step(self, feed: Feed, attempts: list[Attempt], place: int) -> None:
         for attempt in attempts[1:]:
             attempt.follows = attempts[0]
-        done, most = 0, 1 if self._refers_to_itself(feed) and not feed.strategy.deletes else len(attempts)
+        done, most = 0, 1 if self._one_at_a_time(feed) and not feed.strategy.deletes else len(attempts)
         while done < len(attempts):
             if feed.strategy.deletes and any(attempt.good_rows for attempt in attempts[:done]):
                 attempts[done].findings.fail(f"its columns differ from those of {attempts[0].result.file}.")

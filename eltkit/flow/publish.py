@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass, replace
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 import duckdb
 
@@ -25,7 +25,10 @@ from eltkit.project.node import Node
 from eltkit.project.profiles import Output
 from eltkit.project.project import Project
 from eltkit.results import Publication
-from eltkit.targets.base import Delivery, TableRefusedError, Target, open_target
+from eltkit.targets.base import Delivery, Sent, TableRefusedError, Target, open_target
+
+if TYPE_CHECKING:
+    from eltkit.flow.target_hooks import TargetHooks
 
 T = TypeVar("T")
 
@@ -42,15 +45,20 @@ class Destination:
     nodes: frozenset[str]
 
 
+def targets_of(project: Project, node: Node) -> list[str]:
+    profile = project.profile
+    usual = [profile.target.name] if profile.target and not node.storage.targets_only else []
+    names = dict.fromkeys([*usual, *node.targets] if node.publish else ())
+    # A development engine must not reach the targets that follow another.
+    return [name for name in names if profile.engine_of(profile.output(name)) is profile.engine]
+
+
 def find_destinations(project: Project, names: Collection[str], *, dry_run: bool = False) -> list[Destination]:
     """The targets for these nodes, with their settings checked. A dry run checks only what needs no credential."""
     profile, wanted = project.profile, dict[str, set[str]]()
-    for node in (node for name in names if (node := project.graph.nodes[name]).publish):
-        usual = [profile.target.name] if profile.target and not node.storage.targets_only else []
-        for name in [*usual, *node.targets]:
-            # A development engine must not reach the targets that follow another.
-            if profile.engine_of(profile.output(name)) is profile.engine:
-                wanted.setdefault(name, set()).add(node.name)
+    for node in (project.graph.nodes[name] for name in names):
+        for name in targets_of(project, node):
+            wanted.setdefault(name, set()).add(node.name)
     destinations = []
     for output in (output for name, output in profile.outputs.items() if name in wanted):
         plugins.require("targets", output.type, output.raw.place_of("type"))
@@ -82,8 +90,11 @@ def publish(session: Session, destinations: Sequence[Destination], names: set[st
         (Publisher(session, place, lock, adopt), publishable(session, names & place.nodes)) for place in destinations
     ]
     with ThreadPoolExecutor(max(len(jobs), 1)) as pool:
-        for work in [pool.submit(publisher.publish, nodes) for publisher, nodes in jobs]:
-            session.finished(work.result())
+        for publisher, work in [(publisher, pool.submit(publisher.publish, nodes)) for publisher, nodes in jobs]:
+            results = work.result()
+            for hooks in publisher.hooks.values():
+                hooks.report()
+            session.finished(results)
 
 
 class Publisher:
@@ -93,6 +104,8 @@ class Publisher:
         self.session, self.destination, self.lock, self.adopt = session, destination, lock, adopt
         self.target, self.name = destination.target, destination.output.name
         self._outage: str | None = None
+        # Those of each group's last try.
+        self.hooks: dict[str, TargetHooks] = {}
 
     def publish(self, names: set[str], *, repair: bool = False) -> list[Publication]:
         """With `repair`, the cursors are not trusted: whole tables are matched against the engine's."""
@@ -149,7 +162,7 @@ class Publisher:
         with closing(reader):
             planned = {node.name: delivery for node in group if (delivery := self._plan(reader, node, repair))}
             try:
-                sent = self.target.publish(list(planned.values())) if planned else []
+                sent = self._deliver(reader, planned) if planned else []
             except TableRefusedError as error:
                 raise blame(self.session, self.target, planned, error, self.lock) from None
         followers = {}
@@ -161,7 +174,19 @@ class Publisher:
             self.session.report.warnings += [f"{self.name}: {warning}." for warning in outcome.warnings]
         with self.lock:
             self._follow(followers)
+            for table in map(self.session.project.table, group):
+                self.session.delivered[table.id, self.name] = self.session.engine.state(table).version
         return list(results.values())
+
+    def _deliver(self, reader: duckdb.DuckDBPyConnection, planned: Mapping[str, Delivery]) -> list[Sent]:
+        if not any(hook.target == self.name for own in self.session.project.hooks.values() for hook in own):
+            return self.target.publish(list(planned.values()))
+        from eltkit.flow.target_hooks import TargetHooks, calls_for
+
+        with self.lock:
+            calls = list(calls_for(self.session, reader, planned))
+        hooks = self.hooks[next(iter(planned))] = TargetHooks(self.session, self.name, self.target.schema, calls)
+        return self.target.publish(list(planned.values()), before=hooks.before, after=hooks.after)
 
     def _plan(self, reader: duckdb.DuckDBPyConnection, node: Node, repair: bool) -> Delivery | None:
         engine, source, table = self.session.engine, self.session.project.table(node), node.table_in(self.target.schema)

@@ -8,6 +8,7 @@ from eltkit.engine.dues import Due, clear_dues, unloaded_among
 from eltkit.flow.feed_tables import awaits_first_file
 from eltkit.flow.session import Session, recording
 from eltkit.history.outbox import Letter, Mailing, Outbox
+from eltkit.history.standings import confirmed_versions
 from eltkit.project.feeds import Feed
 from eltkit.project.templates import Shape, read_shape
 
@@ -41,13 +42,13 @@ def _verdict(
     session: Session, feed: Feed, details: dict[str, Any], withdrawn: set[int]
 ) -> tuple[dict[str, Any] | None, bool]:
     """The reply's fields, if it can be given now, and whether that is the last word."""
-    fields, followers = details["fields"], session.engine.state(session.project.table(feed)).followers
+    fields, confirmed = details["fields"], confirmed_versions(session.journal, feed.name)
     if fields["status"] == "fail" or awaits_first_file(session, feed):
         return fields, True
     if fields["file_id"] in withdrawn:
         return _failing(fields, "it was unloaded before it reached the target."), True
     named = [name for name in details["targets"] if name in session.project.profile.outputs]
-    lacking = [name for name in named if name not in followers or followers[name].version < details["version"]]
+    lacking = [name for name in named if confirmed.get(name, 0) < details["version"]]
     for table in session.report.published:
         blamed = table.refused and table.file_id in (None, fields["file_id"])
         if blamed and table.table == feed.table and table.target in lacking:

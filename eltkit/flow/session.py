@@ -5,7 +5,7 @@ import tempfile
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import duckdb
@@ -23,6 +23,10 @@ from eltkit.results import Observer, Report, Result
 FAULTS = (EltkitError, duckdb.Error, OSError, MemoryError)
 
 
+class StartOver(Exception):
+    """An error has aborted the transaction, and DuckDB has no savepoints. The work is to be done again."""
+
+
 @dataclass(frozen=True)
 class Session:
     """`engine_path` is None if the engine won't outlast the command. Then no file moves and no history is kept."""
@@ -35,6 +39,8 @@ class Session:
     observer: Observer
     dry_run: bool
     intake: Intake
+    # The version of each table that each target has confirmed in this session, by the table's id and the target.
+    delivered: dict[tuple[str, str], int] = field(default_factory=dict)
 
     def finished(self, results: Sequence[Result]) -> None:
         for result in results:

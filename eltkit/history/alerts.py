@@ -1,7 +1,6 @@
 """What alerts say, who gets them, and when one is not to be repeated."""
 
-import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 from eltkit.history.file_report import printable
@@ -30,13 +29,6 @@ def alert(
     sections = [f"{title}:\n{text}" if title else str(text) for title, text in {**parts, **about}.items() if text]
     known = {"event": event, "project": name, "feed": node and node.name, "owner": node and node.owner}
     return Letter(key, printable(f"[eltkit {name}] {headline}"), "\n\n".join(sections) + "\n", known | data)
-
-
-def raise_once(outbox: Outbox, incident: str, node: Node | None, letter: Letter, to: Sequence[str]) -> None:
-    """Post the letter unless the incident is open already."""
-    if incident not in outbox.incidents():
-        dated = Letter(f"{incident} {time.time()}", letter.subject, letter.body, letter.data)
-        outbox.post([(dated, to)], opens=[(incident, node.name if node else None)])
 
 
 def raise_late(store: Store, project: Project, now: float) -> None:

@@ -1,7 +1,9 @@
 """When each feed last had a file, and how far each target is behind. Kept apart from the runs, which may be pruned."""
 
+from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import Any
 
 from eltkit.history.journal import stamp
 from eltkit.history.store import Store
@@ -12,7 +14,7 @@ from eltkit.results import Report
 
 @dataclass(frozen=True)
 class Position:
-    """A table's version in the engine and in each target, with what went wrong where a publish has just failed."""
+    """A table's version in the engine and in the targets just published to, and the faults of publishes that failed."""
 
     version: int
     targets: Mapping[str, int]
@@ -49,21 +51,32 @@ class TargetStatus:
 
 def note_positions(store: Store, positions: Mapping[str, Position], now: float) -> None:
     versions = dict(store.rows("SELECT name, version FROM nodes"))
-    lags = {(row[0], row[1]): row for row in store.rows("SELECT * FROM lags")}
+    lags = defaultdict[str, dict[str, tuple[Any, ...]]](dict)
+    for row in store.rows("SELECT * FROM lags"):
+        lags[row[0]][row[1]] = row
     with store.transaction() as database:
         for name, position in positions.items():
             if versions.get(name) != position.version:
                 database.execute("INSERT OR IGNORE INTO nodes (name, known) VALUES (?, ?)", (name, now))
                 update = "UPDATE nodes SET version = ?, filled = coalesce(filled, ?) WHERE name = ?"
                 database.execute(update, (position.version, now if position.version else None, name))
-            for target in position.targets.keys() | position.problems.keys():
-                before = lags.get((name, target), (name, target, 0, None, None, None))
+            for target in {*position.targets, *position.problems, *lags[name]}:
+                before = lags[name].get(target, (name, target, 0, None, None, None))
                 _, _, had, since, published, problem = before
-                has = position.targets.get(target, 0)
+                # What a target had from an engine file that has been swapped for an older one counts for nothing.
+                has = position.targets.get(target, had if position.version >= versions.get(name, 0) else 0)
+                if target not in position.targets:
+                    problem = position.problems.get(target, problem)
+                elif position.version == has:
+                    problem, published = None, published if has == had else now
                 since = (since or now) if has < position.version else None
-                problem = position.problems.get(target, problem) if since else None
-                if (row := (name, target, has, since, published if has == had else now, problem)) != before:
+                if (row := (name, target, has, since, published, problem)) != before:
                     database.execute("REPLACE INTO lags VALUES (?, ?, ?, ?, ?, ?)", row)
+
+
+def confirmed_versions(store: Store, node: str) -> dict[str, int]:
+    """The version of the node's table that each target is known to have committed."""
+    return dict(store.rows("SELECT target, version FROM lags WHERE node = ?", [node]))
 
 
 def note_success(store: Store, names: set[str], now: float) -> None:
@@ -78,7 +91,7 @@ def feed_statuses(store: Store, project: Project, now: float) -> list[FeedStatus
     kept, statuses = {row[0]: row for row in store.rows(query)}, []
     for name, node in project.graph.nodes.items():
         sla = node.operations.sla
-        if not (node.active if isinstance(node, Feed) else sla):
+        if not (node.active and (sla or not node.is_default_rule) if isinstance(node, Feed) else sla):
             continue
         _, known, file, last, rows, failed, failed_at = kept.get(name, (name, now, *[None] * 5))
         status = FeedStatus(feed=name, last_file=file, rows=rows, sla=sla.text if sla else None)

@@ -39,6 +39,15 @@ def raise_alerts(journal: Journal, project: Project, report: Report, looked_at: 
     raise_late(journal, project, now)
 
 
+def note_broken_project(journal: Journal, project: Project, problem: str | None) -> None:
+    """`project` is the last good one. With no `problem`, it has been mended."""
+    outbox, outcome = Outbox(journal), _Outcome("project", None, "a change to the project was refused", problem)
+    if problem is None:
+        outbox.close_incidents([outcome.key])
+    elif outcome.key not in outbox.incidents():
+        _post(outbox, project, [outcome], time.time())
+
+
 def _outcomes(project: Project, report: Report) -> Iterator[_Outcome]:
     nodes = project.graph.nodes
     by_table = {node.table: node for node in nodes.values()}

@@ -17,11 +17,12 @@ from stomp.exception import StompException
 
 from eltkit.inboxes.remote import RemoteError
 from eltkit.project.addresses import login_settings
-from eltkit.project.profiles import Output
+from eltkit.project.profiles import TARGET_KEYS, Output
 
 logging.getLogger("stomp.py").addHandler(logging.NullHandler())
 
-BROKER_KEYS = ("tls", "ca_file", "vhost")
+# One output may serve both as a target and as the login for inboxes and replies.
+BROKER_KEYS = ("tls", "ca_file", "vhost", *TARGET_KEYS, "destination", "template", "templates")
 _PREFETCH = "500"
 _HEARTBEAT_MS = 20_000
 
@@ -44,10 +45,10 @@ class _Listener:
 
 
 class Broker:
-    """Methods raise RemoteError. `more_keys` are settings that are the caller's business."""
+    """Methods raise RemoteError."""
 
-    def __init__(self, login: Output, root: Path, more_keys: Sequence[str] = ()) -> None:
-        given = login_settings(login, (*BROKER_KEYS, *more_keys))
+    def __init__(self, login: Output, root: Path) -> None:
+        given = login_settings(login, BROKER_KEYS)
         self._login, self._timeout = login, given["timeout"]
         self._server = given.get("host", "localhost"), given.get("port", 61614 if given.get("tls") else 61613)
         self._listener, self._messages = _Listener(), deque[Message]()

@@ -53,8 +53,11 @@ def folder_of(project: Project, feed: Feed) -> Path:
 
 def inlets_of(project: Project) -> list[Inlet]:
     inlets: dict[Path, Inlet] = {}
+    folders: dict[str, Path] = {}
     for feed in project.feeds.values():
-        folder = folder_of(project, feed)
+        if feed.inbox not in folders or kind_of(feed) == "database":
+            folders[feed.inbox] = folder_of(project, feed)
+        folder = folders[feed.inbox]
         inlets.setdefault(folder, Inlet(kind_of(feed), folder, [])).feeds.append(feed)
     return list(inlets.values())
 

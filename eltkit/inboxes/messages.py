@@ -14,6 +14,7 @@ from eltkit.errors import MachineError
 from eltkit.inboxes.folders import flush_folder, writing
 from eltkit.project.addresses import Address
 from eltkit.project.feeds import Feed
+from eltkit.project.names import normal
 
 if TYPE_CHECKING:
     from eltkit.inboxes.broker import Message
@@ -36,6 +37,8 @@ _EXTENSIONS = {"excel": "xlsx", "fixed": "txt", "apache_log": "log"}
 class MessageSpool:
     def __init__(self, folder: Path, feed: Feed) -> None:
         self.folder, self.feed = folder, feed
+        # Feeds that share a queue say by `files` that they take the same messages.
+        self._stem = normal(feed.inbox.rpartition("/")[2]) if feed.files or feed.is_default_rule else feed.name
 
     @contextmanager
     def _ledger(self) -> Iterator[sqlite3.Connection]:
@@ -96,7 +99,7 @@ class MessageSpool:
         insert = "INSERT INTO messages (id, digest, answer_id, came, state) VALUES (?, ?, ?, ?, ?)"
         number = ledger.execute(insert, (id, digest, headers.get("correlation-id", id), time.time(), _NAMED)).lastrowid
         # The random part keeps names apart if the spool is ever lost.
-        file = f"{self.feed.name}_{number}_{uuid.uuid4().hex[:8]}.{self._extension(message)}"
+        file = f"{self._stem}_{number}_{uuid.uuid4().hex[:8]}.{self._extension(message)}"
         ledger.execute("UPDATE messages SET file = ? WHERE number = ?", (file, number))
         return number or 0, file, _NAMED
 

@@ -86,7 +86,7 @@ class WebInbox:
         name = Path(headers.get_filename() or self._name).name.lstrip(".") or "download"
         if extension(name) not in plugins.available("readers"):
             guessed = mimetypes.guess_extension(headers.get_content_type()) or ""
-            name += guessed if guessed[1:] in plugins.available("readers") else ".csv"
+            name += guessed if guessed != ".txt" and guessed[1:] in plugins.available("readers") else ".csv"
         return {name: Entry(digest, size, json.dumps(_conditions(headers)))}
 
     def download(self, name: str, out: IO[bytes]) -> None:

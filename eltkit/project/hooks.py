@@ -2,18 +2,21 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import takewhile
 from pathlib import Path
 
 from eltkit.errors import Place, ProjectError, suggest
 from eltkit.project import times, values
+from eltkit.project.feeds import Feed
+from eltkit.project.layout import Layout
 from eltkit.project.node import Node
 from eltkit.project.profiles import ENGINE_TYPE, Profile
 from eltkit.project.text import read_text, shown
 
 POINTS = ("pre", "intermediate", "audit_report", "audit_query", "post")
+NO_FILES = "none"
 _LANGUAGES = ("sql", "sh", "py")
 _OPTIONS: dict[str, values.Parser] = {
     "on_error": values.one_of("skip", "die", "ignore"),
@@ -55,7 +58,8 @@ def read_hooks(root: Path, nodes: Mapping[str, Node], profile: Profile) -> dict[
             folder = path.parent.relative_to(root / "hooks").as_posix()
             target = None if folder == "." else profile.output(folder, place).name
             hook = _hook(place.path, node, point.lower(), language.lower(), target, read_text(path, root))
-            _check(hook, profile)
+            plain = getattr(node, "kind", "") != "seed" and getattr(node, "stores_rows", True)
+            _check(hook, profile, has_rows=plain)
             hooks[node.name].append(hook)
     return {name: sorted(own, key=lambda hook: POINTS.index(hook.point)) for name, own in hooks.items()}
 
@@ -72,12 +76,14 @@ def _hook(path: str, node: Node, point: str, language: str, target: str | None, 
     return Hook(path, node.name, point, language, target, text, options["on_error"], timeout)
 
 
-def _check(hook: Hook, profile: Profile) -> None:
+def _check(hook: Hook, profile: Profile, *, has_rows: bool) -> None:
     place = Place(hook.path)
     if hook.point not in POINTS:
         raise ProjectError(f'"{hook.point}" is not a point for a hook.{suggest(hook.point, POINTS)}', place)
     if hook.target and profile.outputs[hook.target].type == ENGINE_TYPE:
         raise ProjectError(f"{hook.target} is an engine. Put the hook in hooks/ itself.", place)
+    if hook.point not in ("pre", "post") and not hook.target and not has_rows:
+        raise ProjectError(f"{hook.node} is a view or a seed, and has no staged rows. Use pre or post.", place)
     if hook.target and hook.language != "sql":
         raise ProjectError("only SQL runs in a target. Put a script in hooks/ itself.", place)
     if hook.target and hook.point == "intermediate":
@@ -85,3 +91,13 @@ def _check(hook: Hook, profile: Profile) -> None:
     if hook.language == "sql" and (found := _QUOTED_VALUE.search(hook.text)):
         line = hook.text.count("\n", 0, found.start()) + 1
         raise ProjectError(f"{{{{ {found[1]} }}}} is a SQL value already. Remove the quotes.", Place(hook.path, line))
+
+
+def looks_like_job(feed: Feed, hooks: Sequence[Hook]) -> bool:
+    """Whether it has hooks, and nothing about it speaks of files. It is a plain job unless files come all the same."""
+    if (feed.files or "").lower() == NO_FILES:
+        return True
+    blank = Feed(name=feed.name, place=feed.place, table=feed.table, layout=Layout())
+    of_files = ("files", "inbox", "layout", "strategy", "team", "by_default")
+    plain = all(getattr(feed, setting) == getattr(blank, setting) for setting in of_files)
+    return plain and bool(hooks) and not any(hook.needs_file for hook in hooks)

@@ -1,0 +1,64 @@
+import os
+import signal
+import threading
+
+import typer
+
+import eltkit
+from eltkit.cli.display import Display, show
+from eltkit.cli.options import HERE, Exclude, Json, ProjectDir, Select, Target, Vars, parse_vars
+from eltkit.results import Observer, Report
+
+# Within the ten seconds that container runtimes allow.
+_GRACE = 8.0
+
+
+def command(
+    select: Select = None,
+    exclude: Exclude = None,
+    target: Target = None,
+    vars: Vars = None,
+    project_dir: ProjectDir = HERE,
+    json: Json = False,
+) -> None:
+    """Load files as they arrive, run what depends on them, and publish. Exits 0 on SIGTERM or Ctrl-C.
+
+    Example: eltkit watch --target prod
+    """
+    stop, lock = threading.Event(), threading.Lock()
+
+    def tell(report: Report) -> None:
+        results = [*report.files, *report.hooks, *report.models, *report.published]
+        with lock:
+            display = Display(json)
+            for result in (result for result in results if result.status != "unchanged"):  # type: ignore[attr-defined]
+                display.finished(result)  # type: ignore[arg-type]
+            display.close(report, summarise=False)
+            typer.get_text_stream("stdout").flush()
+
+    def serve(_: Observer) -> Report:
+        _stop_on_signals(stop)
+        options = {"select": select, "exclude": exclude, "target": target, "vars": parse_vars(vars)}
+        eltkit.watch(project_dir, stop=stop, on_report=tell, **options)  # type: ignore[arg-type]
+        raise typer.Exit
+
+    show(json, serve)
+
+
+def _stop_on_signals(stop: threading.Event) -> None:
+    """Through a pipe, since Python runs no handler while the main thread waits on a target."""
+    reading, writing = os.pipe()
+    os.set_blocking(writing, False)
+
+    def wait() -> None:
+        while os.read(reading, 1)[0] not in (signal.SIGTERM, signal.SIGINT):
+            pass
+        stop.set()
+        threading.Event().wait(_GRACE)
+        # As after a crash, which is safe.
+        os._exit(0)
+
+    for number in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(number, lambda *_: None)
+    signal.set_wakeup_fd(writing)
+    threading.Thread(target=wait, daemon=True).start()

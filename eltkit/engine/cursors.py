@@ -1,0 +1,74 @@
+"""How far an incremental database feed has read."""
+
+import glob
+from pathlib import Path
+
+import pyarrow as pa
+
+from eltkit.engine.changes import side_table
+from eltkit.engine.engine import Engine
+from eltkit.project.names import TableName
+from eltkit.sql.text import all_of, listed, literal, qualified, quote
+
+
+class Cursor:
+    """Each pull starts at the `last` value, not after it, since more rows may have come with that value.
+
+    So the engine keeps the edge: the rows already taken that the next pull will bring again. Rows with no value
+    are among them.
+    """
+
+    def __init__(self, engine: Engine, table: TableName, feed: str, column: str) -> None:
+        self.engine, self.column = engine, column
+        self._mark, self._edge = (side_table(kind, TableName(table.id, feed)) for kind in ("cursor", "edge"))
+        self.extracts, self.started, self.last = 0, False, None
+        if engine.kind(self._mark):
+            self.extracts, name, last = engine.rows(f"FROM {qualified(self._mark)}")[0]
+            self.started = name == column.lower()
+            self.last = last if self.started else None
+
+    @property
+    def _at_edge(self) -> str:
+        column = quote(self.column)
+        return f"coalesce({column} = (SELECT highest FROM {qualified(self._mark)}), {column} IS NULL)"
+
+    def copy_new_rows(self, pulled: Path, out: Path) -> int:
+        """A row that is there twice, and was taken once, is taken once more."""
+        rows, edge = _parquet(pulled), qualified(self._edge)
+        now = {name.lower() for name, _ in self.engine.describe(rows)}
+        common = [name for name, _ in self.engine.describe(edge) if name.lower() in now]
+        numbered = f'SELECT *, row_number() OVER (PARTITION BY {listed(common)}) AS "#copy" FROM'
+        same = all_of(f"p.{name} IS NOT DISTINCT FROM e.{name}" for name in map(quote, [*common, "#copy"]))
+        query = (
+            f'SELECT * EXCLUDE ("#copy") FROM ({numbered} {rows} WHERE {self._at_edge}) p '
+            f"ANTI JOIN ({numbered} {edge}) e ON {same} UNION ALL FROM {rows} WHERE NOT {self._at_edge}"
+        )
+        return int(self.engine.value(f"COPY ({query}) TO {literal(out)} (FORMAT parquet)"))
+
+    def advance(self, pulled: Path, highest: pa.ChunkedArray) -> None:
+        engine = self.engine
+        engine.connection.register("#highest", pa.table({"highest": highest}))
+        try:
+            with engine.transaction():
+                # If the newest rows have been deleted, the cursor must not go back over older ones.
+                if self.last is not None and not engine.value(
+                    f"SELECT count({quote(self.column)}) FROM {_parquet(pulled)}"
+                ):
+                    source = qualified(self._mark)
+                else:
+                    source = '"#highest"'
+                mark = f"SELECT {self.extracts + 1} AS extracts, {literal(self.column.lower())} AS name, highest"
+                engine.create(self._mark, "TABLE", f"AS {mark} FROM {source}")
+                engine.create(self._edge, "TABLE", f"AS FROM {_parquet(pulled)} WHERE {self._at_edge}")
+        finally:
+            engine.connection.unregister("#highest")
+
+
+def _parquet(path: Path) -> str:
+    return f"read_parquet({literal(glob.escape(str(path)))}, hive_partitioning = false)"
+
+
+def forget_cursor(engine: Engine, table: TableName, feed: str) -> None:
+    """Once the table has been dropped, the next pull starts from the beginning."""
+    if engine.kind(mark := side_table("cursor", TableName(table.id, feed))):
+        engine.execute(f"UPDATE {qualified(mark)} SET name = ''")

@@ -1,0 +1,223 @@
+"""`eltkit watch`: an ordinary run whenever there is something to do, and no hold on the engine in between."""
+
+import threading
+import time
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Mapping
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+from eltkit.errors import EltkitError, ProjectError
+from eltkit.flow.agenda import Agenda
+from eltkit.flow.controlfiles import check_project_rules
+from eltkit.flow.intake import Intake
+from eltkit.flow.publish import find_destinations
+from eltkit.flow.reloading import fingerprint
+from eltkit.flow.run import run_project
+from eltkit.flow.selection import Selectors, choose
+from eltkit.flow.session import FAULTS, explain, has_listeners, is_idle, reporting
+from eltkit.history.alerts import raise_late
+from eltkit.history.courier import deliver
+from eltkit.history.journal import Journal, journal_path
+from eltkit.history.retention import apply_retention
+from eltkit.history.troubles import note_broken_project
+from eltkit.inboxes.readiness import Sightings
+from eltkit.project.project import Project, read_project
+from eltkit.results import Observer, Report
+
+_TICK = 0.05
+_RELOAD_TICK = 0.5
+_CHORE_TICK = 0.5
+_FIRST_PAUSE = 1.0
+_LONGEST_PAUSE = 30.0
+
+
+def watch(
+    project_dir: str | Path = ".",
+    *,
+    select: Selectors = None,
+    exclude: Selectors = None,
+    target: str | None = None,
+    vars: Mapping[str, Any] | None = None,
+    stop: threading.Event | None = None,
+    on_report: Callable[[Report], None] = lambda _: None,
+    observer: Observer | None = None,
+) -> None:
+    """Until `stop` is set. `on_report` hears of each run that did something, and of other news, from any thread.
+
+    Raises ProjectError if the project is wrong at the start.
+    """
+    root = Path(project_dir).resolve()
+    watcher = _Watcher(root, lambda: read_project(root, target, vars), select, exclude, on_report, observer)
+    stop, done = stop or threading.Event(), threading.Event()
+    chores = threading.Thread(target=watcher.do_chores, args=[done], daemon=True)
+    chores.start()
+    try:
+        while not stop.is_set():
+            # A folder that takes long to look at gets no more than a tenth of a core.
+            stop.wait(watcher.step())
+    finally:
+        done.set()
+        watcher.agenda.close()
+        chores.join(2)
+
+
+class _Watcher:
+    def __init__(
+        self,
+        root: Path,
+        read: Callable[[], Project],
+        select: Selectors,
+        exclude: Selectors,
+        tell: Callable[[Report], None],
+        observer: Observer | None,
+    ) -> None:
+        self.root, self.read, self.select, self.exclude = root, read, select, exclude
+        self.tell, self.observer = tell, observer
+        self.sightings: dict[Path, Sightings] = defaultdict(Sightings)
+        self.files: Hashable | None = fingerprint(root)
+        self.checked = time.monotonic()
+        self.agenda = self._agenda()
+        self.pending = self.agenda.start()
+        # What is to be tried again at `retry_at`: feeds whose input met an outage, and tables that a target lacks.
+        self.unloaded, self.unpublished = set[str](), set(self.agenda.chosen)
+        self.retry_at, self.pause = 0.0, _FIRST_PAUSE
+        # Each feed that on_error=die has stopped, with the file in the fail folder that stops it.
+        self.stopped: dict[str, Path] = {}
+        self.said: set[str] = set()
+        tell(Report(notes=[f"Watching {root}."]))
+
+    def _agenda(self) -> Agenda:
+        project = self.read()
+        chosen = choose(project, self.select, self.exclude)
+        check_project_rules(project)
+        find_destinations(project, project.graph.with_ancestors(chosen.possible))
+        if not (engine := project.profile.engine_path(project.root)):
+            raise ProjectError("watch needs an engine file: one in memory would forget each file as it was loaded.")
+        return Agenda(
+            project,
+            engine,
+            chosen.possible if self.select else project.graph.nodes.keys() - chosen.excluded,
+            self.sightings,
+        )
+
+    def step(self) -> float:
+        """Do what is due. Returns how long to rest."""
+        start = time.perf_counter()
+        try:
+            if time.monotonic() - self.checked > _RELOAD_TICK:
+                self._reload()
+            now = time.time()
+            self.pending |= self.agenda.due(now)
+            self.stopped = {name: path for name, path in self.stopped.items() if path.exists()}
+            retry = time.monotonic() >= self.retry_at
+            if due := (self.pending | (self.unloaded if retry else set())) - self.stopped.keys():
+                # An edit that was made for these very files must not be missed.
+                if not self._reload():
+                    self.pending -= due
+                    self._run(due, resting=False)
+                    self.agenda.done(due, now)
+                return 0
+            if retry and self.unpublished:
+                self._run(self.unpublished, resting=True)
+                return 0
+            self._say(Report(warnings=self.agenda.remarks))
+        except FAULTS as error:
+            self._say(Report(errors=[explain(error)]))
+            return _FIRST_PAUSE
+        return max(_TICK, 9 * (time.perf_counter() - start))
+
+    def _reload(self) -> bool:
+        """Returns whether the project has changed."""
+        self.checked = time.monotonic()
+        if (files := fingerprint(self.root)) == self.files:
+            return False
+        # An editor that empties a file and then writes it must have finished.
+        time.sleep(0.1)
+        if fingerprint(self.root) != files:
+            return True
+        self.files, problem = files, None
+        try:
+            agenda = self._agenda()
+        except FAULTS as error:
+            problem = explain(error)
+            self.tell(Report(errors=[problem], notes=["Going on with the project as it was before this change."]))
+        else:
+            self.agenda.close()
+            self.agenda, self.retry_at = agenda, 0.0
+            self.unloaded, self.unpublished = self.unloaded & agenda.chosen, set(agenda.chosen)
+            self.pending = self.pending & agenda.chosen | agenda.start()
+            self.tell(Report(notes=["Reloaded the project."]))
+        with closing(Journal(journal_path(self.agenda.engine))) as journal:
+            note_broken_project(journal, self.agenda.project, problem)
+        return True
+
+    def _run(self, due: set[str], *, resting: bool) -> None:
+        project, names = self.agenda.project, set(due) if resting else self.agenda.with_dependents(due)
+        intake = Intake(watching=True, sightings=self.sightings, outages=self.agenda.outages, resting=resting)
+        with reporting() as report:
+            try:
+                run_project(project, ["watch"], report, self.observer, sorted(names), self.exclude, intake=intake)
+            except ProjectError as error:
+                report.errors.append(str(error))
+            except FAULTS:
+                raise
+            except Exception as error:
+                # One file that meets a fault in eltkit must not stop every other feed.
+                report.errors.append(f"eltkit itself failed ({error!r}). Please report this.")
+        for file in (file for file in report.files if file.status == "failed" and file.path):
+            if (feed := project.feeds.get(file.feed or "")) and feed.on_error == "die":
+                self.stopped[feed.name] = project.root / str(file.path)
+                report.notes.append(f"{feed.name} is stopped until {file.path} is retried or removed.")
+        self._plan_retry(report, names, intake)
+        # The default rule's tables are named as the project is read. A new one is published once it is read again.
+        if any(file.status == "loaded" and file.feed not in project.feeds for file in report.files):
+            self.files, self.checked = None, 0.0
+        if is_idle(report):
+            self._say(Report(warnings=report.warnings))
+        else:
+            report.warnings = self._unsaid(report.warnings)
+            self.tell(report)
+
+    def _plan_retry(self, report: Report, names: set[str], intake: Intake) -> None:
+        """A bad file, model or job stays bad until someone acts. An outage ends by itself."""
+        nodes, failed = self.agenda.project.graph.nodes, {t.table for t in report.published if t.status == "failed"}
+        # An error that no feed owns, such as a locked engine, may have stopped anything.
+        stopped = names if report.errors and not intake.unfinished else set()
+        unloaded = intake.unfinished | (set() if intake.resting else stopped - intake.looked_at)
+        unpublished = stopped | {name for name, node in nodes.items() if node.table in failed}
+        self.unloaded = (self.unloaded - (set() if intake.resting else names) | unloaded) & self.agenda.chosen
+        self.unpublished = self.unpublished - names | unpublished
+        if not self.unloaded and not self.unpublished:
+            self.pause = _FIRST_PAUSE
+        elif (unloaded or unpublished) and time.monotonic() >= self.retry_at:
+            self.retry_at, self.pause = time.monotonic() + self.pause, min(self.pause * 2, _LONGEST_PAUSE)
+
+    def _unsaid(self, messages: list[str]) -> list[str]:
+        fresh = [message for message in dict.fromkeys(messages) if message not in self.said]
+        self.said = {*fresh, *(self.said if len(self.said) < 10_000 else ())}
+        return fresh
+
+    def _say(self, report: Report) -> None:
+        """Only what it has not said before."""
+        report.warnings, report.errors = self._unsaid(report.warnings), self._unsaid(report.errors)
+        if report.warnings or report.errors or report.notes:
+            self.tell(report)
+
+    def do_chores(self, done: threading.Event) -> None:
+        """In a thread of their own, so that a long load delays no alert, and a slow receiver no load."""
+        last = False
+        while not last:
+            last = done.wait(_CHORE_TICK)
+            project, engine, report = self.agenda.project, self.agenda.engine, Report()
+            try:
+                with closing(Journal(journal_path(engine))) as journal:
+                    if has_listeners(project):
+                        raise_late(journal, project, time.time())
+                    report.notes += apply_retention(journal, project, time.time())
+                    unsent = journal.has_unsent()
+                report.warnings += deliver(project, engine, eager=False) if unsent else []
+            except (EltkitError, OSError) as error:
+                report.errors.append(explain(error))
+            self._say(report)

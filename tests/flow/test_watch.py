@@ -1,0 +1,132 @@
+"""`eltkit watch`, as a service in a process of its own."""
+
+import os
+import time
+
+import duckdb
+
+import eltkit
+from tests.support.operations import configure, loaded
+from tests.support.postgres import Database, running_server
+
+pytest_plugins = ["tests.support.operations"]
+
+
+def deliver(project, name, content):
+    project.write("staging", content).rename(project.write("data/incoming/.keep", "").with_name(name))
+
+
+def engine_rows(project, sql):
+    """None while the service holds the engine."""
+    try:
+        return project.rows(sql)
+    except duckdb.Error:
+        return None
+
+
+def test_it_loads_builds_publishes_and_outlives_bad_files_and_outages(project, start_watch, site):
+    with running_server(fsync="off") as server:
+        pg = Database(server.port)
+        project.output("pg", pg.output(retries=0))
+        project.feed("v N integer", notify=site.url)
+        project.model("total", "select sum(v)::int as n from {{ ref('t') }}", materialized="table")
+        deliver(project, "t_1.csv", "v\n1\n")
+        service = start_watch("--target", "pg")
+        service.wait_for(lambda: loaded(project) and "published  total" in service.said())
+        deliver(project, "t_2.csv", "v\nbad\n")
+        service.wait_for(lambda: site.posts)
+        server.stop()
+        deliver(project, "t_3.csv", "v\n2\n")
+        service.wait_for(lambda: service.said().count("failed     t in pg") >= 2)
+        server.start()
+        service.wait_for(lambda: pg("SELECT n FROM total") == [(3,)])
+        service.wait_for(lambda: engine_rows(project, "SELECT n FROM total") == [(3,)])
+        service.stop()
+    assert [post["subject"].partition("] ")[2] for post in site.posts] == ["t_2.csv failed", "t is not published to pg"]
+    assert project.files("fail") == ["t_2.csv", "t_2.csv.errors.txt"]
+
+
+def test_it_reloads_and_keeps_the_last_good_project(project, start_watch, site):
+    project.feed()
+    configure(project, notify=site.url)
+    service = start_watch()
+    project.write("rules.csv", "name,moed\nt,append\n")
+    service.wait_to_say("Did you mean mode?")
+    deliver(project, "t_1.csv", "v\n1\n")
+    deliver(project, "u_1.csv", "v\n1\n")
+    service.wait_for(lambda: loaded(project) == ["t_1.csv"] and site.posts)
+    project.write("rules.csv", "name\nt\nu\n")
+    service.wait_for(lambda: loaded(project) == ["t_1.csv", "u_1.csv"])
+    service.stop()
+    assert (service.said().count("u_1.csv stays"), len(site.posts)) == (1, 1)
+    assert all(run.steps for run in eltkit.past_runs(project.root))
+
+
+def test_it_waits_for_a_writer_and_for_an_engine_in_use(project, start_watch):
+    project.feed()
+    service = start_watch()
+    with project.write("data/incoming/t_1.csv.part", "v\n1").open("a") as writer:
+        os.utime(writer.name, (0, 0))
+        os.rename(writer.name, writer.name.removesuffix(".part"))  # noqa: PTH104
+        deliver(project, "t_2.csv", "v\n2\n")
+        service.wait_for(lambda: loaded(project) == ["t_2.csv"] and engine_rows(project, "FROM t"))
+        analyst = duckdb.connect(project.root / "warehouse.duckdb")
+        writer.write("0\n")
+    service.wait_to_say("is locked by")
+    analyst.close()
+    service.wait_for(lambda: len(loaded(project)) == 2)
+    service.stop()
+    assert project.column("SELECT v FROM t") == ["2", "10"]
+
+
+def test_schedules_hold_files_back_run_jobs_and_make_up_for_missed_times(project, start_watch):
+    from contextlib import closing
+
+    from eltkit.history.store import Store
+
+    project.write("rules.csv", "name,schedule\nyearly,@yearly\njob,* * * * * *\nidle,\n")
+    project.write("hooks/job.post.sh", "echo ran >> log")
+    project.write("hooks/idle.post.sh", "touch never")
+    project.drop("yearly_1.csv", "v\n1\n")
+    project.write("log", "")
+    service = start_watch()
+    service.wait_for(lambda: (project.root / "log").read_text().count("ran") >= 2)
+    service.stop()
+    assert (loaded(project), (project.root / "never").exists()) == ([], False)
+    with closing(Store(project.root / "warehouse.history.sqlite")) as store:
+        store.set_clock("schedule yearly", time.time() - 400 * 86400)
+    service = start_watch()
+    service.wait_for(lambda: loaded(project) == ["yearly_1.csv"])
+    service.stop()
+
+
+def test_die_stops_a_feed_until_its_file_is_dealt_with(project, start_watch):
+    project.write("rules.csv", "name,on_error\nt,die\nu,\n")
+    project.write("controlfiles/t.ctl", "v N integer")
+    project.drop("t_1.csv", "v\nbad\n")
+    project.drop("t_2.csv", "v\n2\n")
+    service = start_watch()
+    service.wait_to_say("t is stopped")
+    deliver(project, "t_3.csv", "v\n3\n")
+    deliver(project, "u_1.csv", "v\n1\n")
+    service.wait_for(lambda: loaded(project))
+    assert loaded(project) == ["u_1.csv"]
+    (project.root / "data/fail/t_1.csv").unlink()
+    service.wait_for(lambda: loaded(project) == ["u_1.csv", "t_2.csv", "t_3.csv"])
+    service.stop()
+
+
+def test_it_raises_late_alerts_and_polls_a_database(project, start_watch, site, pg):
+    pg("CREATE TABLE t (k int)")
+    project.feed(inbox="postgres://pg", cursor="k", poll="0.2s", sla="1s", notify=site.url, escalate_after="1s")
+    service = start_watch()
+    service.wait_for(lambda: site.events()[-2:] == ["late", "escalation"])
+    pg("INSERT INTO t VALUES (1)")
+    service.wait_for(lambda: len(loaded(project)) == 2)
+    service.stop()
+    assert project.column("SELECT k FROM t") == [1]
+
+
+def test_a_wrong_project_is_refused_at_the_start(project):
+    project.write("rules.csv", "name,moed\nt,append\n")
+    assert project.cli("watch").returncode == 2

@@ -1,0 +1,262 @@
+"""Inboxes on S3, SFTP, FTP and FTPS."""
+
+import os
+from contextlib import ExitStack
+
+import pytest
+
+import eltkit
+from eltkit.errors import ProjectError
+from tests.support import servers
+from tests.support.operations import configure, killed_at, loaded
+from tests.support.postgres import free_port
+from tests.support.servers import HOST, PASSWORD
+from tests.support.workspace import statuses
+
+pytest_plugins = ["tests.support.operations"]
+LOGIN = {"host": HOST, "user": "etl", "password": PASSWORD}
+
+
+class Folder:
+    def __init__(self, folder, url, downloads):
+        self.folder, self.url, self.downloads = folder, url, downloads
+
+    def put(self, name, text):
+        (self.folder / name).write_text(text)
+
+    def names(self):
+        return sorted(str(path.relative_to(self.folder)) for path in self.folder.rglob("*") if path.is_file())
+
+
+class Bucket:
+    url = "s3://supplier/out"
+
+    def __init__(self, settings, monkeypatch):
+        import boto3
+
+        from eltkit.inboxes.s3 import S3Inbox
+
+        keys = {"aws_access_key_id": "testing", "aws_secret_access_key": "testing", "region_name": "us-east-1"}
+        self.client, self.downloads = boto3.client("s3", endpoint_url=settings["endpoint_url"], **keys), []
+        self.name = f"bucket-{free_port()}"
+        self.client.create_bucket(Bucket=self.name)
+        download = S3Inbox.download
+        monkeypatch.setattr(S3Inbox, "download", lambda *given: self.downloads.append(given[1]) or download(*given))
+
+    def put(self, name, text):
+        self.client.put_object(Bucket=self.name, Key=f"out/{name}", Body=text.encode())
+
+    def names(self):
+        return sorted(item["Key"][4:] for item in self.client.list_objects_v2(Bucket=self.name).get("Contents", ()))
+
+
+@pytest.fixture(scope="module")
+def s3():
+    with servers.s3_server() as settings:
+        yield settings
+
+
+@pytest.fixture(autouse=True)
+def no_cloud(monkeypatch):
+    monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+
+
+@pytest.fixture
+def remote(request, project, tmp_path, monkeypatch):
+    kind, top = request.param, tmp_path / "server"
+    (top / "out").mkdir(parents=True)
+    with ExitStack() as stack:
+        if kind == "s3":
+            settings = request.getfixturevalue("s3")
+            bucket = Bucket(settings, monkeypatch)
+            configure(project, connections={"supplier": {"type": "s3", "bucket": bucket.name, **settings}})
+            yield bucket
+            return
+        scheme, more = kind.removesuffix("-old"), {}
+        if kind == "sftp":
+            port, known, downloads = stack.enter_context(servers.sftp_server(top))
+            more = {"known_hosts": str(project.write("known_hosts", known))}
+        elif kind == "ftps":
+            certificates = request.getfixturevalue("certificates")
+            port, downloads = stack.enter_context(servers.ftp_server(top, certificates.server_file))
+            more = {"ca_file": certificates.ca_file}
+        else:
+            port, downloads = stack.enter_context(servers.ftp_server(top, without=["MLSD"] * (kind == "ftp-old")))
+        configure(project, connections={"supplier": {"type": scheme, "port": port, **LOGIN, **more}})
+        yield Folder(top / "out", f"{scheme}://supplier/out", downloads)
+
+
+def on(*kinds):
+    return pytest.mark.parametrize("remote", kinds or ["s3", "sftp", "ftp", "ftp-old", "ftps"], indirect=True)
+
+
+@on()
+def test_a_file_that_is_left_in_place_is_downloaded_once(project, remote):
+    project.feed("v N integer", inbox=remote.url, settle="0", resend="replace")
+    remote.put("t_1.csv", "v\n1\n")
+    remote.put("t_2.csv", "v\nbad\n")
+    remote.put("other.csv", "v\n9\n")
+    report = project.run()
+    assert statuses(report) == {"t_1.csv": "loaded", "t_2.csv": "failed"}
+    assert "other.csv stays" in report.warnings[0]
+    assert (project.run().files, remote.downloads) == ([], ["t_1.csv", "t_2.csv"])
+    remote.put("t_1.csv", "v\n11\n")
+    assert statuses(project.run()) == {"t_1.csv": "loaded"}
+    assert project.column("SELECT v FROM t") == [11]
+    assert remote.names() == ["other.csv", "t_1.csv", "t_2.csv"]
+    assert project.files("fail") == ["t_2.csv", "t_2.csv.errors.txt"]
+
+
+@on()
+@pytest.mark.parametrize(("action", "left"), [("move", ["archive/t_1.csv", "fail/t_2.csv"]), ("delete", ["t_2.csv"])])
+def test_a_file_is_moved_or_deleted_after_its_verdict(project, remote, action, left):
+    project.feed("v N integer", inbox=remote.url, settle="0", after_load=action)
+    remote.put("t_1.csv", "v\n1\n")
+    remote.put("t_2.csv", "v\nbad\n")
+    project.run()
+    assert [name.replace(name.partition("/")[2][:16], "") for name in remote.names()] == left
+    assert project.run().files == []
+
+
+@on("sftp")
+@pytest.mark.parametrize(
+    "place",
+    [
+        "eltkit.engine.fetched:FetchedFiles.change",
+        "eltkit.engine.fetched:FetchedFiles.decide",
+        "eltkit.flow.filing:file_away",
+        "eltkit.flow.downloads:Downloads.finish",
+    ],
+)
+def test_a_crash_neither_loses_nor_repeats_a_remote_file(project, remote, place):
+    project.feed(inbox=remote.url, settle="0", after_load="delete")
+    remote.put("t_1.csv", "v\n1\n")
+    killed_at(project, place, "run")
+    assert remote.names() == ["t_1.csv"]
+    assert project.run().ok
+    assert (project.column("SELECT v FROM t"), remote.names(), project.files("archive")) == (["1"], [], ["t_1.csv"])
+
+
+@on("ftp")
+def test_a_file_that_grows_on_the_server_waits(project, remote, monkeypatch):
+    project.feed(inbox=remote.url)
+    remote.put("t_1.csv", "v\n1")
+    with monkeypatch.context() as patch:
+        patch.setattr("eltkit.flow.downloads.sleep", lambda _: remote.put("t_1.csv", "v\n12\n"))
+        report = project.run()
+    assert (statuses(report), report.ok) == ({"t_1.csv": "waiting"}, True)
+    project.feed(inbox=remote.url, settle="0")
+    project.run()
+    assert project.column("SELECT v FROM t") == ["12"]
+
+
+@on("s3")
+def test_a_remote_file_waits_for_its_marker(project, remote):
+    project.feed(inbox=remote.url, done_marker=".ok", after_load="delete")
+    remote.put("t_1.csv", "v\n1\n")
+    assert (statuses(project.run()), remote.downloads) == ({"t_1.csv": "waiting"}, [])
+    remote.put("t_1.ok", "")
+    assert (statuses(project.run()), remote.names()) == ({"t_1.csv": "loaded"}, [])
+
+
+@on("ftp")
+def test_a_dry_run_connects_to_nothing_and_a_second_engine_is_refused(project, remote):
+    project.feed(inbox=remote.url, settle="0")
+    remote.put("t_1.csv", "v\n1\n")
+    assert (project.run(dry_run=True).files, remote.downloads) == ([], [])
+    project.run()
+    text = (project.root / "profiles.yml").read_text()
+    project.write("profiles.yml", text.replace("warehouse.duckdb", "dev.duckdb"))
+    with pytest.raises(ProjectError, match="serves the engine"):
+        project.run()
+
+
+@on("sftp")
+def test_watch_polls_a_remote_inbox(project, remote, start_watch):
+    project.feed(inbox=remote.url, settle="0.1s", poll="0.2s")
+    service = start_watch()
+    for name in ("t_1.csv", "t_2.csv"):
+        remote.put(f"{name}.part", f"v\n{name}\n")
+        (remote.folder / f"{name}.part").rename(remote.folder / name)
+        service.wait_for(lambda name=name: name in loaded(project))
+    service.stop()
+    assert remote.downloads == ["t_1.csv", "t_2.csv"]
+
+
+@on("sftp")
+@pytest.mark.parametrize("known", ["none", "another"])
+def test_an_unknown_or_changed_host_key_is_refused(project, remote, known):
+    import asyncssh
+
+    host = (project.root / "known_hosts").read_text().split()[0]
+    other = asyncssh.generate_private_key("ssh-ed25519").export_public_key().decode()
+    project.write("known_hosts", f"{host} {other}" if known == "another" else "")
+    project.feed(inbox=remote.url)
+    remote.put("t_1.csv", "v\n1\n")
+    done = project.cli("run")
+    assert (done.returncode, remote.downloads) == (1, [])
+    assert "host key" in done.stderr.lower()
+
+
+def test_sftp_logs_in_with_a_key(project, tmp_path):
+    import asyncssh
+
+    key = asyncssh.generate_private_key("ssh-ed25519")
+    project.write("id", key.export_private_key())
+    (tmp_path / "t_1.csv").write_text("v\n1\n")
+    with servers.sftp_server(tmp_path, key) as (port, known, _):
+        project.write("known_hosts", known)
+        login = {
+            "type": "sftp",
+            "host": HOST,
+            "port": port,
+            "user": "etl",
+            "key_file": "id",
+            "known_hosts": "known_hosts",
+        }
+        configure(project, connections={"supplier": login})
+        project.feed(inbox="sftp://supplier", settle="0")
+        assert statuses(project.run()) == {"t_1.csv": "loaded"}
+
+
+def test_ftps_refuses_a_certificate_that_it_cannot_verify(project, tmp_path, certificates):
+    with servers.ftp_server(tmp_path, certificates.server_file) as (port, _):
+        project.feed(inbox=f"ftps://etl:{PASSWORD}@{HOST}:{port}/")
+        assert "certificate verify failed" in project.run().errors[0]
+
+
+def test_a_login_comes_from_the_environment_and_no_secret_is_shown(project, tmp_path, monkeypatch):
+    (tmp_path / "t_1.csv").write_text("v\n1\n")
+    with servers.ftp_server(tmp_path) as (port, _):
+        project.feed(inbox=f"ftp://etl:wrong{PASSWORD}@{HOST}:{port}/", settle="0")
+        done = project.cli("run")
+        assert (done.returncode, "530" in done.stderr) == (1, True)
+        assert PASSWORD not in done.stdout + done.stderr + project.cli("history").stdout
+        project.feed(inbox=f"ftp://etl@{HOST}:{port}/", settle="0")
+        monkeypatch.setenv("ELTKIT_FTP_PASSWORD", PASSWORD)
+        assert statuses(project.run()) == {"t_1.csv": "loaded"}
+
+
+def test_s3_takes_its_login_from_the_usual_variables(project, s3, monkeypatch):
+    bucket = Bucket(s3, monkeypatch)
+    bucket.put("t_1.csv", "v\n1\n")
+    bucket.put("t_..\\2.csv", "v\n2\n")
+    names = {
+        "ACCESS_KEY_ID": "a",
+        "SECRET_ACCESS_KEY": "b",
+        "DEFAULT_REGION": "us-east-1",
+        "ENDPOINT_URL": s3["endpoint_url"],
+    }
+    project.feed(inbox=f"s3://{bucket.name}/out/")
+    done = project.cli("run", env=os.environ | {f"AWS_{name}": value for name, value in names.items()})
+    assert (done.returncode, project.column("SELECT v FROM t")) == (0, ["1"])
+    assert "its name can't be used" in done.stderr
+
+
+def test_an_inbox_that_is_down_holds_up_no_other_feed(project):
+    project.write("rules.csv", f"name,inbox\nfar,ftp://{HOST}:{free_port()}/\nt,\n")
+    project.drop("t_1.csv", "v\n1\n")
+    report = project.run()
+    assert (statuses(report), report.ok) == ({"t_1.csv": "loaded"}, False)
+    assert report.errors[0].startswith("far: can't use ftp://")
+    assert eltkit.past_runs(project.root)[0].errors == report.errors

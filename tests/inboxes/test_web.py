@@ -1,0 +1,67 @@
+"""A file at an HTTP or HTTPS address."""
+
+import pytest
+
+from tests.support import servers
+from tests.support.operations import configure
+from tests.support.workspace import statuses
+
+pytest_plugins = ["tests.support.operations"]
+
+
+def test_an_unchanged_file_is_not_downloaded_again(project, site):
+    project.feed(inbox=f"{site.url}/t_1.csv", mode="replace")
+    site.pages["/t_1.csv"] = 200, {"ETag": '"a"'}, b"v\n1\n"
+    assert statuses(project.run()) == {"t_1.csv": "loaded"}
+    assert project.run().files == []
+    site.pages["/t_1.csv"] = 200, {"ETag": '"b"'}, b"v\n2\n"
+    project.run()
+    assert project.column("SELECT v FROM t") == ["2"]
+    assert [status for _, status, _ in site.gets] == [200, 304, 200]
+
+
+def test_a_published_sheet_redirects_and_has_no_validator(project, site):
+    project.feed(inbox=f"{site.url}/d/e/KEY/pub?output=csv", mode="replace")
+    site.pages["/d/e/KEY/pub?output=csv"] = 307, {"Location": "/export"}, b""
+    headers = {"Content-Type": "text/csv", "Content-Disposition": 'attachment; filename="../Budget - Sheet1.csv"'}
+    site.pages["/export"] = 200, headers, b"v\n1\n"
+    assert statuses(project.run()) == {"t.csv": "loaded"}
+    assert project.run().files == []
+    assert project.files("archive") == ["t.csv"]
+
+
+@pytest.mark.parametrize(
+    ("page", "says"),
+    [
+        ((200, {"Content-Length": 99}, b"v\n1\n2"), "broke off"),
+        ((200, {}, b"<!DOCTYPE html>\n<p>Sign in</p>\n"), "web page"),
+        ((404, {}, b""), "404"),
+    ],
+)
+def test_what_is_not_the_whole_file_is_not_loaded(project, site, page, says):
+    project.feed(inbox=f"{site.url}/t.csv?key={servers.PASSWORD}")
+    site.pages[f"/t.csv?key={servers.PASSWORD}"] = page
+    report = project.run()
+    assert (report.files, says in report.errors[0], servers.PASSWORD in report.errors[0]) == ([], True, False)
+
+
+def test_a_token_does_not_follow_a_redirect_to_another_server(project, site):
+    with servers.web_server() as other:
+        host, port = site.url.removeprefix("http://").split(":")
+        configure(project, connections={"api": {"type": "http", "host": host, "port": port, "token": "abc"}})
+        project.feed(inbox="http://api/a")
+        site.pages = {"/a": (302, {"Location": "/b"}, b""), "/b": (302, {"Location": f"{other.url}/t.csv"}, b"")}
+        other.pages["/t.csv"] = 200, {}, b"v\n1\n"
+        assert statuses(project.run()) == {"t.csv": "loaded"}
+    assert [token for *_, token in site.gets + other.gets] == ["Bearer abc", "Bearer abc", None]
+
+
+def test_https_is_verified(project, certificates):
+    with servers.web_server(certificates.server_context()) as site:
+        site.pages["/t.csv"] = 200, {}, b"v\n1\n"
+        project.feed(inbox=f"{site.url}/t.csv")
+        assert "certificate verify failed" in project.run().errors[0]
+        login = {"type": "https", "host": site.url.removeprefix("https://"), "ca_file": certificates.ca_file}
+        configure(project, connections={"api": login})
+        project.feed(inbox="https://api/t.csv")
+        assert statuses(project.run()) == {"t.csv": "loaded"}
