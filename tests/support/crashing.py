@@ -73,7 +73,7 @@ def _run(root, fatal_step):
 def _serve():
     from eltkit import plugins
 
-    for kind, name in (("readers", "csv"), ("inboxes", "file"), ("targets", "postgres")):
+    for kind, name in (("readers", "csv"), ("targets", "postgres")):
         plugins.load(kind, name)
     for request in sys.stdin:
         step, root = request.strip().split(" ", 1)
