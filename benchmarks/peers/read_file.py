@@ -3,13 +3,14 @@
 WHO is eltkit, for its reader, or bare, for the library under it with no checks and no line numbers.
 """
 
-import re
 import sys
 from pathlib import Path
 
 WIDTHS = {"grid_point": 8, "trading_date": 11, "trading_period": 3, "market_time": 6, "price": 8}
 WIDTHS |= {"island": 3, "area": 3, "market_flag": 2, "runtime": 19}
 SPANS = [(sum(list(WIDTHS.values())[:at]), sum(list(WIDTHS.values())[: at + 1])) for at in range(len(WIDTHS))]
+LOG = r'^(?P<a>\S+) (?P<b>\S+) (?P<c>\S+) \[(?P<d>[^]]+)\] "(?P<e>[^"]*)" (?P<f>\d+) (?P<g>\S+) '
+LOG += '"(?P<h>[^"]*)" "(?P<i>[^"]*)"$'
 SETTINGS = {"nested": {"records": "prices"}, "fixed": {"format": "fixed"}, "apache": {"format": "apache_log"}}
 
 
@@ -30,30 +31,31 @@ def with_eltkit(kind, path):
 
 
 def delimited(path):
-    import zipfile
+    from zipfile import Path as InZip
 
     import pyarrow as pa
     from pyarrow import csv
 
-    source = zipfile.ZipFile(path).open("prices.csv") if path.suffix == ".zip" else path
+    source = InZip(path, "prices.csv").open("rb") if path.suffix == ".zip" else path
     texts = csv.ConvertOptions(column_types=dict.fromkeys(WIDTHS, pa.string()))
     return sum(map(len, csv.open_csv(source, csv.ReadOptions(use_threads=False), convert_options=texts)))
 
 
-def lines(path, width=0):
+def lines(path, fixed=False):
     import pyarrow as pa
     import pyarrow.compute as pc
     from pyarrow import csv
 
-    options = csv.ReadOptions(use_threads=False, column_names=["line"]), csv.ParseOptions("\x1f", quote_char=False)
+    options = (
+        csv.ReadOptions(use_threads=False, column_names=["line"]),
+        csv.ParseOptions(delimiter="\x1f", quote_char=False),
+    )
     count = 0
     for batch in csv.open_csv(path, *options, csv.ConvertOptions(column_types={"line": pa.string()})):
-        if width:
+        if fixed:
             columns = [pc.ascii_trim(pc.utf8_slice_codeunits(batch[0], *span), " ") for span in SPANS]
         else:
-            pattern = r'^(\S+) (\S+) (\S+) \[([^]]+)\] "([^"]*)" (\d+) (\S+) "([^"]*)" "([^"]*)"$'
-            names = iter("abcdefghi")
-            columns = [pc.extract_regex(batch[0], re.sub(r"\(", lambda _: f"(?P<{next(names)}>", pattern))]  # noqa: B023
+            columns = [pc.extract_regex(batch[0], LOG)]
         count += len(columns[0])
     return count
 
@@ -105,7 +107,7 @@ def parquet(path):
 
 
 BARE = dict.fromkeys(("csv", "quoted", "gzip", "bzip2", "zstd", "zip"), delimited)
-BARE |= {"fixed": lambda path: lines(path, width=1), "apache": lines, "jsonl": json_lines, "json": json_document}
+BARE |= {"fixed": lambda path: lines(path, fixed=True), "apache": lines, "jsonl": json_lines, "json": json_document}
 BARE |= {"nested": json_document, "xml": xml, "yaml": yaml_events, "excel": excel, "parquet": parquet}
 
 if __name__ == "__main__":

@@ -29,7 +29,8 @@ NESTED = "{{" + members(name for name in WIDTHS if name not in SITE) + ', "site"
 CSV = ",".join(WIDTHS) + "\n", ",".join(f"{{{name}}}" for name in WIDTHS), "\n", "\n"
 LOG = (
     '10.0.{trading_period}.7 - - [10/Oct/2026:{market_time}:36 -0700] "GET /prices/{grid_point}?p={price} HTTP/1.1" '
-    '200 2326 "http://www.example.com/{area}/{grid_point}" "Mozilla/5.0 (X11; Linux i686) Gecko/2 Firefox/{trading_period}.0"'
+    '200 2326 "http://www.example.com/{area}/{grid_point}" '
+    '"Mozilla/5.0 (X11; Linux i686) Gecko/2 Firefox/{trading_period}.0"'
 )
 # The suffix, then the text before, of, between and after the records.
 TEXTS = {

@@ -9,6 +9,7 @@ import duckdb
 from eltkit.engine.connection import brief
 from eltkit.engine.engine import Engine
 from eltkit.errors import EltkitError, ProjectError, suggest
+from eltkit.flow.operation_checks import check_operations
 from eltkit.flow.session import scratch_engine
 from eltkit.project.feeds import Feed
 from eltkit.project.layout import Layout
@@ -28,6 +29,7 @@ def text_cells(layout: Layout, strategy: Strategy, in_re2: Callable[[str], bool]
 
 
 def check_project_rules(project: Project) -> None:
+    check_operations(project)
     layouts = {feed.layout.controlfile.path: feed.layout for feed in project.feeds.values() if feed.layout.controlfile}
     for layout in layouts.values():
         for field, rule in layout.controlfile.rules("references") if layout.controlfile else ():

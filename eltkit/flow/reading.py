@@ -16,6 +16,7 @@ from eltkit.readers.base import Findings, Reader
 from eltkit.readers.choice import reader_for
 from eltkit.readers.content import Content
 from eltkit.results import Counts, FileResult
+from eltkit.sql.causes import totals_hint
 
 if TYPE_CHECKING:
     from eltkit.flow.sorting import Sorter
@@ -99,7 +100,13 @@ class Reading:
     def batches(self) -> Iterator[pa.RecordBatch]:
         batches, self._batches = self._batches, iter(())
         with self.guarded():
-            yield from batches or ()
+            last = None
+            for batch in batches or ():
+                last = batch if len(batch) else last
+                yield batch
+            # It may break no rule, and then it would double every sum.
+            if last is not None and last[0].type == pa.string() and totals_hint([last[0][-1].as_py()]):
+                self.findings.warn("its last row looks like a totals row. To leave it out, set footer to 1")
 
     def conclude(self) -> FileResult:
         """The result, with what was found."""

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
+from unicodedata import normalize
 
 from eltkit.errors import Place, ProjectError
 from eltkit.project.rules import Rule, parse_rule
@@ -13,8 +14,8 @@ from eltkit.project.text import read_text, shown
 _ENDS_RULE = r"(?=\s*(?:[;#]|$))"
 _QUOTED = re.compile(rf'"((?:[^"]|"")*)"{_ENDS_RULE}')
 _PATTERN = re.compile(rf"qr/(?:\\.|[^\\])*?/[imsx]*{_ENDS_RULE}")
-# Brackets hold ; and # as ordinary text, and SQL strings hold brackets.
-_PIECE = re.compile(r"""'[^']*'|"[^"]*"|.""")
+# Brackets hold ; and # as ordinary text, and SQL strings hold brackets. The ' of O'Neil starts no string.
+_PIECE = re.compile(r"""(?<![^\W\d_])'[^']*'|"[^"]*"|.""")
 
 
 @dataclass(frozen=True)
@@ -54,7 +55,7 @@ def read_controlfile(path: Path, root: Path) -> Controlfile:
 
 
 def parse_controlfile(text: str, path: str) -> Controlfile:
-    lines = enumerate((line.strip() for line in text.split("\n")), 1)
+    lines = enumerate((line.strip() for line in normalize("NFC", text).removesuffix("\x1a").split("\n")), 1)
     fields = [_field(line, Place(path, number)) for number, line in lines if line and not line.startswith("#")]
     if not fields:
         raise ProjectError("has no fields. Give one on each line, like: price N float", Place(path))

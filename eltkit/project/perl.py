@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     import regex
 
 _TOKEN = re.compile(
-    r"\\Q(?P<quoted>.*?)(?:\\E|\Z)|\\x\{(?P<code>[0-9a-fA-F]{1,6})\}|\\[pPNgk]\{[^}]*\}|\\k<\w+>|\\."
+    r"\\Q(?P<quoted>.*?)(?:\\E|\Z)|\\x\{(?P<code>[0-9a-fA-F]{1,6})\}|\\[pPNgk]\{[^}]*\}|\\k<\w+>|\\g-?\d+|\\."
     r"|\[:\^?\w+:\]|\{,\d+\}|.",
     re.DOTALL,
 )
@@ -23,6 +23,8 @@ _CLASSES = {
     r"\h": r"\t\p{Zs}",
     r"\v": r"\n\x0b\f\r\x85\p{Zl}\p{Zp}",
 }
+# Inside brackets, where a class can't be negated.
+_COMPLEMENTS = {r"\D": r"\x00-/:-" + chr(0x10FFFF), r"\H": r"\x00-\x08\x0a-\x1f\x85\S\p{Zl}\p{Zp}"}
 _POSIX = {
     "[:alpha:]": r"\p{L}\p{M}",
     "[:alnum:]": r"\p{L}\p{M}0-9",
@@ -66,11 +68,20 @@ def translate(perl: str, flags: str = "") -> Pattern:
         elif text == "]" and token.start() > class_start:
             both, class_start = text, None
         else:
-            both = _CLASSES.get(text) or _POSIX.get(text) or _literal(token) or {"[": r"\["}.get(text, text)
+            both = (
+                _CLASSES.get(text)
+                or _COMPLEMENTS.get(text)
+                or _POSIX.get(text)
+                or _literal(token)
+                or {"[": r"\["}.get(text, text)
+            )
+        if multiline and text == "^" and class_start is None:
+            # Perl finds no line after a final newline.
+            both, fit = r"(?:\A|(?<=\n)(?!\Z))", False
         at_end = class_start is None and (text == r"\Z" or (text == "$" and not multiline))
         # In RE2 this spelling consumes the last newline, which matters only if more of the pattern follows.
         fit &= not (at_end and source[token.end() :].lstrip(")")[:1] not in ("", "|"))
-        fit &= not _NOT_FOR_RE2.fullmatch(both) and not both.startswith("[:^")
+        fit &= not _NOT_FOR_RE2.fullmatch(both) and r"\S" not in both and not both.startswith("[:^")
         re2 += r"\n?\z" if at_end else both
         python += r"(?=\n?\Z)" if at_end else {r"\z": r"\Z"}.get(both, both)
     pattern = Pattern(re2 if fit else None, python)
@@ -98,6 +109,9 @@ def _outside_class(token: re.Match[str]) -> str:
         return f"[{members}]" if text.islower() else f"[^{members}]"
     if text.startswith("{,"):
         return "{0" + text[1:]
-    if text.startswith((r"\k{", r"\k<", r"\g{")):
-        return rf"\g<{text[3:-1]}>"
+    if text.startswith((r"\k", r"\g")) and (group := text[2:].strip("{}<>")):
+        if re.fullmatch(r"-\d+", group):
+            before = re.sub(r"\\.|\[\^?\]?[^\]]*\]", "", token.string[: token.start()])
+            group = str(len(re.findall(r"\((?!\?)|\(\?P?<\w", before)) + 1 + int(group))
+        return rf"\g<{group}>"
     return _SAME_IN_BOTH.get(text, text)

@@ -9,7 +9,8 @@ import pyarrow.compute as pc
 
 from eltkit.project.layout import Layout
 
-SPACES = " \t\u00a0"
+_ASCII_SPACES = b" \t\r\n\v\f"
+SPACES = _ASCII_SPACES.decode() + "\u00a0"
 NO_TEXT = pa.scalar(None, pa.string())
 NOT_TEXT = re.compile("[\x00\ud800-\udfff]")
 _ACCENT = "[\u0300-\u036f\u1161-\u11c2\u3099\u309a]"
@@ -50,8 +51,8 @@ def trimmed(column: pa.Array, layout: Layout) -> pa.Array:
         column = composed(column)
     if layout.trim and b"\xa0" in data:
         return emptied(pc.utf8_trim(column, SPACES))
-    if layout.trim and (b" " in data or b"\t" in data):
-        return emptied(pc.ascii_trim(column, " \t"))
+    if layout.trim and any(space in data for space in _ASCII_SPACES):
+        return emptied(pc.ascii_trim_whitespace(column))
     return column
 
 

@@ -9,7 +9,7 @@ import pyarrow as pa
 from eltkit.errors import plural
 from eltkit.project.layout import Layout
 from eltkit.project.rules import TYPE_RULES
-from eltkit.readers.base import Findings, batch_of
+from eltkit.readers.base import STORED_ERRORS, Findings, batch_of
 from eltkit.readers.cells import NOT_TEXT, emptied, nulled, shown_bytes, trimmed, why_not_text, without_blank_rows
 from eltkit.readers.content import Chunks, Content, count_lines, last_line_end
 from eltkit.readers.header import Shape, filled_width, find_shape, is_blank
@@ -94,7 +94,12 @@ class _Splitter:
             records, joined = self._rejoined(records, final)
         self.last_seen_empty |= any(len(r.cells) == width > filled_width(r.cells) > 0 for r in records)
         rows, lines = [], []
+        pads = "pad" in self.layout.clean
         for record in records:
+            if self._is_one_more_misfit(record, pads):
+                self.findings.reject_unlisted((self.line,))
+                self.line += 1
+                continue
             regular = clean and len(record.cells) == width and record.lines == 1
             if record.start in joined:
                 self.joins.add(self.line)
@@ -105,6 +110,15 @@ class _Splitter:
         cells = list(zip(*rows, strict=False))[:width] if rows else [()] * width
         batch = self._batch([emptied(pa.array(column, pa.string())) for column in cells], pa.array(lines, pa.int64()))
         return batch, _encoded(text[records[-1].end if records else 0 :])
+
+    def _is_one_more_misfit(self, record: Record, pads: bool) -> bool:
+        """Once the list of errors is full, a plainly ragged line needs only to be counted."""
+        cells, findings = record.cells, self.findings
+        if len(findings.faults) < STORED_ERRORS or findings.concerns or record.lines > 1 or not cells:
+            return False
+        return bool(cells[-1].strip()) and (
+            len(cells) > self.shape.width or (len(cells) < self.shape.width and not pads)
+        )
 
     def _rejoined(self, pieces: list[Record], final: bool) -> tuple[list[Record], set[int]]:
         """The records, and the starts of those that were joined. The last whole one waits for what may follow it."""

@@ -3,7 +3,7 @@
 import codecs
 import json
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from itertools import repeat
 from typing import IO, Any
 
@@ -14,8 +14,8 @@ from eltkit.project.layout import Layout
 from eltkit.readers.base import NEXT_RECORD, Findings, Outline
 from eltkit.readers.cells import NOT_TEXT, why_not_text
 from eltkit.readers.content import LONGEST_RECORD, Content, TooLongError
-from eltkit.readers.json_flat import split_flat
-from eltkit.readers.tree import DEEPEST, TOO_DEEP, Broken, Flat
+from eltkit.readers.json_flat import split_flat, widen
+from eltkit.readers.tree import DEEPEST, TOO_DEEP, Broken, Flat, Search, Shape
 from eltkit.readers.tree_outline import outline_of
 from eltkit.readers.tree_table import Tree
 from eltkit.readers.tree_walk import LIST, OBJECT, OTHER, Walk, as_line, documents_of
@@ -24,6 +24,8 @@ _SPACE = re.compile(r"[ \t\r\n]*")
 _TO_NEXT_ITEM = re.compile(r"[ \t\r\n]*,[ \t\r\n]*(?=\{)")
 # In JSON Lines a bad line spoils no other, and is known by the next one starting a new object.
 _LONE_LINE = re.compile(r"([^\n]*[^\s\[])\s*?(?:\n\{|\Z)")
+_GAP = re.compile(r"\}[ \t\r]*\n[ \t\r\n]*\{")
+_GAP_IN_LIST = re.compile(r"\}[ \t\r\n]*,[ \t\r\n]*\{")
 _RUN = 1 << 17
 # A value that ends this near the end of the text in hand may go on.
 _MARGIN = 16
@@ -62,9 +64,11 @@ class _Cursor:
         self._blocks = codecs.iterdecode(content.utf8_blocks(layout.encoding), "utf-8", "surrogateescape")
         self.text, self.at, self.final = "", 0, False
         self._dropped, self._line, self._counted = 0, 1, 0
-        # The keys of the widest record so far, and the offsets before which each quick way is not worth trying again.
-        self._keys: tuple[str, ...] = ()
-        self._not_flat_until = self._not_lines_until = 0
+        # The shape of the records so far, and the latest of them, which it does not take in yet.
+        self._shape: Shape = {}
+        self._sample: list[Any] = []
+        # The offsets before which each quick way is not worth trying again.
+        self._not_flat_until, self._not_lines_until, self._patience = 0, 0, 1
 
     @property
     def line(self) -> int:
@@ -166,7 +170,10 @@ class _Cursor:
         cut = "Unterminated" in cause or position + _MARGIN > len(text) or (line is not None and not whole_line)
         if cut and not self.final and not whole_line and not isinstance(error, RecursionError):
             return None
-        problem = TOO_DEEP if isinstance(error, RecursionError) else f"not valid JSON: {cause[0].lower()}{cause[1:]}"
+        cause = cause[0].lower() + cause[1:] if isinstance(error, json.JSONDecodeError) else cause
+        if text[position : position + 1] in ("]", "}") and cause.startswith(("expecting value", "expecting property")):
+            cause += " (is there a comma too many?)"
+        problem = TOO_DEEP if isinstance(error, RecursionError) else f"not valid JSON: {cause}"
         if found := NOT_TEXT.search(text, self.at, position + 2):
             raise DataError(f"{why_not_text(found[0], self.layout)}.", self.line)
         if line:
@@ -175,28 +182,34 @@ class _Cursor:
         self.at = position
         raise DataError(f"{problem}.", self.line)
 
-    def run(self, first: int, in_list: bool, flat: bool) -> tuple[list[int], list[Any]] | Flat:
+    def run(self, first: int, in_list: bool, search: Search) -> tuple[list[int], list[Any]] | Flat:
         if len(self.text) - self.at < _RUN // 8 and not self.final:
             self._more()
         start = first * NEXT_RECORD + self.line
-        if flat and self._keys and self.offset >= self._not_flat_until and (table := self._flat(start, in_list)):
+        if search.flat and self.offset >= self._not_flat_until and (table := self._flat(start, in_list, search.flat)):
             return table
-        positions, values = self._items(start) if in_list else self._lines(start)
-        if not values:
-            positions, values = [start], [self.value(on_a_line=not in_list)]
-        widest = max(values, key=lambda value: len(value) if type(value) is tuple else 0)
-        if flat and type(widest) is tuple:
-            self._keys = max(self._keys, tuple(dict(widest)), key=len)
-        return positions, values
+        positions, self._sample = self._items(start) if in_list else self._lines(start)
+        if not positions:
+            positions, self._sample = [start], [self.value(on_a_line=not in_list)]
+        return positions, self._sample
 
-    def _flat(self, start: int, in_list: bool) -> Flat | None:
-        mark = "}," if in_list else "\n"
-        end = self.text.rfind(mark, self.at) + len(mark)
-        data = self.text[self.at : end].encode(errors="surrogateescape") if end > self.at + _RUN // 8 else b""
-        if table := split_flat(data, self._keys, in_list, start):
-            self.at = end - in_list
+    def _flat(self, start: int, in_list: bool, fits: Callable[[Shape], bool]) -> Flat | None:
+        """The objects in the text in hand, if they are like those before."""
+        if not self._shape and not self._sample:
+            return None
+        gap = (_GAP_IN_LIST if in_list else _GAP).search(self.text, self.at, self.at + _RUN)
+        end = self.text.rfind(gap[0], self.at) + 1 if gap else 0
+        if not gap or end < self.at + _RUN // 16:
+            self._not_flat_until = self.offset + _RUN // 16
+            return None
+        sample, self._sample, table = self._sample, [], None
+        if widen(self._shape, sample) and fits(self._shape):
+            data = self.text[self.at : end].encode(errors="surrogateescape")
+            table = split_flat(data, self._shape, gap[0].encode(), start)
+        if table:
+            self.at, self._patience = end, 1
         else:
-            self._not_flat_until = self._dropped + len(self.text) + 32 * _RUN * bool(data)
+            self._not_flat_until, self._patience = self.offset + self._patience * _RUN, self._patience * 4
         return table
 
     def _items(self, position: int) -> tuple[list[int], list[Any]]:

@@ -1,65 +1,73 @@
-"""Splitting a chunk of flat JSON objects all at once.
+"""Splitting a chunk of regular JSON objects all at once, with Arrow.
 
-DuckDB respells numbers, keeps one of two equal keys, and takes text that is not JSON, so it is given only
-chunks that a pattern proves free of all three.
+Arrow would respell numbers, so they are put in quotes first. Each edit made here, if it lands inside a string or a
+list, leaves text that is not JSON. Arrow then refuses the chunk, as it does for a repeated key or an unknown one.
 """
 
-import json
 import re
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
+from pyarrow import json
 
 from eltkit.project.names import squashed
 from eltkit.readers.base import NEXT_RECORD, counted_from
 from eltkit.readers.cells import is_text
-from eltkit.readers.private_duckdb import private_connection
-from eltkit.readers.tree import Flat
-from eltkit.sql.text import literal
+from eltkit.readers.tree import Flat, Shape
 
-_SPACE = r"[ \t\r\n]*"
-_STRING = r'"(?:[^"\\\x00-\x1f]|\\["\\/bfnrt]|\\u[0-9a-fA-F]{4})*"'
-_NUMBER = r"0|-?[1-9]\d{0,17}|-?[1-9]\d{0,7}\.(?:0|\d{0,6}[1-9])|0\.0|-?0\.\d{0,5}[1-9]"
-_VALUE = f"(?:{_STRING}|{_NUMBER}|true|false|null)"
+_BARE_VALUE = r'":\s*(-?(?:0|[1-9]\d*)(?:\.\d+)?|true|false)'
+# A NUL can't be stored, and half a surrogate pair is no character.
+_NO_TEXT = re.compile(rb"\\u(?:0000|[dD][89a-fA-F])")
+_LEVELS, _WIDEST = 8, 2000
 
 
-def _columns(keys: tuple[str, ...], texts: pa.Array) -> dict[str, pa.Array]:
-    pointers = ", ".join(literal("/" + key.replace("~", "~0").replace("/", "~1")) for key in keys)
-    cells = ", ".join(f"cells[{at}]" for at in range(1, len(keys) + 1))
-    with private_connection() as connection:
-        connection.register("objects", pa.table({"text": texts}))
-        query = f"SELECT {cells} FROM (SELECT json_extract_string(text, [{pointers}]) AS cells FROM objects)"
-        found = connection.sql(query).to_arrow_table().columns
-    return {key: column.combine_chunks() for key, column in zip(keys, found, strict=True)}
-
-
-def split_flat(data: bytes, keys: tuple[str, ...], in_array: bool, position: int) -> Flat | None:
-    """`data` starts where a record may. None if the chunk needs a closer look."""
-    end = b"}," if in_array else b"\n"
-    if len(set(map(squashed, keys))) < len(keys):
-        return None
-    # A NUL can't be stored, and half a surrogate pair is no character.
-    if not keys or not data.endswith(end) or not is_text(data) or re.search(rb"\\u(?:0000|[dD][89a-fA-F])", data):
-        return None
-    pieces = pc.split_pattern(pa.array([data[: -len(end)]], pa.binary()), end).values
-    lines = counted_from(0, len(pieces))
-    if in_array:
-        pieces = pc.binary_join_element_wise(pieces, b"}", b"")
-        before_end = pc.cumulative_sum(pc.count_substring(pieces, b"\n").cast(pa.int64()))
-        inside = pc.count_substring(pc.ascii_ltrim(pieces.view(pa.string()), " \t\r\n"), "\n")
-        lines = pc.subtract(before_end, inside)
-    members = "".join(
-        rf"(?:{re.escape(json.dumps(key))}{_SPACE}:{_SPACE}{_VALUE}{_SPACE}(?:,{_SPACE}|\}}{_SPACE}\z))?"
-        for key in keys
+def widen(shape: Shape, objects: list[Any], depth: int = 0) -> bool:
+    """Add the keys of `objects` to `shape`. False if no shape fits them."""
+    inner: dict[str, list[Any]] = {}
+    for key, value in (pair for record in objects if type(record) is tuple for pair in record):
+        if type(value) is tuple:
+            inner.setdefault(key, []).append(value)
+        elif type(value) is list:
+            return False
+        else:
+            shape.setdefault(key, None)
+    for key, values in inner.items():
+        shape[key] = own = shape.get(key) or {}
+        if depth > _LEVELS or not widen(own, values, depth + 1) or not own:
+            return False
+    return 0 < len(shape) == len(set(map(squashed, shape))) < _WIDEST and is_text(
+        "".join(shape).encode(errors="surrogatepass")
     )
+
+
+def split_flat(data: bytes, shape: Shape, gap: bytes, position: int) -> Flat | None:
+    """`data` is whole objects, with `gap` from the end of each to the start of the next. None if it is irregular."""
+    if not is_text(data) or not data.startswith(b"{") or (b"\\" in data and _NO_TEXT.search(data)):
+        return None
+    count, breaks = data.count(gap) + 1, gap.count(b"\n")
+    if data.count(b"\n") == (count - 1) * breaks:
+        lines = pc.multiply(counted_from(0, count), breaks)
+    else:
+        pieces = pc.split_pattern(pa.array([data], pa.binary()), gap).values
+        own = pc.add(pc.count_substring(pieces, b"\n").cast(pa.int64()), breaks)
+        lines = pc.subtract(pc.cumulative_sum(own), own)
+    if b"," in gap:
+        data = data.replace(gap, b"}\n{")
+    quoted = pc.replace_substring_regex(pa.scalar(data + b"\n", pa.binary()), _BARE_VALUE, r'":"\1"').as_buffer()
     try:
-        if pc.match_substring_regex(pieces, rf"\A{_SPACE}\{{{_SPACE}{members}\z").false_count:
-            return None
-    except pa.ArrowInvalid:  # Too many keys for one pattern.
+        table = json.read_json(
+            pa.BufferReader(quoted),
+            json.ReadOptions(use_threads=False, block_size=len(quoted) + 1),
+            json.ParseOptions(explicit_schema=pa.schema(_fields(shape)), unexpected_field_behavior="error"),
+        )
+    except pa.ArrowException:
         return None
-    texts = pieces.view(pa.string())
-    if pc.ends_with(pc.ascii_rtrim(texts, " \t\r\n"), "}").false_count:
+    if table.num_rows != count:
         return None
-    return Flat(
-        _columns(keys, texts), pc.add(lines, pa.arange(position, position + len(texts) * NEXT_RECORD, NEXT_RECORD))
-    )
+    columns = {key: column.combine_chunks() for key, column in zip(shape, table.columns, strict=True)}
+    return Flat(shape, columns, pc.add(lines, pa.arange(position, position + count * NEXT_RECORD, NEXT_RECORD)))
+
+
+def _fields(shape: Shape) -> list[tuple[str, pa.DataType]]:
+    return [(key, pa.struct(_fields(inner)) if inner else pa.string()) for key, inner in shape.items()]

@@ -49,20 +49,25 @@ class Records:
     keys: list[str] = field(default_factory=list)
 
 
-class Flat(NamedTuple):
-    """Records that are in columns already."""
+# The keys of objects that hold no list, each with the shape of its own object, or None for a plain value.
+Shape = dict[str, Any]
 
+
+class Flat(NamedTuple):
+    """Records that are in columns already: of text, or structs of such columns."""
+
+    shape: Shape
     columns: dict[str, pa.Array]
     positions: pa.Array
 
 
 @dataclass(frozen=True)
 class Search:
-    """Where the records are, and which values outside them to keep. With `flat`, a walker may give Flat."""
+    """Where the records are, and which values outside them to keep. Records whose shape is `flat` may come as Flat."""
 
     steps: tuple[str, ...]
     keeps: Callable[[str], bool] = lambda _: False
-    flat: bool = False
+    flat: Callable[[Shape], bool] | None = None
 
 
 Walker = Callable[[Search], Iterator[Records | Flat]]

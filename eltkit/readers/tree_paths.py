@@ -11,6 +11,10 @@ from eltkit.readers.tree import DEEPEST, closeness, local_name
 _EMPTY: dict[str, Any] = {}
 
 
+def is_name(step: str) -> bool:
+    return step not in (EACH, ANYWHERE, TEXT) and "=" not in step and index_of(step) is None
+
+
 class Level:
     """One value for each record. `problems` gets the records that are at fault, by their index.
 
@@ -60,7 +64,7 @@ class Level:
             return self.values
         step = steps[0]
         if step not in self._children:
-            if step in (EACH, ANYWHERE, TEXT) or "=" in step or index_of(step) is not None:
+            if not is_name(step):
                 return [self._pluck(value, steps, at) for at, value in enumerate(self.values)]
             keys = self.matching(step, self.keys)
             if len(keys) > 1 or list in self._types or (keys and self._repeats(keys[0])):

@@ -1,7 +1,11 @@
 """Nested records as a table: a column for each field's path or, without a controlfile, for each key."""
 
-from collections.abc import Collection, Iterator
+import re
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, replace
+from decimal import Decimal
+from functools import reduce
+from operator import getitem
 from typing import Any
 
 import pyarrow as pa
@@ -16,9 +20,11 @@ from eltkit.project.rules import NUMBER_RULES
 from eltkit.readers.base import Findings, batch_of
 from eltkit.readers.cells import NOT_TEXT, bytes_of, tidied, why_not_text
 from eltkit.readers.columns import check_width, warn_unknown
-from eltkit.readers.tree import Broken, Flat, Records, Scope, Search, Walker, as_json, closeness, local_name
-from eltkit.readers.tree_paths import Level
+from eltkit.readers.tree import Broken, Flat, Records, Scope, Search, Shape, Walker, as_json, closeness, local_name
+from eltkit.readers.tree_paths import Level, is_name
 from eltkit.results import Fault
+
+_EXPONENT = re.compile(rb"[eE][-+]?[0-9]{1,2}$")
 
 
 @dataclass(frozen=True)
@@ -56,17 +62,14 @@ class Tree:
     def paths(self) -> list[TreePath]:
         return [self.path_of(field) for field in self.layout.controlfile.fields] if self.layout.controlfile else []
 
-    def search(self, *, keeping: bool = False, flat: bool = False) -> Search:
+    def search(self, *, keeping: bool = False, flat: Callable[[Shape], bool] | None = None) -> Search:
         firsts = {path.steps[0] if path.steps else EACH for path in self.paths if keeping and _is_outside(path)}
         wide = bool(firsts & {EACH, ANYWHERE})
         return Search(self.steps, lambda key: wide or any(closeness(step, key) for step in firsts), flat)
 
     def read(self, findings: Findings) -> Iterator[pa.RecordBatch]:
         table = _Table(self, findings)
-        simple = all(
-            len(path.steps) == 1 and path == TreePath(path.steps) and path.steps[0] != EACH for path in table.paths
-        )
-        for records in self.walk(self.search(flat=simple and self.layout.decimal == ".")):
+        for records in self.walk(self.search(flat=table.takes_flat if table.has_plain_paths else None)):
             yield table.of_flat(records) if isinstance(records, Flat) else table.of_records(records)
         table.conclude()
 
@@ -100,7 +103,7 @@ class _Table:
 
     def _all_keys(self) -> list[str]:
         keys: dict[str, object] = {}
-        for part in self.tree.walk(self.tree.search(flat=True)):
+        for part in self.tree.walk(self.tree.search(flat=lambda _: True)):
             keys |= dict.fromkeys(part.columns if isinstance(part, Flat) else Level(part.values, self.xml, {}).keys)
             check_width(len(keys), None)
         self._require_text(keys)
@@ -115,16 +118,36 @@ class _Table:
         if bad := next(filter(NOT_TEXT.search, keys), None):
             raise DataError(f"a key is {why_not_text(bad, self.layout)}.")
 
-    def of_flat(self, flat: Flat) -> pa.RecordBatch:
-        level = self._level([], {})
-        self.seen |= dict.fromkeys(flat.columns)
-        sources = [[key] for key in self.keys]
+    @property
+    def has_plain_paths(self) -> bool:
+        plain = all(
+            path == TreePath(path.steps) and path.steps and all(map(is_name, path.steps)) for path in self.paths
+        )
+        return plain and self.layout.decimal == "."
+
+    def takes_flat(self, shape: Shape) -> bool:
+        """Whether no field would be an object, which must be spelt as JSON."""
+        return not any(reduce(getitem, keys, shape) for keys in self._routes(shape) if keys)
+
+    def _routes(self, shape: Shape) -> list[list[str]]:
+        """For each column, the keys that lead to it. Empty where there are none."""
+        routes = [[key] * (key in shape) for key in self.keys]
         for path in self.paths:
-            near = level.matching(path.steps[0], list(flat.columns))
-            sources.append([key for key in near if closeness(path.steps[0], key) == 2] or near)
+            keys, inner, level = [], shape, self._level([], {})
+            for step in path.steps:
+                if not (near := level.matching(step, list(inner))):
+                    break
+                keys.append(near[0])
+                inner, level.steps = inner[near[0]] or {}, ()
+            routes.append(keys if len(keys) == len(path.steps) else [])
+        return routes
+
+    def of_flat(self, flat: Flat) -> pa.RecordBatch:
         absent = pa.nulls(len(flat.positions), pa.string())
-        columns = [tidied(flat.columns.get(keys[0], absent) if keys else absent, self.layout) for keys in sources]
-        return batch_of(columns, self.names, flat.positions)
+        found = (
+            reduce(_field, keys[1:], flat.columns[keys[0]]) if keys else absent for keys in self._routes(flat.shape)
+        )
+        return batch_of([tidied(column, self.layout) for column in found], self.names, flat.positions)
 
     def _level(self, values: list[Any], problems: dict[int, str]) -> Level:
         level = Level(values, self.xml, problems)
@@ -167,6 +190,8 @@ class _Table:
         return found
 
     def _column(self, at: int, cells: list[Any], faults: dict[int, list[Fault]]) -> pa.Array:
+        if self.fields and self.fields[at].rule("decimal"):
+            cells = [_without_exponent(cell) if type(cell) is bytes else cell for cell in cells]
         # A real number has a point, whatever mark the feed's text has.
         if self.layout.decimal == "," and self.fields and self.fields[at].rule(*NUMBER_RULES, "range"):
             cells = [cell.replace(b".", b",") if type(cell) is bytes else cell for cell in cells]
@@ -178,8 +203,7 @@ class _Table:
             column = pa.array(
                 [self._text(cell, row, self.names[at], faults) for row, cell in enumerate(cells)], pa.string()
             )
-        # XML that is laid out for the eye has line breaks around its values.
-        return tidied(pc.ascii_trim_whitespace(column) if self.xml and self.layout.trim else column, self.layout)
+        return tidied(column, self.layout)
 
     def _text(self, cell: Any, row: int, name: str, faults: dict[int, list[Fault]]) -> str | bytes | None:
         if cell is None or type(cell) is bytes:
@@ -214,6 +238,14 @@ class _Table:
         warn_unknown([name for name in unknown if name != "#key"], self.layout, self.findings)
         if absent and not self.findings.concerns:
             self.findings.warn(f"no record has {', '.join(absent)}")
+
+
+def _field(struct: pa.Array, key: str) -> pa.Array:
+    return pc.struct_field(struct, [struct.type.get_field_index(key)])
+
+
+def _without_exponent(number: bytes) -> bytes:
+    return f"{Decimal(number.decode()):f}".encode() if _EXPONENT.search(number) else number
 
 
 def _why_no_object(value: Any) -> str:

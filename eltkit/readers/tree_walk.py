@@ -36,7 +36,7 @@ class Cursor(Protocol):
 
     def skip(self) -> None: ...
 
-    def run(self, first: int, in_list: bool, flat: bool) -> tuple[list[int], list[Any]] | Flat:
+    def run(self, first: int, in_list: bool, search: Search) -> tuple[list[int], list[Any]] | Flat:
         """The next record and, if that is quick, some after it, with their positions. `first` records came before."""
 
 
@@ -104,7 +104,7 @@ class Walk:
 
     def _take(self, above: tuple[Scope, ...], *, in_list: bool, key: str | None = None) -> Iterator[Records | Flat]:
         if in_list or not above:
-            found = self.cursor.run(self.count, in_list, self.search.flat)
+            found = self.cursor.run(self.count, in_list, self.search)
         else:
             found = [self.count * NEXT_RECORD + self.cursor.line], [self.cursor.value()]
         if isinstance(found, Flat):

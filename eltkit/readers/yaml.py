@@ -13,7 +13,7 @@ from eltkit.errors import DataError
 from eltkit.project.layout import Layout
 from eltkit.readers.base import NEXT_RECORD, Findings, Outline
 from eltkit.readers.content import LONGEST_RECORD, Content, TooLongError
-from eltkit.readers.tree import DEEPEST, TOO_DEEP, Flat
+from eltkit.readers.tree import DEEPEST, TOO_DEEP, Flat, Records, Search
 from eltkit.readers.tree_outline import outline_of
 from eltkit.readers.tree_table import Tree
 from eltkit.readers.tree_walk import LIST, OBJECT, OTHER, Walk, as_line, documents_of
@@ -28,7 +28,7 @@ _ENDS = (yaml.MappingEndEvent, yaml.SequenceEndEvent)
 
 
 def _tree(content: Content, layout: Layout) -> Tree:
-    def walk(search: Any) -> Iterator[Any]:
+    def walk(search: Search) -> Iterator[Records | Flat]:
         try:
             yield from Walk(_Cursor(content, layout), search)
         except yaml.MarkedYAMLError as error:
@@ -131,7 +131,7 @@ class _Cursor:
         self._event = self._next()
         return value
 
-    def run(self, first: int, in_list: bool, flat: bool) -> tuple[list[int], list[Any]] | Flat:
+    def run(self, first: int, in_list: bool, search: Search) -> tuple[list[int], list[Any]] | Flat:
         return [first * NEXT_RECORD + self.line], [self.value()]
 
     def _built(self, event: Any, depth: int) -> Any:

@@ -154,3 +154,14 @@ def test_rows_set_aside_keep_the_title_the_footer_and_their_bytes(project):
     project.load("t.csv", b'Title\r\nid,v\r\n1,a\r\nx,"\xe9\r\n\r\nb"\r\n\r\n3,c\r\n4\r\nEND\r\n')
     kept = (project.root / "data/fail/t.rejects.csv").read_bytes()
     assert kept == b'Title\r\nid,v\r\nx,"\xe9\r\n\r\nb"\r\n4\r\nEND\r\n'
+
+
+def test_every_ragged_line_is_counted(project):
+    project.feed()
+    result = project.load("t.csv", "a,b\n1,2\n" + "1\n1,2,3\n1,2,\n" * 700)
+    assert (result.error_count, result.rows, len(result.errors)) == (1400, 2101, 1000)
+
+
+def test_a_totals_row_that_breaks_no_rule_gets_a_warning(read):
+    assert "totals row" in read("t.csv", "shop,n\na,1\nTotal,1\n").warnings
+    assert read("t.csv", "shop,n\nTotal Fuels,1\n").warnings == ""

@@ -99,10 +99,10 @@ def test_json_numbers_keep_their_spelling_and_nested_values_stay_json(read):
     assert found.rows == [("1.50", '[12345678901234567890,{"c":null}]', "true", None), (None, None, None, "1E3")]
 
 
-def test_a_json_number_has_a_point_whatever_decimal_says(project):
-    project.feed("x N float\n", decimal=",")
-    project.load("t.json", '[{"x": 1.5}, {"x": "2,5"}]')
-    assert project.column("SELECT x FROM t") == [1.5, 2.5]
+def test_a_json_number_is_taken_as_such_whatever_form_text_needs(project):
+    project.feed("x N decimal(9,2)\n", decimal=",")
+    project.load("t.json", '[{"x": 1.5}, {"x": "2,5"}, {"x": 2.5e-1}]')
+    assert project.column("SELECT x FROM t") == [1.5, 2.5, 0.25]
 
 
 def test_a_bad_json_line_spoils_no_other(read):

@@ -101,18 +101,23 @@ def test_the_fast_and_slow_delimited_splitters_agree(read, block, monkeypatch, d
 def test_the_fast_and_slow_json_splitters_agree(read, block, monkeypatch, frame):
     values = ["1", "-2", "1.5", '"x"', '" y "', '""', "null", "true", '"a\\nb"', '"\\u00e9"'] * 20
     values += ["1.50", "1E3", "-0", "12345678901234567890", '"},"', "[1]", '"\\u0000"', '1, "a": 2', "0.0000001"]
+    values += ['":5,"', '"},{"', '"\\":1"', 'null, "a": null', '1, "z": 2', '"\\udc00"', "{}"]
     fast, taken = json.split_flat, []
     settings = {"records": "r"} if '"r"' in frame else {}
-    for seed in range(25):
+    for seed in range(60):
         chance = random.Random(seed)
-        records = ['{{"a": {}, "b":{}}}'.format(*chance.choices(values, k=2)) for _ in range(40)]
+        record = chance.choice(
+            ['{{"a": {}, "b":{}}}', '{{"A": {},\n "b": {{"c": {}}}}}' if "[" in frame else '{{"b":{{"c":{}}},"a":{}}}']
+        )
+        controlfile = "a Y text\nb Y text" + ";path(b/c)" * ('"c"' in record)
+        records = [record.format(*chance.choices(values, k=2)) for _ in range(40)]
         text = frame.format((chance.choice([",", ",\n", ",\r\n  "]) if "[" in frame else "\n").join(records))
         block(1 << 20)
         monkeypatch.setattr(json, "split_flat", lambda *_: None)
-        slowly = read("t.json", text, "a Y text\nb Y text", **settings)
-        block(chance.randint(30, 200))
+        slowly = read("t.json", text, controlfile, **settings)
+        block(chance.randint(60, 300))
         monkeypatch.setattr(json, "split_flat", lambda *given: taken.append(fast(*given)) or taken[-1])
-        assert read("t.json", text, "a Y text\nb Y text", **settings) == slowly, seed
+        assert read("t.json", text, controlfile, **settings) == slowly, seed
         assert len(slowly.rows) + len({error.line for error in slowly.errors}) <= 40 <= len(slowly.rows + slowly.errors)
     assert sum(map(bool, taken)) > 25
 
