@@ -1,0 +1,89 @@
+"""What was changed in a failed file, kept with its original in <fail>/edited/<name>/<time>/."""
+
+import getpass
+import hashlib
+import json
+import shutil
+from contextlib import suppress
+from dataclasses import asdict, dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+
+from eltkit.inboxes.folders import writing
+
+EDITED = "edited"
+_RECORD = "edits.json"
+
+
+@dataclass(frozen=True)
+class Change:
+    """`after` is None where lines were removed."""
+
+    line: int
+    before: str
+    after: str | None
+
+
+@dataclass(frozen=True)
+class Revision:
+    """One save. `action` is edited, replaced or restored. `digest` is the SHA-256 of the file that it left."""
+
+    time: str
+    user: str
+    action: str
+    digest: str
+    changes: list[Change]
+
+
+@dataclass(frozen=True)
+class Trail:
+    """The saves that began from one original."""
+
+    folder: Path
+    revisions: list[Revision]
+
+    @property
+    def original(self) -> Path:
+        return self.folder / "original" / self.folder.parent.name
+
+
+def trails_of(failed: Path) -> list[Trail]:
+    """Oldest first. The file itself may have loaded and gone."""
+    folder, trails = failed.parent / EDITED / failed.name, []
+    for record in sorted(folder.glob(f"*/{_RECORD}")):
+        # A record that was spoilt by hand, or that links elsewhere, must not keep the file from being mended.
+        with suppress(ValueError, TypeError, KeyError):
+            saves = json.loads(record.read_bytes()) if record.resolve().is_relative_to(failed.parent.resolve()) else []
+            revisions = [Revision(**save | {"changes": [Change(**c) for c in save["changes"]]}) for save in saves]
+            trails += [Trail(record.parent, revisions)] if revisions else []
+    return trails
+
+
+def open_trail(failed: Path) -> Trail | None:
+    """The trail that led to the file as it is now. A resend, or an edit made elsewhere, has none."""
+    last = next(reversed(trails_of(failed)), None)
+    return last if last and last.revisions[-1].digest == _digest(failed) else None
+
+
+def note(failed: Path, revised: Path, action: str, changes: list[Change]) -> None:
+    """Call it before `revised` takes the place of `failed`, so that a crash can't lose the original."""
+    now = datetime.now(UTC)
+    if not (trail := open_trail(failed)):
+        trail = Trail(failed.parent / EDITED / failed.name / f"{now:%Y%m%dT%H%M%S.%f}", [])
+        with failed.open("rb") as original, writing(trail.original) as copy:
+            shutil.copyfileobj(original, copy, 1 << 20)
+    revision = Revision(f"{now:%Y-%m-%d %H:%M:%S}", _user(), action, _digest(revised), changes)
+    with writing(trail.folder / _RECORD) as out:
+        out.write(json.dumps([asdict(each) for each in (*trail.revisions, revision)], indent=2).encode())
+
+
+def _digest(path: Path) -> str:
+    with path.open("rb") as stream:
+        return hashlib.file_digest(stream, "sha256").hexdigest()
+
+
+def _user() -> str:
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):
+        return "unknown"

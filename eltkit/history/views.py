@@ -1,0 +1,92 @@
+"""Questions about the history that one node, file or run raises."""
+
+import json
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from datetime import date, timedelta
+
+from eltkit.history.search import Step
+from eltkit.history.store import Store
+
+STEP_KINDS = ("file", "model", "test", "hook", "publish", "verify")
+_STEPS = "SELECT id, run_id, kind, name, owner, status, ended, at, result FROM steps"
+
+
+@dataclass(frozen=True)
+class Day:
+    """A UTC day's files. `rows` were loaded, and `errors` found."""
+
+    day: str
+    files: int = 0
+    failed: int = 0
+    rows: int = 0
+    errors: int = 0
+
+
+def _steps(store: Store, rest: str, values: Sequence[object]) -> list[Step]:
+    found = store.rows(f"{_STEPS} WHERE {rest}", values)
+    return [Step(*row[:8], result=json.loads(row[8])) for row in found]  # type: ignore[misc]
+
+
+def last_of_file(store: Store, feed: str, name: str) -> Step | None:
+    rest = "name = ? AND +node = ? AND kind = 'file' AND +status != 'waiting' ORDER BY id DESC LIMIT 1"
+    return next(iter(_steps(store, rest, [name, feed])), None)
+
+
+def last_statuses(store: Store, nodes: Iterable[str]) -> dict[str, str]:
+    """How each feed's last file and each model's last turn went."""
+    query = (
+        "SELECT value, (SELECT status FROM steps WHERE node = value AND kind IN ('file', 'model') "
+        "ORDER BY id DESC LIMIT 1) FROM json_each(?)"
+    )
+    return {name: status for name, status in store.rows(query, [json.dumps(list(nodes))]) if status}
+
+
+def last_named(store: Store, kind: str, names: Iterable[str]) -> dict[str, Step]:
+    latest = "SELECT (SELECT max(id) FROM steps WHERE name = value AND +kind = ?) FROM json_each(?)"
+    return {step.name: step for step in _steps(store, f"id IN ({latest})", [kind, json.dumps(list(names))])}
+
+
+def story(store: Store, feed: str, parts: Sequence[str], belongs: Callable[[str], bool], limit: int) -> list[Step]:
+    """Newest first, a feed's files whose names hold one of `parts` and pass `belongs`, with their hooks."""
+    holds = " OR ".join(["instr(name, ?)"] * len(parts))
+    names = [name for (name,) in store.rows(f"SELECT DISTINCT name FROM steps WHERE {holds}", parts) if belongs(name)]
+    listed = "(SELECT value FROM json_each(?))"
+    rest = f"name IN {listed} AND +node = ? AND +kind = 'file' ORDER BY id DESC LIMIT ?"
+    files = _steps(store, rest, [json.dumps(names), feed, limit])
+    rest = f"run_id IN {listed} AND kind = 'hook' AND +node = ? AND owner IN {listed}"
+    hooks = _steps(store, rest, [json.dumps([step.run_id for step in files]), feed, json.dumps(names)])
+    return sorted([*files, *hooks], key=lambda step: -step.id)
+
+
+def steps_of_run(store: Store, run: int, kind: str | None, status: str | None, after: int, limit: int) -> list[Step]:
+    """In the order that they ended."""
+    chosen = (
+        "SELECT id FROM steps WHERE run_id = ?1 AND id > ?2 AND coalesce(kind = ?3, 1) AND coalesce(status = ?4, 1)"
+    )
+    return _steps(store, f"id IN ({chosen} ORDER BY id LIMIT ?5) ORDER BY id", [run, after, kind, status, limit])
+
+
+def publishes(store: Store, target: str, limit: int) -> list[Step]:
+    """Newest first, leaving out those that had nothing to send."""
+    rest = "status IN ('published', 'failed') AND kind = 'publish' AND owner = ? ORDER BY id DESC LIMIT ?"
+    return _steps(store, rest, [target, limit])
+
+
+def run_of_process(store: Store, pid: int) -> int | None:
+    recent = "SELECT id, pid FROM runs ORDER BY id DESC LIMIT 100"
+    return next((id for id, own in store.rows(recent) if own == pid), None)
+
+
+def days(store: Store, last: date, count: int) -> dict[str | None, list[Day]]:
+    """The `count` days up to `last` for each feed that had files then, and under None for all feeds together."""
+    span = [str(last - timedelta(back)) for back in reversed(range(count))]
+    recent = "FROM days WHERE day >= ?1"
+    query = (
+        f"SELECT feed, day, files, failed, rows, errors {recent} UNION ALL "
+        f"SELECT NULL, day, sum(files), sum(failed), sum(rows), sum(errors) {recent} GROUP BY day"
+    )
+    found: dict[str | None, dict[str, Day]] = {None: {}}
+    for feed, *row in store.rows(query, span[:1]):
+        found.setdefault(feed, {})[row[0]] = Day(*row)
+    return {feed: [known.get(day) or Day(day) for day in span] for feed, known in found.items()}

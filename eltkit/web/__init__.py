@@ -1,0 +1,1 @@
+"""The browser interface: requests in, pages out. What they do is in `flow`."""

@@ -1,0 +1,90 @@
+"""How values look in a page."""
+
+from collections.abc import Iterable
+from datetime import UTC, datetime
+from typing import Any
+
+from flask import request, url_for
+from jinja2 import pass_context
+from markupsafe import Markup, escape
+from pygments import highlight
+from pygments.formatters import HtmlFormatter
+from pygments.lexers import get_lexer_by_name
+
+from eltkit.errors import plural
+from eltkit.flow.passages import Passage
+from eltkit.project.text import storable
+from eltkit.readers.text_lines import visible
+from eltkit.web import charts, layout
+from eltkit.web.site import snapshot
+
+_TONES = dict.fromkeys(("failed", "killed", "different", "refused"), "bad")
+_TONES |= dict.fromkeys(("late", "behind", "waiting", "skipped", "warned", "ignored", "set aside"), "warn")
+_TONES |= dict.fromkeys(("loaded", "valid", "built", "published", "succeeded", "passed", "ran", "equal"), "good")
+_TONES |= {"repaired": "good", "unchanged": "calm", "duplicate": "calm", "running": "busy"}
+_LONGEST_COLOURED = 30_000
+
+
+@pass_context
+def masked(_: object, value: Any) -> Any:
+    """Every value passes through here on its way into a page, so that no template can forget to hide secrets."""
+    if isinstance(value, Markup | int | float):
+        return value
+    return "" if value is None else visible(snapshot().mask(str(value)))
+
+
+def link(endpoint: str, **values: Any) -> Markup:
+    return escape(url_for(endpoint, **{key: value for key, value in values.items() if value not in (None, "")}))
+
+
+def here(**changes: Any) -> Markup:
+    """This page with other arguments."""
+    kept = {key: value for key, value in request.args.items() if key.isalpha() and key not in ("token", "endpoint")}
+    return link(request.endpoint or "", **{**kept, **(request.view_args or {}), **changes})
+
+
+def duration(seconds: float | None) -> str:
+    if seconds is None:
+        return ""
+    for unit, size, least in (("days", 86400, 2), ("h", 3600, 1.5), ("min", 60, 1.5)):
+        if seconds >= size * least:
+            return f"{seconds / size:.0f} {unit}"
+    return f"{seconds * 1000:.0f} ms" if seconds < 1 else f"{seconds:.{int(seconds < 10)}f} s"
+
+
+def ago(stamp: str) -> str:
+    seconds = (datetime.now(UTC) - datetime.fromisoformat(stamp).replace(tzinfo=UTC)).total_seconds()
+    return "just now" if seconds < 90 else f"{duration(seconds)} ago"
+
+
+def short(value: str | None, most: int = 60) -> str:
+    """Masked first, since half a secret would not be recognised."""
+    text = snapshot().mask(value or "")
+    return text if len(text) <= most else f"{text[: most - 1]}…"
+
+
+def pieces(passage: Passage) -> Iterable[tuple[str, bool]]:
+    """A line with a secret goes unmarked, since a mark may cut the secret in two."""
+    return passage.pieces() if snapshot().mask(passage.text) == passage.text else [(passage.text, False)]
+
+
+def coloured(sql: str, language: str) -> Markup:
+    """Masked first, since colouring may cut a secret into several words."""
+    sql = visible(snapshot().mask(sql)).strip()
+    if len(sql) > _LONGEST_COLOURED:
+        return escape(sql)
+    return Markup(highlight(sql, get_lexer_by_name(language), HtmlFormatter(nowrap=True)))
+
+
+FILTERS = {
+    "ago": ago,
+    "coloured": coloured,
+    "duration": duration,
+    "label": layout.label,
+    "number": lambda value: "" if value is None else Markup(f"{int(value):,}"),
+    "plural": lambda count, noun: escape(plural(count, noun)),
+    "short": short,
+    "storable": storable,
+    "tone": lambda status: _TONES.get(status, "idle"),
+}
+GLOBALS = {"link": link, "here": here, "pieces": pieces, "bars": charts.bars, "spark": charts.spark}

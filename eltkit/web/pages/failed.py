@@ -1,0 +1,130 @@
+"""Failed files: their errors, correcting them, and resubmitting."""
+
+import io
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+
+from flask import Blueprint, abort, redirect, render_template, request, send_file, url_for
+from flask.typing import ResponseReturnValue
+
+from eltkit.errors import EltkitError, MachineError
+from eltkit.flow import mending
+from eltkit.flow.mending import ChangedError, FailedFile
+from eltkit.flow.passages import excerpts
+from eltkit.flow.resubmission import Resubmission
+from eltkit.history import views
+from eltkit.history.edits import trails_of
+from eltkit.history.file_report import printable
+from eltkit.readers.text_lines import Edit
+from eltkit.web.pages import number
+from eltkit.web.site import history, project, site, snapshot
+
+pages = Blueprint("failed", __name__, url_prefix="/failed")
+PAGE = 50
+
+
+def _file() -> FailedFile:
+    name = request.args["name"]
+    return mending.find_failed(project(), request.args["feed"], name) or abort(
+        404, f"{name} is not in the fail folder. It may have loaded since."
+    )
+
+
+@pages.get("")
+def index() -> str:
+    failed, start = list(mending.failed_files(project())), (number("page") or 0) * PAGE
+    rows = [(file, views.last_of_file(history(), file.feed.name, file.name)) for file in failed[start : start + PAGE]]
+    return render_template("failed_files.html", rows=rows, total=len(failed), page=start // PAGE, size=PAGE)
+
+
+@pages.get("/file")
+def file() -> str:
+    return _page(_file())
+
+
+def _page(failed: FailedFile, problem: str | None = None, *, keep_typed: bool = False) -> str:
+    # The version is taken first, so that a change while the page is made is noticed at the next save.
+    version, verdict, lines, group = failed.version, None, [], None
+    try:
+        verdict = snapshot().verdicts.of(failed, history())
+        group = dict(enumerate(verdict.groups, 1)).get(number("group") or 0)
+        lines = verdict.within(group)
+    except MachineError as error:
+        problem = problem or f"The file can't be checked now: {error}"
+    page = min(number("page") or 0, max(len(lines) - 1, 0) // PAGE)
+    return render_template(
+        "failed_file.html",
+        failed=failed,
+        version=version,
+        verdict=verdict,
+        group=group,
+        excerpts=excerpts(failed.content, [error for errors in lines[page * PAGE :][:PAGE] for error in errors]),
+        paging=(page, PAGE, len(lines)),
+        trails=trails_of(failed.path)[::-1],
+        problem=problem,
+        typed=request.form if keep_typed else {},
+    )
+
+
+def _edits() -> Iterator[Edit]:
+    for key, value in request.form.items():
+        if found := re.fullmatch("text-([1-9][0-9]{0,9})-([1-9][0-9]{0,3})", key):
+            yield Edit(int(found[1]), int(found[2]), None if f"remove-{found[1]}" in request.form else value)
+
+
+@pages.post("/file")
+def change() -> ResponseReturnValue:
+    failed, action, version = _file(), request.form["action"], request.form["version"]
+    try:
+        if action == "restore":
+            mending.restore(failed, version)
+        elif action == "replace":
+            if not (upload := request.files.get("corrected")):
+                abort(400, "Choose the corrected file first.")
+            mending.replace_file(failed, version, upload.stream)
+        elif action in ("resubmit", "force"):
+            if not mending.edit_lines(failed, version, list(_edits()), snapshot().mask) or not _still_fails(failed):
+                return _resubmit(failed, force=action == "force")
+            action = "held"
+        else:
+            mending.edit_lines(failed, version, list(_edits()), snapshot().mask)
+            _still_fails(failed)
+    except ChangedError as error:
+        return _page(failed, f"Nothing was saved: {error}"), 409
+    except EltkitError as error:
+        return _page(failed, f"Nothing was saved: {error}", keep_typed=True), 422
+    return redirect(url_for(".file", feed=failed.feed.name, name=failed.name, did=action), 303)
+
+
+def _still_fails(failed: FailedFile) -> bool:
+    """A check may need the engine. While a run holds that, it is left to the resubmission, which waits its turn."""
+    with suppress(MachineError):
+        return not snapshot().verdicts.check(failed).passes
+    return False
+
+
+def _resubmit(failed: FailedFile, *, force: bool) -> ResponseReturnValue:
+    jobs = site().jobs
+    if not (started := next((job for job in jobs if job.failed.path == failed.path and not job.wait()), None)):
+        jobs.append(started := Resubmission(project(), failed, site().target, site().vars, force=force))
+    return redirect(url_for(".job", id=jobs.index(started) + 1), 303)
+
+
+@pages.get("/jobs/<int:id>")
+def job(id: int) -> str:
+    found = dict(enumerate(site().jobs, 1)).get(id) or abort(404, "There is no such resubmission.")
+    return render_template("job.html", job=found, ended=found.wait(), run=views.run_of_process(history(), found.pid))
+
+
+@pages.get("/errors.csv")
+def errors() -> ResponseReturnValue:
+    failed = _file()
+    data = mending.errors_csv(failed, snapshot().verdicts.of(failed, history()), snapshot().mask)
+    return send_file(io.BytesIO(data), "text/csv", True, f"{printable(failed.name)}.errors.csv")
+
+
+@pages.get("/download")
+def download() -> ResponseReturnValue:
+    failed = _file()
+    return send_file(failed.path.open("rb"), "application/octet-stream", True, printable(failed.name))

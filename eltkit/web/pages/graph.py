@@ -1,0 +1,51 @@
+"""The lineage graph, and each node's page."""
+
+import time
+from typing import Any
+
+from flask import Blueprint, abort, render_template, request
+from flask.typing import ResponseReturnValue
+
+from eltkit.errors import ProjectError
+from eltkit.flow.overview import Overview, overview
+from eltkit.history import views
+from eltkit.history.search import Filter, find_steps
+from eltkit.web.pages import text
+from eltkit.web.site import history, project, snapshot
+
+pages = Blueprint("graph", __name__)
+
+
+def _picture(view: Overview, selector: str) -> dict[str, Any]:
+    kinds, drawing = snapshot().picture(selector)
+    return {"kinds": kinds, "drawing": drawing, "statuses": view.statuses}
+
+
+@pages.get("/graph")
+def index() -> ResponseReturnValue:
+    view = overview(project(), history(), time.time())
+    try:
+        return render_template("graph.html", picture=_picture(view, text("select") or ""), problem=None)
+    except ProjectError as error:
+        return render_template("graph.html", picture=None, problem=str(error)), 400
+
+
+@pages.get("/node")
+def node() -> str:
+    id, view = request.args["name"], overview(project(), history(), time.time())
+    if id.startswith("target:") and (output := project().profile.outputs.get(id.removeprefix("target:"))):
+        standing = next((target for target in view.targets if target.target == output.name), None)
+        steps = views.publishes(history(), output.name, 20)
+        status = view.statuses.get(id, "new")
+        return render_template("target.html", output=output, standing=standing, status=status, steps=steps)
+    if not (details := snapshot().details(id)):
+        abort(404, f"There is no feed, model or source {id}.")
+    return render_template(
+        "node.html",
+        id=id,
+        node=details,
+        view=view,
+        picture=_picture(view, f"1+{id}+1"),
+        steps=find_steps(history(), Filter(feed=id), 8),
+        tested=views.last_named(history(), "test", [test.name for test in details.tests]),
+    )

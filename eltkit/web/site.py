@@ -1,0 +1,107 @@
+"""What the server keeps between requests."""
+
+import secrets
+import shutil
+import tempfile
+import threading
+from collections.abc import Mapping
+from functools import lru_cache, partial
+from pathlib import Path
+from typing import IO, Any
+
+from flask import current_app, g
+
+from eltkit.errors import DataError, EltkitError
+from eltkit.flow.feed_editing import FeedEditor
+from eltkit.flow.mending import Verdicts
+from eltkit.flow.node_details import details_of
+from eltkit.flow.node_map import node_map
+from eltkit.flow.reloading import fingerprint
+from eltkit.flow.resubmission import Resubmission
+from eltkit.history.search import reading
+from eltkit.history.store import Store
+from eltkit.project.masking import mask_for
+from eltkit.project.project import Project, read_project
+from eltkit.web.layout import Drawing, draw
+
+_UPLOADS_KEPT = 8
+
+
+class Snapshot:
+    """The project as it was last read, with what has been worked out from it."""
+
+    def __init__(self, project: Project) -> None:
+        self.project, self.mask, self.verdicts = project, mask_for(project), Verdicts(project)
+        self.details = lru_cache(64)(partial(details_of, project))
+        self.picture = lru_cache(64)(self._picture)
+
+    def _picture(self, selector: str) -> tuple[dict[str, str], Drawing]:
+        found = node_map(self.project, selector)
+        return found.kinds, draw(found.parents, [id for id, kind in found.kinds.items() if kind == "target"])
+
+
+class Site:
+    """After a mistake in the project, the last good one is shown, and `mistake` says what is wrong."""
+
+    def __init__(self, folder: Path, target: str | None, vars: Mapping[str, Any], *, read_only: bool) -> None:
+        self.root, self.target, self.vars, self.read_only = folder.resolve(), target, vars, read_only
+        self.mistake: str | None = None
+        self.jobs: list[Resubmission] = []
+        self.uploads: dict[str, Path] = {}
+        self._seen = fingerprint(self.root)
+        self._snapshot = Snapshot(read_project(self.root, target, vars))
+        self._lock = threading.Lock()
+        self._scratch = tempfile.TemporaryDirectory(prefix="eltkit-")
+
+    def close(self) -> None:
+        self._scratch.cleanup()
+
+    def snapshot(self) -> Snapshot:
+        with self._lock:
+            if (seen := fingerprint(self.root)) != self._seen:
+                try:
+                    self._snapshot, self.mistake = Snapshot(read_project(self.root, self.target, self.vars)), None
+                except EltkitError as error:
+                    self.mistake = str(error)
+                self._seen = seen
+            return self._snapshot
+
+    def keep_upload(self, name: str, stream: IO[bytes]) -> str:
+        """A sample keeps its name, since that says which feed and reader take it. Returns its key in `uploads`."""
+        name, key = name.replace("\\", "/").rpartition("/")[2], f"upload:{secrets.token_hex(8)}"
+        if name in ("", ".", "..") or not name.isprintable() or len(name.encode()) > 255:
+            raise DataError("the sample's name can't be used. Rename it, then choose it again.")
+        path = Path(tempfile.mkdtemp(dir=self._scratch.name), name)
+        with path.open("wb") as out:
+            shutil.copyfileobj(stream, out, 1 << 20)
+        with self._lock:
+            self.uploads[key] = path
+            if len(self.uploads) > _UPLOADS_KEPT:
+                shutil.rmtree(self.uploads.pop(next(iter(self.uploads))).parent)
+        return key
+
+
+def site() -> Site:
+    found: Site = current_app.extensions["site"]
+    return found
+
+
+def snapshot() -> Snapshot:
+    """One for the whole request."""
+    found: Snapshot = g.get("snapshot") or g.setdefault("snapshot", site().snapshot())
+    return found
+
+
+def project() -> Project:
+    return snapshot().project
+
+
+def history() -> Store:
+    if "store" not in g:
+        g.store = g.held.enter_context(reading(project().profile.engine_path(project().root)))
+    store: Store = g.store
+    return store
+
+
+def editor() -> FeedEditor:
+    return FeedEditor(site().root, site().target, site().vars, snapshot().mask)
