@@ -34,7 +34,7 @@ def settle_repeats(engine: Engine, staged: Staged, examples: int) -> Repeats:
     for file, count, found in engine.rows(staging.conflicts(staged, examples)):
         conflicts = [Conflict(line, first, spelt(staged.strategy.required, values)) for line, first, values in found]
         repeats.conflicts[file] = count, conflicts
-    engine.execute(staging.DROP_REPEATS)
+    engine.execute(*staging.drop_repeats(staged))
     return repeats
 
 

@@ -68,7 +68,7 @@ def dated(load: Load, current: str) -> Plan:
   LEFT JOIN {_EVENTS} e ON {same_key([*load.key, "#at"], "d", "e")} AND e."#step" = 0
 )"""
     old = f"""CREATE OR REPLACE TEMP TABLE {_OLD} AS
-SELECT rowid AS "#row", * FROM {load.table} SEMI JOIN {_TOUCHED} USING ({key})"""
+FROM {load.numbered} SEMI JOIN {_TOUCHED} USING ({key})"""
     return Plan(
         [*_observe(load, current), _changes(load), old, _versions(load)],
         load.counts('count_if("#new")', 'count_if("#effective" AND NOT "#new")', marked),
@@ -123,7 +123,7 @@ def _changes(load: Load) -> str:
 SELECT *, sum("#starts"::INTEGER) OVER earlier AS "#version"
 FROM (
   SELECT *, {changed(["#gone", *_tracked(load)])} AS "#starts", {changed(_values(load))} AS "#differs"
-  FROM {load.observations} JOIN {_TOUCHED} USING ({key}) {window}
+  FROM {load.observations} JOIN (FROM {_TOUCHED}) USING ({key}) {window}
 )
 WHERE "#starts" OR "#differs" {window}"""
 

@@ -6,7 +6,7 @@ from datetime import datetime
 
 from eltkit.project.names import FILE_ID
 from eltkit.project.strategy import Strategy
-from eltkit.sql import conversions
+from eltkit.sql import conversions, positions
 from eltkit.sql.staging import STAGED, Staged
 from eltkit.sql.text import all_of, any_of, differs, listed, literal, quote, same_key
 from eltkit.sql.types import Column
@@ -17,7 +17,7 @@ MISSING = 'temp."#missing"'
 
 @dataclass(frozen=True)
 class Plan:
-    """After `steps`, `gone` selects the rowids to delete and `rows` the rows to add.
+    """After `steps`, `gone` selects the positions to delete and `rows` the rows to add.
 
     `counts` gives, for each file, the rows inserted, updated and deleted. `gone` is None if no row goes.
     """
@@ -46,6 +46,11 @@ class Load:
     @property
     def key(self) -> tuple[str, ...]:
         return self.staged.key
+
+    @property
+    def numbered(self) -> str:
+        """The stored rows, each with its position as `#row`."""
+        return positions.numbered(self.table, [name for name, _ in self.stored])
 
     @property
     def given(self) -> list[str]:

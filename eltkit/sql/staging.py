@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from eltkit.project.names import FILE_ID
 from eltkit.project.strategy import Strategy
-from eltkit.sql import conversions
+from eltkit.sql import conversions, positions
 from eltkit.sql.checks import LINE
 from eltkit.sql.text import among, any_of, listed, quote
 from eltkit.sql.types import Column
@@ -75,13 +75,13 @@ def find_repeated(staged: Staged) -> str:
 
     `#rank` 1 marks a row to keep, `#copy` an exact repeat, and `#rivals` > 1 rows that contradict each other.
     """
-    key, file, line = listed(staged.key), staged.file, LINE if staged.from_files else "rowid"
+    key, file, line = listed(staged.key), staged.file, LINE if staged.from_files else '"#row"'
     dated_history = staged.strategy.mode == "scd2"
     slot = f'"#file", {key}' + (', "#moment"' if dated_history else "")
     return f"""CREATE OR REPLACE TEMP TABLE {REPEATED} AS
 WITH suspects AS (
-  SELECT rowid AS "#row", {file} AS "#file", {line} AS {LINE}, {staged.moment()} AS "#moment", {listed(staged.names)}
-  FROM {STAGED}
+  SELECT "#row", {file} AS "#file", {line} AS {LINE}, {staged.moment()} AS "#moment", {listed(staged.names)}
+  FROM {positions.numbered(STAGED, staged.names)}
   WHERE hash({key}) IN (SELECT hash({key}) FROM {STAGED} GROUP BY ALL HAVING count(*) > 1)
 ), copies AS (
   SELECT *, row_number() OVER (PARTITION BY "#file", {listed(staged.names)} ORDER BY {LINE}) > 1 AS "#copy"
@@ -105,7 +105,10 @@ def rows_at(staged: Staged, lines: Sequence[int]) -> str:
 
 
 COUNT_COPIES = f'SELECT "#file", count(*) FROM {REPEATED} WHERE "#copy" GROUP BY ALL'
-DROP_REPEATS = f'DELETE FROM {STAGED} WHERE rowid IN (SELECT "#row" FROM {REPEATED} WHERE "#copy" OR "#rank" > 1)'
+
+
+def drop_repeats(staged: Staged) -> list[str]:
+    return positions.delete_at(STAGED, staged.names, f'SELECT "#row" FROM {REPEATED} WHERE "#copy" OR "#rank" > 1')
 
 
 def files_overlap(staged: Staged) -> str:

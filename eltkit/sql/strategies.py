@@ -27,7 +27,7 @@ def plan(load: Load) -> Plan:
 def current_rows(load: Load) -> str:
     """The stored rows that a staged row with the same key would take the place of."""
     only = f" WHERE {quote(load.strategy.scd_columns.is_current)}" if load.strategy.mode == "scd2" else ""
-    return f'(SELECT rowid AS "#row", * FROM {load.table}{only})'
+    return f"(FROM {load.numbered}{only})"
 
 
 def undone_keys(load: Load, later_keys: str) -> str:
