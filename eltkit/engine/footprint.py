@@ -43,7 +43,7 @@ class Surveyor:
             _walk(tree, frozenset(), found)
         except RecursionError:
             tree = {"error": True}
-        if tree["error"]:
+        if tree["error"] or not tree.get("statements"):
             return Footprint(unsteady="SQL whose inputs can't be worked out, such as a PIVOT without IN")
         if not found.unsteady and not self.steady.issuperset(found.functions):
             if not self._listed:

@@ -67,7 +67,7 @@ class Project:
 
 def read_project(folder: str | Path, target: str | None = None, vars: Mapping[str, Any] | None = None) -> Project:
     root = Path(folder).resolve()
-    if not any((root / part).exists() for part in (RULES, "models", "seeds", PROFILES, DBT_PROJECT)):
+    if not any((root / part).exists() for part in (RULES, "models", "seeds", "snapshots", PROFILES, DBT_PROJECT)):
         raise ProjectError(f"{root} has no {RULES}, models folder or {PROFILES}. Start a project with: eltkit init")
     dbt, profile, notices = DbtProject(root), read_profile(root, target), list[str]()
     feeds = read_feeds(root)

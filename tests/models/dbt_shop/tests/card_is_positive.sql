@@ -1,0 +1,1 @@
+select * from {{ ref('takings') }} where card < 0

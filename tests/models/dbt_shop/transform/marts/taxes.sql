@@ -1,0 +1,1 @@
+select code, rate * 100 as percent from {{ source('exports', 'taxes') }}
