@@ -3,7 +3,7 @@
 import time
 from collections.abc import Collection
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import duckdb
 
@@ -24,6 +24,9 @@ from eltkit.project.names import TableName
 from eltkit.project.unit_tests import UnitTest
 from eltkit.results import ModelResult
 from eltkit.sql.staging import STAGED
+
+if TYPE_CHECKING:
+    from eltkit.flow.hooks import Hooks
 
 
 @dataclass
@@ -97,8 +100,11 @@ class Builder:
         recipe = staleness.recipe(model, sql, inputs, footprints)
         refresh = self.renderer.invocation.full_refresh if model.full_refresh is None else model.full_refresh
         refresh = refresh and (self.renderer.invocation.full_refresh or model.incremental is not None)
+        own = [hook for hook in self.project.hooks.get(model.name, ()) if not hook.target]
+        recipe["config"] = digest(recipe["config"], own) if own else recipe["config"]
+        hooked = model.has_hooks or any(hook.point == "intermediate" for hook in own)
         whole = staleness.redefined(engine, model, recipe) or ("full refresh" if refresh else None)
-        reason = whole or staleness.outdated(engine, model, inputs) or ("it has hooks" if model.has_hooks else None)
+        reason = whole or staleness.outdated(engine, model, inputs) or ("it has hooks" if hooked else None)
         method = model.incremental.method if model.incremental else None
         job.continues = bool(method) and engine.kind(job.table) == "TABLE" and not refresh
         if not reason and method and (method in ("append", "delete+insert") or sql.used & {"is_incremental", "this"}):
@@ -112,7 +118,7 @@ class Builder:
         )
         if model.incremental and method == "partitions":
             job.partitions = Partitions(staleness, engine, model, model.incremental.key[0], inputs, recipe)
-            if cause := job.partitions.plan(sql, whole=bool(whole or model.has_hooks)):
+            if cause := job.partitions.plan(sql, whole=bool(whole or model.has_hooks or own)):
                 job.result.message = f"Rebuilt whole: {cause}."
         recipe |= {"snapshot": bool(model.snapshot), "units": job.recipe.get("units")}
         job.recipe = recipe
@@ -143,6 +149,23 @@ class Builder:
         return bool(self._tests(name, DataTest) or (model and model.controlfile))
 
     def execute(self, job: Job, engine: Engine) -> Job:
+        if job.failed or job.sql is None or not job.model or job.name not in self.project.hooks:
+            return self._execute(job, engine, None)
+        from eltkit.flow.hooks import Hooks
+
+        hooks, result, verdicts = Hooks(self.session, job.model), job.result, job.verdicts
+
+        def attempt() -> bool:
+            job.result, job.verdicts = replace(result), list(verdicts)
+            return not self._execute(job, engine, hooks).failed
+
+        try:
+            hooks.around(attempt)
+        except EltkitError as error:
+            self._blame(job, error)
+        return job
+
+    def _execute(self, job: Job, engine: Engine, hooks: "Hooks | None") -> Job:
         if job.failed or not (job.sql is not None or job.verdicts or self.has_tests(job.name)):
             return job
         renderer, start = replace(self.renderer, engine=engine), time.perf_counter()
@@ -150,7 +173,7 @@ class Builder:
         stays = job.sql is None or (job.result.materialized == "view" and not engine.kind(job.table))
         try:
             with engine.transaction():
-                exports = self._build(job, renderer) if job.sql is not None else []
+                exports = self._build(job, renderer, hooks) if job.sql is not None else []
                 self._test(job, renderer)
                 if job.failed and (not stays or any(v.result.status == "failed" and not v.rows for v in job.verdicts)):
                     raise _TestsFailedError
@@ -167,7 +190,7 @@ class Builder:
         job.result.seconds += time.perf_counter() - start
         return job
 
-    def _build(self, job: Job, renderer: Renderer) -> list[model_hooks.Statement]:
+    def _build(self, job: Job, renderer: Renderer, hooks: "Hooks | None") -> list[model_hooks.Statement]:
         """Returns the post hooks from the first that writes a file: those must wait for the tests."""
         engine, model, dry_run = renderer.engine, job.model, self.session.dry_run
         assert engine and model and job.sql is not None
@@ -175,7 +198,9 @@ class Builder:
         materialize.protect_stored_rows(table, model)
         for statement in model_hooks.statements(renderer, model.config.get("pre_hook", ()), model, job.continues):
             model_hooks.execute(renderer, statement, dry_run=dry_run)
-        self.store(job, model, table, job.sql)
+        if hooks:
+            hooks.sql("pre")
+        self.store(job, model, table, hooks.staged_query(job.sql) if hooks else job.sql)
         if model.incremental or model.snapshot or model.strategy.unique_key:
             engine.execute(f"DROP TABLE IF EXISTS {STAGED}")
         contracts.enforce_contract(self.project, model, table)
@@ -183,13 +208,15 @@ class Builder:
         if model.materialized == "view":
             # Views over it, and its own tests, are judged by what it is now.
             engine.state(job.table, change=True).recipe = {**job.recipe, "token": engine.state(job.table).token}
+        if hooks:
+            hooks.sql("post")
         later: list[model_hooks.Statement] = []
         for statement in model_hooks.statements(renderer, model.config.get("post_hook", ()), model, job.continues):
             if later or statement.exports:
                 later.append(statement)
             else:
                 model_hooks.execute(renderer, statement, dry_run=dry_run)
-        if model.stores_rows and (job.result.rows is None or model.has_hooks):
+        if model.stores_rows and (job.result.rows is None or model.has_hooks or hooks):
             job.result.rows = table.count()
         if job.routine and engine.state(job.table).token == token:
             job.result.status, job.result.reason = "unchanged", None

@@ -5,8 +5,9 @@ from contextlib import closing
 from dataclasses import dataclass, field
 
 from eltkit.errors import plural
-from eltkit.flow.arrivals import Arrival, find_arrivals
+from eltkit.flow.arrivals import Arrival
 from eltkit.flow.build import Builder, Job
+from eltkit.flow.doorstep import open_inboxes
 from eltkit.flow.feed_tables import awaits_first_file, create_missing_tables
 from eltkit.flow.functions import register_functions
 from eltkit.flow.model_hooks import run_project_hooks
@@ -53,8 +54,7 @@ class Pipeline:
 
     def find_files(self) -> None:
         """First of all, since it refuses an inbox that serves another engine."""
-        session = self.session
-        self.arrivals = find_arrivals(session.project, self.selection.possible, session.engine_path, session.report)
+        self.due = open_inboxes(self.session, self.selection)
 
     def put_first(self, arrivals: Sequence[Arrival]) -> None:
         for arrival in reversed(arrivals):

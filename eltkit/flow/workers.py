@@ -48,7 +48,8 @@ class Workers:
     def _connections_alike(self) -> bool:
         """A hook or setting may leave something behind that only its own connection sees."""
         project = self.builder.project
-        if project.run_hooks or project.functions or any(model.has_hooks for model in project.models.values()):
+        hooked = any(model.has_hooks or name in project.hooks for name, model in project.models.items())
+        if project.run_hooks or project.functions or hooked:
             return False
         settings = project.profile.engine.get("settings", {}, lenient=True)
         names = ", ".join(literal(name.lower()) for name in settings)
