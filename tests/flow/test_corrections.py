@@ -20,6 +20,24 @@ def test_resend_add_keeps_both_and_takes_a_renamed_copy(project):
     assert project.rows("FROM t") == [("2", 3)]
 
 
+def test_one_of_a_names_loads_can_be_unloaded_by_its_id_or_its_archived_copy(project):
+    project.feed(resend="add", compress="Y")
+    loads = [project.load("t.csv", f"k\n{value}\n") for value in "abcd"]
+    with pytest.raises(eltkit.ProjectError, match=r"choose from: t\.csv@1, t\.csv@2"):
+        eltkit.unload("t.csv@9", project.root)
+    eltkit.unload(["t.csv@2", loads[2].path], project.root)
+    assert project.column("SELECT k FROM t ORDER BY k") == ["a", "d"]
+
+
+def test_a_shared_file_is_unloaded_from_every_feed_that_took_its_records(project):
+    project.write("rules.csv", "name,files,when\na,mix*,kind = 'a'\nb,mix*,kind = 'b'\n")
+    project.drop("mix_1.csv", "kind,k\na,1\nb,2\n")
+    project.drop("mix_2.csv", "kind,k\na,3\nb,4\n")
+    assert project.run().ok
+    assert [file.deleted for file in eltkit.unload("mix_1.csv", project.root).files] == [1, 1]
+    assert project.column("SELECT k FROM a UNION ALL SELECT k FROM b ORDER BY k") == ["3", "4"]
+
+
 def test_a_copy_in_the_same_batch_is_refused_but_empty_files_are_not_copies(project):
     project.feed()
     for name, content in (("t_1.csv", "k\n1\n"), ("t_2.csv", "k\n1\n"), ("t_3.csv", "k\n"), ("t_4.csv", "k\n")):
