@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from eltkit.flow.backup import backup
     from eltkit.flow.compile import compile
     from eltkit.flow.infer import infer
+    from eltkit.flow.import_ import import_
     from eltkit.flow.init import init
     from eltkit.flow.lineage import lineage
     from eltkit.flow.ls import ls
@@ -35,6 +36,7 @@ __all__ = [
     "backup",
     "compile",
     "infer",
+    "import_",
     "init",
     "lineage",
     "ls",
