@@ -1,0 +1,48 @@
+"""What is particular to SQLite. The rest is in test_every_target.py."""
+
+import sqlite3
+from contextlib import closing
+
+import pytest
+
+import eltkit
+
+
+@pytest.fixture
+def lite(project):
+    project.output("out", {"type": "sqlite", "path": "out.db"})
+
+    def rows(sql):
+        with closing(sqlite3.connect(project.root / "out.db", isolation_level=None)) as database:
+            return database.execute(sql).fetchall()
+
+    return rows
+
+
+def test_decimals_and_times_are_exact_text_that_sqlite_can_read(project, lite):
+    values = "0.1234567890123456789012 as d, timestamptz '2026-01-02 03:04:05+13' as t, '007' as s"
+    project.model("m", f"select {values}", materialized="table")
+    assert project.run(target="out").ok
+    assert lite("SELECT d, datetime(t), s FROM m") == [("0.1234567890123456789012", "2026-01-01 14:04:05", "007")]
+
+
+def test_nan_is_refused_since_it_would_become_null(project, lite):
+    project.model("m", "select 'nan'::double as x", materialized="table")
+    assert "can't hold 'nan'" in project.run(target="out").published[0].message
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "value", "stored"),
+    [
+        ("integer", "decimal(25,2)", "5", "5.00"),
+        ("decimal(5,1)", "decimal(9,3)", "5.5", "5.500"),
+        ("date", "timestamp", "2026-01-02", "2026-01-02 00:00:00"),
+        ("integer", "text", "5", "5"),
+    ],
+)
+def test_rows_from_before_a_wider_type_are_spelt_like_later_ones(project, lite, old, new, value, stored):
+    for number, rule in enumerate((old, new)):
+        project.feed(f"id N integer\nv N {rule}\n", schema="shop")
+        project.load(f"t_{number}.csv", f"id,v\n{number},{value}\n", target="out")
+    assert lite('SELECT v FROM "shop.t"') == [(stored,)] * 2
+    assert eltkit.verify(project.root, target="out").ok
