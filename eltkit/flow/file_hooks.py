@@ -23,6 +23,7 @@ from eltkit.project.names import FILE_ID
 from eltkit.readers.base import LINE
 from eltkit.readers.content import Content
 from eltkit.results import Fault
+from eltkit.sql.positions import numbered
 from eltkit.sql.staging import STAGED
 from eltkit.sql.text import listed, literal, quote
 
@@ -74,9 +75,10 @@ class FileHooks:
         ordered = f"FROM {STAGED} ORDER BY {FILE_ID}, {quote(LINE)}"
         engine.execute(f"CREATE OR REPLACE TEMP TABLE {ROWS} AS SELECT {listed(staged.names)}, {FILE_ID} {ordered}")
         if self.hooks.has("intermediate"):
+            first = f'(SELECT min("#row") FROM {numbered(ROWS, staged.names)})'
             # A row keeps its rowid through UPDATE and the deletion of others, and so can be traced to its line.
             engine.execute(
-                f"CREATE OR REPLACE TEMP TABLE {_LINES} AS SELECT {quote(LINE)}, (SELECT min(rowid) FROM {ROWS}) - 1 + "
+                f"CREATE OR REPLACE TEMP TABLE {_LINES} AS SELECT {quote(LINE)}, {first} - 1 + "
                 f'row_number() OVER (ORDER BY {FILE_ID}, {quote(LINE)}) AS "#row" FROM {STAGED}'
             )
 
@@ -92,13 +94,13 @@ class FileHooks:
         """Scan the changed rows as a file's would be. That fills STAGED again."""
         owner = f"least(greatest(coalesce(r.{FILE_ID}, 0) - {first_id}, 0), {len(attempts) - 1})"
         query = (
-            f"SELECT {listed(names, 'r')}, coalesce(l.{quote(LINE)}, 0) AS {quote(LINE)} FROM {ROWS} r "
-            f'LEFT JOIN {_LINES} l ON l."#row" = r.rowid WHERE {owner} = '
+            f"SELECT {listed(names, 'r')}, coalesce(l.{quote(LINE)}, 0) AS {quote(LINE)} "
+            f'FROM {numbered(ROWS, names)} r LEFT JOIN {_LINES} l ON l."#row" = r."#row" WHERE {owner} = '
         )
         with tempfile.TemporaryDirectory(prefix="eltkit-") as folder:
             paths = [Path(folder, f"{number}.parquet") for number in range(len(attempts))]
             for number, path in enumerate(paths):
-                self.session.engine.execute(f"COPY ({query}{number} ORDER BY r.rowid) TO {literal(path)}")
+                self.session.engine.execute(f'COPY ({query}{number} ORDER BY r."#row") TO {literal(path)}')
             readings = [_Changed(path, self.feed) for path in paths]
             replace(examiner, layout=readings[0].layout).examine(deque(readings), first_id, lambda *_: STAGED)
         for attempt, reading in zip(attempts, readings, strict=True):

@@ -18,6 +18,12 @@ def follow_up(session: Session) -> None:
         problems.setdefault(table.table, {})[table.target] = table.message or "the publish failed."
     nodes = [node for node in project.graph.nodes.values() if node.publish or node.operations.sla]
     note_positions(session.journal, {n.name: _position(session, n, problems.get(n.table, {})) for n in nodes}, now)
+    for name in () if session.intake.watching else sorted(session.intake.touched):
+        changed = project.table(project.graph.nodes[name]).id
+        if session.delivered and not any(id == changed for id, _ in session.delivered):
+            report.warnings.append(
+                f"A hook changed {name}, which this run did not publish. The next that selects it will."
+            )
     built = {model.name for model in report.models if model.status == "built"}
     timed = {node.name for node in nodes if node.operations.sla and node.name in built}
     if timed := timed | jobs_done(project, report):

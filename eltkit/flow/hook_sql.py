@@ -18,7 +18,6 @@ from eltkit.project.context import Names
 from eltkit.project.dbt_objects import Relation
 from eltkit.project.hooks import Hook
 from eltkit.project.jinja import blaming, compile_template, run
-from eltkit.project.names import TableName
 from eltkit.project.node import Node
 from eltkit.sql.writes import writes
 
@@ -83,7 +82,7 @@ def run_sql(session: Session, script: str, seconds: float) -> Rows:
 
     timer = threading.Thread(target=interrupt, daemon=True)
     timer.start()
-    changed: set[TableName] = set()
+    changed: set[str] = set()
     try:
         for statement in connection.extract_statements(script):
             if statement.type == duckdb.StatementType.TRANSACTION:
@@ -105,7 +104,8 @@ def run_sql(session: Session, script: str, seconds: float) -> Rows:
         done.set()
         timer.join()
     session.engine.reread_catalog()
-    for table in changed:
+    session.intake.touched.update(changed)
+    for table in {session.project.table(session.project.graph.nodes[name]) for name in changed}:
         # Which rows changed is not known, so targets and models take the whole table again.
         ChangeLog(session.engine, table).begin_afresh()
     return rows[:KEPT_ROWS]
@@ -115,8 +115,8 @@ def as_texts(names: Sequence[str], rows: Sequence[Sequence[Any]]) -> Rows:
     return [{name: None if cell is None else str(cell) for name, cell in zip(names, row, strict=True)} for row in rows]
 
 
-def _managed(session: Session, statement: str) -> set[TableName]:
-    """The tables of feeds and models that a statement writes to."""
+def _managed(session: Session, statement: str) -> set[str]:
+    """The feeds and models whose tables a statement writes to."""
     project, found = session.project, set()
     for write in writes(statement):
         for node in (node for node in project.graph.nodes.values() if node.table.lower() == write.parts[-1]):
@@ -124,5 +124,5 @@ def _managed(session: Session, statement: str) -> set[TableName]:
             if write.parts[-2:-1] in ((), (table.schema.lower(),), ("eltkit_engine",)) and session.engine.kind(table):
                 if write.redefines:
                     raise EltkitError(f"it alters or drops the table of {node.name}, which only eltkit may do")
-                found.add(table)
+                found.add(node.name)
     return found

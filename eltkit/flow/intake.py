@@ -30,4 +30,6 @@ class Intake:
     inlets: dict[str, Inlet] = field(default_factory=dict)
     looked_at: set[str] = field(default_factory=set)
     unfinished: set[str] = field(default_factory=set)
+    # The feeds and models whose tables a hook has written to.
+    touched: set[str] = field(default_factory=set)
     listings: dict[Path, Any] = field(default_factory=dict)

@@ -37,8 +37,6 @@ _BATCH_BYTES = 1 << 29
 def load_feed(session: Session, feed: Feed, retried: Sequence[Arrival], unready: Sequence[str]) -> bool:
     """Returns whether every file is now loaded or a duplicate. `unready` models are ones that its rules need."""
     intake, hooks = session.intake, session.project.hooks.get(feed.name, ())
-    if not intake.inlets:
-        return _load_files(session, feed, retried, unready)
     if intake.resting or (intake.watching and feed.operations.schedule and not is_called(session, feed)):
         return False
     try:
@@ -180,6 +178,7 @@ class _Loader:
 
     def _transact(self, unit: Unit | None) -> list[Attempt]:
         session, attempts = self.session, unit.attempts if unit else self._next_attempts()
+        hopeful = [attempt for attempt in attempts if not attempt.decided]
         while True:
             try:
                 with session.engine.transaction():
@@ -193,7 +192,7 @@ class _Loader:
                         self.attendant.before_commit(handled)
                 return handled
             except StartOver:
-                for attempt in attempts:
+                for attempt in hopeful:
                     attempt.reset()
 
     def _next_attempts(self) -> list[Attempt]:

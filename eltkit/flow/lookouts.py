@@ -55,6 +55,7 @@ class ServerLookout(threading.Thread):
         self.news, self.stop = threading.Event(), threading.Event()
         self.outage: str | None = None
         self._known: dict[str, Entry] = {}
+        self._first = True
 
     def run(self) -> None:
         usual = _WEB_POLL if self.inlet.shown.lower().startswith("http") else _POLL
@@ -78,7 +79,9 @@ class ServerLookout(threading.Thread):
         self._note(None)
         changed = {name: entry for name, entry in listing.items() if entry != self._known.get(name)}
         self._known = listing
-        if changed:
+        # At first there may be files in the spool, from before a crash.
+        if changed or self._first:
+            self._first = False
             for name, entry in changed.items():
                 self.sightings.quiet_for(name, entry.version)
             settles = [feed.operations.settle for feed in self.inlet.feeds]

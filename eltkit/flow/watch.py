@@ -12,6 +12,7 @@ from eltkit.errors import EltkitError, ProjectError
 from eltkit.flow.agenda import Agenda
 from eltkit.flow.controlfiles import check_project_rules
 from eltkit.flow.intake import Intake
+from eltkit.flow.pipeline import Pipeline
 from eltkit.flow.publish import find_destinations
 from eltkit.flow.reloading import fingerprint
 from eltkit.flow.run import run_project
@@ -158,7 +159,16 @@ class _Watcher:
         intake = Intake(watching=True, sightings=self.sightings, outages=self.agenda.outages, resting=resting)
         with reporting() as report:
             try:
-                run_project(project, ["watch"], report, self.observer, sorted(names), self.exclude, intake=intake)
+                run_project(
+                    project,
+                    ["watch"],
+                    report,
+                    self.observer,
+                    sorted(names),
+                    self.exclude,
+                    intake=intake,
+                    first=_leave_tables if resting else None,
+                )
             except ProjectError as error:
                 report.errors.append(str(error))
             except FAULTS:
@@ -171,6 +181,10 @@ class _Watcher:
                 self.stopped[feed.name] = project.root / str(file.path)
                 report.notes.append(f"{feed.name} is stopped until {file.path} is retried or removed.")
         self._plan_retry(report, names, intake)
+        # A hook may have changed a table that this run did not select.
+        if touched := (intake.touched & self.agenda.chosen) - names:
+            self.unpublished |= touched
+            self.pending |= self.agenda.with_dependents(touched) - touched - names
         # The default rule's tables are named as the project is read. A new one is published once it is read again.
         if any(file.status == "loaded" and file.feed not in project.feeds for file in report.files):
             self.files, self.checked = None, 0.0
@@ -221,3 +235,8 @@ class _Watcher:
             except (EltkitError, OSError) as error:
                 report.errors.append(explain(error))
             self._say(report)
+
+
+def _leave_tables(pipeline: Pipeline) -> None:
+    """A run that only publishes must not build: an incremental model would grow at each try."""
+    pipeline.done |= {name for name, model in pipeline.session.project.models.items() if model.stores_rows}

@@ -5,7 +5,7 @@ from typing import Any
 
 from eltkit.history.file_report import printable
 from eltkit.history.outbox import Letter, Outbox
-from eltkit.history.standings import feed_statuses
+from eltkit.history.standings import feed_statuses, note_known
 from eltkit.history.store import Store
 from eltkit.project import times, values
 from eltkit.project.node import Node
@@ -34,6 +34,7 @@ def alert(
 def raise_late(store: Store, project: Project, now: float) -> None:
     """One alert for each missed deadline, and one escalation if the feed stays late."""
     outbox = Outbox(store)
+    note_known(store, [name for name, node in project.graph.nodes.items() if node.operations.sla], now)
     known, current = outbox.incidents(), set()
     for status in (status for status in feed_statuses(store, project, now) if status.late):
         node = project.graph.nodes[status.feed]

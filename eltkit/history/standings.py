@@ -1,7 +1,7 @@
 """When each feed last had a file, and how far each target is behind. Kept apart from the runs, which may be pruned."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -79,6 +79,13 @@ def confirmed_versions(store: Store, node: str) -> dict[str, int]:
     return dict(store.rows("SELECT target, version FROM lags WHERE node = ?", [node]))
 
 
+def note_known(store: Store, names: Collection[str], now: float) -> None:
+    """A feed that has never had a file is late from a fixed moment, not from ever later ones."""
+    if new := set(names) - {name for (name,) in store.rows("SELECT name FROM nodes")}:
+        with store.transaction() as database:
+            database.executemany("INSERT OR IGNORE INTO nodes (name, known) VALUES (?, ?)", [(n, now) for n in new])
+
+
 def note_success(store: Store, names: set[str], now: float) -> None:
     """For a job or a model, which has no file to show."""
     with store.transaction() as database:
@@ -91,7 +98,7 @@ def feed_statuses(store: Store, project: Project, now: float) -> list[FeedStatus
     kept, statuses = {row[0]: row for row in store.rows(query)}, []
     for name, node in project.graph.nodes.items():
         sla = node.operations.sla
-        if not (node.active and (sla or not node.is_default_rule) if isinstance(node, Feed) else sla):
+        if not (node.active and not node.is_default_rule if isinstance(node, Feed) else sla):
             continue
         _, known, file, last, rows, failed, failed_at = kept.get(name, (name, now, *[None] * 5))
         status = FeedStatus(feed=name, last_file=file, rows=rows, sla=sla.text if sla else None)

@@ -74,7 +74,9 @@ class Store:
         try:
             yield
         except sqlite3.Error as error:
-            raise MachineError(f"can't use the run history {self._name}: {error}.") from None
+            damaged = getattr(error, "sqlite_errorname", "").startswith(("SQLITE_NOTADB", "SQLITE_CORRUPT"))
+            advice = " Move it away to start a new one: no loaded data is in it." * damaged
+            raise MachineError(f"can't use the run history {self._name}: {error}.{advice}") from None
 
     @contextmanager
     def transaction(self, *, durable: bool = False) -> Iterator[sqlite3.Connection]:

@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 
+from eltkit.errors import plural
 from eltkit.history.alerts import alert, raise_late, recipients
 from eltkit.history.file_report import printable
 from eltkit.history.journal import Journal
@@ -54,6 +55,11 @@ def _outcomes(project: Project, report: Report) -> Iterator[_Outcome]:
     for model in (model for model in report.models if model.status != "skipped"):
         problem = (model.message or "") if model.status == "failed" else None
         yield _Outcome(f"model {model.name}", nodes.get(model.name), f"the model {model.name} failed", problem)
+    for test in report.tests:
+        problem = test.message or "" if test.status == "failed" else None
+        rows = [", ".join(f"{name}={value}" for name, value in row.items()) for row in test.rows]
+        problem = problem if problem is None else "\n".join([f"{plural(test.failures, 'row')}. {problem}", *rows])
+        yield _Outcome(f"test {test.name}", nodes.get(test.model), f"the test {test.name} failed", problem)
     for table in report.published:
         key, headline = f"publish {table.target} {table.table}", f"{table.table} is not published to {table.target}"
         problem = (table.message or "") if table.status == "failed" else None

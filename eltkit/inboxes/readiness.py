@@ -7,7 +7,7 @@ from collections.abc import Collection, Hashable, Iterable
 from pathlib import Path
 
 # Seconds that a file must stay as it is. A server's times may have whole seconds only, and it can't say who is writing.
-LOCAL_SETTLE = 0.7
+LOCAL_SETTLE = 0.6
 REMOTE_SETTLE = 2.0
 
 

@@ -30,5 +30,5 @@ def writes(statement: str) -> Iterator[Write]:
         start = end = next(after for after in range(at + 1, len(words)) if words[after] not in _FILLERS)
         while words[end + 1] == ".":
             end += 2
-        if end < len(tokens) and not (word == "COPY" and words[end + 1] == "TO"):
+        if end < len(tokens) and not (word == "COPY" and (words[end + 1] == "TO" or words[start] in ("(", "FROM"))):
             yield Write(tuple(token.text.lower() for token in tokens[start : end + 1 : 2]), redefines)

@@ -47,12 +47,12 @@ def test_hooks_run_once_for_each_file_and_see_it_alone(project, settings):
 
 
 def test_rules_are_checked_again_after_intermediate(project):
-    project.feed("k N integer\nd N date(%d/%m/%Y)\nv N decimal(4,1);range(0,)", decimal=",", delimiter=";")
-    hooks(project, t__intermediate__sql="delete from {{ staged }} where k = 1; update {{ staged }} set v = v - 2")
-    assert project.load("t_1.csv", "k;d;v\n1;31/01/2026;0\n2;31/01/2026;2,5\n").inserted == 1
-    result = project.load("t_2.csv", "k;d;v\n1;31/01/2026;0\n\n3;31/01/2026;9\n4;31/01/2026;1\n")
+    project.feed("rowid N integer\nd N date(%d/%m/%Y)\nv N decimal(4,1);range(0,)", decimal=",", delimiter=";")
+    hooks(project, t__intermediate__sql="delete from {{ staged }} where rowid = 1; update {{ staged }} set v = v - 2")
+    assert project.load("t_1.csv", "rowid;d;v\n1;31/01/2026;0\n2;31/01/2026;2,5\n").inserted == 1
+    result = project.load("t_2.csv", "rowid;d;v\n1;31/01/2026;0\n\n3;31/01/2026;9\n4;31/01/2026;1\n")
     assert (result.status, places(result), result.rows) == ("failed", [(5, "v")], 3)
-    assert project.rows("SELECT k, d::VARCHAR, v::VARCHAR FROM t") == [(2, "2026-01-31", "0.5")]
+    assert project.rows("SELECT rowid, d::VARCHAR, v::VARCHAR FROM t") == [(2, "2026-01-31", "0.5")]
 
 
 def test_keys_that_intermediate_makes_equal_fail_the_file(project):
@@ -248,7 +248,14 @@ def test_a_job_can_bring_the_file_for_the_next_feed(project):
     assert statuses(project.run()) == {"t_1.csv": "loaded"}
 
 
-@pytest.mark.parametrize("config", [{"materialized": "table"}, {"materialized": "incremental", "unique_key": "v"}])
+@pytest.mark.parametrize(
+    "config",
+    [
+        {"materialized": "table"},
+        {"materialized": "incremental", "unique_key": "v"},
+        {"materialized": "incremental", "partition_by": "v"},
+    ],
+)
 def test_a_model_has_hooks_too(project, pg, config):
     project.feed()
     project.model("m", "select v from {{ ref('t') }}", **config)
@@ -305,3 +312,25 @@ def test_a_mistake_in_a_hook_is_refused_before_anything_loads(project, name, tex
     project.write(f"hooks/{name}", text)
     with pytest.raises(ProjectError, match=says):
         project.run()
+
+
+def test_a_dry_run_runs_sql_hooks_but_lets_them_write_no_file(project):
+    project.feed()
+    hooks(
+        project, t__post__sql=f"copy (from {{{{ this }}}}) to '{project.root}/a.csv'; copy t to '{project.root}/b.csv'"
+    )
+    assert project.load("t_1.csv", "v\n1\n", dry_run=True).status == "loaded"
+    assert not list(project.root.glob("?.csv"))
+    project.run()
+    assert len(list(project.root.glob("?.csv"))) == 2
+
+
+def test_a_file_waits_while_a_target_has_not_hooked_the_one_that_it_would_replace(project, pg):
+    project.feed(mode="replace")
+    hooks(project, pg_t__post__sql="insert into calls select v from {{ this }}")
+    drop_three(project)
+    assert list(statuses(project.run(target="pg")).values()) == ["loaded", "waiting", "waiting"]
+    assert list(statuses(project.run(target="pg")).values()) == ["waiting", "waiting"]
+    pg("CREATE TABLE calls (v text)")
+    assert project.run(target="pg").ok
+    assert pg("SELECT v FROM calls") == [("1",), ("2",), ("3",)]

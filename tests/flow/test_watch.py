@@ -130,3 +130,16 @@ def test_it_raises_late_alerts_and_polls_a_database(project, start_watch, site, 
 def test_a_wrong_project_is_refused_at_the_start(project):
     project.write("rules.csv", "name,moed\nt,append\n")
     assert project.cli("watch").returncode == 2
+
+
+def test_it_publishes_the_default_rules_new_tables_and_what_a_hook_changes(project, start_watch, pg):
+    project.write("rules.csv", "name\n*\nt\nlog\n")
+    project.write("controlfiles/log.ctl", "f Y text")
+    project.write("hooks/t.post.sql", "insert into {{ ref('log') }} (f) values ({{ filename }})")
+    service = start_watch("--target", "pg")
+    deliver(project, "budget.csv", "v\n1\n")
+    service.wait_to_say("published  budget")
+    deliver(project, "t_1.csv", "v\n1\n")
+    service.wait_for(lambda: pg("SELECT to_regclass('log')") != [(None,)] and pg("SELECT f FROM log") == [("t_1.csv",)])
+    service.stop()
+    assert pg("SELECT v FROM budget") == [("1",)]

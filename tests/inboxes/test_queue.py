@@ -9,6 +9,7 @@ from eltkit.inboxes.broker import Message
 from eltkit.inboxes.messages import MessageSpool
 from eltkit.project.project import read_project
 from tests.support.operations import configure, killed_at, loaded
+from tests.support.servers import tls_front
 
 pytest_plugins = ["tests.support.operations"]
 
@@ -88,7 +89,9 @@ def test_watch_outlives_a_restart_of_the_broker(project, broker, trades, start_w
 
 def test_a_queue_target_gets_each_change_once(project, broker):
     project.output("mq", broker.login | {"retries": 0})
-    project.feed("k N integer\nv Y decimal(30,2)", mode="upsert", unique_key="k", hard_deletes="invalidate", targets="mq")
+    project.feed(
+        "k N integer\nv Y decimal(30,2)", mode="upsert", unique_key="k", hard_deletes="invalidate", targets="mq"
+    )
     project.load("t_1.csv", "k,v\n1,12345678901234567890.10\n2,\n")
     first = [
         ("write", {"k": 1, "v": "12345678901234567890.10", "file_id": 1}),
@@ -121,3 +124,15 @@ def test_messages_that_a_crash_sends_twice_load_once_downstream(project, broker)
     project.run(select="t")
     project.run(select="copy")
     assert project.column("SELECT v FROM copy") == ["a", "a"]
+
+
+def test_a_broker_behind_tls_is_verified(project, broker, certificates):
+    project.feed(inbox="stomp://mq/queue/trades")
+    broker.send("trades", '{"v": "a"}')
+    with tls_front(broker.port, certificates.server_context()) as port:
+        login = broker.login | {"port": port, "tls": "Y"}
+        configure(project, connections={"mq": login})
+        assert "certificate" in project.run().errors[0]
+        configure(project, connections={"mq": login | {"ca_file": certificates.ca_file}})
+        assert project.run().ok
+    assert project.column("SELECT v FROM t") == ["a"]

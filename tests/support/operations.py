@@ -1,4 +1,4 @@
-"""Fixtures for unattended running. A test module asks for them with `pytest_plugins`."""
+"""Fixtures for unattended running. A test module asks for them with `pytest_plugins`. PYTEST_DONT_REWRITE"""
 
 import signal
 import subprocess

@@ -1,5 +1,6 @@
 import os
 import signal
+import sys
 import threading
 
 import typer
@@ -7,7 +8,7 @@ import typer
 import eltkit
 from eltkit.cli.display import Display, show
 from eltkit.cli.options import HERE, Exclude, Json, ProjectDir, Select, Target, Vars, parse_vars
-from eltkit.results import Observer, Report
+from eltkit.results import Observer, Report, Result
 
 # Within the ten seconds that container runtimes allow.
 _GRACE = 8.0
@@ -28,13 +29,13 @@ def command(
     stop, lock = threading.Event(), threading.Lock()
 
     def tell(report: Report) -> None:
-        results = [*report.files, *report.hooks, *report.models, *report.published]
+        results: list[Result] = [*report.files, *report.hooks, *report.models, *report.tests, *report.published]
         with lock:
             display = Display(json)
-            for result in (result for result in results if result.status != "unchanged"):  # type: ignore[attr-defined]
-                display.finished(result)  # type: ignore[arg-type]
+            for result in (result for result in results if result.status not in ("unchanged", "passed")):
+                display.finished(result)
             display.close(report, summarise=False)
-            typer.get_text_stream("stdout").flush()
+            sys.stdout.flush()
 
     def serve(_: Observer) -> Report:
         _stop_on_signals(stop)
