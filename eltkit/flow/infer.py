@@ -88,9 +88,9 @@ def _field_lines(path: Path, layout: Layout, found: Inference) -> list[tuple[str
     if not profiles:
         raise DataError("it has no columns.")
     found.notes += [f"{warning[0].upper()}{warning[1:]}." for warning in findings.warnings]
-    lines = []
+    lines, commas = [], any(profile.has_decimal_comma for profile in profiles.values())
     for name, profile in profiles.items():
-        rule, note = profile.verdict()
+        rule, note = profile.verdict(commas)
         found.notes += [f"{name} {note}."] if note else []
         rules = ";".join(filter(None, [rule, outline.fields.get(name)]))
         lines.append((name, "Y" if profile.empties or not found.rows else "N", rules))

@@ -65,7 +65,11 @@ class Profile:
         if self.candidates and "float" in self.candidates and longest("^[^1-9]*|[eE].*|[^0-9]") > 17:
             self.candidates.remove("float")
 
-    def verdict(self) -> tuple[str, str | None]:
+    @property
+    def has_decimal_comma(self) -> bool:
+        return not self.candidates and causes.marks_that_fit(self.sample)[:1] == [(",", None)]
+
+    def verdict(self, among_decimal_commas: bool) -> tuple[str, str | None]:
         """The rule, and a note if the user has something to decide."""
         if self.type != pa.string():
             return _native(self.type), None
@@ -75,6 +79,8 @@ class Profile:
         rule = next(iter(self.candidates), "text")
         if rule == "integer" and digits > _USUAL_PRECISION:
             return "text", "has whole numbers too long for integer: decimal(38,0) may hold them"
+        if rule == "decimal" and among_decimal_commas and self.places == 3 and self.layout.decimal == ".":
+            return "text", "has a point that may mark thousands: set decimal and thousands, and infer again"
         if rule == "decimal":
             precision = _USUAL_PRECISION if digits <= _USUAL_PRECISION - 2 else _MOST_PRECISION
             return f"decimal({precision},{self.places})" if digits <= precision else "text", None

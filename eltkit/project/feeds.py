@@ -4,7 +4,7 @@ import csv
 import io
 import re
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fractions import Fraction
 from functools import cache
 from pathlib import Path
@@ -232,7 +232,9 @@ def _feed(row: dict[str, str], place: Place, root: Path, read: Callable[[Path], 
     routed_by = frozenset(map(squashed, re.findall(r'"[^"]+"|\w+', row.get("when", ""))))
     layout = Layout(controlfile, read_elsewhere=routed_by, **values.parse_settings(row, LAYOUT_SETTINGS, place))
     settings = parse_node_settings(row, row["name"], place) | values.parse_settings(row, FEED_SETTINGS, place)
-    feed = Feed(layout=layout, strategy=strategy, **settings)
+    feed = Feed(
+        layout=replace(layout, may_lack_records=settings.get("allow_empty", False)), strategy=strategy, **settings
+    )
     _check(feed, root)
     return feed
 

@@ -42,6 +42,8 @@ class Layout:
     max_expansion: int = 200
     # Columns that a `when` or another feed reads, so that leaving them out needs no warning.
     read_elsewhere: frozenset[str] = frozenset()
+    # Whether a file may lack the last step of `records`, and have other things there.
+    may_lack_records: bool = False
 
     @property
     def quoting(self) -> Quoting:

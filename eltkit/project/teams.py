@@ -7,6 +7,7 @@ from dataclasses import replace
 from eltkit.errors import ProjectError
 from eltkit.project.feeds import Feed
 from eltkit.project.names import squashed
+from eltkit.project.paths import parse_records_path
 
 
 def teamed(feeds: Sequence[Feed]) -> list[Feed]:
@@ -39,7 +40,10 @@ def _sharing(feed: Feed, group: list[Feed]) -> Feed:
     controlfiles = (other.layout.controlfile for other in rivals if other.layout.controlfile)
     theirs = {squashed(name) for controlfile in controlfiles for name in controlfile.names}
     theirs = theirs.union(*(other.layout.read_elsewhere for other in group))
-    return replace(feed, sharers=names, team=names, layout=replace(feed.layout, read_elsewhere=frozenset(theirs)))
+    theirs |= {squashed(step) for other in group for step in parse_records_path(other.layout.records or ".")}
+    divided = len(rivals) + 1 < len(group)
+    layout = replace(feed.layout, read_elsewhere=frozenset(theirs), may_lack_records=feed.allow_empty or divided)
+    return replace(feed, sharers=names, team=names, layout=layout)
 
 
 def _require_same(group: list[Feed], settings: tuple[str, ...], which: str) -> None:

@@ -39,6 +39,8 @@ def bytes_of(column: pa.Array) -> bytes:
 
 
 def why_not_text(value: str, layout: Layout) -> str:
+    if value.startswith(("\udcff\udcfe", "\udcfe\udcff")):
+        return "the text is utf-16: set encoding to utf-16 in rules.csv"
     if not re.search("[\ud800-\udfff]", value):
         return "holds a NUL byte (in rules.csv, set encoding if the file is utf-16, or else clean to nul)"
     return f"not valid {layout.encoding} (set encoding in rules.csv, such as cp1252 or utf-16)"

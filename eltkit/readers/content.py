@@ -71,7 +71,12 @@ class Content:
             start = stream.peek(16)
             kind = packing(start)
             self.packed = bool(member or kind)
-            if not kind and len(start) < 10 and self.name.lower().endswith((".gz", ".bz2", ".zst")):
+            if (
+                not kind
+                and len(start) < 10
+                and start[:1] in b"\x1fB("
+                and self.name.lower().endswith((".gz", ".bz2", ".zst"))
+            ):
                 raise DataError("the compressed data is cut short. Ask for the file again.")
             yield raw, stack.enter_context(unpacking(kind, stream)) if kind else stream
 

@@ -153,7 +153,7 @@ class _Splitter:
 
     def _misfit(self, cells: list[str]) -> str | None:
         shape, filled = self.shape, filled_width(cells)
-        problem = f"{plural(len(cells), 'field')}, where {shape.width} are expected"
+        problem = f"{plural(len(cells), 'field')}, where {shape.width} {'is' if shape.width == 1 else 'are'} expected"
         if len(cells) < shape.width or filled > shape.width:
             return problem + (totals_hint(cells) or self._likely_cause(cells))
         if len(cells) > shape.padded_width and not self.last_is_needed:

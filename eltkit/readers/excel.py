@@ -93,12 +93,13 @@ class _Book:
         self.names: list[str] = [sheet.name for sheet in sheets]
         self._visible = [sheet.name for sheet in sheets if sheet.visible == calamine.SheetVisibleEnum.Visible]
         self._loaded: dict[str, Any] = {}
+        self.uncalculated: dict[int, list[int]] = {}
 
     def load(self, name: str) -> Any:
         """Only the sheet last asked for is held in memory."""
         if name not in self._loaded:
             self._loaded.clear()
-            self.package.check_extent(name)
+            self.uncalculated = self.package.survey(name)
             self._loaded[name] = self.workbook.get_sheet_by_name(name, load_merged_cells=False)
         return self._loaded[name]
 
@@ -145,7 +146,7 @@ class _Sheet:
         by_position = layout.skip is not None and controlfile is not None
         self.width = max(self.sheet.width, len(controlfile.positions) if controlfile and by_position else 0)
         self.padding = [None] * min(self.left, self.width - self.sheet.width)
-        self.uncalculated = book.package.uncalculated(name)
+        self.uncalculated = book.uncalculated
         top = "".join(f"{_as_line(row)}\n" for row in islice(self.rows(), (layout.skip or 0) + 2 * TITLE_LINES + 1))
         self.shape: Shape = find_shape(top, replace(layout, delimiter=_GAP, quote=None, escape=None), findings)
         self.first, self.end = 1 + top.count("\n", 0, self.shape.start), 1 + (self.sheet.end or (-1,))[0] + 1

@@ -12,7 +12,9 @@ from eltkit.readers.containers import ZIP_MAGIC, check_expansion, opened_zip
 
 # calamine holds every cell of a sheet's rectangle, at 32 bytes each. Beyond this many, a tenth must be filled.
 FREE_CELLS = 8_000_000
-_DIMENSION = re.compile(rb'<dimension ref="(?:\w+:)?([A-Z]{1,3})([0-9]{1,9})"')
+# A quick bound on the width: it holds until a cell matches the pattern.
+_WIDTHS = ((26, rb'<c r="[A-Z][A-Z]'), (52, rb'<c r="(?:[B-Z]|A[A-Z])[A-Z]'), (702, rb'<c r="[A-Z]{3}'), (16_384, b""))
+_CELL = re.compile(rb'<c r="([A-Z]{1,3})([0-9]{1,9})"')
 _FILLED = re.compile(rb'<c r="([A-Z]{1,3})([0-9]{1,9})"[^>]*(?<!/)>')
 _NO_RESULT = rb"</f>(?:<v ?/>|<v></v>)?</c>"
 _UNCALCULATED = re.compile(rb'<c r="([A-Z]{1,3})([0-9]{1,9})"(?![^>]*t="str")[^>]*><f[^<]*' + _NO_RESULT)
@@ -49,11 +51,26 @@ class Package:
                     whole, _, rest = (rest[-(1 << 22) :] + block).rpartition(b"</row>")
                     yield whole
 
-    def check_extent(self, name: str) -> None:
-        declared = _DIMENSION.search(next(self._rows(name), b""))
-        if not declared or _number(declared[1]) * int(declared[2]) <= FREE_CELLS:
-            return
-        # The declared size also counts cells that only have a style.
+    def survey(self, name: str) -> dict[int, list[int]]:
+        """By row, the columns (from 0) whose formulas were written by a program and never worked out.
+
+        Raises DataError if the sheet is a vast rectangle with little in it. Its declared size is no guide to that.
+        """
+        uncalculated: dict[int, list[int]] = {}
+        filled, height, widths = 0, 0, list(_WIDTHS)
+        for rows in self._rows(name):
+            if b"</f>" in rows and re.search(_NO_RESULT, rows):
+                for column, row in _UNCALCULATED.findall(rows):
+                    uncalculated.setdefault(int(row), []).append(_number(column) - 1)
+            last = _CELL.match(rows, max(rows.rfind(b'<c r="'), 0))
+            filled, height = filled + rows.count(b"</c>"), max(height, int(last[2]) if last else 0)
+            while len(widths) > 1 and re.search(widths[0][1], rows):
+                del widths[0]
+        if widths[0][0] * height > max(FREE_CELLS, 10 * filled):
+            self._check_extent(name)
+        return uncalculated
+
+    def _check_extent(self, name: str) -> None:
         filled, width, height = 0, 0, 0
         for cells in filter(None, map(_FILLED.findall, self._rows(name))):
             filled, height = filled + len(cells), max(height, int(cells[-1][1]))
@@ -63,14 +80,6 @@ class Package:
                 f"sheet {name} reaches row {height:,} and column {width:,}, with only {filled:,} cells filled, which "
                 "is over the limit. Clear the stray cell far below or to the right of the table."
             )
-
-    def uncalculated(self, name: str) -> dict[int, list[int]]:
-        """By row, the columns (from 0) whose formulas were written by a program and never worked out."""
-        found: dict[int, list[int]] = {}
-        for rows in self._rows(name):
-            for column, row in _UNCALCULATED.findall(rows) if re.search(_NO_RESULT, rows) else ():
-                found.setdefault(int(row), []).append(_number(column) - 1)
-        return found
 
 
 def _number(letters: bytes) -> int:

@@ -23,12 +23,18 @@ def read(content: Content, layout: Layout, findings: Findings) -> Iterator[pa.Re
     if not fields or len(spans) < len(fields):
         raise DataError("fixed-width text needs a controlfile with position(first,last) on each field.")
     findings.lists_columns = True
+    last: int | None = max(end for _, end in spans)
     for lines, numbers in read_lines(content, layout, findings):
         if bytes_of(lines).isascii():
             columns = [pc.binary_slice(lines.view(pa.binary()), *span).view(pa.string()) for span in spans]
         else:
             lines = _as_aligned(lines)
             columns = [pc.utf8_slice_codeunits(lines, *span) for span in spans]
+        if last and (pc.max(pc.binary_length(lines)).as_py() or 0) > last:
+            longer = numbers.filter(pc.greater(pc.utf8_length(pc.utf8_rtrim_whitespace(lines)), last))
+            if len(longer):
+                findings.warn(f"left out the text after position {last}, first on line {longer[0]}")
+                last = None
         yield batch_of([tidied(column, layout) for column in columns], [field.name for field in fields], numbers)
 
 

@@ -51,7 +51,9 @@ def find_shape(text: str, layout: Layout, findings: Findings) -> Shape:
             ) from None
         if (found := NOT_TEXT.search(text, 0, 4096)) and found[0] not in choices:
             line = top.line_at(found.start())
-            raise DataError(f"no header can be read: {why_not_text(found[0], layout)}.", line) from None
+            raise DataError(
+                f"no header can be read: {why_not_text(text[found.start() : found.end() + 1], layout)}.", line
+            ) from None
         raise
 
 
@@ -122,7 +124,7 @@ class _Top:
         first = None
         for delimiter, record in (splits[0] for splits in map(self._splits, starts) if splits):
             wide = sum(bool(cell.strip()) for cell in record.cells) > 1
-            if wide and first and self._is_data(record, delimiter):
+            if wide and first and (self._is_data(record, delimiter) or self._ends_a_list(first[1], record, delimiter)):
                 break
             if wide and first:
                 line = self.line_at(record.start)
@@ -138,6 +140,14 @@ class _Top:
         """Whether the first wide line is no header, but a row below a header with one name."""
         narrow_again = any(len(cells) == 1 for cells in self._sample(record.end, delimiter, 1))
         return narrow_again or re.fullmatch(r"[-+.,:/ ]*[0-9][-+0-9.,:/ ]*", record.cells[0]) is not None
+
+    def _ends_a_list(self, first: Record, record: Record, delimiter: str) -> bool:
+        """Whether the lines above are one column, and this is a value with a delimiter in it, like Smith, J."""
+        above = LINE_END.split(self.text[first.start : record.start])[:-1]
+        if not all(line.strip() and delimiter not in line for line in above):
+            return False
+        is_prose = len(above) > 1 and len(record.cells) == 2 and record.cells[1].startswith(" ")
+        return is_prose or not self._sample(record.end, delimiter, 1)
 
     def after_skip(self, skip: int) -> Shape:
         skipped = self._line_starts(0, skip + 1)

@@ -175,7 +175,7 @@ class _Cursor:
             cause += " (is there a comma too many?)"
         problem = TOO_DEEP if isinstance(error, RecursionError) else f"not valid JSON: {cause}"
         if found := NOT_TEXT.search(text, self.at, position + 2):
-            raise DataError(f"{why_not_text(found[0], self.layout)}.", self.line)
+            raise DataError(f"{why_not_text(text[found.start() : found.end() + 1], self.layout)}.", self.line)
         if line:
             self.at += len(line[1])
             return Broken(line[1], problem)

@@ -63,11 +63,16 @@ class Flat(NamedTuple):
 
 @dataclass(frozen=True)
 class Search:
-    """Where the records are, and which values outside them to keep. Records whose shape is `flat` may come as Flat."""
+    """Where the records are, and which keys outside them the paths want. Those of a `flat` shape may come as Flat."""
 
     steps: tuple[str, ...]
-    keeps: Callable[[str], bool] = lambda _: False
+    wants: Callable[[str], bool] = lambda _: False
+    keeping: bool = False
     flat: Callable[[Shape], bool] | None = None
+    may_lack_records: bool = False
+
+    def keeps(self, key: str) -> bool:
+        return self.keeping and self.wants(key)
 
 
 Walker = Callable[[Search], Iterator[Records | Flat]]

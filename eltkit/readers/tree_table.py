@@ -63,9 +63,15 @@ class Tree:
         return [self.path_of(field) for field in self.layout.controlfile.fields] if self.layout.controlfile else []
 
     def search(self, *, keeping: bool = False, flat: Callable[[Shape], bool] | None = None) -> Search:
-        firsts = {path.steps[0] if path.steps else EACH for path in self.paths if keeping and _is_outside(path)}
+        firsts = {path.steps[0] if path.steps else EACH for path in self.paths if _is_outside(path)}
         wide = bool(firsts & {EACH, ANYWHERE})
-        return Search(self.steps, lambda key: wide or any(closeness(step, key) for step in firsts), flat)
+        return Search(
+            self.steps,
+            lambda key: wide or any(closeness(step, key) for step in firsts),
+            keeping,
+            flat,
+            self.layout.may_lack_records,
+        )
 
     def read(self, findings: Findings) -> Iterator[pa.RecordBatch]:
         table = _Table(self, findings)

@@ -57,7 +57,7 @@ class Walk:
             yield from self._visit(())
         if not any_document:
             raise DataError("the file is empty.")
-        if self.reached < len(self.steps):
+        if self.reached < len(self.steps) - self.search.may_lack_records:
             raise no_records(self.steps, self.reached, self.others)
         yield self.held
 

@@ -8,8 +8,9 @@ from xml.parsers import expat
 
 import pyarrow as pa
 
-from eltkit.errors import DataError, suggest
+from eltkit.errors import DataError
 from eltkit.project.layout import Layout
+from eltkit.project.names import squashed
 from eltkit.project.paths import ANYWHERE, EACH, TEXT
 from eltkit.readers.base import NEXT_RECORD, Findings, Outline
 from eltkit.readers.content import LONGEST_RECORD, Content, TooLongError
@@ -103,7 +104,7 @@ class _Parser:
         self.root = ""
         self.above: tuple[Scope, ...] = ()
         self.held, self.numbers, self.count = Records(), count(), 0
-        self.reached, self.others = 0, list[str]()
+        self.reached, self.others, self.beside = 0, list[str](), dict[str, None]()
         self.fed = self.text_size = self.since = 0
         self.line = 1
         self.is_record, self.skipping = False, 0
@@ -196,6 +197,8 @@ class _Parser:
             self.reached, self.others = depth, []
         elif not fits and depth - 1 == self.reached and len(self.others) < 100:
             self.others.append(name)
+        if not fits and not anywhere and depth == len(steps) and len(self.beside) < 100:
+            self.beside[name] = None
         if self.is_record or (depth and not fits and self.search.keeps(name)):
             self.texts.clear()
             self.open.append(_attributes(attributes) if attributes else [])
@@ -254,11 +257,11 @@ class _Parser:
         self.count += 1
 
     def conclude(self, findings: Findings) -> None:
-        """With no records, tell an empty day from a wrong path."""
-        steps = self.search.steps
-        if self.count or not self.others:
-            return
-        at, names = len(steps) - 1 if ANYWHERE in steps else self.reached, list(map(local_name, self.others))
-        if at < len(steps) - 1 or len(set(names)) < len(names) or "mean" in suggest(steps[at], names):
-            raise no_records(steps, at, self.others)
-        findings.warn(f"it has no {steps[at]}, only {', '.join(names[:10])}")
+        """An element beside the records may be a record under another name, so it is never passed over silently."""
+        steps, layout = self.search.steps, self.layout
+        others = [name for name in self.others if not self.search.wants(name)]
+        if not self.count and others and (self.reached < len(steps) - 1 or not layout.may_lack_records):
+            raise no_records(steps, len(steps) - 1 if ANYWHERE in steps else self.reached, others)
+        beside = [local_name(name) for name in self.beside if not self.search.wants(name)]
+        if unknown := [f"<{name}>" for name in beside if squashed(name) not in layout.read_elsewhere]:
+            findings.warn(f"left out {', '.join(unknown[:10])}, beside the records")

@@ -84,3 +84,8 @@ def test_a_sample_that_cannot_be_read_is_refused(project):
     done = project.cli("infer", "s.csv")
     assert (done.returncode, done.stdout, "line 2" in done.stderr) == (1, "", True)
     assert json.loads(project.cli("infer", "s.csv", "--encoding", "cp1252", "--json").stdout)["rows"] == 1
+
+
+def test_a_point_among_decimal_commas_is_not_guessed_at(project):
+    found = eltkit.infer(project.write("t.csv", "m;p\n1,5;1.000\n2,25;2.000\n"))
+    assert (fields(found), len(found.notes)) == ({"m": "N text", "p": "N text"}, 2)

@@ -86,3 +86,8 @@ def test_bad_log_lines_are_named_and_a_controlfile_picks_fields(project):
     result = project.load("t.log", log() + "junk\n" + log(day=32) + log(size=100))
     assert [(error.line, error.field) for error in result.errors] == [(2, None), (3, None), (4, "bytes")]
     assert project.rows('SELECT "timestamp"::TEXT, utc_offset FROM t') == [("2026-03-01 10:30:00+00", "+1300")]
+
+
+def test_text_after_the_last_position_gets_a_warning(read):
+    found = read("t.txt", "éée  123  \nabcde456x\n", FIXED, format="fixed")
+    assert found.warnings == "left out the text after position 8, first on line 2"

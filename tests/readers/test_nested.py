@@ -192,3 +192,18 @@ def test_yaml_values_stay_as_written_and_merges_work(read):
 
 def test_each_yaml_document_is_read(read):
     assert read("t.yml", "a: 1\n---\n- a: 2\n- a: 3\n---\n").rows == [("1",), ("2",), ("3",)]
+
+
+def test_an_element_under_another_name_is_never_lost_silently(read):
+    assert 'no "i"' in read("t.xml", '<r><item id="5"/></r>', records="r/i").problem
+    assert "left out <item>" in read("t.xml", '<r><i id="4"/><item id="5"/></r>', records="r/i").warnings
+    found = read("t.xml", "<r><day>mon</day></r>", "id N text\nday N text;path(/day)", records="r/i")
+    assert (found.errors, found.warnings) == ([], "")
+
+
+@pytest.mark.parametrize(("name", "text"), [("f.xml", '<r><a id="1"/></r>'), ("f.json", '{"r": {"a": [{"id": 1}]}}')])
+def test_a_shared_file_may_have_nothing_for_one_feed(project, name, text):
+    project.write("rules.csv", "name,files,records\na,f*,r/a\nb,f*,r/b\n")
+    project.drop(name, text)
+    report = project.run()
+    assert (report.ok, report.warnings, project.column("SELECT id FROM a")) == (True, [], ["1"])
