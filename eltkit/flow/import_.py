@@ -24,7 +24,7 @@ def import_(
 ) -> Report:
     """Add rows to rules.csv, with their controlfiles and hooks. `warnings` lists what did not come across.
 
-    It replaces nothing, and writes nothing unless the project is valid with all of it.
+    It replaces nothing, and writes nothing if the project would refuse one of the rows.
     """
     with reporting() as report, ExitStack() as stack:
         root, source = Path(project_dir).resolve(), Path(file).resolve()
@@ -96,8 +96,9 @@ def _new_files(drafts: Sequence[Draft], root: Path) -> dict[Path, bytes]:
 
 
 def _check(files: Mapping[Path, bytes], drafts: Sequence[Draft], root: Path, target: str | None) -> None:
+    stand_ins = {root / draft.lacking: b"field Y text" for draft in drafts if draft.lacking}
     try:
-        with project_with(root, files, target) as project:
+        with project_with(root, {**stand_ins, **files}, target) as project:
             check_operations(project)
     except ProjectError as error:
         place, cause = error.place, str(error)
@@ -119,4 +120,5 @@ def _closing_words(drafts: Sequence[Draft], files: Mapping[Path, bytes], root: P
         return [*lines, "This was a dry run: nothing was written."]
     held = [draft.name for draft in drafts if draft.held]
     waiting = f" Not active until mended: {', '.join(held)}." if held else ""
-    return [f"Imported {plural(len(drafts), 'feed')}.{waiting} Next: eltkit run --dry-run"]
+    step = "see to the warnings, then " if any(draft.remarks for draft in drafts) else ""
+    return [f"Imported {plural(len(drafts), 'feed')}.{waiting} Next: {step}eltkit run --dry-run"]

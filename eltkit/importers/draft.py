@@ -49,6 +49,8 @@ class Draft:
     files: dict[str, bytes] = field(default_factory=dict)
     remarks: list[tuple[Place, str]] = field(default_factory=list)
     held: bool = False
+    # A controlfile that the row names, and that the user has yet to bring.
+    lacking: str | None = None
 
     def __post_init__(self) -> None:
         if not re.fullmatch(r"\w[\w .$#-]*", self.name):

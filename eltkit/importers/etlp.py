@@ -99,10 +99,11 @@ class _Section:
         places = [base / folder / name for base in (source.parents[:2][-1], source.parent, self.around.root)]
         if found := next(filter(Path.is_file, [*places, self.around.root / wanted, source.parent / name]), None):
             draft.files[wanted] = found.read_bytes()
-            draft.set("controlfile", Path(name).name)
         else:
-            advice = f"Put it there, or in {wanted}, and import again."
-            raise ProjectError(f"there is no controlfile {shown(places[0], self.around.root)}. {advice}", place)
+            draft.lacking = wanted
+            reason = f"It is not there. Copy it to {wanted}: the project won't run without it."
+            draft.leave(f"the controlfile {shown(places[0], self.around.root)}", reason, place)
+        draft.set("controlfile", Path(name).name)
 
     def _path(self, value: str | None) -> str:
         """From the project's root, which takes the place of ETLp's."""

@@ -159,6 +159,14 @@ def test_a_feed_that_would_load_other_rows_than_before_is_not_active(project, it
     assert project.files("incoming") == ["rain.csv"]
 
 
+def test_no_file_loads_until_a_missing_controlfile_is_brought(project):
+    assert "Copy it to controlfiles/lost.cfg" in imported(project, section(LOADER).replace("rain.cfg", "lost.cfg"))
+    with pytest.raises(eltkit.ProjectError, match="there is no controlfiles/lost"):
+        project.load("rain.csv", GOOD)
+    project.write("controlfiles/lost.cfg", FIELDS)
+    assert project.load("rain.csv", GOOD).rows == 2
+
+
 def test_passwords_stay_out_of_the_project_and_the_report(project, monkeypatch):
     project.write("../old/conf/env.conf", "password = s3same\nallow_env_vars = 1\nadmin_email = ops@example.com\n")
     listed = imported(project, section(LOADER, item("os", command="printf %password% | wc -c > seen")))
@@ -192,7 +200,6 @@ def test_rows_that_are_there_stay_and_importing_again_changes_nothing(project):
         ("<<include weather.conf>>\n", "include itself"),
         ("<a>\ncommand = <<END\n</a>\n", "never ends"),
         ("name,mode\n", "neither an ETLp"),
-        (section(LOADER).replace("rain.cfg", "lost.cfg"), "no controlfile .*lost.cfg"),
         (section(LOADER) * 2, "there twice"),
         (section(LOADER, config="archive_dir = data/incoming"), "weather.conf:1: rain: archive and fail must"),
         (section(LOADER, config="next = w b") + section(name="b", kind="serial", config="next = w rain"), "loop"),
