@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from eltkit.engine.table import Table
 from eltkit.results import Counts
+from eltkit.sql import positions
 from eltkit.sql.text import all_of, listed, quote
 
 _GOING = 'temp."#going"'
@@ -24,10 +25,10 @@ def key_by(table: Table, key: Sequence[str]) -> None:
 
 
 def exchange(table: Table, going: str | None, rows: str) -> Counts:
-    """Take out the rowids that `going` selects, and add `rows`, which have the table's columns and don't read it."""
+    """Take out the positions that `going` selects, and add `rows`, which have the table's columns and don't read it."""
     engine, key = table.engine, table.engine.state(table.name).key
     gone = engine.value(f"CREATE OR REPLACE TEMP TABLE {_GOING} AS {going}") if going else 0
-    old = f"FROM {table.sql} WHERE " + (f"rowid IN (FROM {_GOING})" if gone else "false")
+    old = positions.rows_at(table.sql, table.names, f"FROM {_GOING}") if gone else f"FROM {table.sql} WHERE false"
     added = engine.value(f"SELECT count(*) FROM ({rows})")
     if added == gone and not (added and engine.rows(f"({rows}) EXCEPT ALL ({old}) LIMIT 1")):
         return Counts(unchanged=added)
@@ -37,7 +38,7 @@ def exchange(table: Table, going: str | None, rows: str) -> Counts:
         touched = f"(SELECT {listed(key)} FROM ({old}) UNION SELECT {listed(key)} FROM ({rows}))"
         table.log.record("gone", f"FROM {table.sql} t SEMI JOIN {touched} s ON {alike(key)}")
     if gone:
-        engine.execute(f"DELETE {old}")
+        engine.execute(*positions.delete_at(table.sql, table.names, f"FROM {_GOING}"))
     table.log.record("written" if key else "row", rows)
     engine.execute(f"INSERT INTO {table.sql} BY NAME {rows}")
     return Counts(inserted=added, deleted=gone)

@@ -10,7 +10,7 @@ from eltkit.engine.engine import Engine
 from eltkit.project.names import FILE_ID, TableName
 from eltkit.project.strategy import Strategy
 from eltkit.results import Counts
-from eltkit.sql import strategies
+from eltkit.sql import positions, strategies
 from eltkit.sql.history import OBSERVATION_COLUMNS
 from eltkit.sql.plan import Load
 from eltkit.sql.staging import Staged, create_staged
@@ -34,6 +34,10 @@ class Table:
         if self.strategy.mode != "replace" and self.engine.state(self.name).replaced:
             # A replace from before the mode changed must not cost an adopted table its rows.
             self.engine.state(self.name, change=True).replaced = 0
+
+    @property
+    def names(self) -> list[str]:
+        return [name for name, _ in self.engine.state(self.name).columns]
 
     def count(self) -> int:
         return int(self.engine.value(f"SELECT count(*) FROM {self.sql}"))
@@ -70,7 +74,8 @@ class Table:
             return counts
         self.log.begin_version()
         if plan.gone:
-            self.delete(f"rowid IN ({plan.gone})")
+            self.log.record("gone", positions.rows_at(self.sql, self.names, plan.gone))
+            self.engine.execute(*positions.delete_at(self.sql, self.names, plan.gone))
         self.log.record("written" if state.key else "row", plan.rows)
         self.engine.execute(f"INSERT INTO {self.sql} BY NAME {plan.rows}")
         if self.strategy.mode == "replace":

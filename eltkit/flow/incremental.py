@@ -6,6 +6,7 @@ from eltkit.errors import DataError, suggest
 from eltkit.flow import materialize
 from eltkit.project.materializations import Incremental
 from eltkit.results import ModelResult
+from eltkit.sql.positions import numbered
 from eltkit.sql.staging import STAGED
 from eltkit.sql.text import listed, quote, same_key
 
@@ -46,7 +47,7 @@ def _superseded(table: Table, settings: Incremental) -> str | None:
         return None
     stored = ", ".join(f'{sql} AS "#key{at}"' for at, sql in enumerate(settings.key))
     limits = " AND ".join(f"({sql})" for sql in settings.incremental_predicates) or "true"
-    old = f'SELECT rowid AS "#row", {stored} FROM {table.sql} AS DBT_INCREMENTAL_TARGET WHERE {limits}'
+    old = f'SELECT "#row", {stored} FROM {numbered(table.sql, table.names)} AS DBT_INCREMENTAL_TARGET WHERE {limits}'
     same = same_key(f"#key{at}" for at in range(len(settings.key)))
     return f'SELECT "#row" FROM ({old}) t SEMI JOIN (SELECT {stored} FROM {STAGED}) s ON {same}'
 

@@ -16,6 +16,7 @@ from eltkit.flow.staleness import Inputs, Staleness, digest
 from eltkit.project.models import Model
 from eltkit.project.project import Project
 from eltkit.results import ModelResult
+from eltkit.sql.positions import numbered
 from eltkit.sql.staging import STAGED
 from eltkit.sql.text import listed, literal, qualified, quote
 
@@ -131,7 +132,7 @@ class Partitions:
         both_ways = f"({old} EXCEPT ALL {new}) UNION ALL ({new} EXCEPT ALL {old})"
         engine.execute(f"CREATE OR REPLACE TEMP TABLE {_DIFFERING} AS SELECT DISTINCT {key} FROM ({both_ways})")
         differing = f"t SEMI JOIN {_DIFFERING} s ON {alike(state.key)}"
-        going = f'SELECT "#row" FROM (SELECT rowid AS "#row", {key} FROM {table.sql} WHERE {scope}) {differing}'
+        going = f'SELECT "#row" FROM (FROM {numbered(table.sql, table.names)} WHERE {scope}) {differing}'
         result.add(exchange(table, going, f"FROM {STAGED} {differing}"))
         if state.unique and self.values is not None:
             twice = engine.rows(f"SELECT {key} FROM {table.sql} {differing} GROUP BY ALL HAVING count(*) > 1 LIMIT 1")

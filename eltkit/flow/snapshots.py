@@ -6,6 +6,7 @@ from eltkit.errors import DataError
 from eltkit.flow import materialize
 from eltkit.project.materializations import Snapshot
 from eltkit.results import ModelResult
+from eltkit.sql.positions import numbered
 from eltkit.sql.staging import STAGED
 from eltkit.sql.text import differs, listed, quote, same_key
 
@@ -57,7 +58,7 @@ def _opening(settings: Snapshot) -> str:
 
 
 def _changes(table: Table, settings: Snapshot, versions: str, checked: str) -> str:
-    """The rows to write. One that closes a stored version has that one's rowid as `#row`."""
+    """The rows to write. One that closes a stored version has that one's position as `#row`."""
     scd_id, updated_at, valid_from, valid_to, is_deleted = map(quote, settings.columns)
     names = [f"#key{at}" for at in range(len(settings.unique_key))]
     keys = ", ".join(f"{sql} AS {quote(name)}" for sql, name in zip(settings.unique_key, names, strict=True))
@@ -80,6 +81,6 @@ FROM given s LEFT JOIN stored t ON {same} WHERE t."#row" IS NULL OR {changed}"""
         own = f"{_hashed(scd_id, _NOW)} AS {scd_id}, {_NOW} AS {valid_from}, {_NOW} AS {updated_at}"
         parts.append(f"SELECT * REPLACE ({own}, 'True' AS {is_deleted}) FROM (SELECT {columns} FROM {gone} t)")
     return f"""WITH given AS (SELECT *, {keys} FROM ({versions})), stored AS (
-  SELECT *, {keys}, rowid AS "#row" FROM {table.sql} WHERE {valid_to} IS NULL OR {valid_to} = {open_end}
+  SELECT *, {keys} FROM {numbered(table.sql, table.names)} WHERE {valid_to} IS NULL OR {valid_to} = {open_end}
 )
 """ + "\nUNION ALL BY NAME\n".join(parts)
