@@ -25,7 +25,7 @@ def start(table: Table, settings: Incremental, sql: str, result: ModelResult) ->
 def extend(table: Table, settings: Incremental, sql: str, result: ModelResult) -> list[str]:
     """Returns warnings."""
     rows = materialize.stage(table, sql)
-    warnings = [] if table.strategy.mode == "replace" else _follow_schema(table, settings.on_schema_change)
+    warnings = [] if table.strategy.mode == "replace" else _follow_schema(table, settings)
     if settings.method == "strategy":
         if not table.strategy.unique_key and table.strategy.mode == "replace":
             materialize.replace(table, f"FROM {STAGED}", result)
@@ -52,8 +52,8 @@ def _superseded(table: Table, settings: Incremental) -> str | None:
     return f'SELECT "#row" FROM ({old}) t SEMI JOIN (SELECT {stored} FROM {STAGED}) s ON {same}'
 
 
-def _follow_schema(table: Table, rule: str) -> list[str]:
-    engine = table.engine
+def _follow_schema(table: Table, settings: Incremental) -> list[str]:
+    engine, rule = table.engine, settings.on_schema_change
     old, new = ({column.name.lower(): column for column in engine.describe(rows)} for rows in (table.sql, STAGED))
     for name in engine.state(table.name).shape.get("own", ()):
         old.pop(name.lower(), None)
@@ -69,6 +69,8 @@ def _follow_schema(table: Table, rule: str) -> list[str]:
         return [f"its table lacks the new {', '.join(added)}, since on_schema_change is ignore. {advice}"]
     if rule == "sync_all_columns" and removed:
         engine.create(table.name, "TABLE", f"AS SELECT * EXCLUDE ({listed(removed)}) FROM {table.sql}")
+    elif not settings.merges:
+        engine.execute(*(f"ALTER TABLE {STAGED} ADD COLUMN {quote(name)} {old[name.lower()].type}" for name in removed))
     return []
 
 

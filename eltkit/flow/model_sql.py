@@ -147,7 +147,7 @@ def check_syntax(connection: duckdb.DuckDBPyConnection, model: Model, sql: Compi
 
 def check_query(connection: duckdb.DuckDBPyConnection, sql: Compiled) -> None:
     place = sql.parts[-1][0].place
-    if not duckdb.tokenize(sql):
+    if not re.sub(r"--.*|/\*[\s\S]*?\*/", "", sql).strip():
         raise EltkitError("there is no SQL in it. Write one SELECT.", place)
     try:
         # Behind CREATE, only a query parses. A PIVOT is preceded by statements of the engine's own.

@@ -14,12 +14,16 @@ SNAPSHOT_COLUMNS = ("dbt_scd_id", "dbt_updated_at", "dbt_valid_from", "dbt_valid
 
 @dataclass(frozen=True)
 class Incremental:
-    """`method` is append, delete+insert, partitions, or strategy where eltkit's own modes apply."""
+    """`method` is append, delete+insert, partitions, or strategy where eltkit's own modes apply.
+
+    One that `merges` keeps a stored row's value in a column that the query no longer has.
+    """
 
     method: str = "strategy"
     key: tuple[str, ...] = ()
     on_schema_change: str = "append_new_columns"
     incremental_predicates: tuple[str, ...] = ()
+    merges: bool = False
     merge_update_columns: tuple[str, ...] = ()
     merge_exclude_columns: tuple[str, ...] = ()
 
@@ -107,7 +111,7 @@ def parse_incremental(config: Config, name: str, *, like_dbt: bool) -> tuple[Inc
         return Incremental(chosen, key, **given), Strategy("append")
     if chosen == "append" or not (keyed or config.get("mode")):
         return Incremental("append", **given), Strategy("append")
-    return Incremental(**given), own_strategy(config, name, "upsert")
+    return Incremental(merges=chosen == "merge", **given), own_strategy(config, name, "upsert")
 
 
 def own_strategy(config: Config, name: str, usual: str) -> Strategy:

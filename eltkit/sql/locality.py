@@ -155,6 +155,7 @@ class _Tracer:
     def _select(self, node: exp.Select, key: exp.Expr) -> None:
         if any(value for clause, value in node.args.items() if clause not in _KNOWN_CLAUSES) or node.is_star:
             raise _NotLocalError("its SQL can't be analysed")
+        _settle_using(node)
         key = _in_source_terms(key, node)
         if key.find(exp.AggFunc, exp.Window, exp.Query, exp.Explode, exp.Unnest):
             raise _NotLocalError("the partition column is computed from many rows")
@@ -173,6 +174,24 @@ class _Tracer:
         for other, twin in _equated(joins, key, at):
             if sources[other].alias_or_name == twin.table:
                 self.query(sources[other], _unqualified(twin))
+
+
+def _settle_using(select: exp.Select) -> None:
+    """sqlglot spells a USING column as a COALESCE of both sides. After an inner or left join, that is the first."""
+    equal = {
+        (test.this, test.expression)
+        for join in select.args.get("joins") or ()
+        for test in _conditions(join)
+        if isinstance(test, exp.EQ) and test.expression.text("table") == join.this.alias_or_name
+    }
+    for found in reversed(list(select.find_all(exp.Coalesce))):
+        if found.parent_select is select and all((found.this, other) in equal for other in found.expressions):
+            found.replace(found.this)
+
+
+def _conditions(join: exp.Join) -> list[exp.Expr]:
+    on = join.args.get("on")
+    return list(on.flatten()) if isinstance(on, exp.And) else [on] if on else []
 
 
 def _in_source_terms(key: exp.Expr, select: exp.Select) -> exp.Expr:
@@ -225,8 +244,7 @@ def _determined(key: exp.Expr, by: Sequence[exp.Expr]) -> bool:
 def _equated(joins: Sequence[exp.Join], key: exp.Expr, at: int) -> Iterator[tuple[int, exp.Column]]:
     """The other sources whose rows meet only rows of one partition, each with its column for the key."""
     for number, join in enumerate(joins, 1):
-        on = join.args.get("on")
-        for test in (on.flatten() if isinstance(on, exp.And) else [on]) if isinstance(key, exp.Column) else ():
+        for test in _conditions(join) if isinstance(key, exp.Column) else ():
             sides = [test.this, test.expression] if isinstance(test, exp.EQ) else []
             if key in sides and isinstance(twin := sides[1 - sides.index(key)], exp.Column):
                 if number > at:

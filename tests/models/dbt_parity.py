@@ -29,7 +29,9 @@ STEPS = [
     ({}, []),
     (
         {
-            "seeds/orders.csv": f"{ORDERS}2,1,card,999,2025-03-02,2\n5,,cash,120,2025-03-09,2\n6,3,cash,300,2025-03-02,2\n",
+            "seeds/orders.csv": (
+                f"{ORDERS}2,1,card,999,2025-03-02,2\n5,,cash,120,2025-03-09,2\n6,3,cash,300,2025-03-02,2\n"
+            ),
             "seeds/customers.csv": CUSTOMERS + ANN + CY,
         },
         [],

@@ -20,7 +20,8 @@ def shop(project):
     )
     project.model(
         "m",
-        "select day, sum(amount * rate) as total from {{ ref('staged') }} join {{ ref('rates') }} using (day) group by day",
+        "select day, sum(amount * rate) as total from {{ ref('staged') }} join {{ ref('rates') }} "
+        "using (day) group by day",
         materialized="table",
     )
     return project
@@ -36,7 +37,10 @@ def test_show_needs_no_build_and_gives_the_model_as_it_is_written_now(shop):
 
 
 def test_show_keeps_digits_and_text_as_they_are(shop):
-    query = "select 12345678901234567890.12 as d, '=1+1' as t, -1 as n, 'nan'::double as f, [1] as l, null as z from range(3)"
+    query = (
+        "select 12345678901234567890.12 as d, '=1+1' as t, -1 as n, 'nan'::double as f, [1] as l, "
+        "null as z from range(3)"
+    )
     shown = shop.cli("show", "--inline", query, "--limit", "1", "--json").stdout
     assert json.loads(shown, parse_float=str) == {
         "columns": list("dtnflz"),

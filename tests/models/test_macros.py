@@ -137,7 +137,8 @@ def test_a_function_rebuilds_its_model_unless_it_is_deterministic(project):
     ("sql", "expected"),
     [
         (
-            "select {{ dbt_utils.star(ref('people'), except=['ID', 'kind', 'parent_id'], relation_alias='p') }} from {{ ref('people') }} p limit 1",
+            "select {{ dbt_utils.star(ref('people'), except=['ID', 'kind', 'parent_id'], "
+            "relation_alias='p') }} from {{ ref('people') }} p limit 1",
             "Ann,North",
         ),
         (
@@ -145,27 +146,32 @@ def test_a_function_rebuilds_its_model_unless_it_is_deterministic(project):
             "true",
         ),
         (
-            "select {{ dbt_utils.safe_divide(1, 0) }}, {{ dbt_utils.safe_add([1, 'null']) }}, {{ dbt_utils.safe_subtract([5, 2]) }}",
+            "select {{ dbt_utils.safe_divide(1, 0) }}, {{ dbt_utils.safe_add([1, 'null']) }}, {{ "
+            "dbt_utils.safe_subtract([5, 2]) }}",
             "NULL,1,3",
         ),
         (
-            """select date_day::date from ({{ dbt_utils.date_spine('day', "'2026-01-30'::date", "'2026-02-01'::date") }})""",
+            """select date_day::date from ({{ dbt_utils.date_spine('day', "'2026-01-30'::date", """
+            """"'2026-02-01'::date") }})""",
             "2026-01-30;2026-01-31",
         ),
         ("{{ dbt_utils.generate_series(2) }}", "1;2"),
         (
-            "select {{ dbt_utils.pivot('kind', dbt_utils.get_column_values(ref('people'), 'kind')) }} from {{ ref('people') }}",
+            "select {{ dbt_utils.pivot('kind', dbt_utils.get_column_values(ref('people'), 'kind')) }} "
+            "from {{ ref('people') }}",
             "2,1",
         ),
         (
-            """select {{ dbt_utils.get_single_value('select max(id) from ' ~ ref('people'), 0) }}, '{{ dbt_utils.slugify('1 a-B!') }}'""",
+            """select {{ dbt_utils.get_single_value('select max(id) from ' ~ ref('people'), 0) }}, '{{ """
+            """dbt_utils.slugify('1 a-B!') }}'""",
             "3,_1_a_b",
         ),
         ("select {{ dbt_utils.get_query_results_as_dict('select 7 as n').get('n', [0])[0] }}", "7"),
         ("select kind, count(*) from {{ ref('people') }} {{ dbt_utils.group_by(1) }}", "a,2;b,1"),
         ("{{ dbt_utils.unpivot(ref('swaps'), exclude=['old']) }}", "St,new,Street"),
         (
-            """{{ dbt_utils.union_relations([ref('people'), ref('swaps')], include=['name', 'old'], source_column_name=none) }}""",
+            """{{ dbt_utils.union_relations([ref('people'), ref('swaps')], include=['name', 'old'], """
+            """source_column_name=none) }}""",
             "Ann,NULL;Bob,NULL;Cy,NULL;NULL,St",
         ),
         ("select id from ({{ dbt_utils.deduplicate(ref('people'), 'kind', 'id desc') }})", "2;3"),

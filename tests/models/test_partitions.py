@@ -11,7 +11,8 @@ T, U = "{{ ref('t') }}", "{{ ref('u') }}"
 LOCAL = [
     f"select day, sum(v) as v from {T} group by day",
     f"select date_trunc('month', day)::date as day, count(*) as v from {T} group by all",
-    f"with kept as (select * from {T} where v > 2) select day, shop, max(v) as v from kept group by 1, 2 having count(*) < 3",
+    f"with kept as (select * from {T} where v > 2) select day, shop, max(v) as v from kept "
+    "group by 1, 2 having count(*) < 3",
     f"select day, id, rank() over (partition by day, shop order by v) as v from {T}",
     f"select day as day, id from {T} window w as (partition by day order by v, id) qualify row_number() over w = 1",
     f"select distinct on (day) day, id from {T} order by day, v, id",

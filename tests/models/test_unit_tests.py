@@ -63,7 +63,10 @@ def test_a_failing_unit_test_stops_the_build_and_a_passing_one_runs_again_only_a
 def test_overrides_reach_vars_macros_and_the_incremental_branch(project):
     project.feed()
     project.write("macros/stamp.sql", "{% macro stamp() %}now(){% endmacro %}")
-    sql = "select n * {{ var('k', 1) }} as n, {{ stamp() }} as s from {{ ref('t') }} {% if is_incremental() %}where n > (select max(n) from {{ this }}){% endif %}"
+    sql = (
+        "select n * {{ var('k', 1) }} as n, {{ stamp() }} as s from {{ ref('t') }} {% if "
+        "is_incremental() %}where n > (select max(n) from {{ this }}){% endif %}"
+    )
     project.model("m", sql, materialized="incremental")
     given = [{"input": "ref('t')", "rows": [{"n": 1}, {"n": 3}]}, {"input": "this", "rows": [{"n": 2}]}]
     overrides = {"macros": {"is_incremental": True, "stamp": "'then'"}, "vars": {"k": 10}}
