@@ -12,8 +12,8 @@ from eltkit.results import Report
 if TYPE_CHECKING:
     from eltkit.flow.backup import backup
     from eltkit.flow.compile import compile
-    from eltkit.flow.infer import infer
     from eltkit.flow.import_ import import_
+    from eltkit.flow.infer import infer
     from eltkit.flow.init import init
     from eltkit.flow.lineage import lineage
     from eltkit.flow.ls import ls
@@ -35,8 +35,8 @@ __all__ = [
     "Report",
     "backup",
     "compile",
-    "infer",
     "import_",
+    "infer",
     "init",
     "lineage",
     "ls",

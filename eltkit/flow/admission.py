@@ -82,7 +82,10 @@ class Admission:
             wanting = [receipt for receipt in self._named[original] if receipt.rejected or self.feed.sharers]
             attempt.joins = wanting[-1] if wanting else None
             if not attempt.joins:
-                raise DataError(f"these rows were set aside from {original}, which is not loaded with rows set aside.")
+                raise DataError(
+                    f"these rows were set aside from {original}, "
+                    "which has since been replaced or unloaded, so they are not needed. Delete this file."
+                )
             attempt.place = attempt.joins.place
             known = [receipt for receipt in known if receipt.file_id == attempt.joins.file_id]
         if not known:

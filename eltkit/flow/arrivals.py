@@ -38,9 +38,7 @@ class Arrival:
                 object.__setattr__(self, "route", self.route.holding(members))
 
 
-def find_arrivals(
-    project: Project, feeds: Collection[str], engine: Path | None, report: Report
-) -> dict[str, list[Arrival]]:
+def find_arrivals(project: Project, feeds: Collection[str], report: Report) -> dict[str, list[Arrival]]:
     """The files of these feeds that are on this machine, complete or not, in order and under each feed's `queue`."""
     wanted, arrivals = with_teams(project, feeds), defaultdict[str, list[Arrival]](list)
     for inlet in inlets_of(project):

@@ -99,7 +99,7 @@ def _by_feed(
         for path in sorted(paths, key=lambda path: natural_order(path.name)):
             waiting[(feed or _feed_of(path, project)).name].append(path)
     else:
-        for arrival in chain(*find_arrivals(project, project.feeds, None, report).values()):
+        for arrival in chain(*find_arrivals(project, project.feeds, report).values()):
             waiting[arrival.route.feed.name].append(arrival.path)
     feeds = {name: replace(feed, layout=overridden(feed.layout, overrides)) for name, feed in project.feeds.items()}
     sorters: dict[Path, Sorter | None] = {}
