@@ -119,7 +119,9 @@ class FeedEditor:
         rows = self._sheet().rows
         old = rows.get(draft.feed or "", {})
         if draft.version != self._version(old):
-            raise ChangedError(f"{RULES} or the controlfile has changed since this page was opened.")
+            raise ChangedError(
+                f"{RULES} or the controlfile has changed since this page was opened. Open the feed again."
+            )
         if not draft.name:
             raise ProjectError("the feed needs a name.")
         if not old and draft.name.lower() in map(str.lower, rows):

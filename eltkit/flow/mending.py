@@ -21,7 +21,7 @@ from eltkit.inboxes import folders
 from eltkit.project.feeds import Feed
 from eltkit.project.masking import Mask, unmasked
 from eltkit.project.project import Project
-from eltkit.project.routing import Route, Router, ignored, natural_order
+from eltkit.project.routing import Route, Router, ignored, natural_order, packed_names
 from eltkit.project.rules import NUMBER
 from eltkit.project.text import storable
 from eltkit.readers.content import Content
@@ -124,6 +124,13 @@ def _regular_files(folder: str) -> set[str]:
         return set()
 
 
+def is_overtaken(store: Store, failed: FailedFile) -> bool:
+    """Whether a later file of its name has loaded, as when the supplier sends it again."""
+    names = [failed.name, *packed_names(failed.route.name)]
+    status = None if failed.route.original else views.last_file_status(store, failed.feed.name, names)
+    return status in ("loaded", "duplicate")
+
+
 def find_failed(project: Project, feed: str, name: str) -> FailedFile | None:
     found = failed_files(project, name)
     return next((failed for failed in found if feed in (failed.feed.name, *failed.feed.sharers)), None)
@@ -202,6 +209,13 @@ def restore(failed: FailedFile, version: str) -> None:
         raise ChangedError(f"{failed.name} has not been edited here since it last changed.")
     with trail.original.open("rb") as original:
         _revise(failed, version, "restored", [], lambda out: shutil.copyfileobj(original, out, 1 << 20))
+
+
+def dismiss(failed: FailedFile, version: str) -> None:
+    """Give up on the file. It goes where older files of a name go, from where `retry` takes it only by its path."""
+    with _SAVING:
+        _expect(failed, version)
+        folders.make_room(failed.path)
 
 
 def _revise(

@@ -58,6 +58,9 @@ def details_of(project: Project, id: str) -> Details | None:
             details.compiled = str(model_sql(project, item))
         # It is closed at once, since it locks any database that the profile attaches.
         with closing(Lineage(project)) as lineage:
+            # In order, so that a long chain is not followed by recursion.
+            for node in project.graph.in_order(project.graph.with_ancestors({id} & project.graph.nodes.keys())):
+                lineage.columns(node.name)
             details.columns = list(_columns(project, lineage, id))
             details.problems += lineage.warnings
     except FAULTS as error:

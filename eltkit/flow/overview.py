@@ -1,6 +1,5 @@
 """How a project stands, from its history and its fail folders alone. The engine is never opened."""
 
-from collections import Counter
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
@@ -8,9 +7,10 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from eltkit.errors import EltkitError
-from eltkit.flow.mending import FailedFile, failed_files
+from eltkit.flow.mending import FailedFile, failed_files, is_overtaken
 from eltkit.history import views
 from eltkit.history.edits import Trail, trails_of
+from eltkit.history.journal import stamp
 from eltkit.history.search import Filter, Run, Step, find_runs
 from eltkit.history.standings import FeedStatus, TargetStatus, feed_statuses, target_statuses
 from eltkit.history.store import Store
@@ -24,7 +24,10 @@ STORY_LENGTH = 200
 
 @dataclass(frozen=True)
 class Overview:
-    """`statuses` has a word for each feed and model that has run, and for each target as `target:<name>`."""
+    """`statuses` has a word for each feed and model that has run, and for each target as `target:<name>`.
+
+    `broken` are the models and jobs whose last turn failed. `failed_runs` counts those of the last 24 hours.
+    """
 
     feeds: list[FeedStatus]
     targets: list[TargetStatus]
@@ -32,7 +35,8 @@ class Overview:
     statuses: dict[str, str]
     runs: list[Run]
     days: dict[str | None, list[views.Day]]
-    broken_models: list[str]
+    broken: list[str]
+    failed_runs: int
 
     @property
     def late(self) -> list[FeedStatus]:
@@ -50,17 +54,15 @@ class Overview:
 
     @property
     def well(self) -> bool:
-        return not (self.failed or self.late or self.stuck_targets or self.broken_models or self.bad_run)
-
-    @property
-    def failures(self) -> Counter[str]:
-        return Counter(failed.feed.name for failed in self.failed)
+        return not (self.failed or self.late or self.stuck_targets or self.broken or self.bad_run)
 
 
 def overview(project: Project, store: Store, now: float) -> Overview:
     feeds, targets = feed_statuses(store, project, now), target_statuses(store, project, now)
-    failed = list(failed_files(project))
+    failed = [file for file in failed_files(project) if not is_overtaken(store, file)]
     statuses = views.last_statuses(store, project.graph.nodes)
+    by_a_file = {feed.feed for feed in feeds if feed.failed_file}
+    broken = [name for name in project.graph.nodes if statuses.get(name) == "failed" and name not in by_a_file]
     statuses |= {feed.feed: "late" for feed in feeds if feed.late and statuses.get(feed.feed) != "failed"}
     statuses |= {file.feed.name: "failed" for file in failed}
     for target in targets:
@@ -73,7 +75,8 @@ def overview(project: Project, store: Store, now: float) -> Overview:
         statuses,
         find_runs(store, Filter(), 8, steps=False),
         views.days(store, datetime.fromtimestamp(now, UTC).date(), CHART_DAYS),
-        [name for name in project.models if statuses.get(name) == "failed"],
+        broken,
+        views.failed_runs_since(store, stamp(now - 86400)),
     )
 
 

@@ -4,8 +4,8 @@ import json
 import subprocess
 import sys
 import tempfile
+import threading
 from collections.abc import Mapping
-from functools import cached_property
 from typing import IO, Any
 
 from eltkit.flow.mending import FailedFile
@@ -28,36 +28,35 @@ class Resubmission:
         command += [f"--vars={json.dumps(vars, default=str)}"] * bool(vars)
         # A command line takes only text, and a retry knows a file by its canonical name too.
         path = str(failed.path) if failed.name == failed.path.name else failed.route.name
-        self._out, self._err = tempfile.TemporaryFile(), tempfile.TemporaryFile("a+b")  # noqa: SIM115
+        # Files, not pipes: nobody may be there to read them.
+        self._out, self._err = tempfile.TemporaryFile(), tempfile.TemporaryFile()  # noqa: SIM115
         self._process = subprocess.Popen(
             [*command, "--", path], stdin=subprocess.DEVNULL, stdout=self._out, stderr=self._err, start_new_session=True
         )
-        self.pid = self._process.pid
+        self.pid, self._lock = self._process.pid, threading.Lock()
+        # What it has said so far, such as whom it waits for, and at the end what `--json` printed.
+        self.remarks = ""
+        self.report: dict[str, Any] = {}
 
-    def wait(self, seconds: float = 0) -> bool:
-        """Whether it has ended."""
-        try:
-            self._process.wait(seconds)
-        except subprocess.TimeoutExpired:
-            return False
-        return True
+    def poll(self) -> bool:
+        """Bring `remarks` and `report` up to date. Returns whether it has ended."""
+        with self._lock:
+            if not self.report:
+                code, self.remarks = self._process.poll(), _text(self._err).strip()
+                if code is not None:
+                    self._conclude(code)
+            return bool(self.report)
 
-    @property
-    def remarks(self) -> str:
-        """What it has said so far, such as whom it waits for."""
-        return _text(self._err).strip()
+    def _conclude(self, code: int) -> None:
+        with self._out, self._err:
+            try:
+                self.report = json.loads(_text(self._out))
+            except ValueError:
+                self.report = {"errors": [self.remarks or f"The run ended with code {code}."]}
 
     @property
     def ok(self) -> bool:
         return self._process.returncode == 0
-
-    @cached_property
-    def report(self) -> dict[str, Any]:
-        """Once it has ended: what `--json` printed."""
-        try:
-            return dict(json.loads(_text(self._out)))
-        except ValueError:
-            return {"errors": [self.remarks or f"The run ended with code {self._process.returncode}."]}
 
     @property
     def results(self) -> list[dict[str, Any]]:

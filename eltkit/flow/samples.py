@@ -15,6 +15,7 @@ from eltkit.flow.infer import infer
 from eltkit.flow.mending import failed_files
 from eltkit.history.search import Filter, find_steps
 from eltkit.history.store import Store
+from eltkit.project.feeds import DEFAULT_RULE, Feed
 from eltkit.project.layout import LAYOUT_SETTINGS, Layout
 from eltkit.project.names import normal
 from eltkit.project.project import Project
@@ -29,11 +30,15 @@ def samples_for(project: Project, store: Store, name: str | None) -> dict[str, P
     """By their paths in the project: a feed's waiting, failed and latest files or, with no name, those of no feed."""
     paths = list(islice(_waiting(project, name), _OF_A_KIND))
     if name:
-        paths += islice((failed.path for failed in failed_files(project) if failed.feed.name == name), _OF_A_KIND)
+        paths += islice((failed.path for failed in failed_files(project) if _row_of(failed.feed) == name), _OF_A_KIND)
         loaded = find_steps(store, Filter(feed=name, kind="file", status="loaded"), 3)
         paths += [project.root / step.result["path"] for step in loaded if step.result.get("path")]
     usable = (path for path in paths if path.is_file() and path.resolve().is_relative_to(project.root))
     return {shown(path, project.root): path for path in usable if not path.is_symlink() and path.parent != project.root}
+
+
+def _row_of(feed: Feed) -> str:
+    return DEFAULT_RULE if feed.by_default else feed.name
 
 
 def _waiting(project: Project, name: str | None) -> Iterator[Path]:
@@ -44,7 +49,8 @@ def _waiting(project: Project, name: str | None) -> Iterator[Path]:
             for file in sorted(file for file in os.listdir(project.root / inbox) if not ignored(file)):  # noqa: PTH208
                 with suppress(EltkitError):
                     route = router.route(storable(file))
-                    if (route.feed.name if route and not route.feed.by_default else None) == name:
+                    row = _row_of(route.feed) if route else None
+                    if row == name or (row == DEFAULT_RULE and not name):
                         yield project.root / inbox / file
 
 

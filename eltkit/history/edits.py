@@ -9,7 +9,9 @@ from dataclasses import asdict, dataclass
 from datetime import UTC, datetime
 from pathlib import Path
 
+from eltkit.errors import MachineError
 from eltkit.inboxes.folders import writing
+from eltkit.project.text import storable
 
 EDITED = "edited"
 _RECORD = "edits.json"
@@ -49,7 +51,7 @@ class Trail:
 
 def trails_of(failed: Path) -> list[Trail]:
     """Oldest first. The file itself may have loaded and gone."""
-    folder, trails = failed.parent / EDITED / failed.name, []
+    folder, trails = failed.parent / EDITED / storable(failed.name), []
     for record in sorted(folder.glob(f"*/{_RECORD}")):
         # A record that was spoilt by hand, or that links elsewhere, must not keep the file from being mended.
         with suppress(ValueError, TypeError, KeyError):
@@ -69,7 +71,9 @@ def note(failed: Path, revised: Path, action: str, changes: list[Change]) -> Non
     """Call it before `revised` takes the place of `failed`, so that a crash can't lose the original."""
     now = datetime.now(UTC)
     if not (trail := open_trail(failed)):
-        trail = Trail(failed.parent / EDITED / failed.name / f"{now:%Y%m%dT%H%M%S.%f}", [])
+        trail = Trail(failed.parent / EDITED / storable(failed.name) / f"{now:%Y%m%dT%H%M%S.%f}", [])
+        if not trail.folder.resolve().is_relative_to(failed.parent.resolve()):
+            raise MachineError(f"{EDITED} in the fail folder links elsewhere. Make it an ordinary folder.")
         with failed.open("rb") as original, writing(trail.original) as copy:
             shutil.copyfileobj(original, copy, 1 << 20)
     revision = Revision(f"{now:%Y-%m-%d %H:%M:%S}", _user(), action, _digest(revised), changes)

@@ -33,13 +33,34 @@ def last_of_file(store: Store, feed: str, name: str) -> Step | None:
     return next(iter(_steps(store, rest, [name, feed])), None)
 
 
+def last_file_status(store: Store, feed: str, names: Iterable[str]) -> str | None:
+    """How it went with the feed's latest file that had any of these names."""
+    named = "name IN (SELECT value FROM json_each(?)) AND +node = ? AND kind = 'file' AND +status != 'waiting'"
+    found = store.rows(f"SELECT status FROM steps WHERE {named} ORDER BY id DESC LIMIT 1", [json.dumps([*names]), feed])
+    return str(found[0][0]) if found else None
+
+
 def last_statuses(store: Store, nodes: Iterable[str]) -> dict[str, str]:
-    """How each feed's last file and each model's last turn went."""
-    query = (
-        "SELECT value, (SELECT status FROM steps WHERE node = value AND kind IN ('file', 'model') "
-        "ORDER BY id DESC LIMIT 1) FROM json_each(?)"
+    """How each feed's last file, each model's last turn and each job's last hook went. A failed hook fails them."""
+    last = "SELECT max(id) FROM steps WHERE node = value AND kind IN ('file', 'model', 'hook')"
+    query = f"""
+        SELECT last.node, coalesce(
+            (SELECT status FROM steps WHERE run_id = last.run_id AND kind = 'hook' AND status = 'failed'
+                AND +node = last.node),
+            CASE last.kind WHEN 'hook' THEN (
+                SELECT status FROM steps WHERE run_id = last.run_id AND kind IN ('file', 'model')
+                AND +node = last.node ORDER BY id DESC
+            ) END,
+            last.status
+        ) FROM steps AS last WHERE id IN (SELECT ({last}) FROM json_each(?))
+    """
+    return dict(store.rows(query, [json.dumps(list(nodes))]))
+
+
+def failed_runs_since(store: Store, stamp: str) -> int:
+    return int(
+        store.rows("SELECT count(*) FROM runs WHERE started >= ? AND status IN ('failed', 'killed')", [stamp])[0][0]
     )
-    return {name: status for name, status in store.rows(query, [json.dumps(list(nodes))]) if status}
 
 
 def last_named(store: Store, kind: str, names: Iterable[str]) -> dict[str, Step]:

@@ -8,7 +8,9 @@ from eltkit.errors import ProjectError
 from eltkit.project.project import Project
 
 MASK = "***"
-_SECRET_NAME = re.compile(r"PASS(WORD|WD|PHRASE)?($|_)|SECRET|TOKEN|CREDENTIAL|WEBHOOK|(API|ACCESS|PRIVATE)_?KEY", re.I)
+_SECRET_NAME = re.compile(
+    r"PASS(WORD|WD|PHRASE)?($|_)|SECRET|TOKEN($|_)|CREDENTIAL|WEBHOOK|(API|ACCESS|PRIVATE)_?KEY", re.I
+)
 _URL_PASSWORD = r"(://[^\s:/@,;]*:)[^\s/,;]+(?=@)"
 
 

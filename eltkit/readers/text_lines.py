@@ -9,7 +9,6 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from copy import copy
 from dataclasses import dataclass
-from functools import partial
 from importlib import import_module
 from itertools import islice
 from typing import IO
@@ -17,7 +16,7 @@ from zipfile import ZipFile
 
 from eltkit.errors import DataError
 from eltkit.readers.containers import opened_zip, packing
-from eltkit.readers.content import LONGEST_RECORD, Content
+from eltkit.readers.content import BLOCK, LONGEST_RECORD, Content, count_lines
 from eltkit.readers.records import LINE_END
 
 # Longest first: one of UTF-32's marks starts with one of UTF-16's.
@@ -100,13 +99,16 @@ class TextLines:
 
     def read(self, numbers: Iterable[int]) -> dict[int, str]:
         """Those of these lines that exist, with their ends, up to the size of the longest record in all."""
-        found, passed, room = {}, 0, LONGEST_RECORD
+        found, wanted, passed, room = {}, sorted(set(numbers), reverse=True), 0, LONGEST_RECORD
         with self._source() as source:
-            lines = iter(partial(source.readline, LONGEST_RECORD), "")
-            for number in sorted(set(numbers)):
-                if room <= 0 or (line := next(islice(lines, number - passed - 1, None), None)) is None:
-                    break
-                found[number], passed, room = self._decoded(line), number, room - len(line)
+            while wanted and room > 0 and (block := source.read(BLOCK) + source.readline(LONGEST_RECORD)):
+                count = count_lines(block.encode(errors="surrogatepass")) + (block[-1] not in "\r\n")
+                lines = io.StringIO(block, newline="").readlines() if wanted[-1] <= passed + count else []
+                while wanted and wanted[-1] <= passed + count:
+                    number = wanted.pop()
+                    found[number] = self._decoded(lines[number - passed - 1])
+                    room -= len(found[number])
+                passed += count
         return found
 
     def rewrite(self, edits: Sequence[Edit], out: IO[bytes]) -> None:

@@ -12,7 +12,7 @@ from eltkit.project.graph import reach
 BOX_HEIGHT = 40
 LONGEST_LABEL = 34
 _ROW, _LANE, _GAP, _MARGIN, _LETTER = 52, 10, 56, 16, 7.3
-_SWEEPS = 4
+_SWEEPS, _MOST_JOINED = 4, 8
 # A box, or the lane that a box's lines take through a later column: its id and that column.
 _Slot = tuple[str, int]
 
@@ -47,11 +47,21 @@ def label(id: str) -> str:
 
 
 def draw(parents: Mapping[str, Sequence[str]], repeated: Sequence[str] = ()) -> Drawing:
-    """Unconnected parts lie one under another. Each has its own box for those of `repeated` that it leads to."""
-    drawing = Drawing(height=_MARGIN)
+    """Unconnected parts lie one under another. Each has its own box for those of `repeated` that it leads to.
+
+    Where many lead to such a box, only the nearest get a whole line. The others get a stub.
+    """
+    drawing, stubs = Drawing(height=_MARGIN), []
     for part in _parts({id: others for id, others in parents.items() if id not in repeated}):
-        ends = {id: own for id in repeated if (own := [other for other in parents[id] if other in part])}
+        column, ends = _columns(part), {}
+        for id in repeated:
+            if own := sorted((other for other in parents[id] if other in part), key=column.__getitem__):
+                ends[id] = own[-_MOST_JOINED:]
+                stubs += [(other, id) for other in own[:-_MOST_JOINED]]
         _Part(part | ends).add_to(drawing)
+    boxes = {box.id: box for box in drawing.boxes}
+    for box, id in ((boxes[other], id) for other, id in stubs):
+        drawing.lines.append(Line(box.id, id, f"M{box.x + box.width} {box.y + BOX_HEIGHT // 2}h14m-4 -4l4 4l-4 4"))
     return drawing
 
 

@@ -5,6 +5,7 @@ import shutil
 import tempfile
 import threading
 from collections.abc import Mapping
+from contextlib import suppress
 from functools import lru_cache, partial
 from pathlib import Path
 from typing import IO, Any
@@ -20,6 +21,8 @@ from eltkit.flow.reloading import fingerprint
 from eltkit.flow.resubmission import Resubmission
 from eltkit.history.search import reading
 from eltkit.history.store import Store
+from eltkit.project.default_rule import expanded
+from eltkit.project.feeds import DEFAULT_RULE
 from eltkit.project.masking import mask_for
 from eltkit.project.project import Project, read_project
 from eltkit.web.layout import Drawing, draw
@@ -48,8 +51,8 @@ class Site:
         self.mistake: str | None = None
         self.jobs: list[Resubmission] = []
         self.uploads: dict[str, Path] = {}
-        self._seen = fingerprint(self.root)
-        self._snapshot = Snapshot(read_project(self.root, target, vars))
+        files, self._snapshot = fingerprint(self.root), Snapshot(read_project(self.root, target, vars))
+        self._seen = files, self._default_tables()
         self._lock = threading.Lock()
         self._scratch = tempfile.TemporaryDirectory(prefix="eltkit-")
 
@@ -58,13 +61,23 @@ class Site:
 
     def snapshot(self) -> Snapshot:
         with self._lock:
-            if (seen := fingerprint(self.root)) != self._seen:
+            if (seen := (fingerprint(self.root), self._default_tables())) != self._seen:
                 try:
                     self._snapshot, self.mistake = Snapshot(read_project(self.root, self.target, self.vars)), None
                 except EltkitError as error:
                     self.mistake = str(error)
                 self._seen = seen
             return self._snapshot
+
+    def _default_tables(self) -> list[str]:
+        """The `*` rule makes feeds of the files that arrive, with no change to the project's own files."""
+        feeds = self._snapshot.project.feeds
+        own = [feed for feed in feeds.values() if not feed.by_default]
+        with suppress(EltkitError):
+            return (
+                [feed.name for feed in expanded(feeds[DEFAULT_RULE], own, self.root)] if DEFAULT_RULE in feeds else []
+            )
+        return []
 
     def keep_upload(self, name: str, stream: IO[bytes]) -> str:
         """A sample keeps its name, since that says which feed and reader take it. Returns its key in `uploads`."""

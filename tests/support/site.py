@@ -47,7 +47,7 @@ class Site:
 
 
 def words(response):
-    spaced = re.sub(r"</(td|th|p|li|h1|h2|div|span|small|text)>", " ", response.text)
+    spaced = re.sub(r"</(td|th|p|li|h1|h2|div|small|text|figcaption)>|<b>", " ", response.text)
     return " ".join(unescape(re.sub("<[^>]*>", "", spaced)).split())
 
 

@@ -60,6 +60,9 @@ def test_no_name_or_link_leads_outside_the_project(orders, serve, tmp_path):
     assert site.get("/static/%2e%2e/app.py").status_code == 404
     site.submit(editor, {"action": "sample"}, files={"upload": (str(tmp_path / "planted.csv"), b"a\n1\n")})
     assert not (tmp_path / "planted.csv").exists()
+    (orders.root / "data/fail/edited").symlink_to(tmp_path)
+    assert site.submit(site.get("/failed/file" + WHICH), {"action": "check", "text-3-1": "3,Faro,2"}).status_code == 422
+    assert not (tmp_path / "orders_2.csv").exists()
 
 
 def test_secrets_never_show_and_survive_edits(orders, serve):

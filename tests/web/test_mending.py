@@ -5,6 +5,7 @@ import csv
 import gzip
 import io
 import json
+import os
 import random
 import re
 import zipfile
@@ -93,6 +94,8 @@ def test_only_the_corrected_cells_change_whatever_the_encoding_line_ends_and_pac
         ("t.csv", {"delimiter": "325", "skip": 0}, "", b"1\xd5x\n", [(1, "x")]),
         ("t.txt", {"format": "fixed"}, ";position({},{})", "1234\n12é4\n", [(2, "é4")]),
         ("t.json", {}, "", '[{"a": 1, "b": 2},\n {"c": "x",\n  "a": 1,\n  "b": "x"}]', [(4, "x")]),
+        ("t.xml", {"records": "r"}, "", "<d>\n<r>\n<a>1</a>\n<b>a&amp;b</b>\n</r></d>", [(4, "a&amp;b")]),
+        ("t.yml", {}, "", "- {a: 1, b: 2}\n- a: 1\n  b: x\n", [(3, "x")]),
         ("t.jsonl", {}, "", '{"a": 1, "b": 2}\n{"a": "\\u00e9", "b": 1}\n', [(2, "\\u00e9")]),
     ],
 )
@@ -107,6 +110,20 @@ def test_bytes_that_are_not_text_are_spelt_out_and_kept_unless_they_are_typed_ov
     assert passage.text == "caf⟦E9⟧,x⟦00⟧"
     mending.edit_lines(failed, failed.version, [Edit(2, 1, "caf⟦E9⟧,x⟦41⟧")], Mask())
     assert failed.path.read_bytes() == b"a,b\ncaf\xe9,x" + "⟦41⟧\n".encode()
+
+
+@pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
+def test_lines_far_into_a_large_file_are_found_and_edited(project, end):
+    project.feed("a N integer")
+    # Around the end of the first megabyte, for each kind of line end.
+    bad = [*range(349_520, 349_530), *range(524_284, 524_292), 700_001]
+    lines = ["a", *"1" * 700_000]
+    for line in bad:
+        lines[line - 1] = "x"
+    failed, passages = fail(project, "t.csv", end.join(lines))
+    assert marked(passages) == [(line, "x") for line in bad]
+    mending.edit_lines(failed, failed.version, [Edit(line, 1, "1") for line in bad], Mask())
+    assert failed.path.read_bytes() == end.join(["a", *"1" * 700_000]).encode()
 
 
 def test_a_line_can_be_split_in_two(project):
@@ -217,3 +234,50 @@ def test_errors_are_paged_and_the_csv_holds_no_formula_and_counts_what_it_leaves
     rows = list(csv.reader(site.get("/failed/errors.csv", feed="t", name="t.csv").content.decode().splitlines()))
     assert [row[3] for row in rows[1:6]] == ["'=1+1", "'@x", "'-2+3", "-5", "é"]
     assert rows[-1][4] == "and 204 more errors, which are not listed"
+
+
+def test_file_that_was_sent_again_needs_no_attention_and_another_can_be_dismissed(orders, serve):
+    orders.load("orders_2.csv.gz", "id,shop,price\n2,Rome,1\n")
+    site = serve()
+    assert re.search("All is well.* 1 run failed", site.text("/"))
+    assert "A later file of this name has loaded" in site.text("/failed/file", feed="orders", name="orders_2.csv")
+    orders.load("orders_3.csv", "nonsense\n")
+    assert "orders_3.csv of orders is in the fail folder" in site.text("/")
+    answer = site.submit(site.get("/failed/file", feed="orders", name="orders_3.csv"), {"action": "dismiss"})
+    assert "orders_3.csv" not in answer.text
+    assert [path.read_text() for path in orders.root.glob("data/fail/*/orders_3.csv")] == ["nonsense\n"]
+
+
+def test_file_of_the_default_rule_is_mended_and_its_table_appears(project, serve):
+    project.write("rules.csv", "name\n*\n")
+    site = serve()
+    project.load("Pets.csv", "kind,legs\ncat,4\nhen,2,extra\n")
+    page = site.get("/failed/file", feed="pets", name="Pets.csv")
+    assert "1 error in 2 rows" in words(site.submit(site.get("/feeds/edit", name="*"), {}, to="/feeds/preview?name=*"))
+    site.settled(site.submit(page, RESUBMIT | {"text-3-1": "hen,2"}))
+    assert project.rows("SELECT kind, legs FROM pets") == [("cat", "4"), ("hen", "2")]
+    assert "pets feed · loaded" in site.text("/graph")
+    assert [site.get("/node", name=name).status_code for name in ("pets", "*")] == [200, 200]
+
+
+def test_file_that_feeds_share_shows_the_errors_of_all_and_loads_into_all(project, serve):
+    project.write("rules.csv", "name,files,controlfile,when\na,mix*,t.ctl,kind = 'a'\nb,mix*,t.ctl,kind = 'b'\n")
+    project.write("controlfiles/t.ctl", "kind N text\nn N integer")
+    project.drop("mix.csv", "kind,n\nb,x\na,y\n")
+    project.run()
+    site = serve()
+    page = site.get("/failed/file", feed="b", name="mix.csv")
+    assert marks(page) == ["x", "y"]
+    site.settled(site.submit(page, RESUBMIT | {"text-2-1": "b,1", "text-3-1": "a,2"}))
+    assert project.rows("SELECT a.n, b.n FROM a, b") == [(2, 1)]
+
+
+@pytest.mark.parametrize("name", [b"t_caf\xe9.csv", b"t #1 100%&?.csv", "t_é\n.csv".encode()])
+def test_file_with_an_awkward_name_is_mended(project, serve, name):
+    project.feed("a N integer")
+    project.load(os.fsdecode(name), "a\nx\n")
+    site = serve()
+    link = unescape(re.search(r'href="(/failed/file[^"]*)"', site.get("/failed").text)[1])
+    assert site.get(link.replace("/file?", "/errors.csv?")).status_code == 200
+    assert "Loaded" in words(site.settled(site.submit(site.get(link), RESUBMIT | {"text-2-1": "1"})))
+    assert "Edited by" in site.text(link.replace("/failed/file", "/files/story"))

@@ -37,6 +37,36 @@ def test_overview_names_late_feeds_owners_totals_and_broken_models(orders, serve
     assert re.findall(r"last 30 days (\d+)", text) == ["1", "2", "4"]
 
 
+def test_job_that_failed_needs_attention_until_it_runs_well(project, serve):
+    project.write("rules.csv", "name,files\nsweep,none\nt,\n")
+    project.write("hooks/sweep.pre.sh", "test -e mended")
+    project.run()
+    project.load("t.csv", "a\n1\n", select="t")
+    site = serve()
+    assert "A hook of sweep failed" in site.text("/")
+    project.write("mended", "")
+    project.run()
+    assert "All is well" in site.text("/")
+
+
+def test_model_at_the_end_of_a_long_chain_has_its_page(project, serve):
+    project.model("m0", "SELECT 1 AS one")
+    for number in range(1, 300):
+        project.model(f"m{number}", f"SELECT one FROM {{{{ ref('m{number - 1}') }}}}")
+    assert "one INTEGER m298.one" in serve().text("/node", name="m299")
+
+
+def test_source_and_seed_have_pages(project, serve):
+    project.feed("a N integer")
+    project.write("seeds/codes.csv", "code\nx\n")
+    project.write("models/s.yml", "sources:\n- {name: raw, schema: main, tables: [{name: t, description: As sent.}]}")
+    project.model("m", "SELECT a, code FROM {{ source('raw', 't') }}, {{ ref('codes') }}")
+    site = serve()
+    assert re.findall(r'data-from="([^"]*)" data-to="m"', site.get("/graph").text) == ["codes", "source:raw.t"]
+    assert "As sent." in site.text("/node", name="source:raw.t")
+    assert "code VARCHAR m.code" in site.text("/node", name="codes")
+
+
 def test_target_shows_its_lag_until_a_resubmission_catches_it_up(project, pg, serve):
     project.feed("a N integer")
     project.load("t_1.csv", "a\n1\n", target="pg")
@@ -111,7 +141,7 @@ def test_model_page_has_its_docs_tests_sql_and_column_lineage(orders, serve):
     orders.model("best", "SELECT max(total) AS most FROM {{ ref('totals') }}")
     orders.run()
     text = serve().text("/node", name="totals")
-    for part in ("Sales by shop.", "Its town.", "orders. price best. most", "unique_totals_shop passed", "DOUBLE"):
+    for part in ("Sales by shop.", "Its town.", "orders.price best.most", "unique_totals_shop passed", "DOUBLE"):
         assert part in text
     assert re.search(r"""ref\('orders'\) .* Compiled SQL .* FROM "?main"?\."?orders""", text)
 

@@ -63,6 +63,7 @@ def _page(failed: FailedFile, problem: str | None = None, *, keep_typed: bool = 
         paging=(page, PAGE, len(lines)),
         trails=trails_of(failed.path)[::-1],
         problem=problem,
+        overtaken=mending.is_overtaken(history(), failed),
         typed=request.form if keep_typed else {},
     )
 
@@ -79,6 +80,9 @@ def change() -> ResponseReturnValue:
     try:
         if action == "restore":
             mending.restore(failed, version)
+        elif action == "dismiss":
+            mending.dismiss(failed, version)
+            return redirect(url_for(".index"), 303)
         elif action == "replace":
             if not (upload := request.files.get("corrected")):
                 abort(400, "Choose the corrected file first.")
@@ -106,7 +110,7 @@ def _still_fails(failed: FailedFile) -> bool:
 
 def _resubmit(failed: FailedFile, *, force: bool) -> ResponseReturnValue:
     jobs = site().jobs
-    if not (started := next((job for job in jobs if job.failed.path == failed.path and not job.wait()), None)):
+    if not (started := next((job for job in jobs if job.failed.path == failed.path and not job.poll()), None)):
         jobs.append(started := Resubmission(project(), failed, site().target, site().vars, force=force))
     return redirect(url_for(".job", id=jobs.index(started) + 1), 303)
 
@@ -114,7 +118,7 @@ def _resubmit(failed: FailedFile, *, force: bool) -> ResponseReturnValue:
 @pages.get("/jobs/<int:id>")
 def job(id: int) -> str:
     found = dict(enumerate(site().jobs, 1)).get(id) or abort(404, "There is no such resubmission.")
-    return render_template("job.html", job=found, ended=found.wait(), run=views.run_of_process(history(), found.pid))
+    return render_template("job.html", job=found, ended=found.poll(), run=views.run_of_process(history(), found.pid))
 
 
 @pages.get("/errors.csv")
