@@ -17,7 +17,9 @@ from eltkit.sql.text import literal, quote
 
 # A fixed name, since a schema that is named like the file would be ambiguous.
 CATALOG = "eltkit_engine"
-_KEYS = ("type", "path", "schema", "threads", "settings", "config_options", "extensions", "attach")
+_KEYS: tuple[str, ...] = ("type", "path", "schema", "threads", "settings", "config_options", "extensions", "attach")
+# dbt-duckdb's, with no work to do here.
+_KEYS += ("database", "keep_open", "retries", "external_root")
 _LOCK_PATIENCE = 3.0
 _DEFAULTS = {
     "autoinstall_known_extensions": "false",

@@ -1,6 +1,5 @@
 """dbt's hooks: pre_hook and post_hook on a model, and on-run-start and on-run-end."""
 
-import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
@@ -15,23 +14,15 @@ from eltkit.project.feeds import Feed
 from eltkit.project.jinja_text import Template
 from eltkit.project.models import Model
 
-_NAME = r'(?:"[^"]+"|\w+)'
-_WRITES = re.compile(
-    rf"\b(?:into|update|delete\s+from|truncate(?:\s+table)?|table(?:\s+if\s+exists)?|copy(?=\s+\S+\s+from))\s+"
-    rf"(?:{_NAME}\.)*({_NAME})",
-    re.IGNORECASE,
-)
-_EXPORTS = re.compile(r"\bto\s+'|\bexport\s+database\b", re.IGNORECASE)
-
 
 @dataclass(frozen=True)
 class Statement:
-    """One that `exports` writes a file, which no rollback takes back."""
+    """One that `exports` writes a file, which no rollback takes back. `written` has the tables' bare names."""
 
     sql: str
     place: Place
     exports: bool
-    reads_only: bool
+    written: frozenset[str]
 
 
 def statements(
@@ -51,8 +42,12 @@ def statements(
             if found.type == kinds.TRANSACTION and model:
                 raise EltkitError("a hook can't begin or commit: it is inside the model's transaction.", hook.place)
             if found.type != kinds.TRANSACTION:
-                exports = found.type in (kinds.COPY, kinds.EXPORT) and bool(_EXPORTS.search(found.query))
-                yield Statement(found.query, hook.place, exports, exports or found.type == kinds.SELECT)
+                from eltkit.sql.writes import writes
+
+                written = frozenset(write.parts[-1] for write in writes(found.query))
+                yield Statement(
+                    found.query, hook.place, found.type in (kinds.COPY, kinds.EXPORT) and not written, written
+                )
 
 
 def execute(renderer: Renderer, statement: Statement, *, dry_run: bool) -> None:
@@ -65,12 +60,9 @@ def execute(renderer: Renderer, statement: Statement, *, dry_run: bool) -> None:
         engine.connection.execute(statement.sql).fetchall()
     except duckdb.Error as error:
         raise EltkitError(f"hook: {brief(error)}", statement.place) from None
-    if statement.reads_only:
-        return
     engine.reread_catalog()
-    written = {name.strip('"').lower() for name in _WRITES.findall(statement.sql)}
     for node in project.graph.nodes.values():
-        if node.table.lower() in written and engine.kind(table := project.table(node)):
+        if node.table.lower() in statement.written and engine.kind(table := project.table(node)):
             ChangeLog(engine, table).begin_afresh()
             columns = engine.describe(str(renderer.relation(node)))
             if not isinstance(node, Feed) and [list(column) for column in columns] != engine.state(table).columns:

@@ -2,13 +2,13 @@
 
 import re
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import duckdb
 
 from eltkit.engine.connection import brief
 from eltkit.engine.engine import Engine
-from eltkit.errors import EltkitError, Place
+from eltkit.errors import EltkitError, Place, suggest
 from eltkit.project.context import Invocation, Names
 from eltkit.project.dbt_objects import QueryResult, Relation
 from eltkit.project.jinja_text import Template
@@ -20,6 +20,7 @@ from eltkit.project.unit_tests import THIS
 from eltkit.sql.text import quote
 
 _ENDING = re.compile(r";(?:\s|--[^\n']*(?![^\n]))*+\Z")
+_IN_HOME = r"""'[^']*'|--.*|(\b(?:from|join|into|update|table|view|exists)\s+)"?HOME"?\.(?=(?:"[^"]+"|\w+)\.)"""
 _Inlined = dict[str, tuple[Template, str]]
 
 
@@ -34,6 +35,7 @@ class Compiled(str):
     used: set[str]
     parts: Sequence[tuple[Template, str, int]]
     partial: bool
+    nodes: Sequence[str]
 
 
 @dataclass
@@ -72,20 +74,35 @@ class Renderer:
         used: set[str] = set()
         names = self._names(model, inlined, used, incremental)
         body = (produce or template.render)(names)
-        sql = _joined(inlined, template, _unended(body))
+        sql = self._whole(inlined, template, body)
         sql.body, sql.used, sql.partial = body, used, "execute" in used and not self.engine
         return sql
 
+    def _tidy(self, sql: str) -> str:
+        """Without a last semicolon, or the engine file's name before a table: it is attached under another."""
+        home = self.project.scope.target["database"]
+        if home.lower() in sql.lower():
+            pattern = _IN_HOME.replace("HOME", re.escape(home))
+            sql = re.sub(pattern, lambda found: found[1] or found[0], sql, flags=re.IGNORECASE)
+        return _ENDING.sub("", sql)
+
+    def _whole(self, inlined: _Inlined, template: Template, body: str) -> Compiled:
+        sql = _joined(inlined, template, self._tidy(body))
+        sql.nodes = self.project.scope.nodes
+        return sql
+
     def _names(self, model: Model | None, inlined: _Inlined, used: set[str], incremental: bool) -> Names:
+        home = self.project.scope.target["database"]
+
         def named(id: str, item: Node | Source) -> Relation:
             if (stand_in := self.stand_in(id)) is None:
-                return self.relation(item)
+                return replace(self.relation(item), home=home)
             if (cte := quote(f"__dbt__cte__{id}")) not in inlined:
                 if isinstance(stand_in, Model):
                     inner = self._names(stand_in, inlined, used, False)
-                    inlined[cte] = stand_in.template, _unended(stand_in.template.render(inner))
+                    inlined[cte] = stand_in.template, self._tidy(stand_in.template.render(inner))
                 else:
-                    inlined[cte] = Template("", item.place), _unended(stand_in)
+                    inlined[cte] = Template("", item.place), self._tidy(stand_in)
             return Relation(None, item.name, text=cte)
 
         def ref(name: str) -> Relation:
@@ -97,7 +114,7 @@ class Renderer:
         def query(sql: str) -> QueryResult:
             assert self.engine
             try:
-                cursor = self.engine.connection.execute(_joined(inlined, Template("", Place("")), _unended(sql)))
+                cursor = self.engine.connection.execute(self._whole(inlined, Template("", Place("")), sql))
                 return QueryResult([column[0] for column in cursor.description or ()], cursor.fetchall())
             except duckdb.Error as error:
                 raise ValueError(f"run_query: {brief(error)}") from None
@@ -110,15 +127,11 @@ class Renderer:
             source=lambda source: named(source.id, source),
             query=query if self.engine else None,
             incremental=incremental,
-            settings=model.config if model else {},
+            settings=model.config.plain() if model else {},
             invocation=self.invocation,
             overrides=self.overrides,
             used=used,
         )
-
-
-def _unended(sql: str) -> str:
-    return _ENDING.sub("", sql)
 
 
 def _joined(inlined: _Inlined, template: Template, body: str) -> Compiled:
@@ -161,6 +174,9 @@ def check_query(connection: duckdb.DuckDBPyConnection, sql: Compiled) -> None:
 def located(sql: Compiled, error: duckdb.Error) -> EltkitError:
     """`sql` must have started on the first line of the statement that failed."""
     message = brief(error).replace(" Candidate bindings:", " Nearest columns:").replace("__dbt__cte__", "")
+    if missing := re.search(r"Table with name (\S+) does not exist!", message):
+        near = suggest(missing[1], sql.nodes)
+        message = message[: missing.end()] + re.sub(r"mean (.*)\?", r"mean {{ ref('\1') }}?", near)
     line = failing_line(error)
     template, part, before = next((p for p in reversed(sql.parts) if line and p[2] < line), sql.parts[-1])
     if template.place.line or not line:

@@ -51,7 +51,9 @@ class Staleness:
         if model.kind == "seed":
             with (self.project.root / model.place.path).open("rb") as file:
                 sql = hashlib.file_digest(file, "sha256").hexdigest()
-        return {"sql": digest(sql), "config": digest(model.materialized, config, self._setting)}
+        # What is inside is_incremental() is not in `sql`.
+        written = model.incremental and "is_incremental" in model.template.text and model.template.text
+        return {"sql": digest(sql, written), "config": digest(model.materialized, config, self._setting)}
 
     def footprint(self, engine: Engine, sql: str, recipe: dict[str, Any], kept: dict[str, Any]) -> Footprint:
         """From the old `recipe` if it has this very query. It is added to `kept`."""

@@ -56,6 +56,10 @@ class Config(dict[str, Any]):
             found |= values.parse_settings({key: self[key]}, parsers, self.place_of(key))
         return found
 
+    def plain(self) -> dict[str, Any]:
+        """For a template to see. A hook's own object would lead out of the sandbox."""
+        return {key: [{"sql": hook.text} for hook in value] if key in HOOKS else value for key, value in self.items()}
+
     @property
     def enabled(self) -> bool:
         return bool(self.parsed({"enabled": values.flag}).get("enabled", True))

@@ -192,6 +192,12 @@ class _Macros(Mapping[str, Any]):
         for key in (f"{self.package}.{name}", name):
             if key in fixed:
                 return lambda *_, key=key, **__: fixed[key]
+        own = self.names.scope.macros
+        if self.package.startswith("dbt") and self.package in PACKAGES:
+            # As in dbt, a project can put its own version in place of a package's.
+            for variant in (f"duckdb__{name}", f"default__{name}"):
+                if variant in own:
+                    return self.names.macro(variant, own[variant])
         return self.names.macro(name, self.files[name])
 
     def __iter__(self) -> Iterator[str]:

@@ -32,19 +32,27 @@ def quoted(name: str) -> str:
 
 @dataclass(frozen=True)
 class Relation:
-    """`text` stands in SQL in place of the name: a file's reader, or an ephemeral model's CTE."""
+    """`text` stands in SQL in place of the name: a file's reader, or an ephemeral model's CTE.
+
+    `catalog` is an attached database. `home` is what dbt would call the engine's own, which SQL leaves out.
+    """
 
     schema: str | None
     identifier: str | None
-    database: str | None = None
+    catalog: str | None = None
     text: str | None = None
     type: str | None = None
+    home: str | None = None
 
     def __str__(self) -> str:
-        return self.text or ".".join(quoted(part) for part in (self.database, self.schema, self.identifier) if part)
+        return self.text or ".".join(quoted(part) for part in (self.catalog, self.schema, self.identifier) if part)
 
     def render(self) -> str:
         return str(self)
+
+    @property
+    def database(self) -> str | None:
+        return self.catalog or self.home
 
     @property
     def name(self) -> str | None:
@@ -61,7 +69,8 @@ class Relation:
         return self.type == "view"
 
     def include(self, **parts: bool) -> "Relation":
-        return replace(self, **{part: None for part, wanted in parts.items() if not wanted})
+        unwanted = ("catalog" if part == "database" else part for part, wanted in parts.items() if not wanted)
+        return replace(self, **dict.fromkeys(unwanted))
 
 
 @dataclass(frozen=True)

@@ -32,7 +32,9 @@ class DbtProject:
         self.root, self.present = root, (root / DBT_PROJECT).exists()
         self.file = file = read_yaml(root / DBT_PROJECT, root) if self.present else Section(Place(DBT_PROJECT))
         paths = (f"{kind}-paths" for kind in _FOLDERS)
-        file.allow(("name", "profile", "vars", "flags", "target-path", *paths, *_TREES, *_HOOKS, *_INERT.split()))
+        file.allow(
+            ("name", "profile", "vars", "flags", "dispatch", "target-path", *paths, *_TREES, *_HOOKS, *_INERT.split())
+        )
         self.name = str(file.get("name", "project"))
         self.target_path = str(file.get("target-path", "target"))
         if root not in (root / self.target_path).resolve().parents:
@@ -40,6 +42,9 @@ class DbtProject:
         for flag in file.section("flags"):
             if not _FLAGS.fullmatch(str(flag)):
                 raise ProjectError(f'the flag "{flag}" is not supported.', file.section("flags").place_of(flag))
+        for rule in file.sections("dispatch"):
+            if rule.names("search_order")[:1] != [self.name]:
+                raise ProjectError("dispatch is supported only with this project first in search_order.", rule.place)
         self._applied: set[int] = set()
         _check_packages(root)
 

@@ -105,6 +105,9 @@ def parse_incremental(config: Config, name: str, *, like_dbt: bool) -> tuple[Inc
         if len(partition) > 1 or config.get("mode"):
             raise ProjectError("partition_by takes one column, and no mode.", config.place_of("partition_by"))
         return Incremental("partitions", partition), own_strategy(config, name, "replace")
+    if chosen == "default" and re.search(r"[(|]", str(config.get("unique_key")).strip("()")):
+        # An upsert needs columns. This is dbt's default.
+        chosen = "delete+insert"
     if chosen == "delete+insert" and keyed:
         key = config.parsed({"unique_key": expressions})["unique_key"]
         key = values.columns(key[0]) if len(key) == 1 and re.fullmatch(r"[\w\s,]+", key[0]) else key

@@ -134,7 +134,12 @@ def read_model(draft: Draft, entry: Section, scope: Scope, dbt: DbtProject) -> M
         config.add_yaml(layer, plain)
     if not config.enabled and "enabled" not in draft.template.text:
         return None
-    names = Names(scope, name, Relation(scope.target["schema"], name, text="{{ this }}"), settings=config)
+    names = Names(
+        scope,
+        name,
+        Relation(scope.target["schema"], name, text="{{ this }}", home=scope.target["database"]),
+        settings=config.plain(),
+    )
     try:
         draft.template.render(names)
     except ProjectError:
@@ -228,7 +233,7 @@ def _generated(macro: str, custom: object, draft: Draft, config: Config, scope: 
         "package_name": scope.name,
         "fqn": [scope.name, *draft.folders, draft.name],
         "path": "/".join([*draft.folders, Path(draft.template.place.path).name]),
-        "config": dict(config),
+        "config": config.plain(),
         "tags": config.get("tags", []),
         "version": None,
     }

@@ -30,7 +30,9 @@ def read_documents(dbt: DbtProject, notices: list[str]) -> list[Section]:
     paths = dict.fromkeys(path for kind in _KINDS for path, _ in dbt.files(kind, ".yml", ".yaml"))
     documents = [read_yaml(path, dbt.root) for path in paths]
     for document in documents:
-        document.allow(("version", "sources", *_NODES, "unit_tests", "macros", "analyses", "groups", "exposures"))
+        document.allow(
+            ("version", "anchors", "sources", *_NODES, "unit_tests", "macros", "analyses", "groups", "exposures")
+        )
         if "exposures" in document:
             notices.append(f"{document.place_of('exposures')}: exposures are not supported, and nothing shows them.")
     return documents

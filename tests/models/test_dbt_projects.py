@@ -188,3 +188,43 @@ def test_a_snapshots_history_survives_a_full_refresh_and_a_model_of_its_name(pro
     project.model("h", "select 1", materialized="table")
     assert not project.run().ok
     assert texts(project, "select v from h") == ["1", "2"]
+
+
+def test_the_engine_files_name_may_stand_before_a_table(project):
+    project.output("local", {"type": "duckdb", "path": "warehouse.duckdb", "database": "warehouse", "keep_open": False})
+    project.model("a", "select 1 as n", materialized="table")
+    sql = "select 'from warehouse.main.a', n from {{ this.database }}.{{ ref('a').schema }}.a"
+    project.model("m", sql, materialized="table")
+    succeed(project)
+    assert texts(project, "from m") == ["from warehouse.main.a,1"]
+    assert outcomes(succeed(project))["m"] == "unchanged"
+
+
+def test_a_project_can_replace_a_packages_macro(project):
+    project.write("dbt_project.yml", "name: p\ndispatch: [{macro_namespace: dbt_utils, search_order: [p, dbt_utils]}]")
+    project.write("macros/m.sql", "{% macro default__safe_divide(a, b) %}7{% endmacro %}")
+    project.model("m", "select {{ dbt_utils.safe_divide(1, 0) }}")
+    succeed(project)
+    assert texts(project, "from m") == ["7"]
+
+
+def test_a_template_sees_its_hooks_only_as_text(project):
+    project.write("dbt_project.yml", "name: p\nmodels: {+post-hook: select 1}")
+    project.model(
+        "m", "select '{{ model.config.post_hook[0].sql }}', {{ config.get('post_hook')[0].compiled is defined }}"
+    )
+    succeed(project)
+    assert texts(project, "from m") == ["select 1,false"]
+
+
+def test_a_key_that_is_an_expression_deletes_and_inserts(project):
+    for value in (1, 2):
+        project.model("m", f"select 'a' as a, 'b' as b, {value} as v", materialized="incremental", unique_key="a || b")
+        succeed(project)
+    assert texts(project, "from m") == ["a,b,2"]
+
+
+def test_a_missing_table_suggests_a_ref(project):
+    project.model("orders", "select 1")
+    project.model("m", "from order_s")
+    assert "Did you mean {{ ref('orders') }}?" in result(project.run(), "m").message

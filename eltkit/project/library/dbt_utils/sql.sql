@@ -82,7 +82,7 @@ from (select unnest(range({{ dbt.datediff(start_date, end_date, datepart) }})) a
     {%- set wanted = include | map('lower') | list -%}
     {%- for relation in relations %}
 {{ '' if loop.first else 'union all by name ' }}select
-        {%- if source_column_name %} {{ literal(relation | string if relation.text or relation.database else adapter.quote(target.database) ~ '.' ~ relation) }} as {{ source_column_name }},{% endif %}
+        {%- if source_column_name %} {{ literal(relation | string if relation.text or relation.catalog else adapter.quote(target.database) ~ '.' ~ relation) }} as {{ source_column_name }},{% endif %}
         {%- for name in get_filtered_columns_in_relation(relation, exclude) if not wanted or name | lower in wanted %}
             {%- set type = (column_override or {}).get(name) %} {{ adapter.quote(name) }}{{ '::' ~ type if type else '' }} as {{ adapter.quote(name) }},
         {%- endfor %} from {{ relation }} where {{ where or 'true' }}
