@@ -128,7 +128,7 @@ LOG = b'1.2.3.4 - a [10/Oct/2000:13:55:36 -0700] "GET /a HTTP/1.0" 200 12 "http:
 @pytest.mark.parametrize(
     ("suffix", "write", "settings"),
     [
-        *(form for form in FORMS if form[0] != "xls"),
+        *FORMS,
         ("log", lambda *_: LOG * 3, {"format": "apache_log"}),
         ("csv", as_csv, {"clean": "nul;rejoin;pad", "footer": 1}),
     ],
