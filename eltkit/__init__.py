@@ -12,6 +12,7 @@ from eltkit.results import Report
 if TYPE_CHECKING:
     from eltkit.flow.backup import backup
     from eltkit.flow.compile import compile
+    from eltkit.flow.debug import debug
     from eltkit.flow.import_ import import_
     from eltkit.flow.infer import infer
     from eltkit.flow.init import init
@@ -35,6 +36,7 @@ __all__ = [
     "Report",
     "backup",
     "compile",
+    "debug",
     "import_",
     "infer",
     "init",

@@ -86,9 +86,9 @@ class Builder:
             sql = self.renderer.model(model)
             if model.materialized != "ephemeral":
                 self._assess(job, model, sql)
-            self._unit_test(job, sql)
+            self.unit_test(job, sql)
         except (duckdb.Error, EltkitError) as error:
-            self._blame(job, error)
+            self.blame(job, error)
         job.result.seconds = time.perf_counter() - start
         return job
 
@@ -124,8 +124,8 @@ class Builder:
         job.recipe = recipe
         job.result.status, job.result.reason = "built", reason
 
-    def _unit_test(self, job: Job, sql: Compiled) -> None:
-        if not (tests := self._tests(job.name, UnitTest)):
+    def unit_test(self, job: Job, sql: Compiled) -> None:
+        if not (tests := self.tests(job.name, UnitTest)):
             return
         from eltkit.flow.unit_testing import run_unit_test
 
@@ -139,14 +139,14 @@ class Builder:
         if mark != job.recipe.get("units") or (job.sql and not given.issuperset(parent.name for parent in parents)):
             job.verdicts += [run_unit_test(self.project, self.session.engine, test) for test in tests]
             job.recipe["units"] = mark
-            self._judge(job)
+            self.judge(job)
 
-    def _tests(self, name: str, kind: type[Any]) -> list[Any]:
+    def tests(self, name: str, kind: type[Any]) -> list[Any]:
         return [t for t in self.project.gates.get(name, ()) if isinstance(t, kind) and t.id not in self.excluded]
 
     def has_tests(self, name: str) -> bool:
         model = self.project.models.get(name)
-        return bool(self._tests(name, DataTest) or (model and model.controlfile))
+        return bool(self.tests(name, DataTest) or (model and model.controlfile))
 
     def execute(self, job: Job, engine: Engine) -> Job:
         if job.failed or job.sql is None or not job.model or job.name not in self.project.hooks:
@@ -186,7 +186,7 @@ class Builder:
         except (duckdb.Error, EltkitError, _TestsFailedError) as error:
             job.rolled_back = True
             if not isinstance(error, _TestsFailedError):
-                self._blame(job, error)
+                self.blame(job, error)
         job.result.seconds += time.perf_counter() - start
         return job
 
@@ -251,7 +251,7 @@ class Builder:
             return
         engine, controlfile = renderer.engine, job.model.controlfile if job.model else None
         assert engine
-        suite = Suite(renderer, job.name, self._tests(job.name, DataTest), controlfile, in_transaction=True)
+        suite = Suite(renderer, job.name, self.tests(job.name, DataTest), controlfile, in_transaction=True)
         queries: list[str] = list(suite.queries.values())
         if controlfile:
             named = [self.project.referenced(rule.args[0]).name for _, rule in controlfile.rules("references")]
@@ -266,17 +266,17 @@ class Builder:
         mark = digest(together, settings, controlfile, inputs.marks)
         if inputs.unsteady or job.sql is not None or mark != job.recipe.get("tested"):
             job.verdicts += suite.run()
-            self._judge(job)
+            self.judge(job)
             clean = all(verdict.result.status == "passed" for verdict in job.verdicts)
             job.recipe |= {"tested": mark if clean else None, "failed": job.failed, "test_footprints": kept}
 
-    def _judge(self, job: Job) -> None:
+    def judge(self, job: Job) -> None:
         for result in (verdict.result for verdict in job.verdicts if self.warn_error):
             result.status = "failed" if result.status == "warned" else result.status
         if failed := [verdict.result.name for verdict in job.verdicts if verdict.result.status == "failed"]:
             job.fail(f"it fails the test{'s' * (len(failed) > 1)} {', '.join(failed)}.")
 
-    def _blame(self, job: Job, error: duckdb.Error | EltkitError) -> None:
+    def blame(self, job: Job, error: duckdb.Error | EltkitError) -> None:
         model = job.model
         if isinstance(error, duckdb.Error) and model and model.kind == "seed":
             from eltkit.flow.seeds import seed_error
@@ -292,7 +292,7 @@ class Builder:
         engine, model = self.session.engine, job.model
         keep_failures(engine, self.project.profile.schema, job.verdicts)
         self.session.report.warnings += [f"{job.name}: {warning}" for warning in job.warnings]
-        if job.failed and model and not job.verdicts:
+        if job.failed and model and not job.verdicts and model.storage.runs_on != "target":
             parents = (self.project.models.get(name) for name in model.parents)
             unbuilt = [
                 p.name

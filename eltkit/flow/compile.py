@@ -29,7 +29,7 @@ def compile(
     target: str | None = None,
     vars: Mapping[str, Any] | None = None,
 ) -> Report:
-    """Models go to `target/compiled/`, and each feed's validation to `target/validation/`."""
+    """Models go to `target/compiled/`, feeds' validation to `target/validation/`, and T's SQL to `target/T/`."""
     with reporting() as report:
         project = read_project(project_dir, target, vars)
         chosen = choose(project, select, exclude).chosen
@@ -39,7 +39,13 @@ def compile(
             for feed in (feed for feed in project.feeds.values() if feed.name in chosen and feed.layout.controlfile):
                 cells = text_cells(feed.layout, feed.strategy, engine.runs_pattern)
                 files[Path("validation", f"{normal(feed.name)}.sql")] = validation_script(cells, STORED_ERRORS)
-        for folder in () if select or exclude else ("validation", "compiled"):
+        folders = ["validation", "compiled"]
+        if project.profile.target and not report.errors:
+            from eltkit.flow.target_sql import compile_scripts, folder_of
+
+            files |= compile_scripts(project, chosen, report)
+            folders.append(folder_of(project.profile.target.name))
+        for folder in () if select or exclude else folders:
             shutil.rmtree(project.root / project.target_path / folder, ignore_errors=True)
         for name, text in files.items():
             path = project.root / project.target_path / name
@@ -62,7 +68,8 @@ def _models(project: Project, chosen: set[str], report: Report, *, analyses: boo
             own_file = model.kind == "model"
             yield _inside(model.place.path if own_file else f"snapshots/{model.name}.sql"), sql
             try:
-                check_syntax(scratch.connection, model, sql)
+                if model.storage.dialect == "duckdb":
+                    check_syntax(scratch.connection, model, sql)
             except EltkitError as error:
                 report.errors.append(str(error))
         for template in project.analyses if analyses else ():

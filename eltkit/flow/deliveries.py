@@ -58,6 +58,12 @@ def adoption(
     cursor = standing.cursor
     if not standing.has_rows or (cursor and engine.state(source).knows(cursor.version, cursor.token)):
         return None
+    if cursor and "pushed" in cursor.notes and not adopt:
+        if engine.state(source).replaced:
+            return "reclaim"
+        raise TableRefusedError(
+            "its rows were built inside the target. To keep them beside the engine's, run with --adopt."
+        )
     if adopt:
         return "reclaim" if cursor else "beside"
     if cursor:

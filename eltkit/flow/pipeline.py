@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TYPE_CHECKING
 
 from eltkit.errors import plural
 from eltkit.flow.arrivals import Arrival
@@ -12,6 +14,7 @@ from eltkit.flow.feed_tables import awaits_first_file, create_missing_tables
 from eltkit.flow.functions import register_functions
 from eltkit.flow.model_hooks import run_project_hooks
 from eltkit.flow.partitions import release_logs
+from eltkit.flow.publish import Destination, is_pushed
 from eltkit.flow.selection import Selection, Selectors, choose
 from eltkit.flow.session import Session
 from eltkit.flow.workers import Workers
@@ -19,6 +22,10 @@ from eltkit.project.context import Invocation
 from eltkit.project.feeds import Feed
 from eltkit.project.models import Model
 from eltkit.results import ModelResult
+
+if TYPE_CHECKING:
+    from eltkit.flow.pushdown.online import Pushdown
+    from eltkit.flow.target_sql import DryPushdown
 
 __all__ = ["Options", "Pipeline", "Selection", "Selectors", "choose"]
 
@@ -38,6 +45,8 @@ class Pipeline:
     session: Session
     selection: Selection
     options: Options = Options()
+    destinations: Sequence[Destination] = ()
+    adopt: bool = False
     arrivals: dict[str, list[Arrival]] = field(default_factory=dict)
     loaded: dict[str, bool] = field(default_factory=dict)
     done: set[str] = field(default_factory=set)
@@ -51,6 +60,15 @@ class Pipeline:
         self.builder = Builder(self.session, invocation, self.selection.excluded, warn_error=self.options.warn_error)
         self.workers = Workers(self.builder, self._finish, self.options.threads)
         self.due = set(self.selection.chosen)
+
+    @cached_property
+    def pushdown(self) -> "Pushdown | DryPushdown | None":
+        """None unless the run's target is a database, and some model is to run there."""
+        if not (self.session.project.profile.target and any(map(is_pushed, self.session.project.models.values()))):
+            return None
+        from eltkit.flow.target_sql import pushdown_for
+
+        return pushdown_for(self.builder, self.destinations, adopt=self.adopt)
 
     def find_files(self) -> None:
         """First of all, since it refuses an inbox that serves another engine."""
@@ -122,12 +140,14 @@ class Pipeline:
             if session.engine.state(session.project.table(model)).recipe.get("failed"):
                 self._check(model.name)
         elif reason := self._held_up(model):
-            self.broken[model.name] = reason
-            if chosen and model.materialized != "ephemeral":
-                skipped = ModelResult(
-                    name=model.name, status="skipped", materialized=model.materialized, message=reason
-                )
-                session.finished([skipped])
+            self._skip(model, reason)
+        elif chosen and is_pushed(model) and self.pushdown:
+            session.observer.progress(f"Building {model.name}", len(self.done), len(self.due))
+            self.workers.wait()
+            outcome = self.pushdown.build(model)
+            self._skip(model, outcome) if isinstance(outcome, str) else self._finish(outcome)
+        elif model.storage.dialect != "duckdb":
+            self._skip(model, f"it is written for {model.storage.dialect}", harmless=not model.stores_rows)
         elif chosen:
             session.observer.progress(f"Building {model.name}", len(self.done), len(self.due))
             job = self.builder.plan(model)
@@ -140,12 +160,22 @@ class Pipeline:
             # Rows pass through a view whether or not it is selected, so it must pass its tests.
             self._check(model.name)
 
+    def _skip(self, model: Model, reason: str, *, harmless: bool = False) -> None:
+        if not (harmless and self.pushdown):
+            self.broken[model.name] = reason
+        if model.name in self.due and model.materialized != "ephemeral":
+            skipped = ModelResult(name=model.name, status="skipped", materialized=model.materialized, message=reason)
+            self.session.finished([skipped])
+
     def _held_up(self, model: Model) -> str | None:
         feeds = self.session.project.feeds
         for source in model.sources:
             if source.id not in self.done and not self.stopped:
                 self.done.add(source.id)
-                self._check(source.id)
+                if is_pushed(model) and self.pushdown and self.pushdown.reads_there(source):
+                    self._finish(self.pushdown.check(source))
+                else:
+                    self._check(source.id)
         names = [*model.parents, *(source.id for source in model.sources)]
         waiting = (name for name in model.parents if name in feeds and awaits_first_file(self.session, feeds[name]))
         reasons = [self.stopped, *map(self.broken.get, names)]

@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Collection, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, TypeVar
 
 import duckdb
@@ -21,6 +21,7 @@ from eltkit.flow.feed_tables import awaits_first_file
 from eltkit.flow.session import Session
 from eltkit.project import values
 from eltkit.project.feeds import Feed
+from eltkit.project.models import Model
 from eltkit.project.node import Node
 from eltkit.project.profiles import Output
 from eltkit.project.project import Project
@@ -39,10 +40,18 @@ _LONGEST_PAUSE = 30.0
 
 @dataclass(frozen=True)
 class Destination:
+    """`early` has the nodes that were sent ahead of a pushed-down model: the token of each, or None if that failed."""
+
     output: Output
     target: Target
     retries: int
     nodes: frozenset[str]
+    early: dict[str, str | None] = field(default_factory=dict)
+
+    def unsent(self, session: Session, names: Collection[str]) -> set[str]:
+        project = session.project
+        tokens = ((name, session.engine.state(project.table(project.graph.nodes[name])).token) for name in self.early)
+        return from_engine(session, self, names) - {name for name, token in tokens if self.early[name] in (None, token)}
 
 
 def targets_of(project: Project, node: Node) -> list[str]:
@@ -53,22 +62,44 @@ def targets_of(project: Project, node: Node) -> list[str]:
     return [name for name in names if profile.engine_of(profile.output(name)) is profile.engine]
 
 
-def find_destinations(project: Project, names: Collection[str], *, dry_run: bool = False) -> list[Destination]:
-    """The targets for these nodes, with their settings checked. A dry run checks only what needs no credential."""
-    profile, wanted = project.profile, dict[str, set[str]]()
+def wanted_by(project: Project, names: Collection[str]) -> dict[str, set[str]]:
+    """The nodes that each target takes, by its name."""
+    wanted = dict[str, set[str]]()
     for node in (project.graph.nodes[name] for name in names):
         for name in targets_of(project, node):
             wanted.setdefault(name, set()).add(node.name)
-    destinations = []
+    return wanted
+
+
+def is_pushed(node: Node) -> bool:
+    """Whether it runs in a target that is a database. A view does not: it is inlined in the models that read it."""
+    asked = node.storage.runs_on == "target" or node.storage.dialect != "duckdb"
+    return asked and isinstance(node, Model) and node.stores_rows and node.kind != "seed"
+
+
+def from_engine(session: Session, place: Destination, names: Collection[str]) -> set[str]:
+    """Those that have a table to send there. Of a model that runs there, it takes only the rows that it gave."""
+    project, wanted = session.project, place.nodes.intersection(names)
+    if place.output is project.profile.target and hasattr(place.target, "dialect"):
+        pushed = (node for name in wanted if is_pushed(node := project.graph.nodes[name]))
+        recipes = ((node.name, session.engine.state(project.table(node)).recipe) for node in pushed)
+        wanted -= {name for name, recipe in recipes if recipe.get("fetched") != place.output.name}
+    return publishable(session, wanted)
+
+
+def find_destinations(project: Project, names: Collection[str], *, dry_run: bool = False) -> list[Destination]:
+    """The targets for these nodes, with their settings checked. A dry run checks only what needs no credential."""
+    profile, wanted, destinations = project.profile, wanted_by(project, names), []
     for output in (output for name, output in profile.outputs.items() if name in wanted):
         plugins.require("targets", output.type, output.raw.place_of("type"))
         if not dry_run:
-            given = values.parse_settings({"retries": output.get("retries")}, {"retries": values.count}, output.place)
-            target = open_target(output, project.root)
-            destinations.append(
-                Destination(output, target, given.get("retries", _RETRIES), frozenset(wanted[output.name]))
-            )
+            destinations.append(destination(project, output, wanted[output.name]))
     return destinations
+
+
+def destination(project: Project, output: Output, nodes: Collection[str]) -> Destination:
+    given = values.parse_settings({"retries": output.get("retries")}, {"retries": values.count}, output.place)
+    return Destination(output, open_target(output, project.root), given.get("retries", _RETRIES), frozenset(nodes))
 
 
 def publishable(session: Session, names: Collection[str]) -> set[str]:
@@ -86,15 +117,10 @@ def publishable(session: Session, names: Collection[str]) -> set[str]:
 
 def publish(session: Session, destinations: Sequence[Destination], names: set[str], *, adopt: bool) -> None:
     lock = threading.Lock()
-    jobs = [
-        (Publisher(session, place, lock, adopt), publishable(session, names & place.nodes)) for place in destinations
-    ]
+    jobs = [(Publisher(session, place, lock, adopt), place.unsent(session, names)) for place in destinations]
     with ThreadPoolExecutor(max(len(jobs), 1)) as pool:
         for publisher, work in [(publisher, pool.submit(publisher.publish, nodes)) for publisher, nodes in jobs]:
-            results = work.result()
-            for hooks in publisher.hooks.values():
-                hooks.report()
-            session.finished(results)
+            publisher.report(work.result())
 
 
 class Publisher:
@@ -121,6 +147,12 @@ class Publisher:
                     )
                 results += outcome
         return results
+
+    def report(self, results: Sequence[Publication]) -> None:
+        """On the session's own thread."""
+        while self.hooks:
+            self.hooks.pop(next(iter(self.hooks))).report()
+        self.session.finished(results)
 
     def _publish_group(self, group: list[Node], repair: bool) -> list[Publication]:
         refusal = None

@@ -97,11 +97,16 @@ def run_project(
         session = stack.enter_context(
             open_session(project, line, report, observer, dry_run=dry_run, intake=intake, start_from=before)
         )
-        pipeline = Pipeline(session, selection, options)
+        pipeline = Pipeline(session, selection, options, destinations, adopt)
         pipeline.find_files()
         if first:
             first(pipeline)
-        publish(session, destinations, pipeline.run(), adopt=adopt)
+        ready = pipeline.run()
+        publish(session, destinations, ready, adopt=adopt)
+        if dry_run and project.profile.target:
+            from eltkit.flow.target_sql import show_scripts
+
+            show_scripts(pipeline, ready)
         if before:
             note_differences(session, before)
     if dry_run:

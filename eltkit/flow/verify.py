@@ -11,7 +11,7 @@ import duckdb
 from eltkit.errors import ProjectError, TargetError
 from eltkit.flow.deliveries import whole_delivery
 from eltkit.flow.pipeline import Selectors, choose
-from eltkit.flow.publish import Publisher, find_destinations, publishable
+from eltkit.flow.publish import Publisher, find_destinations, from_engine
 from eltkit.flow.session import explain, open_session, reporting
 from eltkit.project.node import Node
 from eltkit.project.project import read_project
@@ -39,11 +39,11 @@ def verify(
         with open_session(project, "verify" + " --repair" * repair, report, observer) as session:
             for destination in destinations:
                 publisher = Publisher(session, destination, threading.Lock(), adopt=False)
-                nodes = project.graph.in_order(publishable(session, destination.nodes))
+                nodes = project.graph.in_order(from_engine(session, destination, destination.nodes))
                 with closing(destination.target):
                     results = {node.name: _compare(publisher, node) for node in nodes}
                     if repair and (wrong := {name for name, result in results.items() if result.status == "different"}):
-                        session.finished(publisher.publish(wrong, repair=True))
+                        publisher.report(publisher.publish(wrong, repair=True))
                         for node in project.graph.in_order(wrong):
                             if _compare(publisher, node).status == "equal":
                                 results[node.name].status = "repaired"

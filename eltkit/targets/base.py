@@ -38,6 +38,22 @@ class Standing:
     exists: bool
     has_rows: bool
     primary_key: Sequence[str] = ()
+    # The table and its columns as the target spells them, each with the target's own type.
+    name: TableName | None = None
+    columns: Mapping[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Query:
+    """SQL that the target runs to get a table's rows. `mark` is kept with the cursor.
+
+    Under a key that is not unique, the stored rows give way to the new. Under one that is, only if it `updates`.
+    """
+
+    sql: str
+    deletes_missing: bool
+    updates: bool
+    mark: str | None
 
 
 @dataclass(frozen=True)
@@ -71,6 +87,8 @@ class Delivery:
     adopt: Literal["beside", "reclaim"] | None = None
     storage: Storage = Storage()
     lengths: Mapping[str, int] = field(default_factory=dict)
+    # In place of `rows`, which is then empty. Only a database takes one.
+    query: Query | None = None
 
     @property
     def layout(self) -> str:
@@ -90,6 +108,8 @@ class Delivery:
 @dataclass
 class Sent:
     rows: int = 0
+    # How many of the rows took the place of others, where the target worked that out.
+    updated: int = 0
     deleted: int = 0
     adopted: bool = False
     warnings: list[str] = field(default_factory=list)

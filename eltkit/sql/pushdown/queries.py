@@ -16,7 +16,7 @@ from eltkit.sql.pushdown.scopes import Hidden, Scope, Sources, qualified_by
 from eltkit.sql.pushdown.selects import Relation, Select, renamed, selecting
 from eltkit.sql.pushdown.values import NULL, Node, Speller, UntranslatableError, Value
 from eltkit.sql.text import literal
-from eltkit.sql.types import TIMESTAMPTZ, Column
+from eltkit.sql.types import TIMESTAMPTZ, Column, is_nested
 
 # Settings of the engine that change what a query means, with the values that are assumed.
 _USUAL = {
@@ -39,11 +39,10 @@ class Input:
 
 @dataclass(frozen=True)
 class Translation:
-    """`names` are the target's, quoted, for each column of `body`. `ctes` is empty or a WITH clause."""
+    """`ctes` is empty or a WITH clause."""
 
     ctes: str
     body: str
-    names: list[str]
     reads_clock: bool
 
     @property
@@ -51,8 +50,8 @@ class Translation:
         return self.ctes + self.body
 
 
-# Given the parts of a table's name: the table, or the DuckDB query that it stands for.
-Tables = Callable[[tuple[str, ...]], Input | str]
+# Given the parts of a table's name: the table.
+Tables = Callable[[tuple[str, ...]], Input]
 
 
 def transpile(connection: duckdb.DuckDBPyConnection, sql: str, dialect: str, tables: Tables) -> Translation:
@@ -66,12 +65,15 @@ def transpile(connection: duckdb.DuckDBPyConnection, sql: str, dialect: str, tab
         relation = translator.query(_parse(connection, sql), {}, None)
     except RecursionError:
         raise UntranslatableError("a query this deep", "Split it into several models.") from None
+    for name, value in relation.columns:
+        if value.type == "BIT" or is_nested(value.type):
+            raise UntranslatableError(f"the type of the column {name}", "Leave the column out.")
     zone = connection.execute("SELECT current_setting('TimeZone')").fetchall()[0][0]
     if zone not in ("UTC", "Etc/UTC") and (speller.reads_clock or translator.zoned):
         raise UntranslatableError(f"a time with a zone, while the engine's is {zone},", "Targets work in UTC.")
     recursive = "RECURSIVE " * (translator.recursive and not speller.oracle)
     ctes = f"WITH {recursive}" + ",\n".join(translator.ctes) + "\n" if translator.ctes else ""
-    return Translation(ctes, relation.sql, [value.sql for _, value in relation.columns], speller.reads_clock)
+    return Translation(ctes, relation.sql, speller.reads_clock)
 
 
 def check_functions(connection: duckdb.DuckDBPyConnection, sql: str) -> None:
@@ -105,7 +107,7 @@ class _Translator:
         self.speller, self.tables = speller, tables
         self.ctes: list[str] = []
         self.recursive = self.zoned = False
-        self._numbers, self._views = count(1), dict[tuple[str, ...], Relation]()
+        self._numbers = count(1)
 
     def alias(self) -> str:
         return f"t{next(self._numbers)}"
@@ -240,15 +242,9 @@ class _Translator:
     def _table(self, path: tuple[str, ...], known: Mapping[str, Relation]) -> Relation:
         if len(path) == 1 and path[0].lower() in known:
             return known[path[0].lower()]
-        if isinstance(table := self.tables(path), Input):
-            pairs = zip(table.columns, table.spelt, strict=True)
-            return Relation(table.sql, [(name, Value(spelt, type)) for (name, type), spelt in pairs])
-        if path not in self._views:
-            try:
-                self._views[path] = self._define(path[-1], _parse(self.speller.connection, table), (), {}, None)
-            except UntranslatableError as error:
-                raise UntranslatableError(f"{error.construct}, in the view {path[-1]},", error.advice) from None
-        return self._views[path]
+        table = self.tables(path)
+        pairs = zip(table.columns, table.spelt, strict=True)
+        return Relation(table.sql, [(name, Value(spelt, type)) for (name, type), spelt in pairs])
 
     def _values(self, node: Node, outer: Scope | None) -> Relation:
         scope, speller = self._scope(Sources(), {}, outer), self.speller

@@ -67,8 +67,8 @@ class Catalog:
         """Refuses to take the name of a table that points elsewhere."""
         found: dict[str, Any] | None = None
         with self._unless("EntityNotFoundException") as glue:
-            found = glue.get_table(DatabaseName=self.database, Name=self.table["Name"])["Table"]
-        there = found and found.get("StorageDescriptor", {}).get("Location", "")
+            found = dict(glue.get_table(DatabaseName=self.database, Name=self.table["Name"])["Table"])
+        there = (found or {}).get("StorageDescriptor", {}).get("Location", "")
         if found and str(there).rstrip("/") != self.table["StorageDescriptor"]["Location"].rstrip("/"):
             raise TableRefusedError(f"Glue's table {self.database}.{found['Name']} is for {there}. Drop or rename it.")
         return found

@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from eltkit.errors import TargetError
 from eltkit.sql.text import quote
-from eltkit.targets.relational.fetching import FETCH_ROWS, streamed
+from eltkit.targets.relational.fetching import FETCH_ROWS, loose_number, streamed
 
 _ARROW = {
     "BINARY_FLOAT": pa.float32(),
@@ -40,7 +40,10 @@ def exactly(
                 row[number] = None if row[number] is None else convert(row[number])
         return rows
 
-    with streamed(pa.schema((name, type) for name, _, type, _ in columns), more, sorted_errors) as batches:
+    fields = (
+        loose_number(name) if type == pa.string() and convert else (name, type) for name, _, type, convert in columns
+    )
+    with streamed(pa.schema(fields), more, sorted_errors) as batches:
         yield batches
 
 

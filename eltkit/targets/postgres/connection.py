@@ -72,18 +72,21 @@ class PostgresConnection(Connection):
             try:
                 database = adbc_driver_postgresql.connect(self._address)
                 self._handles = database, adbc.AdbcConnection(database)
-                self._handles[1].set_autocommit(False)
             except adbc.Error as error:
                 kind = TargetError if _FINAL_AT_LOGIN.search(str(error)) else PassingError
                 raise kind(f"can't connect: {_cause(error)}", whole_target=True) from None
         return self._handles[1]
 
     def begin(self) -> None:
+        # Left to itself, the driver would refuse ROLLBACK TO SAVEPOINT after an error.
+        self.execute("BEGIN")
         self.execute(self._setup)
 
     def end(self, *, commit: bool) -> None:
-        with _sorted_errors():
-            self._connection.commit() if commit else self._connection.rollback()
+        if commit:
+            # COMMIT rolls a failed transaction back without a word. This fails instead.
+            self.execute("SELECT 1")
+        self.execute("COMMIT" if commit else "ROLLBACK")
 
     def attempt(self, action: Callable[[], object], *kinds: Kind) -> bool:
         def undoably() -> None:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from eltkit.sql.types import INTEGERS, TEXT, TIMESTAMPTZ, decimal_digits, is_nested
 from eltkit.targets.fitting import Room
-from eltkit.targets.relational.dialect import Dialect, Route, Size
+from eltkit.targets.relational.dialect import OPAQUE, Dialect, Route, Size
 
 # Binary COPY reinterprets bytes rather than convert them. In these pairs the bytes mean the same.
 _SAME = {
@@ -62,6 +62,13 @@ class Postgres(Dialect):
         if digits := decimal_digits(type):
             return "numeric({},{})".format(*digits)
         return _SAME.get(type) or _NEAREST.get(type) or ("jsonb" if is_nested(type) else "text")
+
+    def engine_type(self, column_type: str) -> str:
+        if column_type in ("numeric", "uuid"):
+            return {"numeric": "DECIMAL(38,12)", "uuid": "UUID"}[column_type]
+        way = self.route(TEXT, column_type)
+        odd = not way or way.staged_as or column_type.startswith(("character(", "bpchar", "json"))
+        return OPAQUE if odd or not way else way.room.type
 
     def route(self, type: str, column_type: str) -> Route | None:
         if column_type.endswith("[]"):

@@ -8,6 +8,7 @@ import pyarrow as pa
 from eltkit.errors import TargetError
 from eltkit.sql.text import quote
 from eltkit.targets.relational.connection import Connection
+from eltkit.targets.relational.fetching import loose_number
 
 _BINARY = {
     "boolean": pa.bool_(),
@@ -37,6 +38,8 @@ def exactly(connection: Connection, query: str, names: Sequence[str]) -> tuple[s
         values.append(value if base in _BINARY else f"{value}::text AS {quote(name)}")
         if digits and int(digits[2]) <= int(digits[1]) <= 38:
             fields.append((name, pa.decimal128(int(digits[1]), int(digits[2]))))
+        elif base in ("numeric", "money"):
+            fields.append(loose_number(name))
         else:
             fields.append((name, _BINARY.get(base) or _PARSED.get(base) or pa.string()))
     return f"SELECT {', '.join(values)} FROM ({query}\n) q", pa.schema(fields)

@@ -16,7 +16,7 @@ from eltkit.targets.redshift.dialect import Redshift
 from eltkit.targets.redshift.login import login
 from eltkit.targets.redshift.staging import Bucket, value_lists
 from eltkit.targets.relational.connection import ANSWER_ROWS, Connection, Found, Kind, ServerError, not_a_table
-from eltkit.targets.relational.fetching import FETCH_ROWS, streamed
+from eltkit.targets.relational.fetching import FETCH_ROWS, loose_number, streamed
 
 # Redshift gives its conflicts a general SQLSTATE, so they are known by their words.
 _CONFLICT = re.compile(r"^(1023|1018)\b|serializable isolation violation|deadlock detected", re.IGNORECASE)
@@ -109,7 +109,7 @@ class RedshiftConnection(Connection):
         self.execute(f"DECLARE eltkit_read CURSOR FOR {query}")
         fetch = f"FETCH FORWARD {FETCH_ROWS} FROM eltkit_read"
         cursors = [self._run(fetch)]
-        schema = pa.schema((column.name, _arrow_type(column)) for column in cursors[0].description)
+        schema = pa.schema(map(_field, cursors[0].description))
         texts = [number for number, field in enumerate(schema) if field.type == pa.string()]
 
         def more() -> list[list[Any]]:
@@ -183,10 +183,12 @@ class RedshiftConnection(Connection):
         return Found(name, {column: type for _, column, type in found}, [column for (column,) in key])
 
 
-def _arrow_type(column: Any) -> pa.DataType:
-    if column.type_code == _NUMERIC and column.precision and column.precision <= 38:
-        return pa.decimal128(column.precision, column.scale)
-    return _ARROW.get(column.type_code, pa.string())
+def _field(column: Any) -> pa.Field:
+    if column.type_code != _NUMERIC:
+        return pa.field(column.name, _ARROW.get(column.type_code, pa.string()))
+    if column.precision and column.precision <= 38:
+        return pa.field(column.name, pa.decimal128(column.precision, column.scale))
+    return loose_number(column.name)
 
 
 @contextmanager

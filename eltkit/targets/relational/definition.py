@@ -97,13 +97,9 @@ class Definition:
         widening = widens(old, new) and (not foreign_rows or holds(new, old) or new == TEXT)
         if not widening and not (delivery.scope == "replace" and self.notes["own"] and not holds(old, new)):
             return False
+        late = dialect.retypes_late and not delivery.query
         alike, way = family(old) == family(new), dialect.route(new, present)
-        if (
-            dialect.retypes_late
-            and alike
-            and way
-            and not find_misfit(delivery.rows, [(column, way.room)], from_files=False)
-        ):
+        if late and alike and way and not find_misfit(delivery.rows, [(column, way.room)], from_files=False):
             return False
         wanted = self._new_column(column)[1]
         statements = dialect.retyping(self.sql, dialect.quote(own), old, new, wanted, empty=not widening)

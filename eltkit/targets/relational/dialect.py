@@ -10,6 +10,9 @@ from eltkit.sql import text
 from eltkit.targets.base import Delivery, TableRefusedError
 from eltkit.targets.fitting import Room
 
+# A type whose values a pushed-down model can't work on. It can leave them out, or test them for NULL.
+OPAQUE = "BIT"
+
 
 @dataclass(frozen=True)
 class Route:
@@ -40,8 +43,8 @@ class Dialect(ABC):
     name: ClassVar[str]
     title: ClassVar[str]
     longest_name: ClassVar[int]
-    # Whether text columns have a size, so that values must be measured.
-    sized: ClassVar[bool] = False
+    # Where text columns have a size, so that values must be measured: the most, in bytes.
+    longest_text: ClassVar[int] = 0
     # Whether a change of type is so costly that it waits until some value needs it.
     retypes_late: ClassVar[bool] = False
     indexes: ClassVar[bool] = True
@@ -97,6 +100,10 @@ class Dialect(ABC):
     @abstractmethod
     def natural(self, type: str, size: Size | None = None) -> str:
         """The column for an engine's type, as the catalog spells it. With no size, text gets the most room."""
+
+    @abstractmethod
+    def engine_type(self, column_type: str) -> str:
+        """The engine's type that behaves as a column does. OPAQUE if there is none."""
 
     def made_for(self, type: str, column_type: str) -> bool:
         """Whether a column is what `natural` gives for the type, at any size."""

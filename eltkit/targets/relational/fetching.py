@@ -7,6 +7,16 @@ from typing import Any
 import pyarrow as pa
 
 FETCH_ROWS = 10_000
+_LOOSE = {b"eltkit": b"number"}
+
+
+def loose_number(name: str) -> pa.Field:
+    """A number with no stated precision, which travels as text."""
+    return pa.field(name, pa.string(), metadata=_LOOSE)
+
+
+def is_loose_number(field: pa.Field) -> bool:
+    return bool(field.metadata == _LOOSE)
 
 
 @contextmanager

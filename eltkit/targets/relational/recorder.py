@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from eltkit.targets.relational.target import SqlTarget
 
 
-def record(target: "SqlTarget", delivery: Delivery) -> list[str]:
+def record(target: "SqlTarget", delivery: Delivery, later: Delivery | None) -> list[str]:
     """What an empty database is sent, and then one that has the table."""
     offline, dialect, sizes = copy.copy(target), target.dialect, measure(target.dialect, delivery)
     offline.connection = recorder = Recorder(target.connection)
@@ -29,8 +29,8 @@ def record(target: "SqlTarget", delivery: Delivery) -> list[str]:
     types = {dialect.fold(name): dialect.natural(type, sizes.get(name)) for name, type in delivery.columns}
     recorder.table = Found(dialect.stored(delivery.table), types, [])
     after = Cursor(1, "<token>", grants=delivery.grants, notes={"own": True, "types": {}})
-    later = replace(delivery, after=after, version=2, token="<new token>")
-    if delivery.key and (delivery.unique or delivery.scope != "replace"):
+    later = replace(later or delivery, after=after, version=2, token="<new token>")
+    if delivery.key and not delivery.query and (delivery.unique or delivery.scope != "replace"):
         later = replace(later, scope="delta", gone=_some_key(delivery))
     offline.publish([later])
     return ["-- The first publish", *first, "-- A later publish", *recorder.statements]

@@ -9,7 +9,7 @@ from duckdb import DuckDBPyRelation
 
 from eltkit.project.names import FILE_ID
 from eltkit.sql.text import quote
-from eltkit.sql.types import Column
+from eltkit.sql.types import Column, holds
 from eltkit.targets.base import Delivery, TableRefusedError
 from eltkit.targets.fitting import find_misfit, fitted
 from eltkit.targets.relational.connection import Connection, Found
@@ -77,6 +77,12 @@ class Sender:
         for column in (columns[name.lower()] for name in names):
             if not (way := self.dialect.route(column.type, self.type_of(column))):
                 raise self.refusal(column, f"eltkit can't tell whether {column.type} values would arrive exactly")
+            if self.delivery.query:
+                # The engine sees none of the values, so the column must have room for any.
+                roomy = holds(way.room.type, column.type) and way.room.decimals is None
+                if not (roomy or self.dialect.made_for(column.type, self.type_of(column))):
+                    raise self.refusal(column, f"it could round the {column.type} values of a model that runs there")
+                way = Route(way.room)
             routes[column] = way
         return routes
 

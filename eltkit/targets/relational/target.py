@@ -14,6 +14,7 @@ from eltkit.targets.relational.connection import Connection, ServerError
 from eltkit.targets.relational.cursors import Cursors
 from eltkit.targets.relational.definition import Definition
 from eltkit.targets.relational.dialect import Dialect
+from eltkit.targets.relational.queries import QueryWriter
 from eltkit.targets.relational.sender import Sender
 from eltkit.targets.relational.writer import Writer
 
@@ -62,7 +63,9 @@ class SqlTarget:
             # Rows first: if a publish commits in between, the cursor that explains them is seen too.
             has_rows = found is not None and connection.has_rows(found.name)
             cursor = Cursors(connection, table.schema).read(table)
-            return Standing(cursor, found is not None, has_rows, found.primary_key if found else ())
+            if not found:
+                return Standing(cursor, exists=False, has_rows=False)
+            return Standing(cursor, True, has_rows, found.primary_key, found.name, found.columns)
 
     def publish(
         self,
@@ -98,7 +101,11 @@ class SqlTarget:
 
     def _write(self, definition: Definition) -> None:
         delivery, sender = definition.delivery, self.sender_for(definition)
-        self.writer(sender, definition).write()
+        (QueryWriter if delivery.query else self.writer)(sender, definition).write()
+        definition.notes.pop("pushed", None)
+        if delivery.query:
+            filled = self.connection.has_rows(definition.table.name)
+            definition.notes["pushed"] = {"columns": delivery.columns, "mark": delivery.query.mark, "filled": filled}
         definition.sent.warnings += dict.fromkeys(sender.warnings)
         self.finish(definition)
         cursor = Cursor(delivery.version, delivery.token, definition.sent.adopted, delivery.grants, definition.notes)
@@ -144,10 +151,10 @@ class SqlTarget:
         with self.connection.transaction(commit=False), self.connection.read(query) as batches:
             yield batches
 
-    def script(self, delivery: Delivery) -> list[str]:
+    def script(self, delivery: Delivery, later: Delivery | None = None) -> list[str]:
         from eltkit.targets.relational.recorder import record
 
-        return record(self, delivery)
+        return record(self, delivery, later)
 
     def check(self) -> Iterator[str]:
         from eltkit.targets.relational.trial import try_rights

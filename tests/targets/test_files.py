@@ -1,0 +1,110 @@
+"""What is particular to each file format."""
+
+import json
+from datetime import date, datetime
+from decimal import Decimal
+from xml.etree import ElementTree
+
+import openpyxl
+import pytest
+import yaml
+
+import eltkit
+
+NUMBERS = """select 9007199254740993 as big, 0.1::double + 0.2::double as sum, 1e20::double as large, 'nan'::double as nan,
+12345678901234567.891 as fine, 0.5::decimal(1,1) as half, date '2026-01-02' as day, date '1899-01-01' as old,
+timestamp '2026-01-02 03:04:05' as moment, [{'a': 'x'}] as nested, null::int as nothing"""
+FORMULAS = "select * from (values ('=1+1', -1), ('@SUM(A1)', 2), ('-5', 3), ('\t+A1', 4)) v(\"=text\", n)"
+
+
+@pytest.fixture
+def export(project):
+    def export(format, query, config=None, **settings):
+        project.output("out", {"type": "file", "format": format, "path": "out", **settings})
+        project.model("m", query, materialized="table", **config or {})
+        export.report = project.run(target="out")
+        export.message = export.report.published[0].message
+        return project.root / "out" / f"m.{format.replace('fixed', 'txt')}"
+
+    return export
+
+
+def test_json_is_strict_and_keeps_every_digit(export):
+    (row,) = json.loads(export("json", NUMBERS).read_text(), parse_float=Decimal, parse_constant=pytest.fail)
+    assert list(row.values()) == [
+        *(9007199254740993, Decimal("0.30000000000000004"), Decimal("1e20"), "NaN", Decimal("12345678901234567.891")),
+        *(Decimal("0.5"), "2026-01-02", "1899-01-01", "2026-01-02T03:04:05", [{"a": "x"}], None),
+    ]
+
+
+def test_yaml_numbers_and_dates_are_read_as_such(export):
+    (row,) = yaml.safe_load(export("yaml", NUMBERS).read_text())
+    assert (row["big"], row["large"], row["day"], row["nested"]) == (2**53 + 1, 1e20, date(2026, 1, 2), [{"a": "x"}])
+    assert row["nan"] != row["nan"]
+
+
+def test_excel_gets_text_where_a_number_cell_would_change_the_value(export):
+    _, row = openpyxl.load_workbook(export("xlsx", NUMBERS)).active.values
+    assert row[:6] == ("9007199254740993", 0.1 + 0.2, 1e20, "nan", "12345678901234567.891", 0.5)
+    assert row[6:9] == (datetime(2026, 1, 2), "1899-01-01", datetime(2026, 1, 2, 3, 4, 5))
+
+
+def test_text_never_becomes_a_formula(export):
+    cells = [row[0] for row in openpyxl.load_workbook(export("xlsx", FORMULAS)).active.rows]
+    assert [(cell.value, cell.data_type) for cell in cells[:3]] == [("=text", "s"), ("=1+1", "s"), ("@SUM(A1)", "s")]
+    assert export("csv", FORMULAS).read_text().split() == ["'=text,n", "'=1+1,-1", "'@SUM(A1),2", "-5,3", "'", "+A1,4"]
+    assert "3 values that a spreadsheet would run" in export.report.warnings[0]
+    assert export("csv", FORMULAS, escape_formulas=False).read_text().startswith("=text,n\n=1+1,-1\n")
+
+
+def test_rows_beyond_a_sheet_go_on_to_the_next(export, monkeypatch):
+    monkeypatch.setattr("eltkit.targets.file.xlsx.SHEET_ROWS", 2)
+    book = openpyxl.load_workbook(export("xlsx", "from range(3) r(n)"))
+    assert [list(sheet.values) for sheet in book] == [[("n",), (0,), (1,)], [("n",), (2,)]]
+
+
+def test_csv_tells_empty_text_from_null_and_follows_sort(export):
+    query = "from (values (2, ''), (1, null)) v(n, t)"
+    assert export("csv", query, {"sort": "n"}, delimiter=";", header=False).read_text() == '1;\n2;""\n'
+
+
+def test_a_template_shapes_xml_records_and_its_values_are_escaped(project, export):
+    project.write("record.xml", '<item note="{{ v }}"><raw>{{ row.v | safe }}</raw></item>')
+    query, config = "select e'\"/><x>&\\n' as v", {"record_template": "record.xml"}
+    root = ElementTree.parse(export("xml", query, config, root_tag="items")).getroot()
+    assert (root.tag, root[0].get("note"), root[0][0].text) == ("items", '"/><x>&\n', '"/><x>&\n')
+    project.write("record.xml", "<item>{{ v }}")
+    assert ElementTree.parse(export("xml", query, config, root_tag="items")).getroot()[0].get("note")
+    assert "record.xml does not give well-formed XML" in export.message
+
+
+def test_fixed_width_pads_and_never_cuts(export):
+    query = "from (values (12, 'é', date '2026-01-02'), (null, 'abc', null)) v(n, t, d)"
+    assert export("fixed", query, {"widths": "n=4;t=3"}).read_text() == "  12é  2026-01-02\n    abc          \n"
+    export("fixed", query, {"widths": "n=4;t=2"})
+    assert "can't hold the value 'abc'" in export.message
+
+
+@pytest.mark.parametrize(
+    ("format", "value"),
+    [
+        ("xml", "chr(1)"),
+        ("xlsx", "repeat('😀', 16384)"),
+        ("fixed", "chr(10)"),
+        ("json", "['nan'::double]"),
+        ("parquet", "170141183460469231731687303715884105727::hugeint"),
+    ],
+)
+def test_what_a_format_cannot_hold_is_refused_and_the_old_file_stays(export, format, value):
+    before = export(format, "select 1 as v").read_bytes()
+    assert export(format, f"select {value} as v").read_bytes() == before
+    assert "can't hold" in export.message
+
+
+def test_a_file_that_is_changed_by_hand_is_found_and_one_that_was_there_needs_adopting(project, export):
+    project.write("out/m.csv", "theirs")
+    assert export("csv", "select 1 as v").read_text() == "theirs"
+    assert project.run(target="out", adopt=True).ok
+    project.write("out/m.csv", "v\n2\n")
+    assert eltkit.verify(project.root, target="out", repair=True).verified[0].status == "repaired"
+    assert (project.root / "out/m.csv").read_text() == "v\n1\n"

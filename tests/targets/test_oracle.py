@@ -1,0 +1,84 @@
+"""What is particular to Oracle, through the real driver, against the stand-in."""
+
+import oracledb
+import pytest
+
+from tests.support.forbidden import offences
+
+
+@pytest.fixture
+def sql(project, oracle):
+    project.output("ora", oracle.output())
+
+    def run(statement):
+        with oracledb.connect(user="scott", password="tiger", dsn=f"127.0.0.1:{oracle.port}/FREEPDB1") as connection:
+            cursor = connection.cursor()
+            cursor.execute(statement, fetch_lobs=False)
+            return cursor.fetchall() if cursor.description else None
+
+    return run
+
+
+def test_all_ddl_comes_before_the_one_commit_and_nothing_is_beyond_19c(project, oracle, sql):
+    project.feed(mode="upsert", unique_key="level", hard_deletes="Y")
+    project.load("t_1.csv", "level,v\n1,a\n2,b\n", target="ora")
+    first = oracle.statements
+    project.load("t_2.csv", f"level,v,w\n1,{'x' * 100},new\n3,c,\n", target="ora")
+    verbs = [statement.split()[0] for statement in oracle.statements[len(first) :] if "SESSION" not in statement]
+    changes = [verb for verb in verbs if verb not in ("SELECT", "ROLLBACK")]
+    assert changes[: changes.index("UPDATE")] == ["ALTER", "ALTER", "DROP", "CREATE"]
+    assert set(changes[changes.index("UPDATE") : -1]) == {"UPDATE", "DELETE", "INSERT", "MERGE"}
+    assert changes[-1] == "COMMIT"
+    assert [(statement, why) for statement in oracle.statements for why in offences(statement, "oracle")] == []
+    assert sorted(sql('SELECT "LEVEL", "W" FROM "T"')) == [("1", "new"), ("3", None)]
+
+
+def test_empty_text_is_stored_as_null_with_a_warning_and_refused_in_a_key(project, sql):
+    project.model("m", "select 1 as id, '' as v", materialized="table")
+    assert project.run(target="ora").warnings == ["ora: m.v has empty values, which Oracle stores as NULL."]
+    assert sql('SELECT "V" FROM "M"') == [(None,)]
+    project.model("n", "select '' as id", materialized="table", unique_key="id")
+    assert "the key id is empty" in project.run(target="ora").published[1].message
+
+
+def test_text_of_over_4000_bytes_makes_a_clob_or_asks_for_one(project, sql):
+    project.model("m", "select repeat('é', 2001) as v, 1 as id", materialized="table", unique_key="id")
+    project.model("n", "select 'a' as v", materialized="table")
+    assert project.run(target="ora").ok
+    project.model("m", "select repeat('ü', 2001) as v, 1 as id", materialized="table", unique_key="id")
+    project.model("n", "select repeat('é', 2001) as v", materialized="table")
+    m, n = project.run(target="ora").published
+    assert (m.rows_sent, sql('SELECT "V" FROM "M"')) == (1, [("ü" * 2001,)])
+    assert 'ADD ("ELTKIT_NEW" CLOB)' in n.message
+
+
+def test_a_change_of_kind_is_refused_rather_than_converted(project, sql):
+    project.model("m", "select 7 as v", materialized="table")
+    project.run(target="ora")
+    project.model("m", "select '007' as v", materialized="table")
+    assert "the engine's is now VARCHAR" in project.run(target="ora").published[0].message
+    assert sql('SELECT "V" FROM "M"') == [(7,)]
+
+
+def test_a_procedures_out_parameters_reach_the_report_and_ddl_is_refused(project, sql):
+    sql(
+        "CREATE OR REPLACE PROCEDURE tally(p_file IN VARCHAR2, p_said OUT VARCHAR2) AS BEGIN p_said := 'saw ' || p_file; END;"
+    )
+    project.feed("id N integer\n")
+    project.write("hooks/ora/t.post.sql", "CALL tally(p_file => {{ filename }}, p_said => :said);")
+    project.drop("t_it's.csv", "id\n1\n")
+    (hook,) = project.run(target="ora").hooks
+    assert "saw t_it's.csv" in f"{hook.rows} {hook.output}"
+    assert "saw t_it's.csv" in project.cli("history", "--all", "--json").stdout
+    project.write("hooks/ora/t.post.sql", "TRUNCATE TABLE {{ this }}")
+    project.drop("t_2.csv", "id\n2\n")
+    assert "would end the publish's transaction" in project.run(target="ora").published[0].message
+    assert sql('SELECT "ID" FROM "T"') == [(1,)]
+
+
+def test_a_wrong_password_is_not_shown(project, oracle):
+    project.output("ora", oracle.output(password="not-the-password"))
+    project.model("m", "select 1 as v", materialized="table")
+    message = project.run(target="ora").published[0].message
+    assert "can't connect" in message
+    assert "not-the-password" not in message

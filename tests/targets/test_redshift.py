@@ -1,0 +1,91 @@
+"""What is particular to Redshift, against the stand-in."""
+
+import pytest
+
+from tests.support.places import BUCKET
+
+FIELDS = "id N varchar(8)\nv Y text\n"
+
+
+@pytest.fixture
+def staged(project, redshift):
+    project.output("rs", redshift.output(bucket=f"s3://{BUCKET}/stage", iam_role="arn:aws:iam::123456789012:role/r"))
+    project.feed(FIELDS, mode="upsert", unique_key="id", dist="id", sort="v;id", copy_options="statupdate off")
+    project.drop("t_1.csv", "id,v\n1,a\n")
+    return redshift
+
+
+def objects(aws):
+    return aws("s3").list_objects_v2(Bucket=BUCKET).get("Contents", [])
+
+
+def test_rows_are_copied_to_a_stage_and_change_with_the_cursor_in_one_transaction(project, staged, aws):
+    assert project.run(target="rs").ok
+    last = staged.statements[len(staged.statements) - staged.statements[::-1].index("BEGIN") :]
+    writes = [statement for statement in last if not statement.startswith("SELECT")]
+    assert writes[0].startswith("LOCK")
+    assert writes[-1] == "COMMIT"
+    create, copy = (next(s for s in writes if s.startswith(start)) for start in ("CREATE TABLE", "COPY"))
+    assert '"id" character varying(32)' in create
+    assert create.endswith('DISTSTYLE KEY DISTKEY ("id") COMPOUND SORTKEY ("v", "id")')
+    assert copy.endswith("IAM_ROLE 'arn:aws:iam::123456789012:role/r' FORMAT AS PARQUET MANIFEST STATUPDATE OFF")
+    assert objects(aws) == []
+
+
+def test_what_a_killed_run_left_in_the_bucket_goes_with_the_next(project, staged, aws):
+    project.run(target="rs")
+    folder = next(s for s in staged.statements if s.startswith("COPY")).split(f"s3://{BUCKET}/")[1].split("/")[:2]
+    for key in ("/".join([*folder, "old", "0.parquet"]), "stage/other"):
+        aws("s3").put_object(Bucket=BUCKET, Key=key, Body=b"")
+    project.load("t_2.csv", "id,v\n2,b\n", target="rs")
+    assert [item["Key"] for item in objects(aws)] == ["stage/other"]
+
+
+def test_a_serialisation_error_is_retried(project, staged):
+    staged.faults = [('^INSERT INTO "public"."t"', "1023 Serializable isolation violation on table")] * 2
+    assert project.run(target="rs").ok
+    assert (staged.faults, staged.database("select id from t")) == ([], [("1",)])
+
+
+def test_a_load_error_is_fetched_and_shown(project, staged, aws):
+    staged.load_error = ("v", "varchar", "String length exceeds DDL length")
+    (table,) = project.run(target="rs").published
+    assert "In the column v (varchar): String length exceeds DDL length." in table.message
+    assert objects(aws) == []
+
+
+def test_keys_reach_the_copy_and_no_message(project, staged):
+    keys = {"access_key_id": "dummy-key-id", "secret_access_key": "dummy-secret-key"}
+    project.output("rs", staged.output(bucket=BUCKET, **keys))
+    staged.faults = [("^COPY", "bad credentials dummy-secret-key")]
+    assert "dummy-secret-key" not in str(project.run(target="rs").to_dict())
+    assert any("SECRET_ACCESS_KEY 'dummy-secret-key'" in statement for statement in staged.statements)
+    assert "dummy-" not in str(project.run(target="rs", dry_run=True).notes)
+
+
+def test_an_iam_login_uses_the_temporary_user(project, staged, aws):
+    cluster = {
+        "ClusterIdentifier": "dw",
+        "NodeType": "ra3.xlplus",
+        "MasterUsername": "a",
+        "MasterUserPassword": "Dummy-123",
+    }
+    aws("redshift").create_cluster(**cluster)
+    staged.database('DO $$ BEGIN CREATE ROLE "IAM:etl" LOGIN SUPERUSER; EXCEPTION WHEN duplicate_object THEN END $$')
+    project.output("rs", staged.output(method="iam", cluster_id="dw", user="etl"))
+    assert project.run(target="rs").ok
+    assert staged.database("select tableowner from pg_tables where tablename = 't'") == [("IAM:etl",)]
+
+
+@pytest.mark.parametrize("value", ["repeat('é', 32768)", "'a' || chr(0)", "'infinity'::date"])
+def test_what_redshift_cannot_hold_is_refused(project, redshift, value):
+    project.output("rs", redshift.output())
+    project.model("m", f"select {value} as v", materialized="table")
+    (table,) = project.run(target="rs").published
+    assert "can't hold" in table.message
+
+
+def test_a_copy_option_that_would_change_values_is_refused(project, redshift):
+    project.feed(FIELDS, copy_options="TRUNCATECOLUMNS")
+    done = project.cli("run")
+    assert (done.returncode, "TRUNCATECOLUMNS" in done.stderr) == (2, True)
