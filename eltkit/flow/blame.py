@@ -25,10 +25,11 @@ def blame(
     file_id = error.file_id or _first_refused(target, deliveries)
     with lock:
         receipts = receipts_of(session, feed).with_ids([file_id] if file_id else [])
+        loads = {own.file_id for first in receipts[:1] for own in receipts_of(session, feed).of_file(first.file)}
     if not receipts:
         return error
     file = receipts[0].file
-    unload = f"Or take its rows out: eltkit unload {shlex.quote(file)}"
+    unload = f"Or take its rows out: eltkit unload {shlex.quote(f'{file}@{file_id}' if len(loads) > 1 else file)}"
     advice = unload if feed.strategy.mode == "append" else "Or load a file that corrects the row."
     named = TableRefusedError(f"{error} The row came from {file}. {advice}", by_rows=True, file_id=file_id)
     named.table = error.table

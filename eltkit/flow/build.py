@@ -162,7 +162,7 @@ class Builder:
         try:
             hooks.around(attempt)
         except EltkitError as error:
-            self._blame(job, error)
+            self.blame(job, error)
         return job
 
     def _execute(self, job: Job, engine: Engine, hooks: "Hooks | None") -> Job:

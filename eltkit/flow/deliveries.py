@@ -83,8 +83,10 @@ def narrowed(
     known = cursor is not None and standing.exists and state.knows(cursor.version, cursor.token)
     if not cursor or not known or cursor.notes.get("layout", whole.layout) != whole.layout:
         return replace(whole, scope="replace") if state.replaced else whole
-    # A table that was emptied by hand is filled again.
+    # A table that was emptied by hand is filled again. So is a column that was dropped.
     emptied = not standing.has_rows and engine.value(f"SELECT EXISTS (FROM {qualified(source)})")
+    written = cursor.notes.get("types", {}).keys() & {name.lower() for name, _ in whole.columns}
+    emptied = emptied or written - {name.lower() for name in standing.columns}
     if cursor.version == state.version and not emptied:
         same_grants = {right: list(roles) for right, roles in whole.grants.items()} == cursor.grants
         return None if same_grants else replace(whole, scope="delta", rows=whole.rows.limit(0))

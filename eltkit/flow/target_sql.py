@@ -106,14 +106,15 @@ class DryPushdown:
 def pushdown_for(
     builder: Builder, destinations: Sequence[Destination], *, adopt: bool
 ) -> Pushdown | DryPushdown | None:
-    """None if the run's target is no database. Then the engine builds every model."""
+    """None if the run's target can't run models. Then the engine builds every model."""
     project, output = builder.project, builder.project.profile.target
     assert output
     if builder.session.dry_run:
         target = offline_target(project, output)
-        return DryPushdown(builder, target) if isinstance(target, SqlTarget) else None
+        return DryPushdown(builder, target) if isinstance(target, SqlTarget) and target.runs_models else None
     place = next((place for place in destinations if place.output is output), None) or destination(project, output, ())
-    return Pushdown(builder, place, place.target, adopt) if isinstance(place.target, SqlTarget) else None
+    opened = place.target
+    return Pushdown(builder, place, opened, adopt) if isinstance(opened, SqlTarget) and opened.runs_models else None
 
 
 def show_scripts(pipeline: Pipeline, names: set[str]) -> None:
@@ -128,11 +129,12 @@ def folder_of(target: str) -> str:
 def compile_scripts(project: Project, chosen: set[str], report: Report) -> dict[Path, str]:
     """The models are built on no rows, which gives their columns. Tests would mean nothing there."""
     trial, selection, files = Report(), choose(project, None, None), dict[Path, str]()
-    selection = replace(selection, chosen=project.graph.with_ancestors(chosen), excluded={t.id for t in project.tests})
+    models = project.graph.with_ancestors(chosen) - project.feeds.keys()
+    selection = replace(selection, chosen=models, excluded={t.id for t in project.tests})
     with open_session(project, "compile", trial, None, dry_run=True) as session:
         _borrow_columns(session)
         pipeline = Pipeline(session, selection)
-        for target, node, sql in _scripts(pipeline, pipeline.run()):
+        for target, node, sql in _scripts(pipeline, pipeline.run() | (chosen & project.feeds.keys())):
             files |= {Path(folder_of(target), f"{folder_of(node)}.sql"): sql} if node in chosen else {}
         for feed in (
             feed for feed in project.feeds.values() if feed.name in chosen and awaits_first_file(session, feed)

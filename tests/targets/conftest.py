@@ -1,4 +1,6 @@
 import logging
+import sqlite3
+from contextlib import closing
 
 import pytest
 
@@ -6,7 +8,7 @@ from tests.support import places
 from tests.support.oracle import running_oracle
 from tests.support.redshift import Redshift
 
-DATABASES = ["postgres", "redshift", "redshift-inserts", "oracle"]
+DATABASES = ["postgres", "redshift", "redshift-inserts", "oracle", "sqlite"]
 DATABASES += [pytest.param(f"real-{kind}", marks=pytest.mark.real_warehouse) for kind in ("redshift", "oracle")]
 FORMATS = ["csv", "tsv", "json", "jsonl", "parquet", "xlsx", "xml", "yaml"]
 # Every table that the tests make in Oracle, where a test can't have a schema of its own.
@@ -99,6 +101,9 @@ def _place(kind, request, folder):
         return places.Relational(kind, stand_in.output(**staging), stand_in.database.connect)
     if kind == "oracle":
         return _oracle_place(kind, fixture("oracle").output())
+    if kind == "sqlite":
+        path = folder.with_suffix(".db")
+        return places.Relational(kind, {"type": "sqlite", "path": str(path)}, lambda: closing(sqlite3.connect(path)))
     if kind == "lake-s3":
         return places.Lake(kind, {"type": "lake", "path": f"s3://{places.BUCKET}/lake"}, fixture("aws")("s3"))
     if kind == "lake":

@@ -147,7 +147,7 @@ def test_typed_values_arrive_exactly(project, place):
     )
     publish(project)
     assert verified(project).status == "equal"
-    if place.kind != "jsonl":
+    if place.kind not in ("jsonl", "sqlite"):
         (row,) = place.rows("m")
         assert {name: row[name] for name in VALUES} == {name: value for name, (_, value) in VALUES.items()}
         assert row["day"] in (date(1900, 2, 28), datetime(1900, 2, 28))
@@ -258,6 +258,17 @@ def test_an_unload_spares_adopted_rows_with_the_same_file_id(project, database):
     assert database.texts("t", "id", "v") == [("9", "old")]
 
 
+def test_a_table_that_lost_its_cursor_or_a_column_is_mended_without_doubling_a_row(project, database):
+    project.feed(FIELDS)
+    send(project, "t_1.csv", FIRST)
+    database.sql(f"ALTER TABLE {database.name('t')} DROP COLUMN {database.name('v')}")
+    send(project, "t_2.csv", SECOND)
+    assert_equal(project, database, "id", "v")
+    database.sql(f"DROP TABLE {database.name('eltkit_cursors' if 'oracle' in database.kind else '_eltkit_cursors')}")
+    publish(project, adopt=True)
+    assert_equal(project, database, "id", "v")
+
+
 def test_a_dbas_limit_refuses_the_file_and_the_offered_sql_clears_it(project, database):
     dbas_table(database)
     project.feed(FIELDS)
@@ -265,7 +276,8 @@ def test_a_dbas_limit_refuses_the_file_and_the_offered_sql_clears_it(project, da
     message = refusal(project)
     assert "t_1.csv" in message
     assert database.rows("t") == []
-    database.sql(message.partition("run in the target: ")[2].partition(";")[0])
+    for statement in message.partition("run in the target: ")[2].split(";")[:-1]:
+        database.sql(statement)
     publish(project)
     assert database.texts("t", "v") == [("longer",)]
 

@@ -11,7 +11,7 @@ import yaml
 
 import eltkit
 
-NUMBERS = """select 9007199254740993 as big, 0.1::double + 0.2::double as sum, 1e20::double as large, 'nan'::double as nan,
+NUMBERS = """select 9007199254740993 as big, 0.1::double + 0.2::double as sum, 1e20 as large, 'nan'::double as nan,
 12345678901234567.891 as fine, 0.5::decimal(1,1) as half, date '2026-01-02' as day, date '1899-01-01' as old,
 timestamp '2026-01-02 03:04:05' as moment, [{'a': 'x'}] as nested, null::int as nothing"""
 FORMULAS = "select * from (values ('=1+1', -1), ('@SUM(A1)', 2), ('-5', 3), ('\t+A1', 4)) v(\"=text\", n)"

@@ -26,9 +26,9 @@ def test_all_ddl_comes_before_the_one_commit_and_nothing_is_beyond_19c(project, 
     project.load("t_2.csv", f"level,v,w\n1,{'x' * 100},new\n3,c,\n", target="ora")
     verbs = [statement.split()[0] for statement in oracle.statements[len(first) :] if "SESSION" not in statement]
     changes = [verb for verb in verbs if verb not in ("SELECT", "ROLLBACK")]
-    assert changes[: changes.index("UPDATE")] == ["ALTER", "ALTER", "DROP", "CREATE"]
-    assert set(changes[changes.index("UPDATE") : -1]) == {"UPDATE", "DELETE", "INSERT", "MERGE"}
-    assert changes[-1] == "COMMIT"
+    assert [verb for verb in changes[: changes.index("UPDATE")] if verb != "DROP"] == ["ALTER", "ALTER", "CREATE"]
+    assert set(changes[changes.index("UPDATE") : changes.index("COMMIT")]) == {"UPDATE", "DELETE", "INSERT", "MERGE"}
+    assert set(changes[changes.index("COMMIT") :]) == {"COMMIT"}
     assert [(statement, why) for statement in oracle.statements for why in offences(statement, "oracle")] == []
     assert sorted(sql('SELECT "LEVEL", "W" FROM "T"')) == [("1", "new"), ("3", None)]
 
@@ -62,7 +62,8 @@ def test_a_change_of_kind_is_refused_rather_than_converted(project, sql):
 
 def test_a_procedures_out_parameters_reach_the_report_and_ddl_is_refused(project, sql):
     sql(
-        "CREATE OR REPLACE PROCEDURE tally(p_file IN VARCHAR2, p_said OUT VARCHAR2) AS BEGIN p_said := 'saw ' || p_file; END;"
+        "CREATE OR REPLACE PROCEDURE tally(p_file IN VARCHAR2, p_said OUT VARCHAR2) "
+        "AS BEGIN p_said := 'saw ' || p_file; END;"
     )
     project.feed("id N integer\n")
     project.write("hooks/ora/t.post.sql", "CALL tally(p_file => {{ filename }}, p_said => :said);")

@@ -47,7 +47,7 @@ def test_a_chain_runs_in_each_database_and_its_rows_never_reach_the_engine(proje
     assert (m.inserted, m.updated, m.deleted) == (1, 1, 1)
     assert database.texts("m", "g", "total") == [("a", "5.0"), ("c", "1.0")]
     assert database.texts("n", "groups") == [("1",)]
-    assert engine_tables(project) == {"t"}
+    assert engine_tables(project) == ({"t", "m", "n"} if database.kind == "sqlite" else {"t"})
 
 
 def test_a_local_build_is_never_published_over_the_targets(project, loaded, pg):
@@ -64,7 +64,8 @@ def test_a_local_build_is_never_published_over_the_targets(project, loaded, pg):
     assert pg("select g from m") == [("a",)]
 
 
-NEWER = "select id, x from {{ ref('t') }} {% if is_incremental() %} where id >= (select max(id) from {{ this }}) {% endif %}"
+NEWER = "select id, x from {{ ref('t') }} "
+NEWER += "{% if is_incremental() %} where id >= (select max(id) from {{ this }}) {% endif %}"
 
 
 @pytest.mark.parametrize(
@@ -105,7 +106,8 @@ TESTS = """
 models:
   - name: m
     columns:
-      - {name: g, tests: [unique, not_null, {accepted_values: {values: [a, b]}}, {relationships: {to: ref('t'), field: g}}]}
+      - {name: g, tests: [unique, not_null, {accepted_values: {values: [a, b]}}]}
+      - {name: total, tests: [{relationships: {to: ref('t'), field: x, config: {where: g = 'b'}}}]}
 """
 
 
@@ -118,7 +120,7 @@ def test_a_failed_test_keeps_the_previous_table_and_skips_the_children(project, 
     project.drop("t_2.csv", "id,g,x\n4,z,9\n")
     report = project.run(target="pg")
     assert [model.status for model in report.models] == ["failed", "skipped"]
-    assert [test.rows for test in report.tests if test.status == "failed"][0][0].items() >= {"value_field": "z"}.items()
+    assert [test.rows for test in report.tests if test.status == "failed"] == [[{"g": "z", "total": "9.0"}]]
     assert len(pg("select * from m")) == 2
 
 

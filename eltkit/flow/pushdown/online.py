@@ -174,9 +174,7 @@ class Pushdown:
             with closing(self.session.engine.reader()) as reader:
                 delivery = query_of(model, plan, reader, self.target.schema, mark)
                 delivery = replace(delivery, adopt="beside") if self._adoption(job, standing) else delivery
-                return self.target.publish(
-                    [replace(delivery, after=standing.cursor, token=token)], after=test
-                )[0]
+                return self.target.publish([replace(delivery, after=standing.cursor, token=token)], after=test)[0]
 
         return self.inputs.publisher.persistently(attempt)
 

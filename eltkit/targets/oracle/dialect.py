@@ -7,7 +7,7 @@ from eltkit.project.names import TableName
 from eltkit.sql.types import FLOATS, INTEGERS, TEXT, TIMESTAMPTZ, decimal_digits, holds
 from eltkit.targets.base import TableRefusedError
 from eltkit.targets.fitting import CALENDAR, Room
-from eltkit.targets.relational.dialect import OPAQUE, Dialect, Route, Size, roomy
+from eltkit.targets.relational.dialect import Dialect, Route, Size, roomy
 
 LONGEST_TEXT = 4000
 LOBS = ("CLOB", "NCLOB", "BLOB")
@@ -72,10 +72,6 @@ class Oracle(Dialect):
             return "CLOB"
         fits = size.declared and size.characters <= size.declared
         return f"VARCHAR2({size.declared if fits else roomy(size.characters, 64, LONGEST_TEXT)} CHAR)"
-
-    def engine_type(self, column_type: str) -> str:
-        way = self.route(TEXT, column_type)
-        return way.room.type if way and not column_type.startswith(("CHAR", "NCHAR", *LOBS)) else OPAQUE
 
     def made_for(self, type: str, column_type: str) -> bool:
         natural = self.natural(type)

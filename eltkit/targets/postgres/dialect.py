@@ -67,8 +67,7 @@ class Postgres(Dialect):
         if column_type in ("numeric", "uuid"):
             return {"numeric": "DECIMAL(38,12)", "uuid": "UUID"}[column_type]
         way = self.route(TEXT, column_type)
-        odd = not way or way.staged_as or column_type.startswith(("character(", "bpchar", "json"))
-        return OPAQUE if odd or not way else way.room.type
+        return OPAQUE if way and way.staged_as else super().engine_type(column_type)
 
     def route(self, type: str, column_type: str) -> Route | None:
         if column_type.endswith("[]"):

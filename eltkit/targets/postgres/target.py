@@ -20,6 +20,7 @@ from eltkit.targets.relational.target import SqlTarget
 
 class PostgresTarget(SqlTarget):
     sender, writer = PostgresSender, PostgresWriter
+    runs_models = True
     rights = "The login needs USAGE and CREATE on the schema, and TEMPORARY on the database."
 
     def __init__(self, output: Output, root: Path) -> None:
@@ -46,6 +47,10 @@ class PostgresTarget(SqlTarget):
         definition.grant()
 
     def explained(self, error: ServerError, delivery: Delivery) -> str:
+        if "0x00" in str(error):
+            return "some text holds a NUL character, which Postgres can't store. Take it out in a model."
+        if "system column name" in str(error):
+            return f"{error} Rename it in the controlfile or the model."
         mend = None
         if found := re.search(r'null value in column "(.*?)"', str(error)):
             mend = f"ALTER COLUMN {quote(found[1])} DROP NOT NULL"

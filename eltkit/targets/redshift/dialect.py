@@ -5,7 +5,7 @@ import re
 from eltkit.sql.types import FLOATS, INTEGERS, TEXT, TIMESTAMPTZ, decimal_digits
 from eltkit.targets.base import Delivery
 from eltkit.targets.fitting import CALENDAR, Room
-from eltkit.targets.relational.dialect import OPAQUE, Dialect, Route, Size, roomy
+from eltkit.targets.relational.dialect import Dialect, Route, Size, roomy
 
 LONGEST_TEXT = 65535
 _VARCHAR = "character varying"
@@ -80,10 +80,6 @@ class Redshift(Dialect):
         if size.declared and size.characters <= size.declared:
             return f"{_VARCHAR}({min(4 * size.declared, LONGEST_TEXT)})"
         return f"{_VARCHAR}({roomy(size.octets, 256, LONGEST_TEXT)})"
-
-    def engine_type(self, column_type: str) -> str:
-        way = self.route(TEXT, column_type)
-        return way.room.type if way and not column_type.startswith("character(") else OPAQUE
 
     def made_for(self, type: str, column_type: str) -> bool:
         natural = self.natural(type)

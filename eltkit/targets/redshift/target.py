@@ -14,6 +14,7 @@ from eltkit.targets.relational.target import SqlTarget
 
 
 class RedshiftTarget(SqlTarget):
+    runs_models = True
     rights = (
         "The login needs USAGE and CREATE on the schema, and TEMPORARY on the database. With a bucket, eltkit needs "
         "to list, put and delete objects in it, and the cluster's role needs to read them."

@@ -1,5 +1,6 @@
 """How one database differs from another. Pure: names and types in, SQL out. The defaults are the standard's."""
 
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -7,6 +8,7 @@ from typing import ClassVar
 
 from eltkit.project.names import TableName
 from eltkit.sql import text
+from eltkit.sql.types import TEXT
 from eltkit.targets.base import Delivery, TableRefusedError
 from eltkit.targets.fitting import Room
 
@@ -101,9 +103,11 @@ class Dialect(ABC):
     def natural(self, type: str, size: Size | None = None) -> str:
         """The column for an engine's type, as the catalog spells it. With no size, text gets the most room."""
 
-    @abstractmethod
     def engine_type(self, column_type: str) -> str:
-        """The engine's type that behaves as a column does. OPAQUE if there is none."""
+        """The engine's type that behaves as a column does. Padded text, for one, has none."""
+        way = self.route(TEXT, column_type)
+        odd = not self.comparable(column_type) or re.match(r"character\(|bpchar|json|N?CHAR", column_type)
+        return way.room.type if way and not odd else OPAQUE
 
     def made_for(self, type: str, column_type: str) -> bool:
         """Whether a column is what `natural` gives for the type, at any size."""

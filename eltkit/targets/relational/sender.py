@@ -28,6 +28,8 @@ class Sender:
         self.connection, self.dialect, self.table, self.delivery = connection, connection.dialect, table, delivery
         self.sql = self.dialect.qualified(table.name)
         self.warnings: list[str] = []
+        # A table that is made by a publish which then fails is not there for a DBA to mend.
+        self.can_be_altered = True
 
     @cached_property
     def statements(self) -> "Statements":
@@ -111,7 +113,7 @@ class Sender:
             self.type_of(column),
             measure(self.dialect, self.delivery).get(column.name),
         )
-        mend = self.dialect.mend(self.sql, self.dialect.quote(own), present, column.type, size)
+        mend = self.can_be_altered and self.dialect.mend(self.sql, self.dialect.quote(own), present, column.type, size)
         advice = f" To make room, run in the target: {mend};" if mend else " Change the value or its type in a model."
         return TableRefusedError(
             f"the column {own} is {present}, and {problem}.{advice}", by_rows=by_rows, file_id=file_id

@@ -26,6 +26,8 @@ class SqlTarget:
     connection: Connection
     # What a login needs, as a sentence.
     rights: ClassVar[str]
+    # Whether models can be pushed down to it.
+    runs_models: ClassVar[bool] = False
     sender: ClassVar[type[Sender]] = Sender
     writer: ClassVar[type[Writer]] = Writer
 
@@ -112,7 +114,9 @@ class SqlTarget:
         Cursors(self.connection, delivery.table.schema).move(delivery.table, cursor)
 
     def sender_for(self, definition: Definition) -> Sender:
-        return self.sender(self.connection, definition.table, definition.delivery)
+        sender = self.sender(self.connection, definition.table, definition.delivery)
+        sender.can_be_altered = definition.found is not None
+        return sender
 
     def _call(self, hooks: Hooks, definitions: Sequence[Definition]) -> None:
         from eltkit.targets.relational.hook_session import HookSession
