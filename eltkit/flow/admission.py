@@ -28,6 +28,7 @@ class Attempt(Reading):
         self.place: int | None = None
         self.superseded = False
         self.out_of_turn = False
+        self.stopped_by_hook = False
         self.duplicate = False
         self.joins: Receipt | None = None
         self.replaces: list[Receipt] = []

@@ -53,7 +53,7 @@ class FileHooks:
     def before(self, attempt: Attempt, file_id: int) -> bool:
         """Returns whether a script has rewritten the file."""
         if doom := self._doomed.get(attempt.path):
-            attempt.result.rows, attempt.findings.fatal = doom[0], True
+            attempt.result.rows, attempt.findings.fatal, attempt.stopped_by_hook = doom[0], True, True
             attempt.findings.add(doom[1], doom[2])
             return False
         with self._blaming(attempt):

@@ -110,7 +110,7 @@ def test_a_hook_has_its_own_on_error_and_an_ignoring_feed_still_heeds_audits(pro
 def test_a_file_that_a_hook_failed_can_be_retried(project):
     project.feed()
     hooks(project, t__pre__sh="test -e ready")
-    assert project.load("t_1.csv", "v\n1\n").status == "failed"
+    assert "or the hook, then: eltkit retry" in project.load("t_1.csv", "v\n1\n").next_step
     project.write("ready", "")
     assert statuses(eltkit.retry((), project.root)) == {"t_1.csv": "loaded"}
 

@@ -63,6 +63,7 @@ def _measures(step: Step) -> str:
     result = step.result
     link = {"publish": "in", "verify": "in", "hook": "for", "test": "of"}.get(step.kind)
     counts = [f"{result[name]:,} {name.replace('_', ' ')}" for name in _COUNTS if type(result.get(name)) is int]
+    counts = ["1 row" + count[6:] if count.startswith("1 rows") else count for count in counts]
     parts = [link and step.owner and f"{link} {step.owner}", ", ".join(c for c in counts if not c.startswith("0 "))]
     return "  ".join(filter(None, [*parts, f"{result['seconds']:.2f} s" if "seconds" in result else None]))
 
@@ -77,7 +78,7 @@ def _causes(step: Step, in_full: bool) -> Iterator[str]:
     if more := result.get("error_count", 0) - len(errors):
         yield f"... and {more:,} more"
     yield from (result.get("message") or "").splitlines()
-    if in_full:
-        yield from result.get("output", "").splitlines()
+    if in_full or step.status == "failed":
+        yield from result.get("output", "").splitlines()[None if in_full else -3 :]
     if isinstance(rows := result.get("rows"), list):
         yield from (", ".join(f"{k}={v}" for k, v in row.items()) for row in rows[: None if in_full else 3])
