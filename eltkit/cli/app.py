@@ -9,6 +9,13 @@ import typer
 
 from eltkit.cli import commands
 
+_FROM_DBT = {
+    "seed": "eltkit run loads seeds too. For those alone: eltkit run --select resource_type:seed",
+    "snapshot": "eltkit run takes snapshots too. For those alone: eltkit run --select resource_type:snapshot",
+    "deps": "The commonest macros and tests of dbt_utils are built in, so go on with: eltkit run",
+    "docs": "To browse the project: eltkit ui",
+    "parse": "To check the project: eltkit validate",
+}
 _ALIASES = {"build": "Another name for run."}
 
 
@@ -62,4 +69,7 @@ def _spread(arguments: list[str]) -> list[str]:
 
 
 def main() -> None:
+    if advice := _FROM_DBT.get(next(iter(sys.argv[1:]), "")):
+        print(f"error: eltkit has no command {sys.argv[1]}. {advice}", file=sys.stderr)
+        sys.exit(2)
     make_app(next(iter(sys.argv[1:]), None))(_spread(sys.argv[1:]), prog_name="eltkit")

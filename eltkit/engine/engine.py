@@ -107,11 +107,15 @@ class Engine:
         """TABLE, VIEW, or None if there is no such thing."""
         return self._catalog().get(table.id)
 
+    def has_schema(self, name: str) -> bool:
+        """False may only mean that nothing has been created there through this connection."""
+        return f"{name.lower()}." in self._catalog()
+
     def create(self, table: TableName, kind: str, definition: str) -> None:
         """Make a TABLE or VIEW, in place of any that has the name."""
         if self.kind(table) not in (None, kind):
             self.drop(table)
-        if f"{table.schema.lower()}." not in self._catalog():
+        if not self.has_schema(table.schema):
             self.execute(f"CREATE SCHEMA IF NOT EXISTS {quote(table.schema)}")
         self.execute(f"CREATE OR REPLACE {kind} {qualified(table)} {definition}")
         self._catalog().update({table.id: kind, f"{table.schema.lower()}.": "SCHEMA"})

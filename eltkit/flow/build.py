@@ -172,9 +172,13 @@ class Builder:
         # A view has no rows of its own to hold back, so a first one stays for the analyst to look into.
         stays = job.sql is None or (job.result.materialized == "view" and not engine.kind(job.table))
         try:
+            suite = self._due_tests(job, renderer) if job.sql is None else None
+            if job.sql is None and not suite and not job.verdicts:
+                return job
             with engine.transaction():
                 exports = self._build(job, renderer, hooks) if job.sql is not None else []
-                self._test(job, renderer)
+                if suite := suite or self._due_tests(job, renderer):
+                    self._test(job, suite)
                 if job.failed and (not stays or any(v.result.status == "failed" and not v.rows for v in job.verdicts)):
                     raise _TestsFailedError
                 for statement in [] if job.failed else exports:
@@ -203,6 +207,7 @@ class Builder:
         self.store(job, model, table, hooks.staged_query(job.sql) if hooks else job.sql)
         if model.incremental or model.snapshot or model.strategy.unique_key:
             engine.execute(f"DROP TABLE IF EXISTS {STAGED}")
+        job.warnings += contracts.repeated_columns(table, job.sql)
         contracts.enforce_contract(self.project, model, table)
         contracts.persist_docs(self.project, model, table)
         if model.materialized == "view":
@@ -245,30 +250,29 @@ class Builder:
         else:
             materialize.replace(table, sql, result)
 
-    def _test(self, job: Job, renderer: Renderer) -> None:
+    def _due_tests(self, job: Job, renderer: Renderer) -> Suite | None:
         """Tests are due unless they all passed as they are, on these very rows."""
         if not self.has_tests(job.name):
-            return
-        engine, controlfile = renderer.engine, job.model.controlfile if job.model else None
-        assert engine
+            return None
+        controlfile = job.model.controlfile if job.model else None
         suite = Suite(renderer, job.name, self.tests(job.name, DataTest), controlfile, in_transaction=True)
-        queries: list[str] = list(suite.queries.values())
-        if controlfile:
-            named = [self.project.referenced(rule.args[0]).name for _, rule in controlfile.rules("references")]
-            queries += [suite.rows_of(name) for name in (job.name, *named)]
-            queries += [f"SELECT {rule.args[0]}\n" for _, rule in controlfile.rules("check")]
-        inputs, kept = Inputs(), dict[str, Any]()
-        # One query for them all, since each costs a parse.
-        together = "SELECT " + ", ".join(f"EXISTS ({sql}\n)" for sql in queries)
+        engine, reads, kept = suite.engine, suite.as_one_query(), dict[str, Any]()
         known = {"footprints": engine.state(job.table).recipe.get("test_footprints", {})}
-        self.staleness.inputs(engine, self.staleness.footprint(engine, together, known, kept), inputs)
+        inputs = self.staleness.inputs(engine, self.staleness.footprint(engine, reads, known, kept))
         settings = [(t.severity, t.warn_if, t.error_if, t.limit, t.fail_calc) for t in suite.tests]
-        mark = digest(together, settings, controlfile, inputs.marks)
-        if inputs.unsteady or job.sql is not None or mark != job.recipe.get("tested"):
-            job.verdicts += suite.run()
-            self.judge(job)
-            clean = all(verdict.result.status == "passed" for verdict in job.verdicts)
-            job.recipe |= {"tested": mark if clean else None, "failed": job.failed, "test_footprints": kept}
+        mark = digest(reads, settings, controlfile, inputs.marks)
+        if not inputs.unsteady and job.sql is None and mark == job.recipe.get("tested"):
+            return None
+        job.recipe |= {"tested": mark, "test_footprints": kept}
+        return suite
+
+    def _test(self, job: Job, suite: Suite) -> None:
+        job.verdicts += suite.run()
+        self.judge(job)
+        job.recipe["failed"] = job.failed
+        # A warning is given again in each run.
+        if any(verdict.result.status != "passed" for verdict in job.verdicts):
+            job.recipe["tested"] = None
 
     def judge(self, job: Job) -> None:
         for result in (verdict.result for verdict in job.verdicts if self.warn_error):
@@ -293,13 +297,8 @@ class Builder:
         keep_failures(engine, self.project.profile.schema, job.verdicts)
         self.session.report.warnings += [f"{job.name}: {warning}" for warning in job.warnings]
         if job.failed and model and not job.verdicts and model.storage.runs_on != "target":
-            parents = (self.project.models.get(name) for name in model.parents)
-            unbuilt = [
-                p.name
-                for p in parents
-                if p and p.materialized != "ephemeral" and not engine.kind(self.project.table(p))
-            ]
-            if unbuilt:
-                job.result.message = f"{model.place}: {unbuilt[0]} is not built yet. Run with: --select +{model.name}"
+            for parent in filter(None, map(self.project.models.get, model.parents)):
+                if parent.materialized != "ephemeral" and not engine.kind(self.project.table(parent)):
+                    job.fail(f"{model.place}: {parent.name} is not built yet. Run with: --select +{model.name}")
         if job.verdicts:
             self.session.finished([verdict.result for verdict in job.verdicts])

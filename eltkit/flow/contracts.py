@@ -1,4 +1,4 @@
-"""What a model's YAML asks of its table: a contract on its columns, and descriptions kept as comments."""
+"""A built table's columns: their contract, their names, and descriptions kept as comments."""
 
 from eltkit.engine.table import Table
 from eltkit.errors import DataError
@@ -20,6 +20,18 @@ def enforce_contract(project: Project, model: Model, table: Table) -> None:
             problems.append(f"{column.name} is {type}, not {wanted}" if wanted else f"{column.name} has no data_type")
     if problems := [*problems, *(f"{name} is not in it" for name in made)]:
         raise DataError(f"it breaks its contract ({model.entry.place}): {'; '.join(problems)}.")
+
+
+def repeated_columns(table: Table, sql: str) -> list[str]:
+    """A warning, if DuckDB has numbered a column because the query gives its name twice."""
+    names = [name.lower() for name, _ in table.engine.state(table.name).columns]
+    numbered = [name for name in names if name.endswith("_1") and name[:-2] in names and name not in sql]
+    if not numbered or not sql:
+        return []
+    # Only a query's own result keeps the names as they were written.
+    given = [column[0].lower() for column in table.engine.connection.sql(sql).description]
+    twice = [name for name in numbered if given.count(name[:-2]) > 1]
+    return [f"its query has two columns {name[:-2]}, so the second is stored as {name}." for name in twice]
 
 
 def persist_docs(project: Project, model: Model, table: Table) -> None:

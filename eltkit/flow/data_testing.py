@@ -65,6 +65,15 @@ class Suite:
         blank = Template("", self.tests[0].place if self.tests else self.renderer.project.graph.nodes[name].place)
         return self.renderer.render(blank, produce=lambda names: f"SELECT * FROM {relation_of(name, names)}")
 
+    def as_one_query(self) -> str:
+        """It reads all that the tests read. It is for parsing, which costs less once than for each."""
+        queries: list[str] = list(self.queries.values())
+        if controlfile := self.controlfile:
+            named = [self.renderer.project.referenced(rule.args[0]).name for _, rule in controlfile.rules("references")]
+            queries += [self.rows_of(name) for name in (self.gate, *named)]
+            queries += [f"SELECT {rule.args[0]}" for _, rule in controlfile.rules("check")]
+        return "SELECT " + ", ".join(f"EXISTS ({sql}\n)" for sql in queries)
+
     def run(self) -> list[Verdict]:
         shared = [test for test in self.tests if self._shares_scan(test)]
         steps = [partial(self._scan, shared)] if shared or self.controlfile else []

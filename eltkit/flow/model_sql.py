@@ -166,6 +166,8 @@ def check_query(connection: duckdb.DuckDBPyConnection, sql: Compiled) -> None:
         # Behind CREATE, only a query parses. A PIVOT is preceded by statements of the engine's own.
         statements = [s for s in connection.extract_statements(f"CREATE TABLE t AS {sql}") if s.query.strip()]
     except duckdb.Error as error:
+        if "requires a SELECT" in str(error):
+            raise EltkitError("this must be one SELECT. Other statements belong in a hook.", place) from None
         raise located(sql, error) from None
     if len(statements) > 1:
         raise EltkitError("this must be one SELECT, and it has more statements.", place)

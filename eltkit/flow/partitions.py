@@ -1,5 +1,6 @@
 """`partition_by`: recompute the partitions that changed input rows can reach, and store those that then differ."""
 
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -69,6 +70,9 @@ class Partitions:
         if len(values) > _MOST_PARTITIONS:
             return f"more than {_MOST_PARTITIONS:,} partitions changed"
         self.values = values
+        with suppress(duckdb.Error):
+            # As a CTE, a correlated subquery stops the filter on partitions from reaching the tables.
+            engine.execute("SET delim_join_as_cte = false")
         return None
 
     def _reached(self, id: str, log: ChangeLog, type: str) -> set[str | None] | str:

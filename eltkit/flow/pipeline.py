@@ -19,6 +19,7 @@ from eltkit.flow.selection import Selection, Selectors, choose
 from eltkit.flow.session import Session
 from eltkit.flow.workers import Workers
 from eltkit.project.context import Invocation
+from eltkit.project.data_tests import DataTest
 from eltkit.project.feeds import Feed
 from eltkit.project.models import Model
 from eltkit.results import ModelResult
@@ -202,7 +203,8 @@ class Pipeline:
         listed = job.model and job.name in self.due and job.model.materialized != "ephemeral"
         if job.failed:
             self.broken[job.name] = f"{job.name} failed" if job.model else f"{job.name} failed its tests"
-            tests = (verdict.result for verdict in job.verdicts if verdict.result.status == "failed")
+            tests = [verdict.result for verdict in job.verdicts if verdict.result.status == "failed"]
+            self._suspect_others(job.name, {test.name for test in tests})
             if fatal := next((test for test in tests if test.severity == "fatal"), None):
                 self.stopped = self.stopped or f"the fatal test {fatal.name} failed"
             elif self.options.fail_fast:
@@ -211,6 +213,15 @@ class Pipeline:
             self.session.finished([job.result])
         elif job.failed and not job.verdicts:
             self.session.report.errors.append(f"{job.name}: {job.result.message}")
+
+    def _suspect_others(self, gate: str, failed: set[str]) -> None:
+        """A SQL test can't say which of its tables is at fault, so those that `gate` isn't made from wait too."""
+        project = self.session.project
+        for test in project.gates.get(gate, ()) if gate in project.graph.nodes else ():
+            if test.name in failed and isinstance(test, DataTest) and not test.subject:
+                others = (project.graph.nodes.keys() & test.parents) - project.graph.with_ancestors([gate])
+                for name in project.graph.with_descendants(others):
+                    self.broken.setdefault(name, f"the test {test.name} failed")
 
     def _say(self, text: str, warning: bool) -> None:
         said = self.session.report.warnings if warning else self.session.report.notes

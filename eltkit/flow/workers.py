@@ -7,7 +7,6 @@ from functools import cached_property
 
 from eltkit.engine.fork import Fork
 from eltkit.flow.build import Builder, Job
-from eltkit.project.names import TableName
 from eltkit.sql.text import literal
 
 # One query uses every core where it can. More at once only fill the gaps: planning, small tables and commits.
@@ -42,7 +41,7 @@ class Workers:
     def _fits(self, job: Job) -> bool:
         """Whether the job writes nothing but its own table, in a schema that exists."""
         plain = job.model and job.sql is not None and not job.failed and not job.partitions and self.size > 1
-        return bool(plain and self.engine.kind(TableName(job.table.schema, "")) and self._connections_alike)
+        return bool(plain and self.engine.has_schema(job.table.schema) and self._connections_alike)
 
     @cached_property
     def _connections_alike(self) -> bool:

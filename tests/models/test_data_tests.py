@@ -178,12 +178,15 @@ def test_a_models_controlfile_checks_its_rows(project, rule, bad, cause):
 
 
 def test_row_checks_share_one_scan(project):
-    project.rows("create sequence reads")
-    project.model("m", "select 1 as v from range(1) where nextval('reads') > range")
+    count = (
+        "def seen(n: int) -> bool:\n    with open(__file__ + '.log', 'a') as log:\n        return log.write('x') > 0"
+    )
+    project.write("functions/count.py", count)
+    project.model("m", "select 1 as v from range(1) where seen(range)")
     project.write("controlfiles/m.ctl", "v N integer")
     declare(project, ["not_null", {"dbt_utils.accepted_range": {"min_value": 0}}, {"accepted_values": {"values": [1]}}])
     assert len(succeed(project).tests) == 4
-    assert project.column("select nextval('reads')") == [2]
+    assert (project.root / "functions/count.py.log").read_text() == "x"
 
 
 def test_a_test_of_a_missing_column_fails_at_its_line_and_the_test_command_runs_the_rest(project):
@@ -220,3 +223,10 @@ def test_a_contract_holds_columns_types_and_constraints(project):
     assert "v is VARCHAR, not INTEGER" in result(project.run(), "m").message
     values(project, 1, 1)
     assert not project.run().ok
+
+
+def test_a_sql_test_of_two_unrelated_models_holds_both_back(project, pg):
+    values(project, 1)
+    project.model("other", "select 1 as v", materialized="table")
+    project.write("tests/apart.sql", "from {{ ref('m') }} join {{ ref('other') }} using (v)")
+    assert [project.run(target="pg").published for _ in range(2)] == [[], []]

@@ -228,3 +228,14 @@ def test_a_missing_table_suggests_a_ref(project):
     project.model("orders", "select 1")
     project.model("m", "from order_s")
     assert "Did you mean {{ ref('orders') }}?" in result(project.run(), "m").message
+
+
+def test_a_column_given_twice_is_named_in_a_warning(project):
+    project.model("m", "select * from (select 1 as k) a, (select 2 as k) b", materialized="table")
+    project.model("child", "from {{ ref('m') }}", materialized="table")
+    assert succeed(project).warnings == ["m: its query has two columns k, so the second is stored as k_1."]
+
+
+def test_a_dbt_command_that_eltkit_lacks_points_the_way(project):
+    done = project.cli("seed")
+    assert (done.returncode, "resource_type:seed" in done.stderr) == (2, True)
