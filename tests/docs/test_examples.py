@@ -56,7 +56,9 @@ def test_the_reference_s_examples_run_in_the_example_project(tmp_path, new_datab
     login = {"PGHOST": "127.0.0.1", "PGPORT": str(database.port), "PGUSER": "postgres", "PGDATABASE": database.name}
     page = (DOCS / "commands.md").read_text()
     commands = re.findall(r"^    (eltkit .*)", page, re.MULTILINE)
-    commands += [shlex.join([sys.executable, "-c", code]) for code in re.findall(r"```python\n(.*?)```", page, re.DOTALL)]
+    commands += [
+        shlex.join([sys.executable, "-c", code]) for code in re.findall(r"```python\n(.*?)```", page, re.DOTALL)
+    ]
     for command in commands:
         done = shell(command, example.root, **login)
         assert done.returncode == 0, f"{command}\n{done.stdout}"

@@ -86,12 +86,16 @@ def test_an_audit_report_lists_the_keys_that_a_file_changes(project):
     )
     project.drop("t_2.csv", "id,v\n1,a\n2,x\n4,d\n")
     report = project.run()
-    assert [tuple(row.values()) for row in report.hooks[0].rows] == [("2", "b", "x"), ("3", "c", None), ("4", None, "d")]
+    assert [tuple(row.values()) for row in report.hooks[0].rows] == [
+        ("2", "b", "x"),
+        ("3", "c", None),
+        ("4", None, "d"),
+    ]
     assert [(f.inserted, f.updated, f.deleted, f.unchanged) for f in report.files] == [(1, 1, 1, 1)]
 
 
 def test_a_message_is_routed_mapped_and_written_in_the_targets_form(project):
-    project.write("rules.csv", "name,files,records,when\nbonds,deals*,deal,\"\"\"@kind\"\" = 'bond'\"\nrest,deals*,deal,\n")
+    project.write("rules.csv", 'name,files,records,when\nbonds,deals*,deal,"""@kind"" = \'bond\'"\nrest,deals*,deal,\n')
     project.write("controlfiles/bonds.ctl", "party N text;path(who/code)\ndue N date(%d/%m/%Y)\n")
     project.write("seeds/parties.csv", "code,id\nACME,7\n")
     columns = "{{ lookup('party', ref('parties'), 'code') }} as party, strftime(due, '%Y%m%d') as due"

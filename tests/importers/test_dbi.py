@@ -116,7 +116,7 @@ def test_rows_that_lived_only_in_the_lake_go_only_there(project, pg, column):
 
 def test_the_old_table_gives_the_columns_and_the_key_and_takes_the_rows(project, pg):
     pg("CREATE TABLE stock (id int PRIMARY KEY, item varchar(5), cost numeric(6,2), due date, seen timestamp)")
-    project.write("../old/sh_scripts/stock.post.sql", "CREATE TABLE done AS SELECT '{{1}}'::int[] AS n")
+    project.write("../old/sh_scripts/stock.post.sql", "CREATE TABLE IF NOT EXISTS done AS SELECT '{{1}}'::int[] AS n")
     project.write("../old/sh_scripts/stock.pre.sh", "touch seen")
     commands = "DATEFORMAT 'DD-MON-YYYY' TIMEFORMAT AS 'YYYYMMDD HH:MI'"
     assert imported(project, {"DB": "pg", "Insert_Upsert": "upsert", "Copy_Commands": commands}, target="pg") == ""
