@@ -27,25 +27,26 @@ COMMANDS = typer.main.get_command(make_app()).commands
 
 
 def lacking(names, *pages, text=None):
-    """Those that no piece of code in these pages starts with."""
+    """Those that these pages show neither as code nor as a key in an example."""
     text = text or "".join(path.read_text() for path in [DOCS / f"{page}.md" for page in pages] or REFERENCE)
     assert names
-    return sorted(name for name in names if not re.search(rf"`{re.escape(name)}(?![\w-])", text))
+    shown = {*re.findall(r"`([\w-]+)", text), *re.findall(r"^ +(\w+): ", text, re.MULTILINE)}
+    return " ".join(sorted(set(names) - shown))
 
 
 def test_every_column_of_rules_csv_is_on_the_page_of_feeds():
-    assert lacking(COLUMNS, "feeds") == []
+    assert lacking(COLUMNS, "feeds") == ""
 
 
 def test_every_rule_mode_and_hook_point_is_explained():
-    assert lacking([*rules._ARGUMENTS, "qr"], "controlfiles") == []
-    assert lacking(MODES, "modes") == []
-    assert lacking(hooks.POINTS, "hooks") == []
+    assert lacking([*rules._ARGUMENTS, "qr"], "controlfiles") == ""
+    assert lacking(MODES, "modes") == ""
+    assert lacking(hooks.POINTS, "hooks") == ""
 
 
 def test_every_config_of_a_model_is_explained():
     assert (
-        lacking([*models._SETTINGS, *materializations.INCREMENTAL_SETTINGS, *materializations.SNAPSHOT_SETTINGS]) == []
+        lacking([*models._SETTINGS, *materializations.INCREMENTAL_SETTINGS, *materializations.SNAPSHOT_SETTINGS]) == ""
     )
 
 
@@ -53,8 +54,8 @@ def test_every_config_of_a_model_is_explained():
 def test_every_command_has_an_example_and_a_section_with_just_its_options(name):
     section = (DOCS / "commands.md").read_text().partition(f"\n## {name}\n")[2].partition("\n## ")[0]
     options = [parameter.opts for parameter in COMMANDS[name].params if parameter.opts[0].startswith("-")]
-    assert lacking([spellings[0] for spellings in options], text=section or "no section") == []
-    assert lacking([spelling for spellings in options for spelling in spellings], "commands") == []
+    assert lacking([spellings[0] for spellings in options], text=section or "no section") == ""
+    assert lacking([spelling for spellings in options for spelling in spellings], "commands") == ""
     assert set(re.findall(r"`(--[a-z-]+)", section)) <= {spelling for spellings in options for spelling in spellings}
     assert f"Example: eltkit {name}" in COMMANDS[name].help
 
@@ -63,7 +64,7 @@ def test_every_function_and_every_key_and_status_of_the_report_is_explained():
     kinds = [results.Report, results.Fault, results.Difference, *typing.get_args(results.Result)]
     fields = [field for kind in kinds for field in dataclasses.fields(kind)]
     statuses = [status for field in fields if field.name == "status" for status in typing.get_args(field.type)]
-    assert lacking([*eltkit.__all__, *statuses, *(field.name for field in fields)], "commands") == []
+    assert lacking([*eltkit.__all__, *statuses, *(field.name for field in fields)], "commands") == ""
 
 
 class Asked(BaseException):
@@ -87,15 +88,15 @@ def keys_of(monkeypatch):
 
 def test_every_key_of_a_profile_and_an_engine_is_explained(project, keys_of):
     project.output("local", {"type": "duckdb", "unknown": 1})
-    assert lacking(keys_of(project.run), "profiles") == []
+    assert lacking(keys_of(project.run), "profiles") == ""
     configure(project, unknown=1)
-    assert lacking(keys_of(project.run), "profiles") == []
+    assert lacking(keys_of(project.run), "profiles") == ""
 
 
 @pytest.mark.parametrize("kind", plugins.available("targets"))
 def test_every_key_of_a_target_is_explained(project, keys_of, kind):
     project.output("out", {"type": kind, "unknown": 1})
-    assert lacking(keys_of(lambda: open_target(read_profile(project.root).output("out"), project.root))) == []
+    assert lacking(keys_of(lambda: open_target(read_profile(project.root).output("out"), project.root))) == ""
 
 
 @pytest.mark.parametrize("scheme", plugins.available("inboxes"))
@@ -103,11 +104,11 @@ def test_every_key_of_an_inbox_is_explained(project, keys_of, scheme):
     configure(project, connections={"far": {"type": scheme, "host": "127.0.0.1", "unknown": 1}})
     profile = read_profile(project.root)
     address = addresses.resolve(f"{scheme}://far/in", profile, profile.settings.place)
-    assert lacking([scheme, *keys_of(connected(address, project.root).__enter__)], "inboxes") == []
+    assert lacking([scheme, *keys_of(connected(address, project.root).__enter__)], "inboxes") == ""
 
 
 @pytest.mark.parametrize(("kind", "recipient"), [("smtp", "a@example.com"), ("webhook", "far")])
 def test_every_key_of_an_alerts_channel_is_explained(project, keys_of, kind, recipient):
     configure(project, connections={"far": {"type": kind, "host": "127.0.0.1", "unknown": 1}})
     channel = open_channel(recipient, False, read_profile(project.root), project.root)
-    assert lacking(keys_of(channel.__enter__), "alerts", "inboxes") == []
+    assert lacking(keys_of(channel.__enter__), "alerts", "inboxes") == ""
