@@ -269,6 +269,15 @@ def test_a_table_that_lost_its_cursor_or_a_column_is_mended_without_doubling_a_r
     assert_equal(project, database, "id", "v")
 
 
+def test_keys_that_a_dbas_column_would_make_one_are_refused(project, database):
+    dbas_table(database)
+    project.feed(mode="upsert", unique_key="id")
+    send(project, "t_1.csv", "id,v\n7,a\n")
+    project.drop("t_2.csv", "id,v\n007,b\n")
+    assert "one key of '007' and '7'" in refusal(project)
+    assert database.texts("t", "id", "v") == [("7", "a")]
+
+
 def test_a_dbas_limit_refuses_the_file_and_the_offered_sql_clears_it(project, database):
     dbas_table(database)
     project.feed(FIELDS)

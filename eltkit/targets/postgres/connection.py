@@ -41,6 +41,7 @@ _PASSING = ("08", "40", "53", "55P03", "57P")
 # After the first three: a bad value, a broken constraint, a value too big for an index, a trigger's objection.
 _KINDS: dict[str, Kind] = {"23505": "duplicate", "0A000": "in use", "42704": "absent"}
 _KINDS |= dict.fromkeys(("22", "23", "54", "P0"), "rows")
+RIGHTS = "The login needs USAGE and CREATE on the schema, and TEMPORARY on the database."
 _FINAL_AT_LOGIN = re.compile("authentication|does not exist|no password|pg_hba|invalid|permission denied")
 
 
@@ -169,7 +170,8 @@ def _sorted_errors() -> Iterator[None]:
         lost = not state and re.search("connection|server closed|timeout|timed out|COPY data", str(error))
         if lost or state.startswith(_PASSING):
             raise PassingError(_cause(error)) from None
-        raise ServerError(_cause(error), _KINDS.get(state) or _KINDS.get(state[:2], "other")) from None
+        advice = f" {RIGHTS}" * (state == "42501" and bool(re.search("schema|temporary", str(error))))
+        raise ServerError(_cause(error) + advice, _KINDS.get(state) or _KINDS.get(state[:2], "other")) from None
 
 
 def _cause(error: Exception) -> str:

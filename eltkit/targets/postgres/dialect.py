@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 
 from eltkit.sql.types import INTEGERS, TEXT, TIMESTAMPTZ, decimal_digits, is_nested
 from eltkit.targets.fitting import Room
@@ -85,7 +86,11 @@ class Postgres(Dialect):
             return as_text(Room("DECIMAL(19,2)"), column_type)
         if engine_type := _ENGINE_TYPES.get(base):
             limit = int(found[1]) if found else None
-            return Route(Room(engine_type, length=limit) if engine_type == TEXT else Room(engine_type, decimals=limit))
+            room = Room(engine_type, length=limit) if engine_type == TEXT else Room(engine_type, decimals=limit)
+            return Route(room, back="rtrim({0}, ' ')" if base in ("character", "bpchar") else "{0}")
+        if base in ("uuid", "citext"):
+            plain = "lower({0})" if base == "citext" else "TRY_CAST({0} AS UUID)"
+            return replace(as_text(Room(TEXT), column_type), back=plain)
         return None if _UNCHECKABLE.fullmatch(column_type) else as_text(Room(TEXT), column_type)
 
     def retyping(self, table: str, column: str, old: str, new: str, column_type: str, *, empty: bool) -> list[str]:

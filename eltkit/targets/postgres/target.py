@@ -21,7 +21,6 @@ from eltkit.targets.relational.target import SqlTarget
 class PostgresTarget(SqlTarget):
     sender, writer = PostgresSender, PostgresWriter
     runs_models = True
-    rights = "The login needs USAGE and CREATE on the schema, and TEMPORARY on the database."
 
     def __init__(self, output: Output, root: Path) -> None:
         self.schema = str(output.get("schema", "public"))

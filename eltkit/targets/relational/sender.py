@@ -8,8 +8,8 @@ import pyarrow as pa
 from duckdb import DuckDBPyRelation
 
 from eltkit.project.names import FILE_ID
-from eltkit.sql.text import quote
-from eltkit.sql.types import Column, holds
+from eltkit.sql.text import listed, quote
+from eltkit.sql.types import TEXT, Column, holds
 from eltkit.targets.base import Delivery, TableRefusedError
 from eltkit.targets.fitting import find_misfit, fitted
 from eltkit.targets.relational.connection import Connection, Found
@@ -94,6 +94,21 @@ class Sender:
             shown = repr(misfit.value[:80])
             raise self.refusal(misfit.column, f"it can't hold {shown} exactly", by_rows=True, file_id=misfit.file_id)
         return routes
+
+    def check_key(self) -> None:
+        """Texts that differ in the engine, such as 7 and 007, may be one value in a DBA's column."""
+        routes = self.routes(self.delivery.key) if self.delivery.unique and not self.delivery.query else {}
+        blurred = [c for c, way in routes.items() if c.type == TEXT and (way.room.type != TEXT or way.back != "{0}")]
+        if not blurred:
+            return
+        stored = [way.back.format(way.send.format(fitted(column, way.room))) for column, way in routes.items()]
+        # Values that don't fit at all are refused later, with their file.
+        rows = self.delivery.everything.filter(" AND ".join(f"{value} IS NOT NULL" for value in stored))
+        spelt = f"concat_ws(', ', {listed(self.delivery.key)})"
+        for pair in (
+            rows.aggregate(f"min({spelt}) a, max({spelt}) b", ", ".join(stored)).filter("a <> b").limit(1).fetchall()
+        ):
+            raise self.refusal(blurred[0], "it would make one key of {!r} and {!r}".format(*pair))
 
     def batches(self, rows: DuckDBPyRelation, routes: Routes) -> pa.RecordBatchReader:
         sent = (f"{way.send.format(fitted(c, way.room))} AS {quote(self.own(c))}" for c, way in routes.items())

@@ -24,8 +24,8 @@ class SqlTarget:
 
     schema: str
     connection: Connection
-    # What a login needs, as a sentence.
-    rights: ClassVar[str]
+    # What a login needs, as a sentence, where the server's refusal does not say.
+    rights: ClassVar[str] = ""
     # Whether models can be pushed down to it.
     runs_models: ClassVar[bool] = False
     sender: ClassVar[type[Sender]] = Sender
@@ -103,6 +103,7 @@ class SqlTarget:
 
     def _write(self, definition: Definition) -> None:
         delivery, sender = definition.delivery, self.sender_for(definition)
+        sender.check_key()
         (QueryWriter if delivery.query else self.writer)(sender, definition).write()
         definition.notes.pop("pushed", None)
         if delivery.query:

@@ -30,7 +30,7 @@ def try_rights(target: "SqlTarget") -> Iterator[str]:
         try:
             target.publish([delivery], commit=False, after=stage)
         except TargetError as error:
-            raise TargetError(f"can't publish to the schema {target.schema}: {error} {target.rights}") from None
+            raise TargetError(f"can't publish to the schema {target.schema}: {error} {target.rights}".strip()) from None
         finally:
             with suppress(TargetError):
                 target.discard(table)
