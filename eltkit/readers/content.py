@@ -2,6 +2,7 @@
 
 import codecs
 import hashlib
+import zlib
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import cached_property
@@ -95,14 +96,30 @@ class Content:
 
     def blocks(self) -> Iterator[bytes]:
         digest, size, hashing = hashlib.sha256(), 0, self.hashing
+        measured = False
         with self.open() as (raw, stream):
             while block := stream.read(BLOCK):
                 digest.update(block if hashing else b"")
                 self._position, size = raw.tell(), size + len(block)
+                if self.packed and not measured and self._may_be_a_bomb(block, size):
+                    measured = self._measure()
                 check_expansion(size, self.size, self.layout)
                 yield block
         if hashing:
             self._digest = digest.hexdigest()
+
+    def _may_be_a_bomb(self, block: bytes, size: int) -> bool:
+        if size == BLOCK:
+            return len(zlib.compress(block[-8192:], 1)) < 160
+        return size > self._position * self.layout.max_expansion
+
+    def _measure(self) -> bool:
+        """Unpacking alone reaches the limit many times sooner than parsing does."""
+        size = 0
+        with self.open() as (_, stream):
+            while block := stream.read(BLOCK):
+                check_expansion(size := size + len(block), self.size, self.layout)
+        return True
 
     def utf8_blocks(self, encoding: str) -> Iterator[bytes]:
         """The text as UTF-8, with no byte order mark. Bytes that `encoding` forbids come out as invalid UTF-8."""

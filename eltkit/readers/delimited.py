@@ -66,20 +66,24 @@ class _Splitter:
 
     def split(self, data: bytes, final: bool) -> tuple[pa.RecordBatch, bytes]:
         """The records of a chunk, and the start of one that goes on in the next."""
-        shape, quoting, end = self.shape, self.layout.quoting, len(data)
+        shape, end = self.shape, len(data)
         if not final and "rejoin" in self.layout.clean:
             # The last line may be part of a broken row, so it waits. If it is not whole, so may the one before.
             end = last_line_end(data.rstrip(b"\r\n") + b" ")
             end *= _decoded(data[end:]).count(shape.delimiter) + 1 == shape.padded_width
-        end = end if final else whole_records(data[:end], quoting)
-        found = (
-            split_chunk(data[:end], shape.delimiter, quoting, shape.padded_width, self.line) if shape.width else None
-        )
+        found = self._split_quickly(data[:end])
+        # The chunk may end inside quotes. That is rare, and finding out costs a pass.
+        if not found and not final and (whole := whole_records(data[:end], self.layout.quoting)) < end:
+            found, end = self._split_quickly(data[:whole]), whole
         if found and all(column.null_count == len(column) for column in found[0][shape.width :]):
             self.line += found[2]
             self.last_seen_empty |= found[0][shape.width - 1].null_count > found[0][0].null_count
             return self._batch(found[0][: shape.width], found[1]), data[end:]
         return self._split_slowly(_decoded(data), final)
+
+    def _split_quickly(self, data: bytes) -> tuple[list[pa.Array], pa.Array, int] | None:
+        shape, quoting = self.shape, self.layout.quoting
+        return split_chunk(data, shape.delimiter, quoting, shape.padded_width, self.line) if shape.width else None
 
     def _batch(self, columns: list[pa.Array], lines: pa.Array) -> pa.RecordBatch:
         columns = [trimmed(column, self.layout) for column in columns]

@@ -1,9 +1,10 @@
-"""What calamine can't say about an xlsx: how much memory a sheet will take, and which formulas have no result."""
+"""What calamine can't say about an xlsx or ods: how much memory a sheet will take, and which formulas have no result."""
 
 import re
 from collections.abc import Iterator
 from functools import reduce
 from pathlib import Path
+from typing import Any
 from xml.etree import ElementTree
 
 from eltkit.errors import DataError
@@ -18,6 +19,9 @@ _CELL = re.compile(rb'<c r="([A-Z]{1,3})([0-9]{1,9})"')
 _FILLED = re.compile(rb'<c r="([A-Z]{1,3})([0-9]{1,9})"[^>]*(?<!/)>')
 _NO_RESULT = rb"</f>(?:<v ?/>|<v></v>)?</c>"
 _UNCALCULATED = re.compile(rb'<c r="([A-Z]{1,3})([0-9]{1,9})"(?![^>]*t="str")[^>]*><f[^<]*' + _NO_RESULT)
+_ODS_ROW_END = b"</table:table-row>"
+_ODS_ITEM = re.compile(rb"<table:(?:covered-)?table(-row|-cell|) ?([^>]*)>")
+_ODS_REPEAT = re.compile(rb'-repeated="([0-9]{1,12})"')
 
 
 class Package:
@@ -31,6 +35,8 @@ class Package:
                 return
         with opened_zip(path) as archive:
             check_expansion(sum(member.file_size for member in archive.infolist()), path.stat().st_size, layout)
+            if "content.xml" in archive.NameToInfo:
+                _check_ods(_pieces(archive, "content.xml", _ODS_ROW_END))
             try:
                 links = ElementTree.fromstring(archive.read("xl/_rels/workbook.xml.rels"))
                 sheets = ElementTree.fromstring(archive.read("xl/workbook.xml")).findall(".//{*}sheet")
@@ -43,13 +49,9 @@ class Package:
                     self._sheets[sheet.get("name", "")] = part
 
     def _rows(self, name: str) -> Iterator[bytes]:
-        """A sheet's XML, in pieces that end between rows."""
         if name in self._sheets:
-            with opened_zip(self.path) as archive, archive.open(self._sheets[name]) as stream:
-                rest = b""
-                while block := stream.read(1 << 20):
-                    whole, _, rest = (rest[-(1 << 22) :] + block).rpartition(b"</row>")
-                    yield whole
+            with opened_zip(self.path) as archive:
+                yield from _pieces(archive, self._sheets[name], b"</row>")
 
     def survey(self, name: str) -> dict[int, list[int]]:
         """By row, the columns (from 0) whose formulas were written by a program and never worked out.
@@ -75,11 +77,44 @@ class Package:
         for cells in filter(None, map(_FILLED.findall, self._rows(name))):
             filled, height = filled + len(cells), max(height, int(cells[-1][1]))
             width = max(width, *map(_number, dict(cells)))
-        if width * height > max(FREE_CELLS, 10 * filled):
-            raise DataError(
-                f"sheet {name} reaches row {height:,} and column {width:,}, with only {filled:,} cells filled, which "
-                "is over the limit. Clear the stray cell far below or to the right of the table."
-            )
+        _check_rectangle(f"sheet {name}", width, height, filled)
+
+
+def _pieces(archive: Any, member: str, row_end: bytes) -> Iterator[bytes]:
+    """A sheet's XML, in pieces that end between rows."""
+    with archive.open(member) as stream:
+        rest = b""
+        while block := stream.read(1 << 20):
+            whole, _, rest = (rest[-(1 << 22) :] + block).rpartition(row_end)
+            yield whole
+
+
+def _check_ods(pieces: Iterator[bytes]) -> None:
+    """A few bytes of ods can repeat a row or a cell a million times."""
+    filled = row = column = width = 0
+    for piece in pieces:
+        if b"<table:table " not in piece and not re.search(rb'-repeated="[0-9]{2}', piece):
+            filled, row = filled + piece.count(b"value-type="), row + piece.count(_ODS_ROW_END) + 1
+            continue
+        for kind, attributes in _ODS_ITEM.findall(piece):
+            times = int(found[1]) if (found := _ODS_REPEAT.search(attributes)) else 1
+            if kind == b"-row":
+                row, column = row + times, 0
+            elif kind == b"-cell":
+                column += times
+                if b"value-type=" in attributes:
+                    filled, width = filled + 1, max(width, column)
+                    _check_rectangle("a sheet", width, row, filled)
+            elif b"table:name=" in attributes and not attributes.startswith(b"-"):
+                row = width = 0
+
+
+def _check_rectangle(sheet: str, width: int, height: int, filled: int) -> None:
+    if width * height > max(FREE_CELLS, 10 * filled):
+        raise DataError(
+            f"{sheet} reaches row {height:,} and column {width:,}, with only {filled:,} cells filled, which is over "
+            "the limit. Clear the stray cell far below or to the right of the table."
+        )
 
 
 def _number(letters: bytes) -> int:

@@ -123,7 +123,7 @@ class _Top:
         starts = self._line_starts(self.start, TITLE_LINES + 1)
         first = None
         for delimiter, record in (splits[0] for splits in map(self._splits, starts) if splits):
-            wide = sum(bool(cell.strip()) for cell in record.cells) > 1
+            wide = sum(bool(cell.strip()) for cell in record.cells) > 1 and not self._is_a_sentence(record, delimiter)
             if wide and first and (self._is_data(record, delimiter) or self._ends_a_list(first[1], record, delimiter)):
                 break
             if wide and first:
@@ -135,6 +135,16 @@ class _Top:
         if not first:
             raise DataError("the file has no header: its lines are blank.")
         return self._named(*first, first[1].end)
+
+    def _is_a_sentence(self, record: Record, delimiter: str) -> bool:
+        """Whether it is a title that happens to hold a delimiter, above lines that another one splits evenly."""
+        if any(len(cells) == len(record.cells) for cells in self._sample(record.end, delimiter, 3)[:1]):
+            return False
+        # With the same delimiter, only a blank line and a space after the comma tell it from a header that is short.
+        apart = not self._splits(record.end) and all(cell.startswith(" ") for cell in record.cells[1:])
+        others = (other for other in self.delimiters if other != delimiter or apart)
+        samples = ([len(cells) for cells in self._sample(record.end, other, 3)] for other in others)
+        return any(len(widths) > 1 and len(set(widths)) == 1 and widths[0] > 1 for widths in samples)
 
     def _is_data(self, record: Record, delimiter: str) -> bool:
         """Whether the first wide line is no header, but a row below a header with one name."""

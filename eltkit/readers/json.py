@@ -27,6 +27,7 @@ _LONE_LINE = re.compile(r"([^\n]*[^\s\[])\s*?(?:\n\{|\Z)")
 _GAP = re.compile(r"\}[ \t\r]*\n[ \t\r\n]*\{")
 _GAP_IN_LIST = re.compile(r"\}[ \t\r\n]*,[ \t\r\n]*\{")
 _RUN = 1 << 17
+_LARGE = 8 << 20
 # A value that ends this near the end of the text in hand may go on.
 _MARGIN = 16
 
@@ -38,6 +39,8 @@ def _no_constant(word: str) -> None:
 _DECODER = json.JSONDecoder(
     parse_float=str.encode, parse_int=str.encode, parse_constant=_no_constant, object_pairs_hook=tuple
 )
+# Finds whether a long value ends, without building it.
+_PROBE = json.JSONDecoder(parse_float=len, parse_int=len, object_pairs_hook=len)
 _scan = _DECODER.scan_once  # type: ignore[attr-defined]
 
 
@@ -152,6 +155,8 @@ class _Cursor:
         self._peek()
         while True:
             try:
+                if self.at == 0 and len(self.text) > _LARGE:
+                    _PROBE.raw_decode(self.text)
                 value, end = _DECODER.raw_decode(self.text, self.at)
                 if self.final or end + _MARGIN < len(self.text):
                     self.at = end

@@ -45,15 +45,17 @@ def split_flat(data: bytes, shape: Shape, gap: bytes, position: int) -> Flat | N
     """`data` is whole objects, with `gap` from the end of each to the start of the next. None if it is irregular."""
     if not is_text(data) or not data.startswith(b"{") or (b"\\" in data and _NO_TEXT.search(data)):
         return None
-    count, breaks = data.count(gap) + 1, gap.count(b"\n")
+    # Each gap that is replaced takes a known number of bytes away, which saves counting them.
+    bare = data.replace(gap, b"}\n{") if b"," in gap and len(gap) > 3 else data
+    count = 1 + (data.count(gap) if bare is data else (len(data) - len(bare)) // (len(gap) - 3))
+    breaks = gap.count(b"\n")
     if data.count(b"\n") == (count - 1) * breaks:
         lines = pc.multiply(counted_from(0, count), breaks)
     else:
         pieces = pc.split_pattern(pa.array([data], pa.binary()), gap).values
         own = pc.add(pc.count_substring(pieces, b"\n").cast(pa.int64()), breaks)
         lines = pc.subtract(pc.cumulative_sum(own), own)
-    if b"," in gap:
-        data = data.replace(gap, b"}\n{")
+    data = data.replace(gap, b"}\n{") if gap == b"},{" else bare
     quoted = pc.replace_substring_regex(pa.scalar(data + b"\n", pa.binary()), _BARE_VALUE, r'":"\1"').as_buffer()
     try:
         table = json.read_json(

@@ -55,7 +55,8 @@ def split_chunk(
     except pa.ArrowInvalid:
         return None
     columns = [column.chunk(0) if column.num_chunks == 1 else column.combine_chunks() for column in table.columns]
-    lines = count_lines(data) + (not data.endswith((b"\n", b"\r"))) if quote else table.num_rows
+    broken = quote and any(b"\n" in text or b"\r" in text for text in map(bytes_of, columns))
+    lines = count_lines(data) + (not data.endswith((b"\n", b"\r"))) if broken else table.num_rows
     starts = counted_from(line, table.num_rows)
     if lines != table.num_rows:
         breaks = _count(columns, b"\n")

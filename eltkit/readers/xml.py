@@ -21,6 +21,7 @@ from eltkit.readers.tree_table import Tree
 # Entities may add this much text, and ENTITY_RATIO times the text that has been read.
 FREE_ENTITIES = 4 << 20
 ENTITY_RATIO = 10
+LONGEST_TAG = 16 << 20
 _SCHEMA_HINTS = "http://www.w3.org/2001/XMLSchema-instance"
 _ATTRIBUTE_WITH_ENTITY = re.compile(rb"""=\s*("[^"<&]*+&[^"<]*+"|'[^'<&]*+&[^'<]*+')""")
 _PIECE = 1 << 18
@@ -125,6 +126,10 @@ class _Parser:
                 self._require_entities(piece)
             if not self.open:
                 self.texts.clear()
+            # Expat starts an unfinished tag afresh with each piece.
+            if self.fed - self.parser.CurrentByteIndex > LONGEST_TAG:
+                problem = f"a tag or comment is over the limit of {LONGEST_TAG >> 20} MB."
+                raise DataError(problem, self.parser.CurrentLineNumber)
             if self.fed - self.since > LONGEST_RECORD + _PIECE:
                 raise TooLongError(self.line)
             if len(self.held.values) >= 2048 or not piece or not self.count or self.fed % (16 * _PIECE) == 0:

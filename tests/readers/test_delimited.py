@@ -16,6 +16,8 @@ ROWS = [("a", "1"), ("b", "2")]
         "sep=|\nshop_name|price\na|1\nb|2\n",
         "Weekly report\n\nshop_name,price\na,1\nb,2\n",
         "Weekly report;\n;\nshop_name;price\na;1\n;\n  \nb;2\n;\n",
+        "Shops, February\nshop_name;price\na;1\nb;2\n",
+        "Shops, north, February\n\nshop_name,price\na,1\nb,2\n",
         "shop_name,price,\na,1,\nb,2,\n",
         "shop_name,price\na,1,\nb,2,\n",
         'shop_name , price\n "a" , 1\nb\u00a0,\t2 \n',

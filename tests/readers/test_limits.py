@@ -1,18 +1,32 @@
 """Each limit refuses its file with a clear error, in a process whose memory is measured."""
 
 import gzip
+import io
 import json
 import subprocess
 import sys
+import zipfile
 
 import pytest
 
-from tests.support.files import as_zip, workbook
+from tests.support.files import as_ods, as_zip, workbook
 from tests.support.workspace import REPOSITORY
 
 MB = 1 << 20
 ENTITIES = "".join(f'<!ENTITY e{at} "{f"&e{at - 1};" * 10}">' for at in range(1, 10))
 ALIASES = "".join(f"a{at}: &a{at} [{', '.join([f'*a{at - 1}'] * 10)}]\n" for at in range(1, 10))
+
+
+def repeating_ods():
+    row = '<table:table-row table:number-rows-repeated="1000000"><table:table-cell office:value-type="float" '
+    row += 'office:value="1" table:number-columns-repeated="90"/></table:table-row></table:table>'
+    out = io.BytesIO()
+    with zipfile.ZipFile(io.BytesIO(as_ods(["a"], []))) as plain, zipfile.ZipFile(out, "w") as changed:
+        for name in plain.namelist():
+            changed.writestr(name, plain.read(name).replace(b"</table:table>", row.encode()))
+    return out.getvalue()
+
+
 HOSTILE = {
     "line.csv.gz": lambda: gzip.compress(b"a,b\n") + gzip.compress(b"x" * MB) * 100,
     "quote.csv.gz": lambda: gzip.compress(b'a,b\n1,"') + gzip.compress((b"x" * 1023 + b"\n") * 1024) * 100,
@@ -28,6 +42,9 @@ HOSTILE = {
     "entities.xml": lambda: f'<!DOCTYPE r [<!ENTITY e0 "ha">{ENTITIES}]><r><i><a>&e9;</a></i></r>'.encode(),
     "attribute.xml": lambda: f'<!DOCTYPE r [<!ENTITY e0 "ha">{ENTITIES}]><r><i a="&e9;"/></r>'.encode(),
     "aliases.yml": lambda: f"a0: &a0 ha\n{ALIASES}".encode(),
+    "blank.csv.gz": lambda: gzip.compress(b"a\n") + gzip.compress(b"\n" * MB) * 200,
+    "tag.xml": lambda: b'<r><i a="' + b"x" * 20 * MB,
+    "repeats.ods": repeating_ods,
     "far.xlsx": lambda: workbook(s=[["a"], *[[]] * 9000, {"XFD": 1}]),
 }
 CHECK = """
