@@ -23,6 +23,8 @@ SETTINGS: dict[str, values.Parser] = {
     "protocol": values.one_of("tcp", "tcps"),
 }
 ALIASES = {"pass": "password", "tns_name": "dsn", "connection_string": "dsn", "service_name": "service"}
+# Rows in one round trip. The server holds them all in memory.
+_BIND_ROWS = 2000
 _SESSION = (
     "TIME_ZONE = '+00:00'",
     "DDL_LOCK_TIMEOUT = 60",
@@ -148,7 +150,7 @@ class OracleConnection(Connection):
         with batches, self._cursor() as cursor:
             # A batch at a time, since the driver would read a whole stream into memory.
             for batch in (batch for batch in batches if batch.num_rows):
-                cursor.executemany(statement, pa.table(batch))
+                cursor.executemany(statement, pa.table(batch), batch_size=_BIND_ROWS)
                 count += batch.num_rows
         return count
 
