@@ -41,7 +41,7 @@ def import_(
         remarks = list(dict.fromkeys(f"{place}: {remark}" for draft in drafts for place, remark in draft.remarks))
         files = _new_files(drafts, root)
         _check(files, drafts, root, target)
-        if remarks and files:
+        if remarks and files and not dry_run:
             files[root / f"{source.name}.notes.txt"] = "".join(f"{remark}\n" for remark in remarks).encode()
         # rules.csv goes last, since a row that names a missing controlfile would break the project.
         for path in () if dry_run else sorted(files, key=lambda path: path.name == RULES):

@@ -37,11 +37,19 @@ class Steps:
     _texts: dict[str, list[str]] = field(default_factory=lambda: defaultdict(list))
     _limits: dict[str, list[int | None]] = field(default_factory=lambda: defaultdict(list))
     _sql_done: bool = False
+    _gap: bool = False
     _after_sql: Place | None = None
 
     def leave(self, title: str, reason: str, place: Place) -> None:
-        """A step ahead of the load may be what makes a file fit to load, and a job's later steps may build on it."""
-        (self.draft.hold if self.point == "pre" or self.serial else self.draft.leave)(title, reason, place)
+        """A step ahead of the load may be what makes a file fit to load."""
+        (self.draft.hold if self.point == "pre" and not self.serial else self.draft.leave)(title, reason, place)
+        self._gap = self.serial
+
+    def _add(self, path: str, text: str) -> None:
+        if self._gap and not self.draft.held:
+            self.draft.remark("later items may build on one that is not imported, so the feed has active N.")
+            self.draft.held = True
+        self._texts[path].append(text)
 
     def os(self, item: Block, title: str) -> None:
         item.take("hide_command")
@@ -55,7 +63,7 @@ class Steps:
         status = f"|| echo {shlex.quote(f'ignored: {title} failed')}" if self._ignored(item) else "|| exit"
         point = "post" if self.serial and self._sql_done else self.point
         path, limit = f"hooks/{self.draft.name}.{point}.sh", item.take("timeout") or ""
-        self._texts[path].append(f"# {_one_line(title)}\n(\n{self._for_shell(command, item.place)}\n) {status}\n")
+        self._add(path, f"# {_one_line(title)}\n(\n{self._for_shell(command, item.place)}\n) {status}\n")
         self._limits[path].append(int(limit) if limit.isdecimal() else None)
         if self._sql_done and not self.serial:
             self.draft.remark(f"{title} now runs before the plsql item, which waits for the publish.", item.place)
@@ -79,8 +87,9 @@ class Steps:
             statement = statement.removesuffix("END;") + "EXCEPTION WHEN OTHERS THEN NULL; END;"
         if "%filename%" in " ".join(given.values()):
             self.draft.remark(f"{title} now gets the file's name without its folder.", item.place)
-        self._texts[f"hooks/{targets[0].name}/{self.draft.name}.{self.point}.sql"].append(
-            f"-- {as_template(_one_line(title))}\n{statement}\n/\n"
+        self._add(
+            f"hooks/{targets[0].name}/{self.draft.name}.{self.point}.sql",
+            f"-- {as_template(_one_line(title))}\n{statement}\n/\n",
         )
         self._sql_done = True
         return None

@@ -159,6 +159,13 @@ def test_a_feed_that_would_load_other_rows_than_before_is_not_active(project, it
     assert project.files("incoming") == ["rain.csv"]
 
 
+@pytest.mark.parametrize("last", [True, False])
+def test_a_job_runs_only_if_nothing_follows_a_missing_item(project, last):
+    items = [item("os", command="touch seen"), item("perl", package="Met", sub="export")]
+    imported(project, section(*items[:: 1 if last else -1], kind="serial"))
+    assert (project.run().ok, (project.root / "seen").exists()) == (True, last)
+
+
 def test_no_file_loads_until_a_missing_controlfile_is_brought(project):
     assert "Copy it to controlfiles/lost.cfg" in imported(project, section(LOADER).replace("rain.cfg", "lost.cfg"))
     with pytest.raises(eltkit.ProjectError, match="there is no controlfiles/lost"):
