@@ -7,24 +7,20 @@ import re
 import shutil
 import threading
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import IO
 
 from eltkit.errors import EltkitError, MachineError
+from eltkit.flow.fail_folders import FailedFile
 from eltkit.flow.validate import check_files
 from eltkit.history import edits, views
 from eltkit.history.store import Store
 from eltkit.inboxes import folders
-from eltkit.project.feeds import Feed
 from eltkit.project.masking import Mask, unmasked
 from eltkit.project.project import Project
-from eltkit.project.routing import Route, Router, ignored, natural_order, packed_names
 from eltkit.project.rules import NUMBER
-from eltkit.project.text import storable
-from eltkit.readers.content import Content
 from eltkit.readers.text_lines import Edit, TextLines, editable, visible
 from eltkit.results import Fault
 
@@ -33,30 +29,6 @@ _SAVING = threading.Lock()
 
 class ChangedError(EltkitError):
     """A save was based on a file that has changed since. Nothing was written."""
-
-
-@dataclass(frozen=True)
-class FailedFile:
-    path: Path
-    route: Route
-
-    @property
-    def name(self) -> str:
-        return storable(self.path.name)
-
-    @property
-    def feed(self) -> Feed:
-        return self.route.feed
-
-    @property
-    def content(self) -> Content:
-        return Content(self.path, self.feed.layout)
-
-    @property
-    def version(self) -> str:
-        """It differs once the file has been written to or replaced."""
-        status = self.path.stat()
-        return f"{status.st_ino:x}-{status.st_size:x}-{status.st_mtime_ns:x}-{status.st_ctime_ns:x}"
 
 
 @dataclass(frozen=True)
@@ -98,42 +70,6 @@ def rule_of(error: Fault) -> str:
     if error.message.startswith(("does not match", "fails ", "not one of")):
         return error.message
     return re.sub(r"line \d+", "another line", error.message.partition(" (")[0])
-
-
-def failed_files(project: Project, only: str | None = None) -> Iterator[FailedFile]:
-    """What a run has put in the fail folders, each with a report beside it. Links are never followed."""
-    sharing: dict[str, list[Feed]] = {}
-    for feed in project.feeds.values():
-        sharing.setdefault(os.path.normpath(project.root / feed.fail), []).append(feed)
-    for folder, feeds in sharing.items():
-        router, names = Router(feeds), _regular_files(folder)
-        wanted = (n for n in names if not folders.is_report(n) and not ignored(n) and only in (None, storable(n)))
-        for name in sorted(wanted, key=natural_order):
-            with suppress(EltkitError):
-                if folders.report_of(path := Path(folder, name)).name in names and (
-                    route := router.route(storable(name))
-                ):
-                    yield FailedFile(path, route)
-
-
-def _regular_files(folder: str) -> set[str]:
-    try:
-        with os.scandir(folder) as entries:
-            return {entry.name for entry in entries if entry.is_file(follow_symlinks=False)}
-    except (FileNotFoundError, NotADirectoryError):
-        return set()
-
-
-def is_overtaken(store: Store, failed: FailedFile) -> bool:
-    """Whether a later file of its name has loaded, as when the supplier sends it again."""
-    names = [failed.name, *packed_names(failed.route.name)]
-    status = None if failed.route.original else views.last_file_status(store, failed.feed.name, names)
-    return status in ("loaded", "duplicate")
-
-
-def find_failed(project: Project, feed: str, name: str) -> FailedFile | None:
-    found = failed_files(project, name)
-    return next((failed for failed in found if feed in (failed.feed.name, *failed.feed.sharers)), None)
 
 
 class Verdicts:

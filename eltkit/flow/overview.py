@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from eltkit.errors import EltkitError
-from eltkit.flow.mending import FailedFile, failed_files, is_overtaken
+from eltkit.flow.fail_folders import FailedFile, FailFolders, still_open
 from eltkit.history import views
 from eltkit.history.edits import Trail, trails_of
 from eltkit.history.journal import stamp
@@ -57,9 +57,9 @@ class Overview:
         return not (self.failed or self.late or self.stuck_targets or self.broken or self.bad_run)
 
 
-def overview(project: Project, store: Store, now: float) -> Overview:
+def overview(project: Project, store: Store, folders: FailFolders, now: float) -> Overview:
     feeds, targets = feed_statuses(store, project, now), target_statuses(store, project, now)
-    failed = [file for file in failed_files(project) if not is_overtaken(store, file)]
+    failed = still_open(store, folders.files())
     statuses = views.last_statuses(store, project.graph.nodes)
     by_a_file = {feed.feed for feed in feeds if feed.failed_file}
     broken = [name for name in project.graph.nodes if statuses.get(name) == "failed" and name not in by_a_file]

@@ -8,7 +8,7 @@ import threading
 from collections.abc import Mapping
 from typing import IO, Any
 
-from eltkit.flow.mending import FailedFile
+from eltkit.flow.fail_folders import FailedFile
 from eltkit.project.project import Project
 
 

@@ -10,9 +10,9 @@ from itertools import islice
 from pathlib import Path
 
 from eltkit.errors import EltkitError, Place
+from eltkit.flow.fail_folders import FailFolders
 from eltkit.flow.feed_editing import Draft
 from eltkit.flow.infer import infer
-from eltkit.flow.mending import failed_files
 from eltkit.history.search import Filter, find_steps
 from eltkit.history.store import Store
 from eltkit.project.feeds import DEFAULT_RULE, Feed
@@ -26,11 +26,11 @@ from eltkit.project.values import parse_settings
 _OF_A_KIND = 20
 
 
-def samples_for(project: Project, store: Store, name: str | None) -> dict[str, Path]:
+def samples_for(project: Project, store: Store, folders: FailFolders, name: str | None) -> dict[str, Path]:
     """By their paths in the project: a feed's waiting, failed and latest files or, with no name, those of no feed."""
     paths = list(islice(_waiting(project, name), _OF_A_KIND))
     if name:
-        paths += islice((failed.path for failed in failed_files(project) if _row_of(failed.feed) == name), _OF_A_KIND)
+        paths += islice((failed.path for failed in folders.files() if _row_of(failed.feed) == name), _OF_A_KIND)
         loaded = find_steps(store, Filter(feed=name, kind="file", status="loaded"), 3)
         paths += [project.root / step.result["path"] for step in loaded if step.result.get("path")]
     usable = (path for path in paths if path.is_file() and path.resolve().is_relative_to(project.root))

@@ -33,6 +33,14 @@ def last_of_file(store: Store, feed: str, name: str) -> Step | None:
     return next(iter(_steps(store, rest, [name, feed])), None)
 
 
+def ever_loaded(store: Store, names: Iterable[str]) -> set[str]:
+    """Those of the names that a file has been accepted under, perhaps with a further extension."""
+    # "/" is the character after ".".
+    steps = "steps WHERE name >= value AND name < value || '/' AND +status IN ('loaded', 'duplicate')"
+    query = f"SELECT value FROM json_each(?) WHERE EXISTS (SELECT 1 FROM {steps})"
+    return {name for (name,) in store.rows(query, [json.dumps(list(names))])}
+
+
 def last_file_status(store: Store, feed: str, names: Iterable[str]) -> str | None:
     """How it went with the feed's latest file that had any of these names."""
     named = "name IN (SELECT value FROM json_each(?)) AND +node = ? AND kind = 'file' AND +status != 'waiting'"

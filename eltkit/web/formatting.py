@@ -23,6 +23,7 @@ _TONES |= dict.fromkeys(("late", "behind", "waiting", "skipped", "warned", "igno
 _TONES |= dict.fromkeys(("loaded", "valid", "built", "published", "succeeded", "passed", "ran", "equal"), "good")
 _TONES |= {"repaired": "good", "unchanged": "calm", "duplicate": "calm", "running": "busy"}
 _LONGEST_COLOURED = 30_000
+_LEXERS = {name: get_lexer_by_name(name) for name in ("sql", "sql+jinja")}
 
 
 @pass_context
@@ -73,7 +74,7 @@ def coloured(sql: str, language: str) -> Markup:
     sql = visible(snapshot().mask(sql)).strip()
     if len(sql) > _LONGEST_COLOURED:
         return escape(sql)
-    return Markup(highlight(sql, get_lexer_by_name(language), HtmlFormatter(nowrap=True)))
+    return Markup(highlight(sql, _LEXERS[language], HtmlFormatter(nowrap=True)))
 
 
 FILTERS = {

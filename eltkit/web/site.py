@@ -4,6 +4,7 @@ import secrets
 import shutil
 import tempfile
 import threading
+import time
 from collections.abc import Mapping
 from contextlib import suppress
 from functools import lru_cache, partial
@@ -13,10 +14,12 @@ from typing import IO, Any
 from flask import current_app, g
 
 from eltkit.errors import DataError, EltkitError
+from eltkit.flow.fail_folders import FailFolders
 from eltkit.flow.feed_editing import FeedEditor
 from eltkit.flow.mending import Verdicts
 from eltkit.flow.node_details import details_of
 from eltkit.flow.node_map import node_map
+from eltkit.flow.overview import Overview, overview
 from eltkit.flow.reloading import fingerprint
 from eltkit.flow.resubmission import Resubmission
 from eltkit.history.search import reading
@@ -35,6 +38,7 @@ class Snapshot:
 
     def __init__(self, project: Project) -> None:
         self.project, self.mask, self.verdicts = project, mask_for(project), Verdicts(project)
+        self.folders = FailFolders(project)
         self.details = lru_cache(64)(partial(details_of, project))
         self.picture = lru_cache(64)(self._picture)
 
@@ -52,6 +56,7 @@ class Site:
         self.jobs: list[Resubmission] = []
         self.uploads: dict[str, Path] = {}
         files, self._snapshot = fingerprint(self.root), Snapshot(read_project(self.root, target, vars))
+        self._snapshot.folders.files()
         self._seen = files, self._default_tables()
         self._lock = threading.Lock()
         self._scratch = tempfile.TemporaryDirectory(prefix="eltkit-")
@@ -114,6 +119,10 @@ def history() -> Store:
         g.store = g.held.enter_context(reading(project().profile.engine_path(project().root)))
     store: Store = g.store
     return store
+
+
+def standing() -> Overview:
+    return overview(project(), history(), snapshot().folders, time.time())
 
 
 def editor() -> FeedEditor:

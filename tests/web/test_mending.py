@@ -16,6 +16,7 @@ import pytest
 
 from eltkit.errors import DataError
 from eltkit.flow import mending
+from eltkit.flow.fail_folders import FailFolders
 from eltkit.flow.passages import excerpts
 from eltkit.project.masking import Mask
 from eltkit.project.project import read_project
@@ -50,7 +51,7 @@ def fail(project, name, content):
     """Returns the failed file and its passages."""
     result = project.load(name, content)
     assert result.status == "failed"
-    failed = mending.find_failed(read_project(project.root), "t", name)
+    failed = FailFolders(read_project(project.root)).find("t", name)
     return failed, excerpts(failed.content, result.errors).passages
 
 

@@ -10,7 +10,8 @@ from flask.typing import ResponseReturnValue
 
 from eltkit.errors import EltkitError, MachineError
 from eltkit.flow import mending
-from eltkit.flow.mending import ChangedError, FailedFile
+from eltkit.flow.fail_folders import FailedFile, still_open
+from eltkit.flow.mending import ChangedError
 from eltkit.flow.passages import excerpts
 from eltkit.flow.resubmission import Resubmission
 from eltkit.history import views
@@ -26,14 +27,14 @@ PAGE = 50
 
 def _file() -> FailedFile:
     name = request.args["name"]
-    return mending.find_failed(project(), request.args["feed"], name) or abort(
+    return snapshot().folders.find(request.args["feed"], name) or abort(
         404, f"{name} is not in the fail folder. It may have loaded since."
     )
 
 
 @pages.get("")
 def index() -> str:
-    failed, start = list(mending.failed_files(project())), (number("page") or 0) * PAGE
+    failed, start = snapshot().folders.files(), (number("page") or 0) * PAGE
     rows = [(file, views.last_of_file(history(), file.feed.name, file.name)) for file in failed[start : start + PAGE]]
     return render_template("failed_files.html", rows=rows, total=len(failed), page=start // PAGE, size=PAGE)
 
@@ -63,7 +64,7 @@ def _page(failed: FailedFile, problem: str | None = None, *, keep_typed: bool = 
         paging=(page, PAGE, len(lines)),
         trails=trails_of(failed.path)[::-1],
         problem=problem,
-        overtaken=mending.is_overtaken(history(), failed),
+        overtaken=not still_open(history(), [failed]),
         typed=request.form if keep_typed else {},
     )
 

@@ -14,7 +14,7 @@ from eltkit.flow.preview import preview as preview_of
 from eltkit.flow.samples import inferred, samples_for
 from eltkit.project.feeds import COLUMNS
 from eltkit.web import settings
-from eltkit.web.site import editor, history, project, site
+from eltkit.web.site import editor, history, project, site, snapshot
 
 pages = Blueprint("feeds", __name__, url_prefix="/feeds")
 
@@ -29,7 +29,7 @@ def edit() -> str:
     name = request.args.get("name") or None
     if name and name not in editor().names():
         abort(404, f"rules.csv has no feed {name}.")
-    samples = samples_for(project(), history(), name)
+    samples = samples_for(project(), history(), snapshot().folders, name)
     return _page(editor().draft(name), samples, next(iter(samples), "") if name else "")
 
 
@@ -47,7 +47,7 @@ def _draft() -> Draft:
 def _samples(draft: Draft, chosen: str) -> dict[str, Path]:
     """A form names a sample only by its key here, never by a path."""
     uploaded = {chosen: path} if (path := site().uploads.get(chosen)) else {}
-    return uploaded | samples_for(project(), history(), draft.feed)
+    return uploaded | samples_for(project(), history(), snapshot().folders, draft.feed)
 
 
 @pages.post("/edit")

@@ -1,17 +1,16 @@
 """The lineage graph, and each node's page."""
 
-import time
 from typing import Any
 
 from flask import Blueprint, abort, render_template, request
 from flask.typing import ResponseReturnValue
 
 from eltkit.errors import ProjectError
-from eltkit.flow.overview import Overview, overview
+from eltkit.flow.overview import Overview
 from eltkit.history import views
 from eltkit.history.search import Filter, find_steps
 from eltkit.web.pages import text
-from eltkit.web.site import history, project, snapshot
+from eltkit.web.site import history, project, snapshot, standing
 
 pages = Blueprint("graph", __name__)
 
@@ -23,7 +22,7 @@ def _picture(view: Overview, selector: str) -> dict[str, Any]:
 
 @pages.get("/graph")
 def index() -> ResponseReturnValue:
-    view = overview(project(), history(), time.time())
+    view = standing()
     try:
         return render_template("graph.html", picture=_picture(view, text("select") or ""), problem=None)
     except ProjectError as error:
@@ -32,12 +31,12 @@ def index() -> ResponseReturnValue:
 
 @pages.get("/node")
 def node() -> str:
-    id, view = request.args["name"], overview(project(), history(), time.time())
+    id, view = request.args["name"], standing()
     if id.startswith("target:") and (output := project().profile.outputs.get(id.removeprefix("target:"))):
-        standing = next((target for target in view.targets if target.target == output.name), None)
+        lag = next((target for target in view.targets if target.target == output.name), None)
         steps = views.publishes(history(), output.name, 20)
         status = view.statuses.get(id, "new")
-        return render_template("target.html", output=output, standing=standing, status=status, steps=steps)
+        return render_template("target.html", output=output, standing=lag, status=status, steps=steps)
     if not (details := snapshot().details(id)):
         abort(404, f"There is no feed, model or source {id}.")
     return render_template(
