@@ -1,4 +1,4 @@
-"""What calamine can't say about an xlsx or ods: how much memory a sheet will take, and which formulas have no result."""
+"""What calamine can't say about an xlsx or ods: the memory that a sheet needs, and formulas with no result."""
 
 import re
 from collections.abc import Iterator
