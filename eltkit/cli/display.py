@@ -1,10 +1,12 @@
 """Showing a command's work: progress and colour on a terminal, plain lines in a log, or one JSON object."""
 
 import os
+import signal
 import sys
 import threading
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, NoReturn, TypeVar
 
 import typer
@@ -120,6 +122,33 @@ class Display(Observer):
             self.say(line)
 
 
+@contextmanager
+def interruptible(display: Display) -> Iterator[None]:
+    """Make Ctrl-C end the process. DuckDB turns it into errors of its own, and a query or a target may not stop."""
+
+    def leave() -> None:
+        with once:
+            display.stop()
+            display.say("Interrupted. What was committed stays, and the next run goes on from there.", error=True)
+            # As after a crash, which is safe.
+            os._exit(130)
+
+    def interrupt(*_: object) -> None:
+        signal.signal(signal.SIGINT, signal.SIG_IGN)
+        # Time for the exception to stop the scripts of hooks.
+        deadline.start()
+        raise KeyboardInterrupt
+
+    once, deadline = threading.Lock(), threading.Timer(0.5, leave)
+    if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
+        signal.signal(signal.SIGINT, interrupt)
+    try:
+        yield
+    finally:
+        if deadline.is_alive():
+            leave()
+
+
 def show(
     as_json: bool, command: Callable[[Observer], Report], *, summarise: bool = True, passes: bool = False
 ) -> NoReturn:
@@ -128,15 +157,11 @@ def show(
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     display = Display(as_json, passes=passes)
     try:
-        report = command(display)
+        with interruptible(display):
+            report = command(display)
         status = 0 if report.ok else 1
     except EltkitError as error:
         report, status, summarise = Report(errors=[str(error)]), error.exit_code, False
-    except KeyboardInterrupt:
-        display.stop()
-        display.say("Interrupted. What was committed stays, and the next run goes on from there.", error=True)
-        # As after a crash, which is safe: a target may be busy for long.
-        os._exit(130)
     display.close(report, summarise=summarise)
     raise typer.Exit(status)
 

@@ -32,6 +32,8 @@ if TYPE_CHECKING:
 
 Test = DataTest | UnitTest
 
+_RESERVED_SCHEMAS = ("temp", "system", "information_schema", "pg_catalog", "_eltkit")
+
 
 @dataclass(frozen=True)
 class Project:
@@ -164,6 +166,8 @@ def _unique(models: list[Model], feeds: list[Feed], schema: str) -> list[Model]:
     for node in [*feeds, *models]:
         if (other := names.setdefault(node.name.lower(), node)) is not node:
             raise ProjectError(f'the name "{node.name}" is taken by {other.place}.', node.place)
+        if (own := node.table_in(schema).schema).lower() in _RESERVED_SCHEMAS:
+            raise ProjectError(f'the schema "{own}" is reserved in the engine. Choose another.', node.place)
         other = tables.setdefault(node.table_in(schema).id, node)
         alike = isinstance(node, Feed) and other.strategy == node.strategy and not node.strategy.deletes
         if other is not node and not alike:
