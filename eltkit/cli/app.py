@@ -1,5 +1,6 @@
 """The `eltkit` command."""
 
+import gc
 import pkgutil
 import sys
 from importlib import import_module
@@ -72,4 +73,9 @@ def main() -> None:
     if advice := _FROM_DBT.get(next(iter(sys.argv[1:]), "")):
         print(f"error: eltkit has no command {sys.argv[1]}. {advice}", file=sys.stderr)
         sys.exit(2)
-    make_app(next(iter(sys.argv[1:]), None))(_spread(sys.argv[1:]), prog_name="eltkit")
+    # Start-up makes many objects and next to no garbage, and at the exit none needs collecting.
+    gc.set_threshold(200_000)
+    try:
+        make_app(next(iter(sys.argv[1:]), None))(_spread(sys.argv[1:]), prog_name="eltkit")
+    finally:
+        gc.freeze()

@@ -61,6 +61,7 @@ class Pipeline:
         self.builder = Builder(self.session, invocation, self.selection.excluded, warn_error=self.options.warn_error)
         self.workers = Workers(self.builder, self._finish, self.options.threads)
         self.due = set(self.selection.chosen)
+        self._unchanged: list[ModelResult] = []
 
     @cached_property
     def pushdown(self) -> "Pushdown | DryPushdown | None":
@@ -90,6 +91,7 @@ class Pipeline:
             while self._go_through():
                 pass
             self._check_the_rest()
+        self._report()
         release_logs(project, session.engine)
         run_project_hooks(self.builder.renderer, "on-run-end", dry_run=session.dry_run)
         position = {name: at for at, name in enumerate(project.graph.order)}
@@ -166,7 +168,7 @@ class Pipeline:
             self.broken[model.name] = reason
         if model.name in self.due and model.materialized != "ephemeral":
             skipped = ModelResult(name=model.name, status="skipped", materialized=model.materialized, message=reason)
-            self.session.finished([skipped])
+            self._report(skipped)
 
     def _held_up(self, model: Model) -> str | None:
         feeds = self.session.project.feeds
@@ -209,10 +211,18 @@ class Pipeline:
                 self.stopped = self.stopped or f"the fatal test {fatal.name} failed"
             elif self.options.fail_fast:
                 self.stopped = self.stopped or self.broken[job.name]
-        if listed or (job.failed and job.model):
-            self.session.finished([job.result])
+        if listed and job.result.status == "unchanged":
+            self._unchanged.append(job.result)
+        elif listed or (job.failed and job.model):
+            self._report(job.result)
         elif job.failed and not job.verdicts:
             self.session.report.errors.append(f"{job.name}: {job.result.message}")
+
+    def _report(self, *results: ModelResult) -> None:
+        """Unchanged models go with the next result, since each entry in the history costs a commit."""
+        if waiting := [*self._unchanged, *results]:
+            self._unchanged.clear()
+            self.session.finished(waiting)
 
     def _suspect_others(self, gate: str, failed: set[str]) -> None:
         """A SQL test can't say which of its tables is at fault, so those that `gate` isn't made from wait too."""
