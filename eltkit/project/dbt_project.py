@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from eltkit.errors import Place, ProjectError
-from eltkit.project.profiles import DBT_PROJECT
+from eltkit.project.profiles import DBT_PROJECT, PROFILES
 from eltkit.project.yaml_file import Section, read_yaml
 
 _FOLDERS = {
@@ -59,7 +59,7 @@ class DbtProject:
         for folder in self.file.names(key) if key in self.file else filter(None, [_FOLDERS[kind]]):
             top = self.root / folder
             for parent, folders, names in os.walk(top, followlinks=True):
-                folders[:] = [name for name in folders if not name.startswith(".")]
+                folders[:] = [name for name in folders if not name.startswith(".") and not _is_project(parent, name)]
                 between = Path(parent).relative_to(top).parts
                 wanted = (name for name in names if name.lower().endswith(suffixes) and not name.startswith("."))
                 found += [(Path(parent, name), between) for name in wanted]
@@ -89,6 +89,11 @@ class DbtProject:
 
         for tree in _TREES:
             yield from search(self.file.section(tree))
+
+
+def _is_project(parent: str, folder: str) -> bool:
+    """One that lies inside this one's folders, such as a test's fixture, is no part of it."""
+    return any(Path(parent, folder, name).exists() for name in (DBT_PROJECT, PROFILES, "rules.csv"))
 
 
 def _is_config(key: object, value: object) -> bool:

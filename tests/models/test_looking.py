@@ -97,3 +97,7 @@ def test_the_example_adds_a_day_to_its_fact_by_recomputing_that_day(project):
     assert result(report, "daily_prices").partitions == 1
     joined = "daily_prices join dates using (date_key) join grid_points on scd_id = grid_point_id"
     assert project.rows(f"select count(*), sum(readings) from {joined}") == [(15, 4320)]
+
+
+def test_the_repositorys_own_tests_folder_adds_nothing_to_the_example():
+    assert [found.path for found in eltkit.ls(REPOSITORY) if found.path.startswith("tests")] == []
