@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
+from duckdb import DuckDBPyRelation
 from sqlglot import exp
 
 from eltkit.errors import PassingError, TargetError
@@ -214,6 +215,14 @@ class _Statements(Statements):
 
 
 class _Sender(Sender):
+    def stage(self, rows: DuckDBPyRelation) -> str:
+        """With no index, SQLite would read the whole stage for each row that NOT EXISTS asks about."""
+        staged, key = super().stage(rows), self.delivery.key
+        if self.delivery.unique and self.delivery.scope != "delta" and set(key) <= set(rows.columns):
+            index = quote(f"{self.connection.stages[-1]}_key")
+            self.connection.execute(f"CREATE INDEX {index} ON {staged} ({self.dialect.listed(self.names(key))})")
+        return staged
+
     @cached_property
     def statements(self) -> Statements:
         types = {name: self.table.columns[name] for name in self.names()}
