@@ -45,6 +45,8 @@ def test_a_fresh_install_can_init_and_run(tmp_path, kind):
 
 def test_the_example_job_goes_from_the_inbox_to_postgres_and_can_be_repeated(tmp_path, new_database, monkeypatch):
     example, database = Workspace(shutil.copytree(REPOSITORY, tmp_path / "example", ignore=NOT_SOURCE)), new_database()
+    # A clone has this folder too, with SQL and YAML that are no part of the example.
+    shutil.copytree(REPOSITORY / "tests", example.root / "tests")
     for name, value in {
         "HOST": "127.0.0.1",
         "PORT": database.port,

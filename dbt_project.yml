@@ -1,0 +1,4 @@
+name: prices
+profile: prices
+# tests/ is eltkit's own test suite.
+test-paths: [data_tests]
