@@ -242,6 +242,16 @@ class SqliteTarget(SqlTarget):
             self.connection.execute(f"CREATE TABLE IF NOT EXISTS {cursors.definition}")
         self.connection.execute("PRAGMA defer_foreign_keys = ON")
 
+    def _write(self, definition: Definition) -> None:
+        """A table that has no index on the key borrows one, or each new row would cost a scan of it."""
+        delivery, primary = definition.delivery, {name.lower() for name in definition.table.primary_key}
+        indexed = definition.indexed or primary == {name.lower() for name in delivery.key}
+        if borrows := delivery.unique and definition.has_rows and not indexed:
+            self.connection.execute(f"CREATE INDEX eltkit_borrowed ON {definition.sql} ({definition.key})")
+        super()._write(definition)
+        if borrows:
+            self.connection.execute("DROP INDEX eltkit_borrowed")
+
     def finish(self, definition: Definition) -> None:
         if definition.index and not definition.indexed:
             name = self.dialect.qualified(TableName(definition.name.schema, definition.index))

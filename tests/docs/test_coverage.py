@@ -35,7 +35,9 @@ def lacking(names, *pages, text=None):
 
 
 def test_every_column_of_rules_csv_is_on_the_page_of_feeds():
-    assert lacking(COLUMNS, "feeds") == ""
+    of_models = {"runs_on", "dialect"}
+    assert lacking(set(COLUMNS) - of_models, "feeds") == ""
+    assert lacking(of_models) == ""
 
 
 def test_every_rule_mode_and_hook_point_is_explained():

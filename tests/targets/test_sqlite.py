@@ -46,3 +46,12 @@ def test_rows_from_before_a_wider_type_are_spelt_like_later_ones(project, lite, 
         project.load(f"t_{number}.csv", f"id,v\n{number},{value}\n", target="out")
     assert lite('SELECT v FROM "shop.t"') == [(stored,)] * 2
     assert eltkit.verify(project.root, target="out").ok
+
+
+def test_an_adopted_table_gains_no_index(project, lite):
+    lite("CREATE TABLE t (id INTEGER, note TEXT)")
+    lite("INSERT INTO t VALUES (1, 'old')")
+    project.feed("id N integer\nv N text\n", mode="upsert", unique_key="id")
+    project.load("t.csv", "id,v\n1,a\n2,b\n", target="out", adopt=True)
+    assert lite("SELECT id, note, v FROM t") == [(1, "old", "a"), (2, None, "b")]
+    assert lite("SELECT name FROM pragma_index_list('t')") == []
