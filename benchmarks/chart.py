@@ -1,0 +1,33 @@
+"""Draw the README's chart from saved timings: python -m benchmarks.chart TIMINGS.json... > docs/images/speed.svg"""
+
+import json
+import sys
+from pathlib import Path
+
+LABELS, BARS, ROW = 90, 440, 46
+
+
+def bar(top, seconds, longest, colour, label):
+    width = BARS * seconds / longest
+    return (
+        f'<rect x="{LABELS}" y="{top}" width="{width:.0f}" height="15" rx="2" fill="{colour}"/>'
+        f'<text x="{LABELS + width + 6:.0f}" y="{top + 12}">{label} {seconds:.1f} s</text>'
+    )
+
+
+def chart(results):
+    """Each pair of bars has its own scale: the slower one fills the width."""
+    parts = []
+    for number, (name, timings) in enumerate(results.items()):
+        peers = ((timing["seconds"], who) for who, timing in timings.items() if who not in ("eltkit", "floor"))
+        (theirs, peer), ours, top = min(peers), timings["eltkit"]["seconds"], 12 + number * ROW
+        parts.append(f'<text x="10" y="{top + 21}" font-weight="bold">{name}</text>')
+        parts.append(bar(top, ours, max(ours, theirs), "#3b5bdb", "eltkit"))
+        parts.append(bar(top + 17, theirs, max(ours, theirs), "#adb5bd", peer))
+    size = f'width="{LABELS + BARS + 130}" height="{len(results) * ROW + 10}"'
+    opening = f'<svg xmlns="http://www.w3.org/2000/svg" {size} font-family="sans-serif" font-size="12" fill="#212529">'
+    return "\n".join([opening, f'<rect {size} fill="white"/>', *parts, "</svg>"])
+
+
+if __name__ == "__main__":
+    print(chart({name: found for path in sys.argv[1:] for name, found in json.loads(Path(path).read_text()).items()}))
