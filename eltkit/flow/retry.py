@@ -1,11 +1,12 @@
 """`eltkit retry`: resubmit failed files, then go on as `run` does."""
 
+import shlex
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from eltkit.errors import ProjectError, suggest
+from eltkit.errors import ProjectError, plural, suggest
 from eltkit.flow.arrivals import Arrival, route_all
 from eltkit.flow.feed_tables import receipts_of
 from eltkit.flow.pipeline import Pipeline, Selectors
@@ -14,6 +15,7 @@ from eltkit.flow.session import reporting
 from eltkit.inboxes.folders import is_report
 from eltkit.project.feeds import Feed
 from eltkit.project.project import read_project
+from eltkit.project.text import shown
 from eltkit.results import Observer, Report
 
 
@@ -65,6 +67,11 @@ def _resubmit(pipeline: Pipeline, names: list[str], force: bool) -> None:
         if failure and not failure.open:
             session.report.notes.append(f"{arrival.path.name} was not retried: a later file of that name has loaded.")
             failed = [other for other in failed if other is not arrival]
+    if older := [path for folder in sharing for path in sorted(folder.glob("*/*")) if not is_report(path.name)]:
+        session.report.warnings.append(
+            f"Not retried: {plural(len(older), 'earlier file')} whose name has failed again since. "
+            f"To load one, give its path: eltkit retry {shlex.quote(shown(older[0], root))}"
+        )
     pipeline.put_first(failed)
 
 

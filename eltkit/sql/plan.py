@@ -38,6 +38,8 @@ class Load:
     observations: str
     now: datetime
     next_id: int
+    # Whether a column that the rows lack is NULL in them, as a key is that a JSON record lacks.
+    whole: bool = False
 
     @property
     def strategy(self) -> Strategy:
@@ -55,8 +57,8 @@ class Load:
     @property
     def given(self) -> list[str]:
         """The columns that this load speaks for. A replace speaks for all, as NULL where it lacks them."""
-        staged = {name.lower() for name in self.staged.names}
-        return [name for name, _ in self.stored if name.lower() in staged or self.strategy.mode == "replace"]
+        staged, whole = {name.lower() for name in self.staged.names}, self.whole or self.strategy.mode == "replace"
+        return [name for name, _ in self.stored if whole or name.lower() in staged]
 
     @property
     def compared(self) -> list[str]:

@@ -71,6 +71,17 @@ def test_unload_changes_nothing_unless_every_file_is_known_and_appended(project)
     assert project.column("SELECT k FROM a") == ["1"]
 
 
+def test_retry_names_an_earlier_failed_file_that_it_leaves(project):
+    project.feed(SHORT, resend="add")
+    project.load("t.csv", "k,v\n1,monday\n")
+    project.load("t.csv", "k,v\n2,tuesday\n")
+    project.feed("k N integer\nv N text\n", resend="add")
+    (warning,) = retry(project).warnings
+    assert retry(project, warning.split()[-1]).ok
+    assert project.column("SELECT k FROM t ORDER BY k") == [1, 2]
+    assert retry(project).warnings == []
+
+
 def test_retry_archives_a_mended_file_and_clears_its_report(project):
     project.feed(SHORT)
     project.load("t_1.csv", "k,v\n1,toolong\n")
