@@ -11,6 +11,7 @@ import re
 import zipfile
 from html import unescape
 
+import duckdb
 import openpyxl
 import pytest
 
@@ -247,6 +248,19 @@ def test_file_that_was_sent_again_needs_no_attention_and_another_can_be_dismisse
     answer = site.submit(site.get("/failed/file", feed="orders", name="orders_3.csv"), {"action": "dismiss"})
     assert "orders_3.csv" not in answer.text
     assert [path.read_text() for path in orders.root.glob("data/fail/*/orders_3.csv")] == ["nonsense\n"]
+
+
+def test_check_that_needs_a_held_engine_says_so_and_the_edit_is_kept(project, serve):
+    project.write("rules.csv", "name\nshops\nt\n")
+    project.write("controlfiles/t.ctl", "shop N text;references(shops.code)")
+    project.load("shops.csv", "code\na\n")
+    project.load("t.csv", "shop\nb\n")
+    site = serve()
+    with duckdb.connect(project.root / "warehouse.duckdb"):
+        page = site.submit(site.get("/failed/file", feed="t", name="t.csv"), CHECK | {"text-2-1": "a"})
+        assert "can't be checked now: the engine warehouse.duckdb is locked" in words(page)
+    site.settled(site.submit(page, RESUBMIT))
+    assert project.column("SELECT shop FROM t") == ["a"]
 
 
 def test_file_of_the_default_rule_is_mended_and_its_table_appears(project, serve):
