@@ -1,5 +1,7 @@
 """Models with runs_on='target'."""
 
+import re
+
 import pytest
 
 import eltkit
@@ -132,7 +134,7 @@ def test_a_bad_key_is_refused(project, loaded, pg, query, problem):
 
 
 SOURCE = "sources:\n  - name: erp\n    tables:\n      - name: rates\n        columns:\n"
-RATED = "select id, x * rate as worth from {{ ref('t') }} join {{ source('erp', 'rates') }} using (g)"
+RATED = "select t.id, x * rates.rate as worth from {{ ref('t') }} join {{ source('erp', 'rates') }} using (g)"
 
 
 def test_a_source_that_only_the_target_has_is_read_and_tested_there(project, loaded, pg):
@@ -157,8 +159,8 @@ def test_a_source_with_declared_types_is_checked_with_no_connection(project, loa
     )
     pushed(project, "m", RATED)
     assert run(project, dry_run=True)["m"].status == "built"
-    pushed(project, "m", RATED.replace("x * rate", "x * rat"))
-    assert '"rat"' in failure(project, dry_run=True)
+    pushed(project, "m", RATED.replace("rates.rate", "rat"))
+    assert re.search(r'm.sql:2: .*"rat"', failure(project, dry_run=True))
 
 
 def test_a_refusal_names_the_line_and_the_construct(project, loaded, pg):

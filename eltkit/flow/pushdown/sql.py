@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 
 import duckdb
 
-from eltkit.engine.engine import columns_of
 from eltkit.errors import EltkitError
 from eltkit.flow.model_sql import Compiled, Renderer, check_query, located
 from eltkit.project.dbt_objects import Relation
@@ -20,6 +19,7 @@ from eltkit.sql.types import Column
 from eltkit.targets.relational.dialect import Dialect
 
 Item = Node | Source
+_STAND_INS = "eltkit_pushed"
 _WAY_OUT = "Rewrite it, run the model in the engine, or write it in {title}'s own SQL with config(dialect='{name}')."
 
 
@@ -55,17 +55,22 @@ class TargetRenderer(Renderer):
     def relation(self, item: Item) -> Relation:
         item = behind(self.project, item)
         table = item.table if isinstance(item, Source) else TableName("", item.table)
-        return _Lazy(table.schema or None, table.name, naming=lambda: self._name(item))
+        return _Lazy(table.schema or None, table.name, naming=lambda: self._name(item, table.name))
 
-    def _name(self, item: Item) -> str:
+    def _name(self, item: Item, table: str) -> str:
+        """The stand-in keeps the table's name, since the query may put that before a column."""
         assert self.engine
-        name = f"#pushed {item.name}"
-        if name not in self.read:
-            self.read[name], self.items[name] = self.describe(item), item
-            if self.read[name].columns and not self.native:
-                columns = ", ".join(f"{quote(column)} {type}" for column, type in self.read[name].columns)
-                self.engine.execute(f"CREATE OR REPLACE TEMP TABLE {quote(name)} ({columns})")
-        return self.read[name].sql if self.native else quote(name)
+        schema = f"{_STAND_INS}.{quote(item.name)}"
+        if item.name not in self.read:
+            self.read[item.name], self.items[item.name] = self.describe(item), item
+            if self.read[item.name].columns and not self.native:
+                columns = ", ".join(f"{quote(column)} {type}" for column, type in self.read[item.name].columns)
+                self.engine.execute(
+                    f"ATTACH IF NOT EXISTS ':memory:' AS {_STAND_INS}",
+                    f"CREATE SCHEMA IF NOT EXISTS {schema}",
+                    f"CREATE OR REPLACE TABLE {schema}.{quote(table)} ({columns})",
+                )
+        return self.read[item.name].sql if self.native else f"{schema}.{quote(table)}"
 
     def translate(self, sql: Compiled) -> tuple[Translation, list[Column]]:
         """Raises EltkitError, naming the file and line."""
@@ -76,7 +81,7 @@ class TargetRenderer(Renderer):
             if unknown := [self.items[name].name for name, table in self.read.items() if not table.columns]:
                 check_functions(connection, sql)
                 raise UnknownShapeError(f"only the target knows the columns of {unknown[0]}")
-            columns = columns_of(connection.sql(f"FROM ({sql}\n)"))
+            columns = [Column(*row[:2]) for row in self.engine.rows(f"DESCRIBE FROM ({sql}\n)")]
             return transpile(connection, sql, self.dialect.name, self._table), columns
         except duckdb.Error as error:
             raise located(sql, error) from None
@@ -88,9 +93,9 @@ class TargetRenderer(Renderer):
             raise located(sql, duckdb.Error(f"{problem} {error.advice} {way_out}{where}")) from None
 
     def _table(self, path: tuple[str, ...]) -> Input:
-        if path[-1] not in self.read:
+        if len(path) != 3 or path[0] != _STAND_INS:
             raise UntranslatableError(f"the table {'.'.join(path)}", "Name it with ref() or source().")
-        return self.read[path[-1]]
+        return self.read[path[1]]
 
 
 @dataclass(frozen=True)

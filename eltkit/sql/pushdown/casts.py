@@ -88,6 +88,14 @@ def _to_other(speller: Speller, value: Value, type: str) -> str | None:
         return cast(speller, Value(in_utc, "TIMESTAMP"), type).sql
     if (source, type) == ("TIMESTAMP", "DATE"):
         return f"TRUNC({plain})" if speller.oracle else plain
+    if (source, type) == ("DOUBLE", "FLOAT"):
+        return plain
+    if (source, type) == (TEXT, "TIMESTAMP"):
+        # Postgres has its own readings of other forms, and rounds nanoseconds. Those are made to fail.
+        iso = (
+            f"CASE WHEN {value} ~ '^[0-9]{{4}}-[^.]*([.][0-9]{{1,6}}Z?)?$' THEN {value} ELSE 'not ISO: ' || {value} END"
+        )
+        return speller.pick("a cast from text to TIMESTAMP", speller.as_type(iso, type), None, None)
     if (source, type) == (TEXT, "DATE"):
         return f"TO_DATE({value}, 'YYYY-MM-DD')"
     return plain if source in ("DATE", "TIMESTAMP") and type in ("TIMESTAMP", TIMESTAMPTZ) else None

@@ -31,6 +31,7 @@ def projection(rooms: Sequence[tuple[Column, Room]]) -> str:
     return ", ".join(f"{fitted(column, room)} AS {quote(column.name)}" for column, room in rooms)
 
 
-def ordering(delivery: Delivery) -> str:
+def ordering(delivery: Delivery, without: Sequence[Column] = ()) -> str:
     """From the setting `sort`. Empty if the rows keep the engine's order."""
-    return ", ".join(quote(delivery.column(name, "sort").name) for name in delivery.storage.sort if name != "auto")
+    columns = (delivery.column(name, "sort") for name in delivery.storage.sort if name != "auto")
+    return ", ".join(quote(column.name) for column in columns if column not in without)

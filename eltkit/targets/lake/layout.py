@@ -72,7 +72,7 @@ class Layout:
 
     def write(self, keys: list[str], folder: Path) -> dict[str, Path]:
         """Write these files, in one pass over the engine's table."""
-        engine, order = self.delivery.engine, ordering(self.delivery)
+        engine, order = self.delivery.engine, ordering(self.delivery, without=self.parts)
         engine.register("#everything", self.delivery.everything)
         groups = [[*self.values(key), key.rpartition("-")[2].removesuffix(".parquet")] for key in keys]
         types = [*(type for _, type in self.parts), "BIGINT"]
@@ -96,9 +96,7 @@ class Layout:
         return files
 
     def _copy(self, query: str, order: str, file: Path) -> None:
-        parts = {quote(name) for name, _ in self.parts}
-        within = ", ".join(name for name in order.split(", ") if name and name not in parts)
-        ordered = f"{query} ORDER BY {within}" if within else query
+        ordered = f"{query} ORDER BY {order}" if order else query
         self.delivery.engine.execute(f"COPY ({ordered}) TO {literal(file)} ({_PARQUET}, USE_TMP_FILE false)")
 
 

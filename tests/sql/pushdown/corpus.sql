@@ -136,6 +136,7 @@ select id, strftime(placed, '%a %-d %b %y') as short, strftime(placed, '%A, %B %
 select id, strftime(placed, '%G-W%V') as week, dayname(placed) as d, monthname(shipped) as m from orders
 select id, strptime(strftime(placed, '%d/%m/%Y'), '%d/%m/%Y') as t from orders
 select id, strptime(strftime(shipped, '%Y%m%dT%H%M%S'), '%Y%m%dT%H%M%S') as t, placed::varchar::date as d from orders
+select id, (placed::varchar || ' 10:00')::timestamp as t, shipped::varchar::timestamp as s, weight::float::double as f from orders
 select id, last_day(placed) as l, make_date(year(placed), month(placed), 1) as f from orders
 select id, joined < current_date as past, joined + interval 200 year > now() as young from customers
 select id, seen, seen::date as d, hour(seen) as h, date_trunc('day', seen) as t, seen + interval 1 day as n from customers
