@@ -32,6 +32,7 @@ def verify(
     with reporting() as report:
         project = read_project(project_dir, target, vars)
         destinations = find_destinations(project, choose(project, select, exclude).chosen)
+        destinations = [place for place in destinations if place.output.name == target] or destinations
         if not destinations:
             raise ProjectError("there is no target to verify. Name one with --target.")
         if not (path := project.profile.engine_path(project.root)) or not path.exists():

@@ -22,7 +22,8 @@ def read(project, lake, columns):
     return sorted(project.rows(f"select {columns} from read_parquet('{lake}/t/**/*.parquet', hive_types_autocast = 0)"))
 
 
-def test_a_change_rewrites_only_its_partitions_even_when_a_row_moves(project, lake):
+def test_a_change_rewrites_only_its_partitions_even_when_a_row_moves(project, lake, monkeypatch):
+    monkeypatch.setattr("eltkit.targets.lake.layout._ROWS_A_PASS", 2)
     project.feed(FIELDS, mode="upsert", unique_key="id", partition_by="day")
     project.load("t_1.csv", "id,day,v\n1,a,x\n2,b,x\n3,c,x\n4,c,x\n5,../é=/,x\n", target="lake")
     before = files(lake)

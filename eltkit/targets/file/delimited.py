@@ -3,7 +3,7 @@
 import re
 
 from eltkit.project.rules import NUMBER
-from eltkit.sql.text import literal, quote
+from eltkit.sql.text import literal
 from eltkit.targets.file.export import Export, as_text, is_free_text
 
 _FORMULA = r"^\s*[=+@-]"
@@ -11,16 +11,31 @@ _HARMLESS = rf"\s*(?:{NUMBER}|[+-]?[0-9.,]*)"
 
 
 def write(export: Export) -> None:
-    settings, engine = export.settings, export.delivery.engine
-    values = {column.name: as_text(column) if is_free_text(column) else quote(column.name) for column in export.columns}
-    names = {name: name for name in values}
+    settings, names = export.settings, [name for name, _ in export.columns]
+    values = {column.name: as_text(column) for column in export.columns}
     if settings.get("escape_formulas", True):
         _escape_formulas(export, values)
-        names = {name: "'" * bool(re.match(_FORMULA, name)) + name for name in names}
-    engine.register("#export", export.rows.project(", ".join(f"{values[n]} AS {quote(names[n])}" for n in values)))
+        names = ["'" * bool(re.match(_FORMULA, name)) + name for name in names]
     delimiter = settings.get("delimiter", "\t" if settings["format"] == "tsv" else ",")
-    options = f"FORMAT csv, COMPRESSION none, DELIMITER {literal(delimiter)}, HEADER {settings.get('header', True)}"
-    engine.execute(f'COPY "#export" TO {literal(export.path)} ({options}, USE_TMP_FILE false)')
+    # Not by DuckDB's COPY, which holds much of the table in memory in order to keep its order.
+    fields = [
+        _field(values[c.name], delimiter) if is_free_text(c) or delimiter not in ",;|\t" else values[c.name]
+        for c in export.columns
+    ]
+    with export.path.open("wb") as file:
+        if settings.get("header", True):
+            header = _line([_field(literal(name), delimiter) for name in names], delimiter)
+            file.write(export.delivery.engine.execute(f"SELECT {header}").fetchall()[0][0].encode())
+        file.writelines(export.text_of(_line(fields, delimiter)))
+
+
+def _field(text: str, delimiter: str) -> str:
+    special = " OR ".join(f"contains({text}, {literal(sign)})" for sign in {*delimiter, '"', "\r", "\n"})
+    return f"""CASE WHEN {text} = '' OR {special} THEN '"' || replace({text}, '"', '""') || '"' ELSE {text} END"""
+
+
+def _line(fields: list[str], delimiter: str) -> str:
+    return f"concat({f', {literal(delimiter)}, '.join(fields)}, chr(10))"
 
 
 def _escape_formulas(export: Export, values: dict[str, str]) -> None:

@@ -19,6 +19,7 @@ NULL_FOLDER = "__HIVE_DEFAULT_PARTITION__"
 MOST_FILES = 50_000
 # Appended rows are kept apart by the file that brought them, so that a new file rewrites little.
 _FILES_TOGETHER = 16
+_ROWS_A_PASS, _MOST_PASSES = 500_000, 100
 _PARQUET = "FORMAT parquet, COMPRESSION snappy"
 
 
@@ -70,8 +71,18 @@ class Layout:
         named = Room(TEXT, limits=(f"lower({{0}}) NOT IN ('', 'null', '{NULL_FOLDER.lower()}')",))
         check_fit(self.delivery, rows, [(part, named) for part in self.parts], "The name of a partition's folder")
 
-    def write(self, keys: list[str], folder: Path) -> dict[str, Path]:
-        """Write these files, in one pass over the engine's table."""
+    def write(self, counts: Mapping[str, int], folder: Path) -> dict[str, Path]:
+        """Write these files. DuckDB holds an open file's rows in memory, so each pass takes only some."""
+        share, passes, rows = max(_ROWS_A_PASS, sum(counts.values()) // _MOST_PASSES), list[list[str]](), 0
+        for key in sorted(counts):
+            if not passes or (rows := rows + counts[key]) > share:
+                passes.append([])
+                rows = counts[key]
+            passes[-1].append(key)
+        return {k: file for n, keys in enumerate(passes) for k, file in self._write(keys, folder / str(n)).items()}
+
+    def _write(self, keys: list[str], folder: Path) -> dict[str, Path]:
+        folder.mkdir()
         engine, order = self.delivery.engine, ordering(self.delivery, without=self.parts)
         engine.register("#everything", self.delivery.everything)
         groups = [[*self.values(key), key.rpartition("-")[2].removesuffix(".parquet")] for key in keys]

@@ -66,7 +66,7 @@ class LakeTarget(FiledTarget):
             sent.deleted = delivery.gone.count("*").fetchall()[0][0] if delivery.gone is not None else 0
         else:
             sent.deleted = max(sum(state.files.values()) + sent.rows - sum(files.values()), 0)
-        return Change(files, layout.write(due, folder) if due else {}, before - files.keys(), notes, sent)
+        return Change(files, layout.write({key: files[key] for key in due}, folder), before - files.keys(), notes, sent)
 
     def _check_nothing_is_lost(self, delivery: Delivery, layout: Layout, folder: Path) -> None:
         """Files are written from the engine's rows alone, so adopted rows can't stay beside them."""
