@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from eltkit.engine import seen_keys
@@ -12,6 +13,7 @@ from eltkit.flow.arrivals import Arrival
 from eltkit.flow.reading import Reading, sorter_for
 from eltkit.project.feeds import Feed
 from eltkit.project.project import Project
+from eltkit.project.routing import natural_order
 from eltkit.sql.staging import Staged
 
 if TYPE_CHECKING:
@@ -78,6 +80,8 @@ class Admission:
         failure, known = self.failures.get(attempt.name), self._named[attempt.name]
         if failure and (failure.open or attempt.arrival.retried):
             attempt.place, attempt.superseded = failure.place, not failure.open
+        elif known and attempt.arrival.retried and not known[-1].original and self._precedes(attempt, known[-1]):
+            attempt.place, attempt.superseded = known[-1].place, True
         if original := attempt.arrival.route.original:
             # In a shared file, another feed may have set the rows aside.
             wanting = [receipt for receipt in self._named[original] if receipt.rejected or self.feed.sharers]
@@ -105,6 +109,12 @@ class Admission:
                 )
             attempt.replaces = known
 
+    def _precedes(self, attempt: Attempt, loaded: Receipt) -> bool:
+        """Failed files of one canonical name share a place in line, which goes with the first to be mended."""
+        if attempt.result.file == loaded.file:
+            return attempt.path.parent.parent.name == Path(self.feed.fail).name != attempt.path.parent.name
+        return natural_order(attempt.result.file) < natural_order(loaded.file)
+
     def learn_contents(self, attempts: Sequence[Attempt]) -> None:
         if self.appends and self.feed.resend != "add":
             known = self.receipts.with_content({attempt.content.digest for attempt in attempts})
@@ -128,7 +138,8 @@ class Admission:
     def by_turn(self, attempt: Attempt, table: Table, staged: Staged | None) -> None:
         """A mended file must not undo what a later one wrote."""
         strategy = self.feed.strategy
-        if attempt.place is None or attempt.arrival.force or strategy.mode in ("append", "insert_new"):
+        only_adds = strategy.mode in ("append", "insert_new") and not (attempt.replaces and attempt.superseded)
+        if attempt.place is None or attempt.arrival.force or only_adds:
             return
         later = {receipt.file_id: receipt.file for receipt in self.receipts.after(attempt.place)}
         if attempt.superseded and (strategy.deletes or not strategy.updated_at):

@@ -9,10 +9,11 @@ from eltkit.flow.file_hooks import FileHooks
 from eltkit.flow.hook_sql import Subject
 from eltkit.flow.hooks import Hooks
 from eltkit.flow.owing import note_dues
-from eltkit.flow.publish import find_destinations, publish, targets_of
+from eltkit.flow.publish import find_destinations, publish
 from eltkit.flow.session import Session
 from eltkit.history.standings import confirmed_versions
 from eltkit.inboxes.inlets import folder_of, kind_of
+from eltkit.project.destinations import targets_of
 from eltkit.project.feeds import Feed
 
 

@@ -110,7 +110,7 @@ def _write(source: Source, query: str, path: Path) -> int:
     """Returns the count of rows. The same rows give the same bytes, however the source batches them."""
     rows, held = 0, list[pa.RecordBatch]()
     with source.read(query) as reader, writing(path) as out, pq.ParquetWriter(out, reader.schema) as writer:
-        for batch in reader:
+        for batch in _explained(reader):
             held.append(batch)
             rows += len(batch)
             while sum(map(len, held)) >= _ROWS_IN_GROUP:
@@ -119,6 +119,17 @@ def _write(source: Source, query: str, path: Path) -> int:
                 held = table.slice(_ROWS_IN_GROUP).to_batches()
         writer.write_table(pa.Table.from_batches(held, reader.schema).combine_chunks())
     return rows
+
+
+def _explained(reader: pa.RecordBatchReader) -> Iterator[pa.RecordBatch]:
+    try:
+        yield from reader
+    except pa.ArrowInvalid as error:
+        suspects = [field.name for field in reader.schema if str(field.type) in str(error)]
+        raise EltkitError(
+            f"a value of {' or '.join(suspects) or 'a column'} can't be carried over ({error}). "
+            "In the query, cast it to text or replace it, as with nullif(valid_to, 'infinity')."
+        ) from None
 
 
 def _whole(session: Session, feed: Feed, source: Source, query: str, folder: Path) -> Path | None:

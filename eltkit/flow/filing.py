@@ -60,7 +60,7 @@ def file_away(attempts: Sequence[Attempt], root: Path) -> None:
     else:
         path = folders.archive(source, root / feed.archive, compress=feed.compress and not first.content.packed)
         if first.arrival.retried or first.joins:
-            _clear_report(root / feed.fail / source.name)
+            _clear_report(source if first.arrival.retried else root / feed.fail / source.name)
     if (marker := feed.operations.done_marker) and not first.arrival.retried:
         for name in marker_names(source.name, marker):
             source.with_name(name).unlink(missing_ok=True)

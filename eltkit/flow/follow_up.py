@@ -4,6 +4,7 @@ import time
 
 from eltkit.engine.dues import clear_dues, open_dues
 from eltkit.flow.feed_tables import awaits_first_file
+from eltkit.flow.publish import is_pushed
 from eltkit.flow.session import Session
 from eltkit.history.retention import apply_retention
 from eltkit.history.standings import Position, jobs_done, note_positions, note_success
@@ -41,6 +42,10 @@ def follow_up(session: Session) -> None:
 
 
 def _position(session: Session, node: Node, problems: dict[str, str]) -> Position:
+    if is_pushed(node):
+        # It has no version to lag behind. It is late only while its last build there has failed.
+        built = (t.target for t in session.report.published if t.table == node.table and t.status != "failed")
+        return Position(0, dict.fromkeys(built, 0), problems)
     table, confirmed = session.project.table(node), session.delivered
     state = session.engine.state(table)
     targets = {

@@ -18,6 +18,7 @@ from eltkit.flow.session import Session, StartOver
 from eltkit.history.alerts import alert, recipients
 from eltkit.history.file_report import printable
 from eltkit.history.outbox import Outbox
+from eltkit.history.rows import row_text
 from eltkit.project.hooks import Hook
 from eltkit.project.node import Node
 from eltkit.results import HookResult
@@ -178,7 +179,7 @@ def judge_rows(hook: Hook, result: HookResult, rows: Sequence[dict[str, str | No
     if hook.point.startswith("audit") or hook.target:
         result.rows = list(rows)
     if hook.point == "audit_query" and rows:
-        found = "; ".join(", ".join(f"{name}={value}" for name, value in row.items()) for row in rows[:_QUOTED_ROWS])
+        found = "; ".join(map(row_text, rows[:_QUOTED_ROWS]))
         result.message = f"the audit found {plural(len(rows), 'row')}: {found[:1000]}"
 
 
@@ -196,7 +197,7 @@ def mail_report(session: Session, hook: Hook, result: HookResult) -> None:
     node = session.project.graph.nodes.get(hook.node)
     if hook.point != "audit_report" or not (result.rows or result.output) or not session.engine_path:
         return
-    lines = [", ".join(f"{name}={value}" for name, value in row.items()) for row in result.rows]
+    lines = map(row_text, result.rows)
     digest = hashlib.sha256(json.dumps([result.rows, result.output]).encode()).hexdigest()
     key = f"audit {hook.path} {result.file or session.journal.run_id} {time.strftime('%F')} {digest}"
     parts = {hook.path: "\n".join(map(printable, [*lines, *result.output.splitlines()]))}

@@ -8,12 +8,12 @@ from itertools import islice
 from eltkit.engine.dues import Due, add_dues
 from eltkit.errors import DataError, plural
 from eltkit.flow.admission import Attempt
-from eltkit.flow.publish import targets_of
 from eltkit.flow.session import Session
 from eltkit.history.alerts import alert, recipients
 from eltkit.history.file_report import describe_errors, printable
 from eltkit.inboxes.inlets import folder_of, kind_of
 from eltkit.inboxes.messages import MessageSpool
+from eltkit.project.destinations import targets_of
 from eltkit.project.feeds import Feed
 from eltkit.sql.text import qualified, quote
 

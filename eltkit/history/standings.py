@@ -7,6 +7,7 @@ from typing import Any
 
 from eltkit.history.journal import stamp
 from eltkit.history.store import Store
+from eltkit.project.destinations import targets_of
 from eltkit.project.feeds import Feed
 from eltkit.project.project import Project
 from eltkit.results import Report
@@ -112,13 +113,13 @@ def feed_statuses(store: Store, project: Project, now: float) -> list[FeedStatus
 
 
 def target_statuses(store: Store, project: Project, now: float) -> list[TargetStatus]:
-    """A target counts if the project or the command line names it, or if it has ever been published to."""
+    """A target counts if a run would publish to it, or if one ever has."""
     profile, statuses = project.profile, dict[str, TargetStatus]()
     lags = {(node, target): rest for node, target, _, *rest in store.rows("SELECT * FROM lags")}
     filled = dict(store.rows("SELECT name, filled FROM nodes"))
     for name, node in project.graph.nodes.items():
-        named = [*([profile.target.name] if profile.target else []), *node.targets]
-        for target in (t for t in profile.outputs if node.publish and (t in named or (name, t) in lags)):
+        due = targets_of(project, node)
+        for target in (t for t in profile.outputs if node.publish and (t in due or (name, t) in lags)):
             status = statuses.setdefault(target, TargetStatus(target=target))
             since, published, problem = lags.get((name, target), (filled.get(name), None, None))
             if published:

@@ -11,6 +11,7 @@ from eltkit.history.alerts import alert, raise_late, recipients
 from eltkit.history.file_report import printable
 from eltkit.history.journal import Journal
 from eltkit.history.outbox import Outbox
+from eltkit.history.rows import row_text
 from eltkit.history.standings import jobs_done
 from eltkit.project.node import Node
 from eltkit.project.project import Project
@@ -57,7 +58,7 @@ def _outcomes(project: Project, report: Report) -> Iterator[_Outcome]:
         yield _Outcome(f"model {model.name}", nodes.get(model.name), f"the model {model.name} failed", problem)
     for test in report.tests:
         problem = test.message or "" if test.status == "failed" else None
-        rows = [", ".join(f"{name}={value}" for name, value in row.items()) for row in test.rows]
+        rows = map(row_text, test.rows)
         problem = problem if problem is None else "\n".join([f"{plural(test.failures, 'row')}. {problem}", *rows])
         yield _Outcome(f"test {test.name}", nodes.get(test.model), f"the test {test.name} failed", problem)
     for table in report.published:

@@ -3,7 +3,7 @@
 import errno
 import os
 import shutil
-import threading
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
@@ -18,7 +18,8 @@ _REPORT = ".errors.txt"
 def writing(path: Path) -> Iterator[IO[bytes]]:
     """A file that appears at `path` only once all of it is on disk."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".eltkit-{threading.get_native_id()}.part")
+    # Named for its file, so that the next try takes away what a crash has left.
+    partial = path.with_name(f".eltkit-{zlib.crc32(os.fsencode(path.name)):08x}.part")
     try:
         with partial.open("wb") as out:
             yield out

@@ -14,6 +14,8 @@ from tests.support.operations import configure
 from tests.support.postgres import free_port
 from tests.support.servers import wait_for
 
+pytest_plugins = ["tests.support.operations"]
+
 
 @pytest.fixture
 def night(project):
@@ -144,3 +146,20 @@ def test_settings_that_cannot_work_are_refused(project, rules, says):
     for command in (eltkit.run, lambda root: eltkit.validate(project_dir=root)):
         with pytest.raises(ProjectError, match=says):
             command(project.root)
+
+
+def test_a_model_that_runs_in_the_target_does_not_lag(project, pg):
+    project.feed()
+    project.model("m", "select v from {{ ref('t') }}", materialized="table", runs_on="target")
+    project.load("t_1.csv", "v\n1\n")
+    project.run(target="pg")
+    assert [(target.behind, target.late) for target in eltkit.status(project.root).targets] == [([], False)]
+
+
+def test_a_failed_test_is_shown_with_its_rows_and_alerted(project, site):
+    project.model("m", "select null as v", materialized="table")
+    project.write("tests/has_v.sql", "select * from {{ ref('m') }} where v is null")
+    configure(project, notify=site.url)
+    project.run()
+    shown = project.cli("history", "--status", "failed").stdout
+    assert "1 failure\n" in shown and "v=NULL" in shown and "v=NULL" in site.posts[0]["text"]

@@ -139,3 +139,12 @@ def test_a_bad_query_or_cursor_is_named(project, source):
     project.feed(inbox=url, cursor="stamp", mode="replace")
     with pytest.raises(ProjectError, match="would count as deleted"):
         project.run()
+
+
+def test_a_value_that_cannot_be_carried_over_is_named(project, pg):
+    pg("CREATE TABLE t AS SELECT 1 AS k, date 'infinity' AS ends")
+    project.feed(inbox="postgres://pg")
+    assert "a value of ends" in project.run().errors[0]
+    project.feed(inbox="postgres://pg", query="select k, nullif(ends, 'infinity') as ends from t")
+    project.run()
+    assert project.rows("SELECT k, ends FROM t") == [(1, None)]

@@ -1,3 +1,4 @@
+import re
 from collections import Counter
 from collections.abc import Iterator
 from typing import Annotated
@@ -8,6 +9,7 @@ import eltkit
 from eltkit.cli.display import show
 from eltkit.cli.options import HERE, Json, ProjectDir, Target
 from eltkit.history.file_report import printable
+from eltkit.history.rows import row_text
 from eltkit.history.search import Run, Step
 from eltkit.results import Observer, Report, to_json
 
@@ -62,9 +64,9 @@ def _describe(run: Run, in_full: bool) -> Iterator[str]:
 def _measures(step: Step) -> str:
     result = step.result
     link = {"publish": "in", "verify": "in", "hook": "for", "test": "of"}.get(step.kind)
-    counts = [f"{result[name]:,} {name.replace('_', ' ')}" for name in _COUNTS if type(result.get(name)) is int]
-    counts = ["1 row" + count[6:] if count.startswith("1 rows") else count for count in counts]
-    parts = [link and step.owner and f"{link} {step.owner}", ", ".join(c for c in counts if not c.startswith("0 "))]
+    numbers = {name: result[name] for name in _COUNTS if type(result.get(name)) is int and result[name]}
+    counts = [re.sub(r"^1 (row|failure)s", r"1 \1", f"{n:,} {name.replace('_', ' ')}") for name, n in numbers.items()]
+    parts = [link and step.owner and f"{link} {step.owner}", ", ".join(counts)]
     return "  ".join(filter(None, [*parts, f"{result['seconds']:.2f} s" if "seconds" in result else None]))
 
 
@@ -81,4 +83,4 @@ def _causes(step: Step, in_full: bool) -> Iterator[str]:
     if in_full or step.status == "failed":
         yield from result.get("output", "").splitlines()[None if in_full else -3 :]
     if isinstance(rows := result.get("rows"), list):
-        yield from (", ".join(f"{k}={v}" for k, v in row.items()) for row in rows[: None if in_full else 3])
+        yield from map(row_text, rows[: None if in_full else 3])
