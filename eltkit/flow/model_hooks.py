@@ -9,7 +9,7 @@ from eltkit.engine import schema
 from eltkit.engine.changes import ChangeLog
 from eltkit.engine.connection import brief
 from eltkit.errors import EltkitError, Place
-from eltkit.flow.model_sql import Renderer
+from eltkit.flow.model_sql import Renderer, exports
 from eltkit.project.feeds import Feed
 from eltkit.project.jinja_text import Template
 from eltkit.project.models import Model
@@ -45,9 +45,7 @@ def statements(
                 from eltkit.sql.writes import writes
 
                 written = frozenset(write.parts[-1] for write in writes(found.query))
-                yield Statement(
-                    found.query, hook.place, found.type in (kinds.COPY, kinds.EXPORT) and not written, written
-                )
+                yield Statement(found.query, hook.place, exports(found), written)
 
 
 def execute(renderer: Renderer, statement: Statement, *, dry_run: bool) -> None:

@@ -114,8 +114,13 @@ class Renderer:
         def query(sql: str) -> QueryResult:
             assert self.engine
             try:
-                cursor = self.engine.connection.execute(self._whole(inlined, Template("", Place("")), sql))
-                return QueryResult([column[0] for column in cursor.description or ()], cursor.fetchall())
+                connection, result = self.engine.connection, QueryResult([], [])
+                whole = self._whole(inlined, Template("", Place("")), sql)
+                for statement in connection.extract_statements(whole):
+                    if not (self.invocation.dry_run and exports(statement)):
+                        cursor = connection.execute(statement)
+                        result = QueryResult([column[0] for column in cursor.description or ()], cursor.fetchall())
+                return result
             except duckdb.Error as error:
                 raise ValueError(f"run_query: {brief(error)}") from None
 
@@ -145,6 +150,15 @@ def _joined(inlined: _Inlined, template: Template, body: str) -> Compiled:
     compiled = Compiled(f"{text}{body}\n)" if text else body)
     compiled.parts = [*parts, (template, body, text.count("\n"))]
     return compiled
+
+
+def exports(statement: duckdb.Statement) -> bool:
+    """Whether it writes a file, which no rollback takes back."""
+    if statement.type not in (duckdb.StatementType.COPY, duckdb.StatementType.EXPORT):
+        return False
+    from eltkit.sql.writes import writes
+
+    return not any(writes(statement.query))
 
 
 def model_sql(project: Project, model: Model, *, incremental: bool = False) -> Compiled:

@@ -57,7 +57,7 @@ class Pipeline:
     stopped: str | None = None
 
     def __post_init__(self) -> None:
-        invocation = Invocation(full_refresh=self.options.full_refresh, say=self._say)
+        invocation = Invocation(full_refresh=self.options.full_refresh, dry_run=self.session.dry_run, say=self._say)
         self.builder = Builder(self.session, invocation, self.selection.excluded, warn_error=self.options.warn_error)
         self.workers = Workers(self.builder, self._finish, self.options.threads)
         self.due = set(self.selection.chosen)

@@ -41,6 +41,7 @@ class Invocation:
     id: str = field(default_factory=lambda: os.urandom(16).hex())
     started: datetime = field(default_factory=lambda: datetime.now(UTC))
     full_refresh: bool = False
+    dry_run: bool = False
     say: Callable[[str, bool], None] = lambda text, warning: None
 
 

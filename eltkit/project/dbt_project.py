@@ -33,7 +33,19 @@ class DbtProject:
         self.file = file = read_yaml(root / DBT_PROJECT, root) if self.present else Section(Place(DBT_PROJECT))
         paths = (f"{kind}-paths" for kind in _FOLDERS)
         file.allow(
-            ("name", "profile", "vars", "flags", "dispatch", "target-path", *paths, *_TREES, *_HOOKS, *_INERT.split())
+            (
+                "name",
+                "profile",
+                "vars",
+                "flags",
+                "dispatch",
+                "target-path",
+                *paths,
+                *_TREES,
+                *_HOOKS,
+                *_INERT.split(),
+                "query-comment",
+            )
         )
         self.name = str(file.get("name", "project"))
         self.target_path = str(file.get("target-path", "target"))

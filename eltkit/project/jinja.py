@@ -8,7 +8,7 @@ from types import TracebackType
 from typing import Any
 
 import jinja2
-from jinja2 import FileSystemBytecodeCache, Template, TemplateSyntaxError, Undefined
+from jinja2 import ChainableUndefined, FileSystemBytecodeCache, Template, TemplateSyntaxError, Undefined, nodes
 from jinja2.runtime import Context, Macro
 from jinja2.sandbox import SandboxedEnvironment
 
@@ -36,7 +36,23 @@ def environment() -> SandboxedEnvironment:
     sandbox = _Sandbox(undefined=_Unset, extensions=extensions, keep_trailing_newline=True)
     # In dbt these mark a setting's type. Here each setting is parsed by its own rule.
     sandbox.filters.update(dict.fromkeys(("as_text", "as_number", "as_bool", "as_native"), lambda value: value))
+    sandbox.filters["set_later"] = lambda value: ChainableUndefined() if isinstance(value, Undefined) else value
     return sandbox
+
+
+def _allow_set_later(tree: nodes.Template) -> nodes.Template:
+    """A name that is set only under `if execute` is empty in the first pass, which just looks for refs and config."""
+    for block in list(tree.find_all(nodes.If)):
+        if any(name.name == "execute" for name in nodes.Output([block.test]).find_all(nodes.Name)):
+            later = [
+                nodes.Assign(
+                    nodes.Name(name, "store"), nodes.Filter(nodes.Name(name, "load"), "set_later", [], [], None, None)
+                )
+                for name in sorted({name.name for name in block.find_all(nodes.Name) if name.ctx == "store"})
+            ]
+            first_pass = nodes.If(nodes.Not(nodes.Name("execute", "load")), later, [], [])
+            block.else_.append(first_pass.set_lineno(block.lineno).set_environment(environment()))
+    return tree
 
 
 def compile_template(source: str, place: Place) -> Template:
@@ -49,7 +65,8 @@ def compile_template(source: str, place: Place) -> Template:
             bucket = store.get_bucket(sandbox, place.path, None, source)
     if not (code := bucket and bucket.code):
         try:
-            code = sandbox.compile(source, None if place.line else place.path, place.path)
+            tree = _allow_set_later(sandbox.parse(source))
+            code = sandbox.compile(tree, None if place.line else place.path, place.path)
         except TemplateSyntaxError as error:
             raise ProjectError(f"Jinja: {error.message}", Place(place.path, place.line or error.lineno)) from None
         except (RecursionError, SyntaxError):

@@ -69,7 +69,7 @@ def test_a_bad_seed_names_its_line(project, text, said):
         ({"models/m.sql": "{{ ref('m', v=2) }}"}, "versions"),
         ({"macros/x.sql": "{% materialization mine, default %}{% endmaterialization %}"}, 'materialization "mine"'),
         ({"models/s.yml": "semantic_models: []"}, "semantic_models"),
-        ({"dbt_project.yml": "name: p\nquery-comment: x"}, "dbt_project.yml:2: .*query-comment"),
+        ({"dbt_project.yml": "name: p\nmetrics: {}"}, "dbt_project.yml:2: .*metrics"),
         (
             {"dbt_project.yml": "name: p\nmodels:\n  p:\n    +materialised: table"},
             "dbt_project.yml:4: .*Did you mean materialized",
@@ -239,3 +239,11 @@ def test_a_column_given_twice_is_named_in_a_warning(project):
 def test_a_dbt_command_that_eltkit_lacks_points_the_way(project):
     done = project.cli("seed")
     assert (done.returncode, "resource_type:seed" in done.stderr) == (2, True)
+
+
+def test_run_query_writes_no_file_in_a_dry_run(project):
+    project.model("m", f"""{{% do run_query("copy (select 1) to '{project.root}/out.csv'") %}} select 1""")
+    succeed(project, dry_run=True)
+    assert not (project.root / "out.csv").exists()
+    succeed(project)
+    assert (project.root / "out.csv").exists()
