@@ -115,7 +115,8 @@ FEED_SETTINGS: dict[str, values.Parser] = {
     "delivery": _delivery,
     "parts": values.count,
 }
-COLUMNS = ("name", "controlfile", *FEED_SETTINGS, *LAYOUT_SETTINGS, *NODE_SETTINGS)
+_SHARED = [name for name in NODE_SETTINGS if name not in ("runs_on", "dialect")]
+COLUMNS = ("name", "controlfile", *FEED_SETTINGS, *LAYOUT_SETTINGS, *_SHARED)
 
 
 def read_feeds(root: Path, *, bare: bool = False) -> list[Feed]:

@@ -61,6 +61,10 @@ def is_blank(cells: list[str]) -> bool:
     return not "".join(cells).strip()
 
 
+def _digits_first(cells: list[str]) -> list[bool]:
+    return [cell.lstrip(" +-")[:1].isdigit() for cell in cells]
+
+
 def filled_width(cells: list[str]) -> int:
     """How many cells there are, less any empty ones at the end."""
     width = len(cells)
@@ -190,9 +194,15 @@ class _Top:
         positions = [at for at, field in enumerate(controlfile.positions) if not field.shadowed]
         for line_start in skipped[-1:]:
             found = find_fields(self._record(line_start, delimiter).cells, controlfile)
-            if moved := [
-                name for (name, at), own in zip(found.items(), positions, strict=True) if at and own not in at
-            ]:
+            moved = [name for (name, at), own in zip(found.items(), positions, strict=True) if at and own not in at]
+            # One name may be chance. Two mean that the supplier has changed the order.
+            if len(moved) > 1:
+                raise DataError(
+                    f"columns go by position, since skip is set, yet this line has {moved[0]} and {moved[1]} in other "
+                    f"places than {controlfile.path} does. Give the fields this line's names, or its order.",
+                    self.line_at(line_start),
+                )
+            if moved:
                 self.findings.warn(
                     f"columns go by position, since skip is set, yet the header has {moved[0]} elsewhere"
                 )
@@ -202,8 +212,15 @@ class _Top:
     def _check_title(self, header: Record, delimiter: str) -> None:
         above = takewhile(lambda record: record.end <= header.start, self._records(self.start, delimiter))
         width = filled_width(header.cells)
-        if width > 1 and any(filled_width(record.cells) == width and all(record.cells[:width]) for record in above):
+        full = [record for record in above if filled_width(record.cells) == width and all(record.cells[:width])]
+        if width > 1 and full:
             line = self.line_at(header.start)
+            below = [_digits_first(cells[:width]) for cells in self._sample(header.end, delimiter, 5)]
+            for record in full:
+                # "Week,14" may be a title. A line that starts with a number, as the records do, is none.
+                if (form := _digits_first(record.cells[:width])) in below and (form[0] or sum(form) > 1):
+                    problem = f"this looks like a record, yet it is above the header at line {line}."
+                    raise DataError(f"{problem} If it is a title, set skip to {line}.", self.line_at(record.start))
             self.findings.warn(
                 f"took the lines above the header at line {line} as a title, though one is as wide as a record"
             )
