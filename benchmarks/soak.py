@@ -115,7 +115,7 @@ def check(folder, database, good, bad):
 
 
 def latencies(title, seconds):
-    cuts = statistics.quantiles(seconds, n=100)
+    cuts = statistics.quantiles(seconds, n=100, method="inclusive")
     print(f"| {title} | {len(seconds):,} | {cuts[49]:.2f} | {cuts[98]:.2f} | {max(seconds):.2f} |")
 
 

@@ -85,6 +85,9 @@ class Admission:
         if original := attempt.arrival.route.original:
             # In a shared file, another feed may have set the rows aside.
             wanting = [receipt for receipt in self._named[original] if receipt.rejected or self.feed.sharers]
+            if len(wanting) > 1 and self._displaced(attempt):
+                # They are not the last file's. Among several earlier ones, whose they are can't be told.
+                wanting, attempt.superseded = wanting[:-1], len(wanting) > 2
             attempt.joins = wanting[-1] if wanting else None
             if not attempt.joins:
                 raise DataError(
@@ -112,8 +115,13 @@ class Admission:
     def _precedes(self, attempt: Attempt, loaded: Receipt) -> bool:
         """Failed files of one canonical name share a place in line, which goes with the first to be mended."""
         if attempt.result.file == loaded.file:
-            return attempt.path.parent.parent.name == Path(self.feed.fail).name != attempt.path.parent.name
+            return self._displaced(attempt)
         return natural_order(attempt.result.file) < natural_order(loaded.file)
+
+    def _displaced(self, attempt: Attempt) -> bool:
+        """Whether a later file of its name has moved it to a subfolder of the fail folder."""
+        folder = attempt.path.parent
+        return attempt.arrival.retried and folder.parent.name == Path(self.feed.fail).name != folder.name
 
     def learn_contents(self, attempts: Sequence[Attempt]) -> None:
         if self.appends and self.feed.resend != "add":

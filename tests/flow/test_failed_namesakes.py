@@ -43,3 +43,14 @@ def test_a_mended_file_does_not_replace_its_own_resend(project):
     project.write("data/fail/t.csv", "k,v\n1,old\n")
     assert not eltkit.retry("t.csv", project.root).ok
     assert project.column("SELECT v FROM t") == ["new"]
+
+
+@pytest.mark.parametrize("days", [2, 3])
+def test_rows_set_aside_on_an_earlier_day_do_not_undo_a_later_file_of_that_name(project, days):
+    project.feed(SHORT, mode="upsert", unique_key="k", max_errors=1)
+    project.load("t.csv", "k,v\n1,toolong\n")
+    for day in range(2, days + 1):
+        project.load("t.csv", f"k,v\n1,new\n{day},toolong\n")
+    oldest = project.write(f"data/fail/{project.files('fail')[0]}", "k,v\n1,old\n")
+    assert "--force" in eltkit.retry(str(oldest), project.root).files[0].errors[0].message
+    assert project.column("SELECT v FROM t") == ["new"]
