@@ -26,8 +26,10 @@ class Table:
         self.sql = qualified(name)
         self.log = ChangeLog(engine, name)
         self.columns: list[Column] = []
+        self._declared = True
 
     def conform(self, columns: Sequence[Column], *, declared: bool) -> None:
+        self._declared = declared
         self.columns = schema.conform(
             self.engine, self.name, columns, self.strategy, from_files=self.from_files, declared=declared
         )
@@ -59,7 +61,8 @@ class Table:
         now = max(
             datetime.now(UTC).replace(tzinfo=None), datetime.fromisoformat(state.clock) + timedelta(microseconds=1)
         )
-        return Load(staged, self.sql, self.columns, qualified(observations), now, state.last_scd_id + 1)
+        whole = self.from_files and not self._declared
+        return Load(staged, self.sql, self.columns, qualified(observations), now, state.last_scd_id + 1, whole)
 
     def apply(self, staged: Staged) -> dict[int, Counts]:
         """Apply staged rows, in which no key is repeated. Returns each file's counts, all but `unchanged`."""
