@@ -85,7 +85,11 @@ class Lineage:
     def columns(self, node: str) -> dict[str, Column]:
         """By lower-case name. A type that is not known is empty."""
         if node not in self._columns:
-            self._columns[node] = {column.name.lower(): column for column in self._describe(node)}
+            graph = self.project.graph
+            # Ancestors first, since a long chain is deeper than Python's stack.
+            earlier = graph.in_order(graph.with_ancestors([node]) - self._columns.keys()) if node in graph.nodes else []
+            for name in [ancestor.name for ancestor in earlier] or [node]:
+                self._columns[name] = {column.name.lower(): column for column in self._describe(name)}
         return self._columns[node]
 
     def _describe(self, node: str) -> list[Column]:

@@ -101,3 +101,13 @@ def test_the_example_adds_a_day_to_its_fact_by_recomputing_that_day(project):
 
 def test_the_repositorys_own_tests_folder_adds_nothing_to_the_example():
     assert [found.path for found in eltkit.ls(REPOSITORY) if found.path.startswith("tests")] == []
+
+
+def test_lineage_reaches_through_a_long_chain(project):
+    project.feed(DAYS, name="m0")
+    for link in range(1, 301):
+        project.model(f"m{link}", f"select * from {{{{ ref('m{link - 1}') }}}}")
+    (step,) = json.loads(project.cli("lineage", "m300.v", "--json").stdout)["columns"][0]["comes_from"]
+    while step["steps"]:
+        (step,) = step["steps"]
+    assert (step["type"], step["place"]) == ("BIGINT", "controlfiles/m0.ctl:2")
