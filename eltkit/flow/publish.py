@@ -20,6 +20,7 @@ from eltkit.flow.blame import blame
 from eltkit.flow.feed_tables import awaits_first_file
 from eltkit.flow.session import Session
 from eltkit.project import values
+from eltkit.project.destinations import targets_of
 from eltkit.project.feeds import Feed
 from eltkit.project.models import Model
 from eltkit.project.node import Node
@@ -52,14 +53,6 @@ class Destination:
         project = session.project
         tokens = ((name, session.engine.state(project.table(project.graph.nodes[name])).token) for name in self.early)
         return from_engine(session, self, names) - {name for name, token in tokens if self.early[name] in (None, token)}
-
-
-def targets_of(project: Project, node: Node) -> list[str]:
-    profile = project.profile
-    usual = [profile.target.name] if profile.target and not node.storage.targets_only else []
-    names = dict.fromkeys([*usual, *node.targets] if node.publish else ())
-    # A development engine must not reach the targets that follow another.
-    return [name for name in names if profile.engine_of(profile.output(name)) is profile.engine]
 
 
 def wanted_by(project: Project, names: Collection[str]) -> dict[str, set[str]]:
