@@ -78,7 +78,8 @@ class Content:
                 and start[:1] in b"\x1fB("
                 and self.name.lower().endswith((".gz", ".bz2", ".zst"))
             ):
-                raise DataError("the compressed data is cut short. Ask for the file again.")
+                packed = {"gz": "gzip", "bz2": "bzip2", "zst": "zstd"}[self.name.lower().rpartition(".")[2]]
+                raise DataError(f"the {packed} data is cut short. Ask for the file again.")
             yield raw, stack.enter_context(unpacking(kind, stream)) if kind else stream
 
     @contextmanager

@@ -151,7 +151,13 @@ class Cell:
             return []
         order = conversions.instant if strategy.mode == "scd2" else conversions.recency
         cause = "not an ISO date or time, as updated_at needs (a controlfile can name another format)"
-        return [Check(self._unless_empty(f"{order(self.value, self.type)} IS NOT NULL"), lambda _: cause)]
+        moment = order(self.value, self.type)
+        checks = [Check(self._unless_empty(f"{moment} IS NOT NULL"), lambda _: cause)]
+        if end := strategy.open_end:
+            checks.append(
+                Check(self._unless_empty(f"{moment} < {literal(end)}"), lambda _: f"not before open_end, {end}")
+            )
+        return checks
 
     def _check(self, rule: Rule) -> Check | None:
         if rule.kind in TYPE_RULES:

@@ -7,7 +7,7 @@ from eltkit.project.names import FILE_ID
 from eltkit.project.strategy import Strategy
 from eltkit.sql import conversions, positions
 from eltkit.sql.checks import LINE
-from eltkit.sql.text import among, any_of, listed, quote
+from eltkit.sql.text import among, any_of, listed, literal, quote
 from eltkit.sql.types import Column
 
 STAGED = 'temp."#staged"'
@@ -67,6 +67,8 @@ def create_staged(columns: Sequence[Column]) -> str:
 def null_keys(staged: Staged) -> str:
     """A count of rows that lack a key or a usable `updated_at`, and one of them."""
     lacking = [f"{quote(name)} IS NULL" for name in staged.key] + [f"({staged.moment()}) IS NULL"]
+    if staged.strategy.updated_at and staged.strategy.open_end:
+        lacking.append(f"{staged.moment()} >= {literal(staged.strategy.open_end)}")
     return f"SELECT count(*), first({_as_texts(staged.names)}) FROM {STAGED} WHERE {any_of(lacking)}"
 
 

@@ -1,6 +1,7 @@
 import signal
 import subprocess
 import sys
+from functools import partial
 
 import pytest
 
@@ -12,7 +13,9 @@ def test_ctrl_c_stops_a_long_query_without_a_traceback(project, models):
     project.write("hooks/a.pre.sh", "echo > started")
     subprocess.run(["mkfifo", project.root / "started"], check=True)
     command = [sys.executable, "-m", "eltkit", "run"]
-    with subprocess.Popen(command, cwd=project.root, stderr=subprocess.PIPE, text=True) as run:
+    # Tests that a shell starts in the background inherit an ignored SIGINT.
+    heeding = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+    with subprocess.Popen(command, cwd=project.root, stderr=subprocess.PIPE, text=True, preexec_fn=heeding) as run:
         try:
             (project.root / "started").read_text()
             with pytest.raises(subprocess.TimeoutExpired):

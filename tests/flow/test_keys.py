@@ -147,3 +147,12 @@ def test_a_model_cannot_discard_its_history(project):
     project.model("m", "select 2 as k", materialized="table")
     assert not project.run(full_refresh=True).ok
     assert project.rows("SELECT k, is_current FROM m") == [(1, True)]
+
+
+def test_no_version_starts_at_or_after_the_open_end(project):
+    history = {"unique_key": "k", "updated_at": "day", "open_end": "2999-01-01"}
+    project.feed(DATED, mode="scd2", **history)
+    project.model("m", "select 1 as k, date '9999-12-31' as day", materialized="scd2", **history)
+    project.drop("t_1.csv", "k,v,day\n1,a,9999-12-31\n")
+    report = project.run()
+    assert (places(report.files[0]), report.models[0].status) == ([(2, "day")], "failed")
