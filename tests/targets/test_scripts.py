@@ -88,7 +88,8 @@ def test_debug_passes_a_sound_target_and_leaves_no_table(project, place):
     assert report.ok, report.errors
     assert len([note for note in report.notes if " out: " in note]) >= 2
     if place.sql:
-        tables = "user_tables" if "oracle" in place.kind else "information_schema.tables"
+        catalogs = {"oracle": "user_tables", "sqlite": "(SELECT name AS table_name FROM sqlite_master)"}
+        tables = catalogs.get(place.output["type"], "information_schema.tables")
         assert place.sql(f"SELECT table_name FROM {tables} WHERE LOWER(table_name) LIKE 'eltkit%e%'") == []
 
 
