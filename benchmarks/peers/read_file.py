@@ -15,7 +15,7 @@ SETTINGS = {"nested": {"records": "prices"}, "fixed": {"format": "fixed"}, "apac
 
 
 def with_eltkit(kind, path):
-    from eltkit.flow.reading import Reading
+    from eltkit.flow.loading.reading import Reading
     from eltkit.project.controlfile import parse_controlfile
     from eltkit.project.layout import Layout
 

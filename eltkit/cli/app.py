@@ -1,11 +1,10 @@
 """The `eltkit` command."""
 
 import gc
-import os
+import io
 import pkgutil
 import sys
 from importlib import import_module
-from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -73,7 +72,7 @@ def _spread(arguments: list[str]) -> list[str]:
 
 def main() -> None:
     # Python has None for a stream that the caller closed.
-    sys.stdout, sys.stderr = (stream or Path(os.devnull).open("w") for stream in (sys.stdout, sys.stderr))
+    sys.stdout, sys.stderr = (stream or io.TextIOWrapper(io.BytesIO()) for stream in (sys.stdout, sys.stderr))
     if advice := _FROM_DBT.get(next(iter(sys.argv[1:]), "")):
         print(f"error: eltkit has no command {sys.argv[1]}. {advice}", file=sys.stderr)
         sys.exit(2)

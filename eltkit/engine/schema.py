@@ -135,9 +135,7 @@ def _check_reshaping(
         raise DataError(f"the engine has a table {table} with rows that eltkit did not write. Rename one of them.")
     before = before or {"history": None, "own": []}
     if (FILE_ID in before["own"]) != from_files:
-        raise DataError(
-            f"{table.name} holds the rows of a {'model' if from_files else 'feed'}. Give `table` a new name."
-        )
+        raise DataError(f"{table.name} holds a {'model' if from_files else 'feed'}'s rows. Give `table` a new name.")
     if before["history"] or after["history"] or before["own"] != after["own"]:
         raise DataError(
             f"{table.name} has rows that were stored under another mode, unique_key, updated_at, scd_columns or "

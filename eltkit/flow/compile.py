@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from eltkit.errors import EltkitError
-from eltkit.flow.controlfiles import check_project_rules, text_cells
-from eltkit.flow.model_sql import Renderer, check_syntax, model_sql
-from eltkit.flow.previews import reading_engine
+from eltkit.flow.building.model_sql import Renderer, check_syntax, model_sql
+from eltkit.flow.building.previews import reading_engine
+from eltkit.flow.loading.controlfiles import check_project_rules, text_cells
 from eltkit.flow.selection import Selectors, choose
 from eltkit.flow.session import reporting, scratch_engine
 from eltkit.project.names import normal
@@ -41,7 +41,7 @@ def compile(
                 files[Path("validation", f"{normal(feed.name)}.sql")] = validation_script(cells, STORED_ERRORS)
         folders = ["validation", "compiled"]
         if project.profile.target and not report.errors:
-            from eltkit.flow.target_sql import compile_scripts, folder_of
+            from eltkit.flow.publishing.target_sql import compile_scripts, folder_of
 
             files |= compile_scripts(project, chosen, report)
             folders.append(folder_of(project.profile.target.name))

@@ -5,7 +5,7 @@ from contextlib import closing
 from pathlib import Path
 
 from eltkit import plugins
-from eltkit.flow.previews import reading_engine
+from eltkit.flow.building.previews import reading_engine
 from eltkit.flow.session import FAULTS, explain, reporting
 from eltkit.project.profiles import ENGINE_TYPE, Output
 from eltkit.project.project import Project, read_project

@@ -5,9 +5,9 @@ from contextlib import ExitStack, closing
 from pathlib import Path
 
 from eltkit.errors import Place, ProjectError, TargetError, plural
-from eltkit.flow.operation_checks import check_operations
+from eltkit.flow.browsing.shadow import project_with
+from eltkit.flow.operating.operation_checks import check_operations
 from eltkit.flow.session import reporting
-from eltkit.flow.shadow import project_with
 from eltkit.importers import dbi, etlp
 from eltkit.importers.draft import Draft, Existing, Surroundings
 from eltkit.inboxes.folders import writing

@@ -6,7 +6,7 @@ from itertools import chain
 from pathlib import Path
 
 from eltkit.errors import DataError, EltkitError, MachineError, ProjectError, plural
-from eltkit.flow.profiling import Profile
+from eltkit.flow.loading.profiling import Profile
 from eltkit.history.file_report import printable
 from eltkit.project.controlfile import parse_controlfile
 from eltkit.project.feeds import read_feeds

@@ -10,9 +10,9 @@ import duckdb
 
 from eltkit.engine.engine import Engine
 from eltkit.errors import EltkitError, ProjectError, suggest
-from eltkit.flow.functions import register_functions
-from eltkit.flow.model_sql import Renderer
-from eltkit.flow.previews import Preview, history_columns, reading_engine
+from eltkit.flow.building.functions import register_functions
+from eltkit.flow.building.model_sql import Renderer
+from eltkit.flow.building.previews import Preview, history_columns, reading_engine
 from eltkit.flow.session import scratch_engine
 from eltkit.project.data_tests import relation_of
 from eltkit.project.dbt_objects import Relation

@@ -7,17 +7,17 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from eltkit.errors import plural
-from eltkit.flow.arrivals import Arrival
-from eltkit.flow.build import Builder, Job
-from eltkit.flow.doorstep import open_inboxes
-from eltkit.flow.feed_tables import awaits_first_file, create_missing_tables
-from eltkit.flow.functions import register_functions
-from eltkit.flow.model_hooks import run_project_hooks
-from eltkit.flow.partitions import release_logs
-from eltkit.flow.publish import Destination, is_pushed
+from eltkit.flow.building.build import Builder, Job
+from eltkit.flow.building.functions import register_functions
+from eltkit.flow.building.model_hooks import run_project_hooks
+from eltkit.flow.building.partitions import release_logs
+from eltkit.flow.building.workers import Workers
+from eltkit.flow.loading.arrivals import Arrival
+from eltkit.flow.loading.feed_tables import awaits_first_file, create_missing_tables
+from eltkit.flow.publishing.publish import Destination, is_pushed
+from eltkit.flow.receiving.doorstep import open_inboxes
 from eltkit.flow.selection import Selection, Selectors, choose
 from eltkit.flow.session import Session
-from eltkit.flow.workers import Workers
 from eltkit.project.context import Invocation
 from eltkit.project.data_tests import DataTest
 from eltkit.project.feeds import Feed
@@ -25,8 +25,8 @@ from eltkit.project.models import Model
 from eltkit.results import ModelResult
 
 if TYPE_CHECKING:
+    from eltkit.flow.publishing.target_sql import DryPushdown
     from eltkit.flow.pushdown.online import Pushdown
-    from eltkit.flow.target_sql import DryPushdown
 
 __all__ = ["Options", "Pipeline", "Selection", "Selectors", "choose"]
 
@@ -68,7 +68,7 @@ class Pipeline:
         """None unless the run's target is a database, and some model is to run there."""
         if not (self.session.project.profile.target and any(map(is_pushed, self.session.project.models.values()))):
             return None
-        from eltkit.flow.target_sql import pushdown_for
+        from eltkit.flow.publishing.target_sql import pushdown_for
 
         return pushdown_for(self.builder, self.destinations, adopt=self.adopt)
 
@@ -130,7 +130,7 @@ class Pipeline:
         unready = [
             p for p in feed.parents if p in self.broken or not engine.kind(project.table(project.graph.nodes[p]))
         ]
-        from eltkit.flow.load import load_feed
+        from eltkit.flow.loading.load import load_feed
 
         if feed.queue not in self.loaded:
             self.loaded[feed.queue] = load_feed(self.session, feed, self.arrivals.get(feed.queue, []), unready)

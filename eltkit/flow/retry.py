@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from eltkit.errors import ProjectError, plural, suggest
-from eltkit.flow.arrivals import Arrival, route_all
-from eltkit.flow.feed_tables import receipts_of
+from eltkit.flow.loading.arrivals import Arrival, route_all
+from eltkit.flow.loading.feed_tables import receipts_of
 from eltkit.flow.pipeline import Pipeline, Selectors
 from eltkit.flow.run import run_project
 from eltkit.flow.session import reporting

@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import Any
 
 from eltkit.errors import EltkitError, ProjectError
-from eltkit.flow.controlfiles import check_project_rules
-from eltkit.flow.intake import Intake
+from eltkit.flow.loading.controlfiles import check_project_rules
 from eltkit.flow.pipeline import Options, Pipeline
-from eltkit.flow.publish import find_destinations, publish
+from eltkit.flow.publishing.publish import find_destinations, publish
+from eltkit.flow.receiving.intake import Intake
 from eltkit.flow.selection import Selectors, choose, words
 from eltkit.flow.session import open_session, reporting
 from eltkit.project.names import TableName
@@ -88,7 +88,7 @@ def run_project(
     with ExitStack() as stack:
         before = None
         if against:
-            from eltkit.flow.against import engine_copy, note_differences
+            from eltkit.flow.building.against import engine_copy, note_differences
 
             before = stack.enter_context(engine_copy(project, against, observer))
         selection = choose(project, given["--select"], given["--exclude"], before)
@@ -104,7 +104,7 @@ def run_project(
         ready = pipeline.run()
         publish(session, destinations, ready, adopt=adopt)
         if dry_run and project.profile.target:
-            from eltkit.flow.target_sql import show_scripts
+            from eltkit.flow.publishing.target_sql import show_scripts
 
             show_scripts(pipeline, ready)
         if before:

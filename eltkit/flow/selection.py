@@ -49,9 +49,9 @@ def choose(project: Project, wanted: Selectors, unwanted: Selectors, engine_path
 
 def _states(project: Project, engine_path: Path | None) -> dict[str, str]:
     """Each model that is `new`, or `modified` since the engine last built it."""
-    from eltkit.flow.model_sql import Renderer
-    from eltkit.flow.previews import reading_engine
-    from eltkit.flow.staleness import Staleness
+    from eltkit.flow.building.model_sql import Renderer
+    from eltkit.flow.building.previews import reading_engine
+    from eltkit.flow.building.staleness import Staleness
 
     staleness, states = Staleness(project), {}
     with reading_engine(project, "state:modified", path=engine_path) as engine:

@@ -14,7 +14,7 @@ from eltkit.engine.connection import brief, connect
 from eltkit.engine.engine import Engine
 from eltkit.engine.lock import run_lock
 from eltkit.errors import EltkitError, ProjectError
-from eltkit.flow.intake import Intake
+from eltkit.flow.receiving.intake import Intake
 from eltkit.history.journal import Journal, journal_path
 from eltkit.project.project import Project
 from eltkit.results import Observer, Report, Result
@@ -107,7 +107,7 @@ def open_session(
         with recording(report):
             yield session
         if path:
-            from eltkit.flow.follow_up import follow_up
+            from eltkit.flow.operating.follow_up import follow_up
 
             with recording(report):
                 follow_up(session)

@@ -10,8 +10,8 @@ import duckdb
 
 from eltkit.engine.engine import columns_of
 from eltkit.errors import Place, ProjectError
-from eltkit.flow.model_sql import Compiled, check_query, located
-from eltkit.flow.previews import Preview, reading_engine
+from eltkit.flow.building.model_sql import Compiled, check_query, located
+from eltkit.flow.building.previews import Preview, reading_engine
 from eltkit.flow.selection import Selectors, choose
 from eltkit.project.jinja_text import Template
 from eltkit.project.project import read_project

@@ -4,11 +4,11 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from eltkit.flow.data_testing import Suite, Verdict, keep_failures
-from eltkit.flow.previews import Preview, UnknownColumnsError, reading_engine
+from eltkit.flow.building.data_testing import Suite, Verdict, keep_failures
+from eltkit.flow.building.previews import Preview, UnknownColumnsError, reading_engine
+from eltkit.flow.building.unit_testing import run_unit_test
 from eltkit.flow.selection import Selectors, choose
 from eltkit.flow.session import reporting
-from eltkit.flow.unit_testing import run_unit_test
 from eltkit.project.data_tests import DataTest
 from eltkit.project.project import read_project
 from eltkit.project.unit_tests import UnitTest

@@ -7,8 +7,8 @@ from typing import Any
 
 from eltkit.engine.receipts import Receipt
 from eltkit.errors import ProjectError, suggest
-from eltkit.flow.admission import rejects_line_name
-from eltkit.flow.feed_tables import prepare_table, receipts_of
+from eltkit.flow.loading.admission import rejects_line_name
+from eltkit.flow.loading.feed_tables import prepare_table, receipts_of
 from eltkit.flow.pipeline import Pipeline, Selectors
 from eltkit.flow.run import run_project
 from eltkit.flow.session import Session, reporting

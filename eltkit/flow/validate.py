@@ -11,10 +11,10 @@ from typing import TYPE_CHECKING, Any
 from eltkit.engine.connection import attach
 from eltkit.engine.engine import Engine
 from eltkit.errors import EltkitError, Place, ProjectError
-from eltkit.flow.arrivals import find_arrivals
-from eltkit.flow.controlfiles import check_project_rules, check_rules, lookups, text_cells
-from eltkit.flow.examiner import Examiner
-from eltkit.flow.reading import Reading, fail_together, sorter_for
+from eltkit.flow.loading.arrivals import find_arrivals
+from eltkit.flow.loading.controlfiles import check_project_rules, check_rules, lookups, text_cells
+from eltkit.flow.loading.examiner import Examiner
+from eltkit.flow.loading.reading import Reading, fail_together, sorter_for
 from eltkit.flow.session import explain, reporting, scratch_engine
 from eltkit.project.controlfile import read_controlfile
 from eltkit.project.feeds import Feed
@@ -29,7 +29,7 @@ from eltkit.sql.staging import STAGED
 from eltkit.sql.text import among, literal, qualified, quote
 
 if TYPE_CHECKING:
-    from eltkit.flow.sorting import Sorter
+    from eltkit.flow.loading.sorting import Sorter
 
 _REAL = "eltkit_real"
 Files = str | Path | Iterable[str | Path]
@@ -219,7 +219,7 @@ class _Validator:
         )
 
     def check_models(self, project: Project) -> None:
-        from eltkit.flow.model_sql import check_syntax, model_sql
+        from eltkit.flow.building.model_sql import check_syntax, model_sql
 
         for model in project.models.values():
             try:

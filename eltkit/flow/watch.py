@@ -9,12 +9,12 @@ from pathlib import Path
 from typing import Any
 
 from eltkit.errors import EltkitError, ProjectError
-from eltkit.flow.agenda import Agenda
-from eltkit.flow.controlfiles import check_project_rules
-from eltkit.flow.intake import Intake
+from eltkit.flow.loading.controlfiles import check_project_rules
+from eltkit.flow.operating.agenda import Agenda
+from eltkit.flow.operating.reloading import fingerprint
 from eltkit.flow.pipeline import Pipeline
-from eltkit.flow.publish import find_destinations
-from eltkit.flow.reloading import fingerprint
+from eltkit.flow.publishing.publish import find_destinations
+from eltkit.flow.receiving.intake import Intake
 from eltkit.flow.run import run_project
 from eltkit.flow.selection import Selectors, choose
 from eltkit.flow.session import FAULTS, explain, has_listeners, is_idle, reporting

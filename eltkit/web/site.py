@@ -14,14 +14,14 @@ from typing import IO, Any
 from flask import current_app, g
 
 from eltkit.errors import DataError, EltkitError
-from eltkit.flow.fail_folders import FailFolders
-from eltkit.flow.feed_editing import FeedEditor
-from eltkit.flow.mending import Verdicts
-from eltkit.flow.node_details import details_of
-from eltkit.flow.node_map import node_map
-from eltkit.flow.overview import Overview, overview
-from eltkit.flow.reloading import fingerprint
-from eltkit.flow.resubmission import Resubmission
+from eltkit.flow.browsing.feed_editing import FeedEditor
+from eltkit.flow.browsing.mending import Verdicts
+from eltkit.flow.browsing.node_details import details_of
+from eltkit.flow.browsing.node_map import node_map
+from eltkit.flow.browsing.overview import Overview, overview
+from eltkit.flow.browsing.resubmission import Resubmission
+from eltkit.flow.loading.fail_folders import FailFolders
+from eltkit.flow.operating.reloading import fingerprint
 from eltkit.history.search import reading
 from eltkit.history.store import Store
 from eltkit.project.default_rule import expanded

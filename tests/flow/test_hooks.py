@@ -136,7 +136,7 @@ def test_a_post_script_that_a_crash_missed_runs_next_time(project):
     project.feed()
     hooks(project, t__post__sh='basename "$ELTKIT_FILE" >> log')
     project.drop("t_1.csv", "v\n1\n")
-    killed_at(project, "eltkit.flow.hooks:run_script", "run")
+    killed_at(project, "eltkit.flow.hooking.hooks:run_script", "run")
     project.run()
     project.run()
     assert lines(project) == ["t_1.csv"]
@@ -207,7 +207,7 @@ def test_a_failed_target_hook_undoes_the_publish_and_runs_again(project, pg):
     report = project.run(target="pg")
     assert ([hook.status for hook in report.hooks], pg("SELECT to_regclass('t')")) == (["failed"], [(None,)])
     pg("CREATE TABLE calls (name text)")
-    killed_at(project, "eltkit.flow.target_hooks:TargetHooks.report", "run", "--target", "pg")
+    killed_at(project, "eltkit.flow.hooking.target_hooks:TargetHooks.report", "run", "--target", "pg")
     assert project.run(target="pg").ok
     assert (pg("SELECT * FROM calls"), pg("SELECT v FROM t")) == ([(name,)], [("1",)])
 

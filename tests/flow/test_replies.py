@@ -54,7 +54,7 @@ def test_the_file_that_a_target_refuses_fails_and_the_others_wait(project, pg, m
         assert answers(project) == {"t_1.csv": "pass", "t_2.csv": "pass"}
 
 
-@pytest.mark.parametrize("place", ["eltkit.flow.filing:file_away", "eltkit.flow.replies:clear_dues"])
+@pytest.mark.parametrize("place", ["eltkit.flow.loading.filing:file_away", "eltkit.flow.operating.replies:clear_dues"])
 def test_a_crash_does_not_lose_an_answer(project, place):
     project.feed(reply="out")
     project.drop("t_1.csv", "v\n1\n")

@@ -65,7 +65,12 @@ def test_an_alert_is_kept_until_it_is_taken(project, site, status):
 
 @pytest.mark.parametrize("content", ["v\nx\n", "v\n1\n"])
 @pytest.mark.parametrize(
-    "place", ["eltkit.flow.filing:file_away", "eltkit.flow.follow_up:clear_dues", "eltkit.history.courier:deliver"]
+    "place",
+    [
+        "eltkit.flow.loading.filing:file_away",
+        "eltkit.flow.operating.follow_up:clear_dues",
+        "eltkit.history.courier:deliver",
+    ],
 )
 def test_a_crash_neither_loses_nor_repeats_an_alert(project, site, place, content):
     project.feed("v N integer", notify=site.url, notify_on="failure;success")

@@ -88,7 +88,7 @@ def test_changed_rows_are_upserted_and_a_new_column_repeats_nothing(project, lit
     assert (file.rows, file.updated) == (1, 1)
 
 
-@pytest.mark.parametrize("place", ["eltkit.engine.cursors:Cursor.advance", "eltkit.flow.batch:Batch.load"])
+@pytest.mark.parametrize("place", ["eltkit.engine.cursors:Cursor.advance", "eltkit.flow.loading.batch:Batch.load"])
 def test_a_crash_neither_loses_nor_repeats_a_row(project, lite, place):
     lite("CREATE TABLE t (k INTEGER)")
     lite("INSERT INTO t VALUES (1)")

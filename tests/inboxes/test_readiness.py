@@ -27,7 +27,7 @@ def test_a_fresh_file_is_watched_until_it_stays_the_same(project, monkeypatch):
     path = project.write("data/incoming/t_1.csv", "v\n1")
     os.utime(path, (path.stat().st_mtime + 3600,) * 2)
     with monkeypatch.context() as patch:
-        patch.setattr("eltkit.flow.doorstep.sleep", lambda _: path.write_text("v\n12\n"))
+        patch.setattr("eltkit.flow.receiving.doorstep.sleep", lambda _: path.write_text("v\n12\n"))
         assert statuses(project.run()) == {"t_1.csv": "waiting"}
     assert statuses(project.run()) == {"t_1.csv": "loaded"}
     assert project.column("SELECT v FROM t") == ["12"]

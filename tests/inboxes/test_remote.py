@@ -124,8 +124,8 @@ def test_a_file_is_moved_or_deleted_after_its_verdict(project, remote, action, l
     [
         "eltkit.engine.fetched:FetchedFiles.change",
         "eltkit.engine.fetched:FetchedFiles.decide",
-        "eltkit.flow.filing:file_away",
-        "eltkit.flow.downloads:Downloads.finish",
+        "eltkit.flow.loading.filing:file_away",
+        "eltkit.flow.receiving.downloads:Downloads.finish",
     ],
 )
 def test_a_crash_neither_loses_nor_repeats_a_remote_file(project, remote, place):
@@ -142,7 +142,7 @@ def test_a_file_that_grows_on_the_server_waits(project, remote, monkeypatch):
     project.feed(inbox=remote.url)
     remote.put("t_1.csv", "v\n1")
     with monkeypatch.context() as patch:
-        patch.setattr("eltkit.flow.downloads.sleep", lambda _: remote.put("t_1.csv", "v\n12\n"))
+        patch.setattr("eltkit.flow.receiving.downloads.sleep", lambda _: remote.put("t_1.csv", "v\n12\n"))
         report = project.run()
     assert (statuses(report), report.ok) == ({"t_1.csv": "waiting"}, True)
     project.feed(inbox=remote.url, settle="0")

@@ -8,7 +8,7 @@ from xml.sax.saxutils import escape
 
 import yaml
 
-from eltkit.flow.reading import Reading
+from eltkit.flow.loading.reading import Reading
 from eltkit.project.controlfile import parse_controlfile
 from eltkit.project.layout import Layout, overridden, parse_overrides
 from eltkit.readers.base import line_of

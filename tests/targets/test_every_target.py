@@ -173,7 +173,7 @@ import os, sys, eltkit
 from eltkit.targets.filed.stores import Bucket, Folder
 from eltkit.targets.relational.connection import Connection
 from eltkit.targets.relational.cursors import Cursors
-from eltkit.flow.publish import Publisher
+from eltkit.flow.publishing.publish import Publisher
 left = int(sys.argv[2])
 def fatal(owner, name):
     def call(*arguments, original=getattr(owner, name), **options):

@@ -5,8 +5,8 @@ from dataclasses import replace
 import pytest
 
 from eltkit.errors import ProjectError
-from eltkit.flow.feed_editing import FeedEditor
-from eltkit.flow.mending import ChangedError
+from eltkit.flow.browsing.feed_editing import FeedEditor
+from eltkit.flow.browsing.mending import ChangedError
 from eltkit.project.masking import Mask
 from tests.support.site import words
 

@@ -16,9 +16,9 @@ import openpyxl
 import pytest
 
 from eltkit.errors import DataError
-from eltkit.flow import mending
-from eltkit.flow.fail_folders import FailFolders
-from eltkit.flow.passages import excerpts
+from eltkit.flow.browsing import mending
+from eltkit.flow.browsing.passages import excerpts
+from eltkit.flow.loading.fail_folders import FailFolders
 from eltkit.project.masking import Mask
 from eltkit.project.project import read_project
 from eltkit.readers.text_lines import Edit

@@ -13,16 +13,16 @@ import duckdb
 
 from eltkit.engine.state import new_token
 from eltkit.errors import EltkitError, TargetError
-from eltkit.flow import deliveries
-from eltkit.flow.build import Builder, Job
-from eltkit.flow.model_sql import Compiled
-from eltkit.flow.publish import Destination
+from eltkit.flow.building.build import Builder, Job
+from eltkit.flow.building.model_sql import Compiled
+from eltkit.flow.building.staleness import digest
+from eltkit.flow.publishing import deliveries
+from eltkit.flow.publishing.publish import Destination
 from eltkit.flow.pushdown.fetch import FETCHED, describe_native, fetch
 from eltkit.flow.pushdown.inputs import NotPublishedError, Online
 from eltkit.flow.pushdown.plan import Plan, can_stay, query_of
 from eltkit.flow.pushdown.sql import Item, TargetRenderer, behind, spelt_input
 from eltkit.flow.pushdown.tests import PushedTest, pushed_test
-from eltkit.flow.staleness import digest
 from eltkit.project.data_tests import DataTest
 from eltkit.project.models import Model
 from eltkit.project.sources import Source

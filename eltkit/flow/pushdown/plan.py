@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import duckdb
 
 from eltkit.errors import DataError
-from eltkit.flow.model_sql import Compiled
-from eltkit.flow.publish import is_pushed
+from eltkit.flow.building.model_sql import Compiled
+from eltkit.flow.publishing.publish import is_pushed
 from eltkit.project.models import Model
 from eltkit.project.project import Project
 from eltkit.sql.text import quote

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import duckdb
 
 from eltkit.errors import EltkitError
-from eltkit.flow.model_sql import Compiled, Renderer, check_query, located
+from eltkit.flow.building.model_sql import Compiled, Renderer, check_query, located
 from eltkit.project.dbt_objects import Relation
 from eltkit.project.models import Model, feeds_behind
 from eltkit.project.names import TableName

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from eltkit.errors import plural
-from eltkit.flow.data_testing import SHOWN_ROWS, Verdict
+from eltkit.flow.building.data_testing import SHOWN_ROWS, Verdict
 from eltkit.flow.pushdown.sql import TargetRenderer
 from eltkit.project.data_tests import DataTest
 from eltkit.project.jinja_text import Template

@@ -9,11 +9,11 @@ from flask import Blueprint, abort, redirect, render_template, request, send_fil
 from flask.typing import ResponseReturnValue
 
 from eltkit.errors import EltkitError, MachineError
-from eltkit.flow import mending
-from eltkit.flow.fail_folders import FailedFile, still_open
-from eltkit.flow.mending import ChangedError
-from eltkit.flow.passages import excerpts
-from eltkit.flow.resubmission import Resubmission
+from eltkit.flow.browsing import mending
+from eltkit.flow.browsing.mending import ChangedError
+from eltkit.flow.browsing.passages import excerpts
+from eltkit.flow.browsing.resubmission import Resubmission
+from eltkit.flow.loading.fail_folders import FailedFile, still_open
 from eltkit.history import views
 from eltkit.history.edits import trails_of
 from eltkit.history.file_report import printable

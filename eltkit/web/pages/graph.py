@@ -6,7 +6,7 @@ from flask import Blueprint, abort, render_template, request
 from flask.typing import ResponseReturnValue
 
 from eltkit.errors import ProjectError
-from eltkit.flow.overview import Overview
+from eltkit.flow.browsing.overview import Overview
 from eltkit.history import views
 from eltkit.history.search import Filter, find_steps
 from eltkit.web.pages import text

@@ -1,0 +1,1 @@
+"""What the browser's pages show and do."""

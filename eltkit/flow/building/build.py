@@ -1,0 +1,304 @@
+"""Building one model and testing it, in one transaction. If either fails, its previous table stays."""
+
+import time
+from collections.abc import Collection
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any
+
+import duckdb
+
+from eltkit.engine.engine import Engine
+from eltkit.engine.table import Table
+from eltkit.errors import EltkitError
+from eltkit.flow.building import contracts, incremental, materialize, model_hooks
+from eltkit.flow.building.data_testing import Suite, Verdict, keep_failures
+from eltkit.flow.building.model_sql import Compiled, Renderer, check_query, located
+from eltkit.flow.building.partitions import Partitions
+from eltkit.flow.building.snapshots import snapshot
+from eltkit.flow.building.staleness import Inputs, Staleness, digest
+from eltkit.flow.session import Session
+from eltkit.project.context import Invocation
+from eltkit.project.data_tests import DataTest
+from eltkit.project.models import Model
+from eltkit.project.names import TableName
+from eltkit.project.unit_tests import UnitTest
+from eltkit.results import ModelResult
+from eltkit.sql.staging import STAGED
+
+if TYPE_CHECKING:
+    from eltkit.flow.hooking.hooks import Hooks
+
+
+@dataclass
+class Job:
+    """The work for one model, feed or source. Without `sql`, nothing is built, and only tests that are due run.
+
+    A job that is `routine` runs whether or not anything has changed. `recipe` is stored if it succeeds.
+    """
+
+    name: str
+    table: TableName
+    result: ModelResult
+    recipe: dict[str, Any]
+    model: Model | None = None
+    sql: Compiled | None = None
+    continues: bool = False
+    routine: bool = False
+    partitions: Partitions | None = None
+    verdicts: list[Verdict] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+    rolled_back: bool = False
+
+    @property
+    def failed(self) -> bool:
+        return self.result.status == "failed"
+
+    def fail(self, message: str) -> None:
+        old = self.result
+        self.result = ModelResult(name=old.name, status="failed", materialized=old.materialized, message=message)
+
+
+class _TestsFailedError(Exception):
+    pass
+
+
+class Builder:
+    """`plan` and `finish` use the session's engine. `execute` may use a fork of it, on another thread."""
+
+    def __init__(
+        self, session: Session, invocation: Invocation, excluded: Collection[str] = (), *, warn_error: bool = False
+    ) -> None:
+        self.session, self.project, self.excluded, self.warn_error = session, session.project, excluded, warn_error
+        self.renderer = Renderer(session.project, session.engine, invocation)
+        self.staleness = Staleness(session.project)
+
+    def checking(self, name: str) -> Job:
+        """A job that only tests what a node or source holds now."""
+        node, model = self.project.graph.nodes.get(name), self.project.models.get(name)
+        table = self.project.table(node) if node else TableName("#source", name)
+        result = ModelResult(name=name, status="unchanged", materialized=model.materialized if model else "source")
+        return Job(name, table, result, dict(self.session.engine.state(table).recipe), model)
+
+    def plan(self, model: Model) -> Job:
+        """Render the model, see whether it is out of date, and run its unit tests."""
+        job, start = self.checking(model.name), time.perf_counter()
+        try:
+            sql = self.renderer.model(model)
+            if model.materialized != "ephemeral":
+                self._assess(job, model, sql)
+            self.unit_test(job, sql)
+        except (duckdb.Error, EltkitError) as error:
+            self.blame(job, error)
+        job.result.seconds = time.perf_counter() - start
+        return job
+
+    def _assess(self, job: Job, model: Model, sql: Compiled) -> None:
+        engine, staleness, footprints = self.session.engine, self.staleness, dict[str, Any]()
+        inputs = Inputs()
+        if model.kind != "seed":
+            inputs = staleness.inputs(engine, staleness.footprint(engine, sql, job.recipe, footprints))
+        recipe = staleness.recipe(model, sql, inputs, footprints)
+        refresh = self.renderer.invocation.full_refresh if model.full_refresh is None else model.full_refresh
+        refresh = refresh and (self.renderer.invocation.full_refresh or model.incremental is not None)
+        own = [hook for hook in self.project.hooks.get(model.name, ()) if not hook.target]
+        recipe["config"] = digest(recipe["config"], own) if own else recipe["config"]
+        hooked = model.has_hooks or any(hook.point == "intermediate" for hook in own)
+        whole = staleness.redefined(engine, model, recipe) or ("full refresh" if refresh else None)
+        reason = whole or staleness.outdated(engine, model, inputs) or ("it has hooks" if hooked else None)
+        method = model.incremental.method if model.incremental else None
+        job.continues = bool(method) and engine.kind(job.table) == "TABLE" and not refresh
+        if not reason and method and (method in ("append", "delete+insert") or sql.used & {"is_incremental", "this"}):
+            reason, job.routine = "it is incremental", True
+        if not reason:
+            return
+        if ";" in sql or (inputs.unsteady and model.kind != "seed"):
+            check_query(engine.connection, sql)
+        job.sql = (
+            self.renderer.model(model, incremental=True) if job.continues and "is_incremental" in sql.used else sql
+        )
+        if model.incremental and method == "partitions":
+            job.partitions = Partitions(staleness, engine, model, model.incremental.key[0], inputs, recipe)
+            if cause := job.partitions.plan(sql, whole=bool(whole or model.has_hooks or own)):
+                job.result.message = f"Rebuilt whole: {cause}."
+        recipe |= {"snapshot": bool(model.snapshot), "units": job.recipe.get("units")}
+        job.recipe = recipe
+        job.result.status, job.result.reason = "built", reason
+
+    def unit_test(self, job: Job, sql: Compiled) -> None:
+        if not (tests := self.tests(job.name, UnitTest)):
+            return
+        from eltkit.flow.building.unit_testing import run_unit_test
+
+        # Overrides can reach Jinja that the model's own SQL doesn't show.
+        texts = [model.template for model in self.project.models.values() if model.materialized == "ephemeral"]
+        written = [job.model and job.model.template, *texts, *self.project.scope.macros.values()]
+        parents = [self.project.graph.nodes[name] for name in (job.model.parents if job.model else ())]
+        shapes = [self.session.engine.state(self.project.table(parent)).columns for parent in parents]
+        given = {name for test in tests for name, fixture in test.given.items() if fixture.rows is not None}
+        mark = digest(sql, self.project.scope.vars, tests, written, shapes)
+        if mark != job.recipe.get("units") or (job.sql and not given.issuperset(parent.name for parent in parents)):
+            job.verdicts += [run_unit_test(self.project, self.session.engine, test) for test in tests]
+            job.recipe["units"] = mark
+            self.judge(job)
+
+    def tests(self, name: str, kind: type[Any]) -> list[Any]:
+        return [t for t in self.project.gates.get(name, ()) if isinstance(t, kind) and t.id not in self.excluded]
+
+    def has_tests(self, name: str) -> bool:
+        model = self.project.models.get(name)
+        return bool(self.tests(name, DataTest) or (model and model.controlfile))
+
+    def execute(self, job: Job, engine: Engine) -> Job:
+        if job.failed or job.sql is None or not job.model or job.name not in self.project.hooks:
+            return self._execute(job, engine, None)
+        from eltkit.flow.hooking.hooks import Hooks
+
+        hooks, result, verdicts = Hooks(self.session, job.model), job.result, job.verdicts
+
+        def attempt() -> bool:
+            job.result, job.verdicts = replace(result), list(verdicts)
+            return not self._execute(job, engine, hooks).failed
+
+        try:
+            hooks.around(attempt)
+        except EltkitError as error:
+            self.blame(job, error)
+        return job
+
+    def _execute(self, job: Job, engine: Engine, hooks: "Hooks | None") -> Job:
+        if job.failed or not (job.sql is not None or job.verdicts or self.has_tests(job.name)):
+            return job
+        renderer, start = replace(self.renderer, engine=engine), time.perf_counter()
+        # A view has no rows of its own to hold back, so a first one stays for the analyst to look into.
+        stays = job.sql is None or (job.result.materialized == "view" and not engine.kind(job.table))
+        try:
+            suite = self._due_tests(job, renderer) if job.sql is None else None
+            if job.sql is None and not suite and not job.verdicts:
+                return job
+            with engine.transaction():
+                exports = self._build(job, renderer, hooks) if job.sql is not None else []
+                if suite := suite or self._due_tests(job, renderer):
+                    self._test(job, suite)
+                if job.failed and (not stays or any(v.result.status == "failed" and not v.rows for v in job.verdicts)):
+                    raise _TestsFailedError
+                for statement in [] if job.failed else exports:
+                    model_hooks.execute(renderer, statement, dry_run=self.session.dry_run)
+                if job.sql is not None:
+                    job.recipe["token"] = engine.state(job.table).token
+                if job.recipe != engine.state(job.table).recipe:
+                    engine.state(job.table, change=True).recipe = job.recipe
+        except (duckdb.Error, EltkitError, _TestsFailedError) as error:
+            job.rolled_back = True
+            if not isinstance(error, _TestsFailedError):
+                self.blame(job, error)
+        job.result.seconds += time.perf_counter() - start
+        return job
+
+    def _build(self, job: Job, renderer: Renderer, hooks: "Hooks | None") -> list[model_hooks.Statement]:
+        """Returns the post hooks from the first that writes a file: those must wait for the tests."""
+        engine, model, dry_run = renderer.engine, job.model, self.session.dry_run
+        assert engine and model and job.sql is not None
+        table, token = Table(engine, job.table, model.strategy, from_files=False), engine.state(job.table).token
+        materialize.protect_stored_rows(table, model)
+        for statement in model_hooks.statements(renderer, model.config.get("pre_hook", ()), model, job.continues):
+            model_hooks.execute(renderer, statement, dry_run=dry_run)
+        if hooks:
+            hooks.sql("pre")
+        self.store(job, model, table, hooks.staged_query(job.sql) if hooks else job.sql)
+        if model.incremental or model.snapshot or model.strategy.unique_key:
+            engine.execute(f"DROP TABLE IF EXISTS {STAGED}")
+        job.warnings += contracts.repeated_columns(table, job.sql)
+        contracts.enforce_contract(self.project, model, table)
+        contracts.persist_docs(self.project, model, table)
+        if model.materialized == "view":
+            # Views over it, and its own tests, are judged by what it is now.
+            engine.state(job.table, change=True).recipe = {**job.recipe, "token": engine.state(job.table).token}
+        if hooks:
+            hooks.sql("post")
+        later: list[model_hooks.Statement] = []
+        for statement in model_hooks.statements(renderer, model.config.get("post_hook", ()), model, job.continues):
+            if later or statement.exports:
+                later.append(statement)
+            else:
+                model_hooks.execute(renderer, statement, dry_run=dry_run)
+        if model.stores_rows and (job.result.rows is None or model.has_hooks or hooks):
+            job.result.rows = table.count()
+        if job.routine and engine.state(job.table).token == token:
+            job.result.status, job.result.reason = "unchanged", None
+        return later
+
+    def store(self, job: Job, model: Model, table: Table, sql: str) -> None:
+        """Put the rows of `sql` in the table, as the model's config says."""
+        result = job.result
+        if model.kind == "seed":
+            from eltkit.flow.building.seeds import seed_sql
+
+            materialize.replace(table, seed_sql(self.project, table.engine, model), result)
+        elif model.materialized == "view":
+            materialize.create_view(table, sql)
+        elif model.snapshot:
+            snapshot(table, model.snapshot, sql, result)
+        elif job.partitions:
+            job.partitions.build(table, sql, result)
+        elif model.incremental and model.strategy.mode != "scd2":
+            if job.continues:
+                job.warnings += incremental.extend(table, model.incremental, sql, result)
+            else:
+                incremental.start(table, model.incremental, sql, result)
+        elif model.strategy.unique_key:
+            materialize.merge(table, materialize.stage(table, sql), result, anew=True)
+        else:
+            materialize.replace(table, sql, result)
+
+    def _due_tests(self, job: Job, renderer: Renderer) -> Suite | None:
+        """Tests are due unless they all passed as they are, on these very rows."""
+        if not self.has_tests(job.name):
+            return None
+        controlfile = job.model.controlfile if job.model else None
+        suite = Suite(renderer, job.name, self.tests(job.name, DataTest), controlfile, in_transaction=True)
+        engine, reads, kept = suite.engine, suite.as_one_query(), dict[str, Any]()
+        known = {"footprints": engine.state(job.table).recipe.get("test_footprints", {})}
+        inputs = self.staleness.inputs(engine, self.staleness.footprint(engine, reads, known, kept))
+        settings = [(t.severity, t.warn_if, t.error_if, t.limit, t.fail_calc) for t in suite.tests]
+        mark = digest(reads, settings, controlfile, inputs.marks)
+        if not inputs.unsteady and job.sql is None and mark == job.recipe.get("tested"):
+            return None
+        job.recipe |= {"tested": mark, "test_footprints": kept}
+        return suite
+
+    def _test(self, job: Job, suite: Suite) -> None:
+        job.verdicts += suite.run()
+        self.judge(job)
+        job.recipe["failed"] = job.failed
+        # A warning is given again in each run.
+        if any(verdict.result.status != "passed" for verdict in job.verdicts):
+            job.recipe["tested"] = None
+
+    def judge(self, job: Job) -> None:
+        for result in (verdict.result for verdict in job.verdicts if self.warn_error):
+            result.status = "failed" if result.status == "warned" else result.status
+        if failed := [verdict.result.name for verdict in job.verdicts if verdict.result.status == "failed"]:
+            job.fail(f"it fails the test{'s' * (len(failed) > 1)} {', '.join(failed)}.")
+
+    def blame(self, job: Job, error: duckdb.Error | EltkitError) -> None:
+        model = job.model
+        if isinstance(error, duckdb.Error) and model and model.kind == "seed":
+            from eltkit.flow.building.seeds import seed_error
+
+            error = seed_error(model, error)
+        elif isinstance(error, duckdb.Error) and job.sql is not None:
+            error = located(job.sql, error)
+        placed = isinstance(error, EltkitError) and error.place
+        job.fail(str(error if placed else EltkitError(str(error), model.place if model else None)))
+
+    def finish(self, job: Job) -> None:
+        """Keep the rows that fail its tests, and report those tests."""
+        engine, model = self.session.engine, job.model
+        keep_failures(engine, self.project.profile.schema, job.verdicts)
+        self.session.report.warnings += [f"{job.name}: {warning}" for warning in job.warnings]
+        if job.failed and model and not job.verdicts and model.storage.runs_on != "target":
+            for parent in filter(None, map(self.project.models.get, model.parents)):
+                if parent.materialized != "ephemeral" and not engine.kind(self.project.table(parent)):
+                    job.fail(f"{model.place}: {parent.name} is not built yet. Run with: --select +{model.name}")
+        if job.verdicts:
+            self.session.finished([verdict.result for verdict in job.verdicts])

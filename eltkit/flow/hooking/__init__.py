@@ -1,0 +1,1 @@
+"""Running hooks: in the engine, in a target, and as scripts."""

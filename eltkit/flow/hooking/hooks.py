@@ -1,0 +1,206 @@
+"""Running a feed's or model's hooks in the engine and as scripts."""
+
+import hashlib
+import json
+import tempfile
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+import duckdb
+
+from eltkit.engine.connection import brief
+from eltkit.errors import EltkitError, MachineError, plural
+from eltkit.flow.hooking.hook_sql import NO_FILE, Subject, render, run_sql
+from eltkit.flow.hooking.scripts import past_its_limit, run_script
+from eltkit.flow.session import Session, StartOver
+from eltkit.history.alerts import alert, recipients
+from eltkit.history.file_report import printable
+from eltkit.history.outbox import Outbox
+from eltkit.history.rows import row_text
+from eltkit.project.hooks import Hook
+from eltkit.project.node import Node
+from eltkit.results import HookResult
+from eltkit.sql.text import literal, qualified
+
+# What hooks see as {{ staged }}. It has just the table's columns, so that the two can be compared.
+ROWS = 'temp."#rows"'
+_QUOTED_ROWS = 5
+
+
+class HookError(EltkitError):
+    def __init__(self, hook: Hook, result: HookResult) -> None:
+        tail = " | ".join(result.output.splitlines()[-3:])[-400:]
+        super().__init__(f"{hook.path}: {result.message}" + (f" It printed: {tail}" if tail else ""))
+        self.hook, self.result = hook, result
+
+
+class Hooks:
+    """One node's, for one transaction. Methods raise HookError for a hook that fails and is not to be ignored."""
+
+    def __init__(self, session: Session, node: Node) -> None:
+        self.session, self.node = session, node
+        self.hooks = [hook for hook in session.project.hooks.get(node.name, ()) if not hook.target]
+        self._results: dict[tuple[Hook, str | None], HookResult] = {}
+
+    def has(self, *points: str) -> bool:
+        return any(hook.point in points for hook in self.hooks)
+
+    @property
+    def wants_rows(self) -> bool:
+        return self.has("intermediate", "audit_report", "audit_query")
+
+    def around(self, work: Callable[[], bool]) -> None:
+        """For a model or a job. `work` holds one transaction, with `sql` and `staged`, and says if it committed."""
+        try:
+            self.scripts("pre")
+            while True:
+                try:
+                    committed = work()
+                    break
+                except StartOver:
+                    continue
+            if committed:
+                self.after_commit()
+        finally:
+            self.report()
+
+    def staged_query(self, query: str) -> str:
+        """For a model: the query to store its rows from, once the hooks have had them."""
+        if not self.wants_rows:
+            return query
+        self.session.engine.execute(f"CREATE OR REPLACE TEMP TABLE {ROWS} AS {query}")
+        self.staged(ROWS)
+        return f"SELECT * FROM {ROWS}\n"
+
+    def after_commit(self, subject: Subject = NO_FILE) -> HookError | None:
+        """A failure here undoes nothing, so it is not raised."""
+        try:
+            self.scripts("post", subject)
+        except HookError as error:
+            return error
+        return None
+
+    def report(self) -> None:
+        self.session.finished(list(self._results.values()))
+        self._results = {}
+
+    def scripts(self, point: str, subject: Subject = NO_FILE, staged: Path | None = None) -> None:
+        session = self.session
+        variables = {
+            "ELTKIT_FILE": subject.path,
+            "ELTKIT_FILE_ID": subject.file_id,
+            "ELTKIT_FEED": self.node.name,
+            "ELTKIT_RUN_ID": session.journal.run_id,
+            "ELTKIT_STAGED": staged,
+        }
+        for hook in (hook for hook in self.hooks if hook.point == point and hook.language != "sql"):
+            # After a start over, only one that changes the staged rows has its work to do again.
+            if (hook, subject.name) in self._results and point != "intermediate":
+                continue
+            with self._running(hook, subject) as result:
+                if session.dry_run:
+                    result.status, result.message = "skipped", "a dry run runs no script."
+                    continue
+                session.intake.listings.clear()
+                texts = {name: str(value or "") for name, value in variables.items()}
+                problem, result.output = run_script(hook, session.project.root, texts)
+                result.message = problem and f"{problem}."
+
+    def sql(self, point: str, subject: Subject = NO_FILE, staged: str | None = None) -> None:
+        session = self.session
+        for hook in (hook for hook in self.hooks if hook.point == point and hook.language == "sql"):
+            if (earlier := self._results.get((hook, subject.name))) and earlier.status == "ignored":
+                continue
+            aborted = True
+            with self._running(hook, subject) as result:
+                names = {"this": qualified(session.project.table(self.node)), "staged": staged}
+                try:
+                    script = render(
+                        session, hook, subject, names, lambda n: qualified(session.project.table(n)), literal
+                    )
+                    judge_rows(hook, result, run_sql(session, script, hook.timeout))
+                    aborted = False
+                except duckdb.InterruptException:
+                    result.message = f"{past_its_limit(hook)}."
+                except (duckdb.OutOfMemoryException, duckdb.FatalException, MachineError):
+                    raise
+                except (duckdb.Error, EltkitError) as error:
+                    result.message = brief(error).removeprefix(f"{hook.path}:").strip()
+            if aborted:
+                raise StartOver
+
+    def staged(self, rows: str, subject: Subject = NO_FILE, recheck: Callable[[], object] = bool) -> None:
+        """`rows` is a table, which `intermediate` hooks may change. `recheck` is called once they have."""
+        for point in ("intermediate", "audit_report", "audit_query"):
+            self.sql(point, subject, rows)
+            if any(hook.point == point and hook.language != "sql" for hook in self.hooks):
+                self._scripts_on(rows, point, subject)
+            if point == "intermediate" and self.has(point):
+                recheck()
+
+    def _scripts_on(self, rows: str, point: str, subject: Subject) -> None:
+        engine = self.session.engine
+        with tempfile.TemporaryDirectory(prefix="eltkit-") as folder:
+            path = Path(folder, "staged.parquet")
+            engine.execute(f"COPY {rows} TO {literal(path)} (FORMAT parquet)")
+            before = hashlib.sha256(path.read_bytes()).digest() if point == "intermediate" else None
+            self.scripts(point, subject, path)
+            if before and path.exists() and hashlib.sha256(path.read_bytes()).digest() != before:
+                try:
+                    engine.execute(
+                        f"DELETE FROM {rows}", f"INSERT INTO {rows} BY NAME FROM read_parquet({literal(path)})"
+                    )
+                except duckdb.Error as error:
+                    hook = next(hook for hook in reversed(self.hooks) if hook.point == point and hook.language != "sql")
+                    result = self._results[hook, subject.name]
+                    result.status, result.message = "failed", f"the rows that it wrote don't fit: {brief(error)}"
+                    raise HookError(hook, result) from None
+
+    @contextmanager
+    def _running(self, hook: Hook, subject: Subject) -> Iterator[HookResult]:
+        """The hook has failed if the body gives its result a message and leaves its status."""
+        result, start = (
+            HookResult(hook=hook.path, node=self.node.name, status="ran", file=subject.name),
+            time.monotonic(),
+        )
+        self.session.observer.progress(f"Running {hook.path}", 0, None)
+        yield result
+        self._results[hook, subject.name] = result
+        conclude(self.session, hook, result, start)
+        if result.status == "ran":
+            mail_report(self.session, hook, result)
+        if result.status == "failed":
+            raise HookError(hook, result)
+
+
+def judge_rows(hook: Hook, result: HookResult, rows: Sequence[dict[str, str | None]]) -> None:
+    if hook.point.startswith("audit") or hook.target:
+        result.rows = list(rows)
+    if hook.point == "audit_query" and rows:
+        found = "; ".join(map(row_text, rows[:_QUOTED_ROWS]))
+        result.message = f"the audit found {plural(len(rows), 'row')}: {found[:1000]}"
+
+
+def conclude(session: Session, hook: Hook, result: HookResult, start: float) -> None:
+    profile = session.project.profile
+    result.seconds = time.monotonic() - start
+    if result.message and result.status == "ran":
+        result.status = "ignored" if hook.on_error == "ignore" else "failed"
+    for output in (*profile.outputs.values(), *profile.connections.values()) if result.output or result.message else ():
+        result.output, result.message = output.scrub(result.output), result.message and output.scrub(result.message)
+
+
+def mail_report(session: Session, hook: Hook, result: HookResult) -> None:
+    """Before the commit, so that no crash loses it. A report that is made again is not sent again."""
+    node = session.project.graph.nodes.get(hook.node)
+    if hook.point != "audit_report" or not (result.rows or result.output) or not session.engine_path:
+        return
+    lines = map(row_text, result.rows)
+    digest = hashlib.sha256(json.dumps([result.rows, result.output]).encode()).hexdigest()
+    key = f"audit {hook.path} {result.file or session.journal.run_id} {time.strftime('%F')} {digest}"
+    parts = {hook.path: "\n".join(map(printable, [*lines, *result.output.splitlines()]))}
+    headline = f"Audit report for {result.file or hook.node}"
+    letter = alert(session.project, key, "audit_report", node, headline, parts, file=result.file, rows=result.rows)
+    Outbox(session.journal).post([(letter, recipients(session.project, node, "audit_report"))])

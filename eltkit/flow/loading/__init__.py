@@ -1,0 +1,1 @@
+"""From a waiting file to its verdict, its rows and its folder."""

@@ -1,0 +1,82 @@
+"""Finding the files that wait for each feed."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from eltkit.errors import DataError, EltkitError
+from eltkit.flow.receiving.settling import without_markers
+from eltkit.inboxes.inlets import Inlet, inlets_of
+from eltkit.inboxes.local import file_names
+from eltkit.project.feeds import Feed
+from eltkit.project.project import Project
+from eltkit.project.routing import Route, Router, ignored, natural_order
+from eltkit.project.text import storable
+from eltkit.results import Report
+
+_NAMED_STRAYS = 50
+
+
+@dataclass(frozen=True)
+class Arrival:
+    """`retried` files are in the fail folder. With `force`, one may undo what later files wrote."""
+
+    path: Path
+    route: Route
+    retried: bool = False
+    force: bool = False
+
+    def __post_init__(self) -> None:
+        """`a.zip` has the canonical name of what it holds: `a.csv`, say."""
+        if (self.route.original or self.route.name).lower().endswith(".zip"):
+            from eltkit.readers.containers import zip_members
+
+            with suppress(DataError, OSError):
+                members = zip_members(self.path, self.route.feed.layout)[0]
+                object.__setattr__(self, "route", self.route.holding(members))
+
+
+def find_arrivals(project: Project, feeds: Collection[str], report: Report) -> dict[str, list[Arrival]]:
+    """The files of these feeds that are on this machine, complete or not, in order and under each feed's `queue`."""
+    wanted, arrivals = with_teams(project, feeds), defaultdict[str, list[Arrival]](list)
+    for inlet in inlets_of(project):
+        if any(feed.name in wanted and feed.active for feed in inlet.feeds):
+            for queue, routes in list_inlet(inlet, report)[1].items():
+                arrivals[queue] += [Arrival(inlet.folder / n, r) for n, r in routes.items() if r.feed.name in wanted]
+    return arrivals
+
+
+def with_teams(project: Project, names: Collection[str]) -> set[str]:
+    """The feeds among `names`, and those that load with them."""
+    return {mate for name in names if name in project.feeds for mate in project.feeds[name].team or [name]}
+
+
+def list_inlet(inlet: Inlet, report: Report) -> tuple[set[str], dict[str, dict[str, Route]]]:
+    """The names in its folder, and the routes of its files, by each feed's `queue`."""
+    names, queues = file_names(inlet.folder), defaultdict[str, dict[str, Route]](dict)
+    for name, route in route_all(without_markers(names, inlet.feeds), inlet.feeds, inlet.shown, report).items():
+        queues[route.feed.queue][name] = route
+    return set(names), queues
+
+
+def route_all(names: Iterable[str], feeds: list[Feed], folder: str, report: Report) -> dict[str, Route]:
+    """The files that an active feed takes, in natural order. The others are named in the report."""
+    router, routes, strays = Router(feeds), {}, []
+    for name in sorted((name for name in names if not ignored(name)), key=natural_order):
+        try:
+            route = router.route(storable(name))
+        except EltkitError as error:
+            report.errors.append(str(error))
+            continue
+        if route and route.feed.active:
+            routes[name] = route
+        else:
+            why = f"its feed, {route.feed.name}, is not active" if route else "no feed takes it"
+            strays.append(f"{storable(name)} stays in {folder}: {why}.")
+    # A folder is listed again after a script has run.
+    report.warnings += [stray for stray in strays[:_NAMED_STRAYS] if stray not in report.warnings]
+    if len(strays) > _NAMED_STRAYS:
+        report.warnings.append(f"{len(strays) - _NAMED_STRAYS:,} more files stay in {folder}.")
+    return routes

@@ -1,0 +1,82 @@
+"""A feed's table and receipts in the engine."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+
+from eltkit.engine.receipts import Receipts
+from eltkit.engine.table import Table
+from eltkit.errors import EltkitError
+from eltkit.flow.loading.arrivals import Arrival
+from eltkit.flow.loading.controlfiles import text_cells
+from eltkit.flow.session import Session
+from eltkit.project.feeds import DEFAULT_RULE, Feed
+from eltkit.project.routing import table_for
+from eltkit.sql.text import qualified
+from eltkit.sql.types import Column
+
+
+def receipts_of(session: Session, feed: Feed) -> Receipts:
+    table = session.project.table(feed)
+    sharing = [name for name in session.project.scope.feeds.get(table.id, ()) if name != feed.name]
+    return Receipts(session.engine, table, sharing)
+
+
+def prepare_table(session: Session, feed: Feed) -> Table:
+    """Create the table, or bring it in step with the controlfile. Call it in a transaction."""
+    table = Table(session.engine, session.project.table(feed), feed.strategy, from_files=True)
+    if not session.engine.kind(table.name) and session.engine.state(table.name).version:
+        session.report.warnings.append(f"The table of {feed.name} was dropped, so its files count as not loaded.")
+        receipts_of(session, feed).forget_all()
+        if feed.operations.cursor:
+            from eltkit.engine.cursors import forget_cursor
+
+            forget_cursor(session.engine, table.name, feed.name)
+    table.conform([Column(cell.name, cell.type) for cell in text_cells(feed.layout, feed.strategy)], declared=True)
+    return table
+
+
+def create_missing_tables(session: Session) -> None:
+    """A feed's table exists before its first file, selected or not, so that models can read it."""
+    project = session.project
+    declared = [feed for feed in project.feeds.values() if not feed.by_default and not feed.is_default_rule]
+    if missing := [feed for feed in declared if not session.engine.kind(project.table(feed))]:
+        with session.engine.transaction():
+            for feed in missing:
+                if not session.engine.kind(project.table(feed)):
+                    prepare_table(session, feed)
+
+
+def awaits_first_file(session: Session, feed: Feed) -> bool:
+    """Without a controlfile, a feed has no columns until a file brings them."""
+    state = session.engine.state(session.project.table(feed))
+    return len(state.columns) <= len(state.shape.get("own", ()))
+
+
+def default_feeds(session: Session, rule: Feed, arrivals: Sequence[Arrival]) -> list[tuple[Feed, list[Arrival]]]:
+    """Feeds for the default rule's files that had none when the project was read, such as those of a remote inbox."""
+    from eltkit.project.default_rule import feed_for
+
+    project, tables = session.project, defaultdict[str, list[Arrival]](list)
+    for arrival in arrivals:
+        tables[table_for(arrival.route.original or arrival.route.name)].append(arrival)
+    taken = {name.lower(): node for node in project.graph.nodes.values() for name in (node.name, node.table)}
+    found = []
+    for name, own in tables.items():
+        if name in taken:
+            problem = f"the * rule would name its table {name}, which is taken by {taken[name].place}"
+            session.report.errors.append(f"{own[0].route.name} stays where it is: {problem}. Rename the file.")
+        else:
+            feed = feed_for(name, rule, project.root)
+            found.append((feed, [replace(arrival, route=replace(arrival.route, feed=feed)) for arrival in own]))
+    return found
+
+
+def require_own_table(session: Session, feed: Feed) -> None:
+    """A file's name alone must not be enough to replace a table that the default rule did not make."""
+    table = session.project.table(feed)
+    kind = session.engine.kind(table)
+    if not kind or any(receipt.feed == DEFAULT_RULE for receipt in receipts_of(session, feed).after(0)):
+        return
+    if kind != "TABLE" or session.engine.value(f"SELECT EXISTS (FROM {qualified(table)})"):
+        raise EltkitError(f"{table} was not made by the * rule. Rename the file, or give it a row in rules.csv.")

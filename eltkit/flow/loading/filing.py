@@ -1,0 +1,91 @@
+"""Moving a file to the archive or the fail folder once it has its verdict."""
+
+import filecmp
+import shlex
+from collections.abc import Sequence
+from pathlib import Path
+
+from eltkit.flow.loading.admission import Attempt
+from eltkit.history.file_report import describe_errors
+from eltkit.inboxes import folders
+from eltkit.inboxes.readiness import marker_names
+from eltkit.project.feeds import Feed
+from eltkit.project.routing import rejects_name
+from eltkit.project.text import shown
+from eltkit.results import FileResult
+
+
+def keep_rejects(attempts: Sequence[Attempt], root: Path) -> None:
+    """`attempts` are one file's. Call it before the commit: after a crash, the file is a duplicate and is not read."""
+    attempts = [attempt for attempt in attempts if attempt.result.rejected]
+    if not attempts:
+        return
+    first = attempts[0]
+    path = root / first.feed.fail / rejects_name(first.path.name)
+    fresh = path.with_name(f".{path.name}.part")
+    with folders.writing(fresh) as out:
+        lines = {line for attempt in attempts for line in attempt.findings.bad_lines}
+        first.reader.excerpt(first.content, first.layout, lines, out)
+    if path.exists() and filecmp.cmp(path, fresh, shallow=False):
+        fresh.unlink()
+    else:
+        folders.set_aside(fresh, path)
+    results = [attempt.conclude() for attempt in attempts]
+    for result in results:
+        result.rejects = shown(path, root)
+        result.next_step = f"Correct them in {result.rejects}, then: {_retry(path.name)}"
+    _write_report(results, path)
+
+
+def file_away(attempts: Sequence[Attempt], root: Path) -> None:
+    """`attempts` are one file's, one for each feed that shares it."""
+    first, source, feed = attempts[0], attempts[0].path, attempts[0].feed
+    if first.content.changed:
+        # Another delivery has taken its name. That one gets its own verdict next time.
+        return
+    if failed := [attempt.result for attempt in attempts if attempt.result.status == "failed"]:
+        path = source if first.arrival.retried else root / feed.fail / source.name
+        folder, retry = shown(path.parent, root), _retry(source.name)
+        for result in (result for result in failed if result.error_count):
+            result.next_step = f"Correct it in {folder}, then: {retry}"
+            if any(attempt.stopped_by_hook for attempt in attempts):
+                result.next_step = f"It is in {folder}. Correct it or the hook, then: {retry}"
+            if any(attempt.out_of_turn for attempt in attempts):
+                result.next_step = f"It is in {folder}. To load it: {retry} --force"
+        if path != source:
+            folders.make_room(path)
+        # The report first, so that no failed file ever lies there without one.
+        _write_report(failed, path)
+        folders.set_aside(source, path)
+    else:
+        path = folders.archive(source, root / feed.archive, compress=feed.compress and not first.content.packed)
+        if first.arrival.retried or first.joins:
+            _clear_report(source if first.arrival.retried else root / feed.fail / source.name)
+    if (marker := feed.operations.done_marker) and not first.arrival.retried:
+        for name in marker_names(source.name, marker):
+            source.with_name(name).unlink(missing_ok=True)
+    for attempt in attempts:
+        attempt.result.path = shown(path, root)
+
+
+def list_table(feed: Feed, root: Path) -> None:
+    """Record that the default rule has made the feed's table. Call it before the commit."""
+    from eltkit.project.default_rule import list_path, listed_tables
+
+    if feed.name not in (names := listed_tables(feed, root)):
+        with folders.writing(list_path(feed, root)) as out:
+            out.write("".join(f"{name}\n" for name in [*names, feed.name]).encode())
+
+
+def _clear_report(failed: Path) -> None:
+    if not failed.exists():
+        folders.report_of(failed).unlink(missing_ok=True)
+
+
+def _retry(name: str) -> str:
+    return f"eltkit retry {shlex.quote(f'./{name}' if name.startswith('-') else name)}"
+
+
+def _write_report(results: Sequence[FileResult], beside: Path) -> None:
+    with folders.writing(folders.report_of(beside)) as out:
+        out.write("".join(f"{describe_errors(result)}\n" for result in results).encode())

@@ -1,0 +1,115 @@
+"""One file on its way through a scan."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from itertools import chain
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import pyarrow as pa
+
+from eltkit.errors import DataError, MachineError
+from eltkit.project.feeds import Feed
+from eltkit.project.layout import Layout
+from eltkit.project.text import storable
+from eltkit.readers.base import Findings, Reader
+from eltkit.readers.choice import reader_for
+from eltkit.readers.content import Content
+from eltkit.results import Counts, FileResult
+from eltkit.sql.causes import totals_hint
+
+if TYPE_CHECKING:
+    from eltkit.flow.loading.sorting import Sorter
+
+
+def sorter_for(path: Path, feeds: Sequence[Feed]) -> "Sorter | None":
+    if not any(feed.when for feed in feeds):
+        return None
+    from eltkit.flow.loading.sorting import Sorter
+
+    return Sorter(path, feeds)
+
+
+def fail_together(results: Sequence[FileResult]) -> bool:
+    """If one of a unit's results has failed, so do the others."""
+    culprit = next((result for result in results if result.status == "failed"), None)
+    for result in (result for result in results if culprit and result.status in ("loaded", "valid")):
+        result.status, result.file_id, result.rejected = "failed", None, 0
+        vars(result).update(vars(Counts()))
+        if culprit and culprit.file != result.file:
+            result.next_step = f"It is in one delivery with {culprit.file}, which failed. It will load with that file."
+        elif culprit:
+            result.next_step = f"It is shared with {culprit.feed}, whose records failed."
+    return culprit is not None
+
+
+class Reading:
+    """`trouble` is a fault of the machine, not of the file, which then gets no verdict."""
+
+    def __init__(self, path: Path, layout: Layout, feed: str | None, sorter: "Sorter | None" = None) -> None:
+        self.path, self.layout, self.sorter = path, layout, sorter
+        self.findings = Findings()
+        self.result = FileResult(file=storable(path.name), feed=feed)
+        self.trouble: Exception | None = None
+        self.number: int | None = None
+        self.good_rows = 0
+        self.copies = 0
+        self.bytes_shown = 0
+        # A file whose order of columns this one should follow, so that one scan can take both.
+        self.follows: Reading | None = None
+        self._batches: Iterator[pa.RecordBatch] | None = None
+        self._schema: pa.Schema | None = None
+        self.content = Content(path, layout)
+
+    @property
+    def reader(self) -> Reader:
+        return reader_for(self.content, self.layout)
+
+    @property
+    def rows(self) -> int:
+        return self.good_rows + self.findings.bad_rows
+
+    @contextmanager
+    def guarded(self) -> Iterator[None]:
+        """Keep whatever goes wrong with this file from touching the others."""
+        try:
+            yield
+        except DataError as error:
+            self.findings.fail(str(error), error.line)
+        except (OSError, MachineError) as error:
+            self.trouble = error
+
+    def schema(self) -> pa.Schema | None:
+        """Start reading. None if that shows the file to have no columns to give."""
+        if self._batches is None:
+            self._batches = iter(())
+            with self.guarded():
+                batches = self.reader.read(self.content, self.layout, self.findings)
+                if share := self.sorter and self.sorter.share(self.result.feed or ""):
+                    batches = share.of(batches, self.findings)
+                first = next(batches)
+                order = self.follows and self.follows.schema()
+                if order and sorted(order.names) == sorted(first.schema.names):
+                    first, batches = first.select(order.names), (batch.select(order.names) for batch in batches)
+                if first.num_columns > 1:
+                    self._schema, self._batches = first.schema, chain([first], batches)
+                elif any(batch.num_rows for batch in chain([first], batches)):
+                    raise DataError("its records have no fields.")
+        return self._schema
+
+    def batches(self) -> Iterator[pa.RecordBatch]:
+        batches, self._batches = self._batches, iter(())
+        with self.guarded():
+            last = None
+            for batch in batches or ():
+                last = batch if len(batch) else last
+                yield batch
+            # It may break no rule, and then it would double every sum.
+            if last is not None and last[0].type == pa.string() and totals_hint([last[0][-1].as_py()]):
+                self.findings.warn("its last row looks like a totals row. To leave it out, set footer to 1")
+
+    def conclude(self) -> FileResult:
+        """The result, with what was found."""
+        result, findings = self.result, self.findings
+        result.rows, result.error_count, result.errors = self.rows or result.rows, findings.error_count, findings.errors
+        return result

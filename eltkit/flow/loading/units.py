@@ -1,0 +1,109 @@
+"""Gathering files into units that pass or fail together: a delivery, or one file that several feeds share."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cache
+
+from eltkit.engine.receipts import Receipt
+from eltkit.errors import plural
+from eltkit.flow.loading.admission import Attempt, attempts_for
+from eltkit.flow.loading.arrivals import Arrival, route_all
+from eltkit.flow.loading.feed_tables import receipts_of
+from eltkit.flow.session import Session
+from eltkit.inboxes.folders import is_report
+from eltkit.project.feeds import Feed
+from eltkit.project.routing import delivery_name, natural_order
+from eltkit.results import Report
+
+
+@dataclass
+class Unit:
+    """`lacks` says why it must wait."""
+
+    attempts: list[Attempt] = field(default_factory=list)
+    lacks: str | None = None
+
+    @property
+    def steps(self) -> dict[str, list[Attempt]]:
+        """The attempts, by feed."""
+        steps = defaultdict[str, list[Attempt]](list)
+        for attempt in self.attempts:
+            steps[attempt.feed.name].append(attempt)
+        return steps
+
+
+def gather(session: Session, team: Sequence[Feed], arrivals: Sequence[Arrival]) -> list[Unit]:
+    """The units, in the order of their first files."""
+    if not team[0].delivery:
+        return [Unit(attempts_for(arrival, session.project)) for arrival in arrivals]
+    return _Deliveries(session, team).gather(arrivals)
+
+
+class _Deliveries:
+    """The files of a delivery share one place in line. That is how they find each other after a failure or a crash."""
+
+    def __init__(self, session: Session, team: Sequence[Feed]) -> None:
+        self.session, self.team = session, team
+        self.failures = {feed.name: receipts_of(session, feed).failures() for feed in team}
+        self.receipts = cache(lambda: [r for feed in team for r in receipts_of(session, feed).after(0)])
+
+    def gather(self, arrivals: Sequence[Arrival]) -> list[Unit]:
+        groups: dict[object, dict[tuple[str, str], Arrival]] = defaultdict(dict)
+        for arrival in arrivals:
+            key, identity = self._key(arrival), (arrival.route.feed.name, arrival.route.name)
+            # A file that is sent again takes the place of the failed one.
+            while identity in groups[key] and not groups[key][identity].retried:
+                key = key, "again"
+            groups[key][identity] = arrival
+        for arrival in self._failed():
+            group, identity = groups.get(self._key(arrival)), (arrival.route.feed.name, arrival.route.name)
+            if group and identity not in group:
+                group[identity] = Arrival(arrival.path, arrival.route, True, any(a.force for a in group.values()))
+        return [
+            self._unit(sorted(group.values(), key=lambda a: natural_order(a.path.name))) for group in groups.values()
+        ]
+
+    def _name(self, file: str) -> str | None:
+        return delivery_name(self.team[0], file)
+
+    def _key(self, arrival: Arrival) -> object:
+        route, name = arrival.route, self._name(arrival.path.name)
+        if route.original or name == "":
+            return arrival.path
+        if stranded := self._stranded(arrival):
+            return "loaded", stranded.place
+        failure = self.failures[route.feed.name].get(route.name)
+        return name or ("failed", failure.place if failure and (failure.open or arrival.retried) else None)
+
+    def _stranded(self, arrival: Arrival) -> Receipt | None:
+        """The receipt of a file that was committed, but not archived."""
+        found = [r for r in self.receipts() if not r.archived and r.file == arrival.path.name]
+        return found[-1] if found and found[-1].digest == Attempt(arrival).content.digest else None
+
+    def _failed(self) -> list[Arrival]:
+        root, found = self.session.project.root, []
+        for folder in {feed.fail for feed in self.team} if any(self.failures.values()) else ():
+            names = [path.name for path in (root / folder).glob("*") if path.is_file() and not is_report(path.name)]
+            for name, route in route_all(names, list(self.team), folder, Report()).items():
+                if (failure := self.failures[route.feed.name].get(route.name)) and failure.open:
+                    found.append(Arrival(root / folder / name, route, retried=True))
+        return found
+
+    def _unit(self, arrivals: list[Arrival]) -> Unit:
+        unit = Unit([attempt for arrival in arrivals for attempt in attempts_for(arrival, self.session.project)])
+        name, parts = self._name(arrivals[0].path.name), self.team[0].parts
+        if arrivals[0].route.original or self._stranded(arrivals[0]):
+            return unit
+        present = {attempt.name for attempt in unit.attempts}
+        earlier = [r for r in self.receipts() if name and self._name(r.file) == name and r.name not in present]
+        if (count := len(present | {receipt.name for receipt in earlier})) < parts and name != "":
+            files = ", ".join(arrival.path.name for arrival in arrivals[:5])
+            unit.lacks = f"A delivery waits, with {count} of its {plural(parts, 'part')}: {files}."
+        for attempt in (attempt for attempt in unit.attempts if attempt.feed.strategy.deletes):
+            if loaded := [receipt.file for receipt in earlier if receipt.feed == attempt.feed.name]:
+                attempt.findings.fail(
+                    f"its delivery was loaded already, and alone it would take away the rows of {loaded[0]}. "
+                    "Send all the files again. With parts in rules.csv, a delivery waits until it is complete."
+                )
+        return unit

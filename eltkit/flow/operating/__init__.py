@@ -1,0 +1,1 @@
+"""Running unattended: what is due, and what is owed after a run."""

@@ -1,0 +1,1 @@
+"""Sending targets what they lack."""

@@ -1,0 +1,1 @@
+"""Getting input into a local folder, and knowing when it is complete."""

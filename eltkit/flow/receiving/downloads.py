@@ -1,0 +1,167 @@
+"""Bringing a remote inbox's files to its spool, and moving or deleting them there once they have their verdicts."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from dataclasses import replace
+from time import gmtime, sleep, strftime
+
+from eltkit.engine.fetched import Fetched, FetchedFiles
+from eltkit.errors import EltkitError
+from eltkit.flow.loading.arrivals import route_all
+from eltkit.flow.receiving.settling import held_back, without_markers
+from eltkit.flow.session import Session
+from eltkit.inboxes.folders import writing
+from eltkit.inboxes.inlets import Inlet
+from eltkit.inboxes.readiness import REMOTE_SETTLE, marker_names
+from eltkit.inboxes.remote import Entry, RemoteError, RemoteInbox, connected, explained
+from eltkit.project.routing import Route, Router, extension
+from eltkit.results import FileResult, Report
+
+_FAILURES_IN_A_ROW = 3
+
+
+class Downloads:
+    def __init__(self, session: Session, inlet: Inlet) -> None:
+        self.session, self.inlet = session, inlet
+        self.ledger = FetchedFiles(session.engine, inlet.folder.name)
+        self.address = inlet.address(session.project)
+
+    def fetch(self) -> None:
+        """The new and changed files of the feeds that this run wants."""
+        session, known = self.session, self.ledger.all()
+        # One that has gone from the spool with no verdict is fetched again.
+        known = {n: f for n, f in known.items() if f.state != "spooled" or (self.inlet.folder / f.local).exists()}
+        with connected(self.address, session.project.root) as inbox:
+            listing = inbox.list({name: Entry(file.version, file.size, file.hint) for name, file in known.items()})
+            self._refresh(known, listing)
+            new = {
+                name: route
+                for name, route in self._routes(listing, session.report).items()
+                if route.feed.name in session.intake.wanted and _is_new(known.get(name), listing[name])
+            }
+            unready = self._unready(inbox, new, listing)
+            taken = list(self._download(inbox, new, listing, unready))
+            after = inbox.list({}) if taken else {}
+            unready |= {
+                name: "it changed while it was being fetched" for name in taken if after.get(name) != listing[name]
+            }
+            self._keep(new, listing, taken, held_back(new, unready))
+            if any(file.state != "spooled" for file in known.values()):
+                self._tidy(inbox, known)
+
+    def _refresh(self, known: dict[str, Fetched], listing: Mapping[str, Entry]) -> None:
+        gone = [name for name, file in known.items() if name not in listing and file.state != "spooled"]
+        hints = {n: e.hint for n, e in listing.items() if n in known and e.version == known[n].version}
+        self.ledger.change([replace(known[n], hint=h) for n, h in hints.items() if h != known[n].hint], gone=gone)
+
+    def _routes(self, listing: Mapping[str, Entry], report: Report) -> dict[str, Route]:
+        """By remote name. A route's name is the one that the file gets here."""
+        feeds = self.inlet.feeds
+        if self.address.scheme in ("http", "https") and len(feeds) == 1:
+            # The address is that feed's alone, whatever the server calls the file.
+            router = Router(feeds)
+            own = {name: name if router.route(name) else f"{feeds[0].name}.{extension(name)}" for name in listing}
+            return {name: Route(feeds[0], local) for name, local in own.items()}
+        # A server's names must not reach outside the spool.
+        names = [name for name in listing if name and name.isprintable() and not {"/", "\\"} & set(name)]
+        report.warnings += [
+            f"{n!r} stays in {self.inlet.shown}: its name can't be used." for n in listing.keys() - {*names, ""}
+        ]
+        routes = route_all(without_markers(names, feeds), feeds, self.inlet.shown, report)
+        return {name: Route(route.feed, name) for name, route in routes.items()}
+
+    def _unready(self, inbox: RemoteInbox, new: Mapping[str, Route], listing: Mapping[str, Entry]) -> dict[str, str]:
+        """Waits until each file is past its settling time. A second listing then shows those that have changed."""
+        sightings, unready, pause = self.session.intake.sightings[self.inlet.folder / "remote"], {}, 0.0
+        sightings.keep_only(listing)
+        for name, route in new.items():
+            settle, marker = route.feed.operations.settle, route.feed.operations.done_marker
+            settle = (0 if inbox.atomic else REMOTE_SETTLE) if settle is None else settle
+            if marker and listing.keys().isdisjoint(marker_names(name, marker)):
+                unready[name] = f"its marker, {name}{marker}, has not come"
+            elif (
+                left := settle - sightings.quiet_for(name, listing[name].version)
+            ) > 0 and self.session.intake.watching:
+                unready[name] = "it may still be changing"
+            else:
+                pause = max(pause, left)
+        sleep(pause)
+        return unready
+
+    def _download(
+        self, inbox: RemoteInbox, new: Mapping[str, Route], listing: Mapping[str, Entry], unready: dict[str, str]
+    ) -> Iterator[str]:
+        """Under names that no feed takes, until they are known to be whole."""
+        held, failures = held_back(new, unready), 0
+        for number, (name, route) in enumerate(new.items()):
+            if name in held:
+                continue
+            self.session.observer.progress(f"Fetching from {self.inlet.shown}", number, len(new))
+            try:
+                with explained(self.address, inbox.faults), writing(self.inlet.folder / f".{number}.part") as out:
+                    inbox.download(name, out)
+                    size = out.tell()
+            except RemoteError as error:
+                if (failures := failures + 1) == _FAILURES_IN_A_ROW:
+                    raise
+                self.session.report.errors.append(f"{route.feed.name}: {name}: {error}")
+                self.session.intake.unfinished.add(route.feed.name)
+                unready[name] = "it could not be fetched"
+                continue
+            failures = 0
+            if size != listing[name].size:
+                unready[name] = "it changed while it was being fetched"
+            yield name
+
+    def _keep(
+        self, new: Mapping[str, Route], listing: Mapping[str, Entry], taken: list[str], held: Mapping[str, str]
+    ) -> None:
+        folder, kept, whole = self.inlet.folder, [], set(taken) - held.keys()
+        for number, (name, route) in enumerate(new.items()):
+            if name in whole:
+                (folder / f".{number}.part").replace(folder / route.name)
+                kept.append(Fetched(name, route.name, **vars(listing[name]), state="spooled"))
+        for leftover in folder.glob(".*.part"):
+            leftover.unlink()
+        self.ledger.change(kept)
+        self.session.report.warnings += [f"{name} waits in {self.inlet.shown}: {why}." for name, why in held.items()][
+            :50
+        ]
+        self.session.finished([FileResult(file=new[name].name, feed=new[name].feed.name) for name in held])
+
+    def finish(self) -> None:
+        """After a feed's files have loaded."""
+        if any(feed.operations.after_load != "leave" for feed in self.inlet.feeds):
+            with connected(self.address, self.session.project.root) as inbox:
+                self._tidy(inbox, self.ledger.all())
+
+    def _tidy(self, inbox: RemoteInbox, known: Mapping[str, Fetched]) -> None:
+        router, due = Router(self.inlet.feeds), {}
+        for name, file in known.items():
+            with suppress(EltkitError):
+                action = route.feed.operations.after_load if (route := router.route(file.local)) else "leave"
+                # The server keeps a file that failed: it may be the only good copy.
+                if route and file.state in {"move": ("accepted", "failed"), "delete": ("accepted",)}.get(action, ()):
+                    due[name] = route.feed.operations
+        # Listed afresh, since a file that has been sent again must stay.
+        listing = inbox.list({}) if due else {}
+        stamp = strftime("%Y%m%dT%H%M%S", gmtime())
+        for name in (name for name in due if name in listing and listing[name].version == known[name].version):
+            try:
+                with explained(self.address, inbox.faults):
+                    if due[name].after_load == "move":
+                        inbox.move(name, "archive" if known[name].state == "accepted" else "fail", f"{stamp}_{name}")
+                    else:
+                        inbox.delete(name)
+                    for marker in listing.keys() & marker_names(name, due[name].done_marker or "/"):
+                        inbox.delete(marker)
+                        del listing[marker]
+            except RemoteError as error:
+                self.session.report.warnings.append(f"{name} was loaded from, and for now stays in, its inbox: {error}")
+                return
+            self.ledger.change(gone=[name])
+
+
+def _is_new(known: Fetched | None, entry: Entry) -> bool:
+    """A version that still waits in the spool goes first."""
+    return not known or (known.state != "spooled" and known.version != entry.version)

@@ -1,0 +1,185 @@
+"""Pulling a database feed's rows into a Parquet file, whole or from where its cursor stands."""
+
+import hashlib
+import re
+import shutil
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, closing, contextmanager
+from datetime import UTC, date, datetime
+from decimal import Decimal
+from pathlib import Path
+from typing import Any, Protocol
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from eltkit.engine.cursors import Cursor
+from eltkit.errors import EltkitError, ProjectError, suggest
+from eltkit.flow.loading.feed_tables import receipts_of
+from eltkit.flow.session import Session
+from eltkit.inboxes.folders import flush_folder, writing
+from eltkit.inboxes.inlets import SPOOL, Inlet
+from eltkit.inboxes.sqlite import SqliteSource
+from eltkit.project.feeds import Feed
+from eltkit.project.text import read_text
+from eltkit.targets.base import open_target
+
+_ROWS_IN_GROUP = 100_000
+
+
+class Source(Protocol):
+    def quote(self, name: str) -> str: ...
+
+    def literal(self, value: object) -> str: ...
+
+    def read(self, query: str) -> AbstractContextManager[pa.RecordBatchReader]: ...
+
+
+class _Warehouse:
+    """A target's connection, used to read."""
+
+    def __init__(self, target: Any) -> None:
+        self._dialect, self.quote, self.read = target.dialect, target.dialect.quote, target.read
+
+    def literal(self, value: object) -> str:
+        """Typed, since Oracle reads a plain text by the session's date format."""
+        if isinstance(value, datetime):
+            return f"TIMESTAMP '{value.astimezone(UTC) if value.tzinfo else value}'"
+        if isinstance(value, date):
+            return f"DATE '{value}'"
+        return str(value) if isinstance(value, int | Decimal) else str(self._dialect.literal(value))
+
+
+def last_extract(root: Path, feed: Feed) -> Path | None:
+    return max((root / SPOOL / "last" / feed.name).glob("*.parquet"), default=None)
+
+
+def extract(session: Session, inlet: Inlet) -> None:
+    """Put an extract in the spool, unless it would hold nothing new."""
+    (feed,) = inlet.feeds
+    inlet.folder.mkdir(parents=True, exist_ok=True)
+    query = _query(session.project.root, feed)
+    if column := feed.operations.cursor:
+        cursor = Cursor(session.engine, session.project.table(feed), feed.name, column)
+        following = inlet.folder / f"{feed.name}_{cursor.extracts + 1}.parquet"
+        # Left by a crash before the cursor moved.
+        following.unlink(missing_ok=True)
+        if not cursor.started and feed.strategy.mode == "append" and receipts_of(session, feed).live_names():
+            raise EltkitError(
+                f"it holds rows, and has no cursor on {column} yet, so a pull would add them again. "
+                "Give it a unique_key and the mode upsert, or drop its table in the engine."
+            )
+        with _opened(session, inlet) as source:
+            path = _increment(cursor, source, query, following)
+    else:
+        with _opened(session, inlet) as source:
+            path = _whole(session, feed, source, query, inlet.folder)
+    if path:
+        older, kept = last_extract(session.project.root, feed), session.project.root / SPOOL / "last" / feed.name
+        with path.open("rb") as original, writing(kept / path.name) as copy:
+            shutil.copyfileobj(original, copy, 1 << 20)
+        if older and older.name != path.name:
+            older.unlink()
+
+
+@contextmanager
+def _opened(session: Session, inlet: Inlet) -> Iterator[Source]:
+    address, root = inlet.address(session.project), session.project.root
+    if address.scheme == "sqlite":
+        path = address.login.get("path", "") if address.named else address.url.partition("://")[2].removeprefix("/")
+        yield SqliteSource(root / Path(path).expanduser())
+        return
+    try:
+        with closing(open_target(address.login, root)) as target:
+            yield _Warehouse(target)
+    except ProjectError:
+        raise
+    except (EltkitError, pa.ArrowException) as error:
+        raise EltkitError(address.login.scrub(f"can't read from {address}: {error}")) from None
+
+
+def _query(root: Path, feed: Feed) -> str:
+    text = feed.operations.query or feed.name
+    if text.lower().endswith(".sql"):
+        text = read_text(root / text, root)
+    text = re.sub(r";(\s|--[^\n']*)*$", "", text.strip())
+    return text if re.search(r"\s", re.sub(r'"[^"]*"', "", text)) else f"SELECT * FROM {text}"
+
+
+def _write(source: Source, query: str, path: Path) -> int:
+    """Returns the count of rows. The same rows give the same bytes, however the source batches them."""
+    rows, held = 0, list[pa.RecordBatch]()
+    with source.read(query) as reader, writing(path) as out, pq.ParquetWriter(out, reader.schema) as writer:
+        for batch in _explained(reader):
+            held.append(batch)
+            rows += len(batch)
+            while sum(map(len, held)) >= _ROWS_IN_GROUP:
+                table = pa.Table.from_batches(held)
+                writer.write_table(table.slice(0, _ROWS_IN_GROUP).combine_chunks())
+                held = table.slice(_ROWS_IN_GROUP).to_batches()
+        writer.write_table(pa.Table.from_batches(held, reader.schema).combine_chunks())
+    return rows
+
+
+def _explained(reader: pa.RecordBatchReader) -> Iterator[pa.RecordBatch]:
+    try:
+        yield from reader
+    except pa.ArrowInvalid as error:
+        suspects = [field.name for field in reader.schema if str(field.type) in str(error)]
+        raise EltkitError(
+            f"a value of {' or '.join(suspects) or 'a column'} can't be carried over ({error}). "
+            "In the query, cast it to text or replace it, as with nullif(valid_to, 'infinity')."
+        ) from None
+
+
+def _whole(session: Session, feed: Feed, source: Source, query: str, folder: Path) -> Path | None:
+    path, fresh = folder / f"{feed.name}.parquet", folder / ".extract.parquet"
+    _write(source, query, fresh)
+    # One that has had its verdict is left out, so that polling fills neither the archive nor the fail folder.
+    known = [receipt.digest for receipt in receipts_of(session, feed).named([path.name])[-1:]]
+    if (failed := session.project.root / feed.fail / path.name).exists():
+        known.append(_digest(failed))
+    if _digest(fresh) in known:
+        fresh.unlink()
+        path.unlink(missing_ok=True)
+        return None
+    return fresh.replace(path)
+
+
+def _digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def _increment(cursor: Cursor, source: Source, query: str, path: Path) -> Path | None:
+    """The cursor moves once the extract is safe on disk. From there, the file loads or fails like any other."""
+    inner = f"(\n{query}\n) q"
+    with source.read(f"SELECT * FROM {inner} WHERE 1 = 0") as reader:
+        names = reader.read_all().schema.names
+    if not (name := next((name for name in names if name.lower() == cursor.column.lower()), None)):
+        raise EltkitError(f'it has no column "{cursor.column}" for the cursor.{suggest(cursor.column, names)}')
+    column = f"q.{source.quote(name)}"
+    # The source says which value is highest, since it may order text in its own way.
+    with source.read(f"SELECT max({column}) AS highest FROM {inner}") as reader:
+        highest = reader.read_all().column(0)
+    if pa.types.is_float32(highest.type):
+        raise EltkitError(f"the cursor {name} is a 4-byte float, whose values can't be matched. Cast it in the query.")
+    bounds = ["1 = 0"] if highest[0].as_py() is None else [f"{column} <= {source.literal(highest[0].as_py())}"]
+    bounds += [] if cursor.last is None else [f"{column} >= {source.literal(cursor.last)}"]
+    pulled, fresh = path.with_name(".pulled.parquet"), path.with_name(".fresh.parquet")
+    try:
+        _write(source, f"SELECT * FROM {inner} WHERE {' AND '.join(bounds)} OR {column} IS NULL", pulled)
+        if cursor.started and not cursor.copy_new_rows(pulled, fresh):
+            return None
+        with (fresh if cursor.started else pulled).open("rb") as rows, writing(path) as out:
+            shutil.copyfileobj(rows, out, 1 << 20)
+        flush_folder(path.parent)
+        try:
+            cursor.advance(pulled, highest)
+        except BaseException:
+            path.unlink()
+            raise
+        return path
+    finally:
+        pulled.unlink(missing_ok=True)
+        fresh.unlink(missing_ok=True)
