@@ -11,6 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from eltkit import plugins
+from eltkit import plugins
 from eltkit.errors import DataError, plural, suggest
 from eltkit.project import values
 from eltkit.project.layout import Layout
@@ -43,7 +44,8 @@ def read(content: Content, layout: Layout, findings: Findings) -> Iterator[pa.Re
 
 def excerpt(content: Content, layout: Layout, lines: Collection[int], out: IO[bytes]) -> None:
     """An xlsx with the same sheets, so that `sheet` picks the same ones."""
-    import xlsxwriter
+    with plugins.extras():
+        import xlsxwriter
 
     with _opened(content, layout) as book, xlsxwriter.Workbook(out, {"in_memory": True}) as copy:
         chosen = book.chosen()
