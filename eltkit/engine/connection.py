@@ -25,6 +25,9 @@ _DEFAULTS = {
     "autoinstall_known_extensions": "false",
     "python_enable_replacements": "false",
     "enable_external_file_cache": "false",
+    # Give back what one statement of a load has freed, before the next builds its own hash table.
+    "allocator_flush_threshold": "16MB",
+    "allocator_bulk_deallocation_flush_threshold": "32MB",
 }
 
 
