@@ -11,7 +11,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from eltkit import plugins
-from eltkit import plugins
 from eltkit.errors import DataError, plural, suggest
 from eltkit.project import values
 from eltkit.project.layout import Layout
