@@ -33,7 +33,8 @@ class Layout:
     trim: bool = True
     compose: bool = True
     skip: int | None = None
-    footer: int | str = 0
+    # 0 says that every line is a record, even one that looks like totals.
+    footer: int | str | None = None
     clean: tuple[str, ...] = ()
     trust_quotes: bool = False
     sheet: str | None = None
@@ -129,7 +130,7 @@ def _footer(value: object) -> int | str:
 
 
 def _clean(value: str) -> tuple[str, ...]:
-    return tuple(map(values.one_of("nul", "rejoin", "pad"), values.columns(value)))
+    return tuple(map(values.one_of("nul", "rejoin", "pad", "unpad"), values.columns(value)))
 
 
 def _records(value: str) -> str:

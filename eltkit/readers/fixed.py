@@ -15,6 +15,7 @@ from eltkit.readers.base import Findings, Outline, batch_of
 from eltkit.readers.cells import bytes_of, composed, tidied
 from eltkit.readers.content import Content
 from eltkit.readers.lines import copy_records, read_lines
+from eltkit.results import Fault
 
 
 def read(content: Content, layout: Layout, findings: Findings) -> Iterator[pa.RecordBatch]:
@@ -23,19 +24,43 @@ def read(content: Content, layout: Layout, findings: Findings) -> Iterator[pa.Re
     if not fields or len(spans) < len(fields):
         raise DataError("fixed-width text needs a controlfile with position(first,last) on each field.")
     findings.lists_columns = True
-    last: int | None = max(end for _, end in spans)
+    margin = _Margin(max(end for _, end in spans), findings)
     for lines, numbers in read_lines(content, layout, findings):
         if bytes_of(lines).isascii():
+            lines, numbers = margin.within(lines, numbers)
             columns = [pc.binary_slice(lines.view(pa.binary()), *span).view(pa.string()) for span in spans]
         else:
-            lines = _as_aligned(lines)
+            lines, numbers = margin.within(_as_aligned(lines), numbers)
             columns = [pc.utf8_slice_codeunits(lines, *span) for span in spans]
-        if last and (pc.max(pc.binary_length(lines)).as_py() or 0) > last:
-            longer = numbers.filter(pc.greater(pc.utf8_length(pc.utf8_rtrim_whitespace(lines)), last))
-            if len(longer):
-                findings.warn(f"left out the text after position {last}, first on line {longer[0]}")
-                last = None
         yield batch_of([tidied(column, layout) for column in columns], [field.name for field in fields], numbers)
+
+
+class _Margin:
+    """Text beyond the last position: unwanted fields if most lines have it, and otherwise perhaps an overflow."""
+
+    def __init__(self, last: int, findings: Findings) -> None:
+        self.last, self.findings = last, findings
+        self.lines = self.longer = 0
+        self.usual = self.warned = False
+
+    def within(self, lines: pa.Array, numbers: pa.Array) -> tuple[pa.Array, pa.Array]:
+        """The lines whose last value the margin doesn't cut."""
+        last, self.lines = self.last, self.lines + len(lines)
+        if self.usual or (pc.max(pc.binary_length(lines)).as_py() or 0) <= last:
+            return lines, numbers
+        longer = pc.greater(pc.utf8_length(pc.utf8_rtrim_whitespace(lines)), last)
+        self.longer += longer.true_count
+        self.usual = 2 * self.longer > self.lines
+        if not self.usual:
+            cut = pc.and_(longer, pc.match_substring_regex(pc.utf8_slice_codeunits(lines, last - 1, last + 1), r"\S\S"))
+            problem = f"a value runs on past position {last}, where most lines end (if it is a field, list it)"
+            for line, text in zip(numbers.filter(cut).to_pylist(), lines.filter(cut).to_pylist(), strict=True):
+                self.findings.reject(line, Fault(line, None, text, problem))
+            lines, numbers, longer = (column.filter(pc.invert(cut)) for column in (lines, numbers, longer))
+        if longer.true_count and not self.warned:
+            self.findings.warn(f"left out the text after position {last}, first on line {numbers.filter(longer)[0]}")
+            self.warned = True
+        return lines, numbers
 
 
 def excerpt(content: Content, layout: Layout, lines: Collection[int], out: IO[bytes]) -> None:

@@ -17,6 +17,7 @@ from eltkit.readers.records import LINE_END, Record, split_records
 DELIMITERS = (",", ";", "\t", "|")
 TITLE_LINES = 100
 _SAMPLE = 100
+_CAPTIONS = 12
 _BINARY = {"PK\x03\x04": "excel", "\udcd0\udccf\x11": "excel", "PAR1\x15": "parquet"}
 _SEPARATOR_LINE = re.compile(r'"?sep=([^\r\n"]+?)"?[,;\t]*(?:\r\n?|\n)', re.IGNORECASE)
 
@@ -127,7 +128,8 @@ class _Top:
         starts = self._line_starts(self.start, TITLE_LINES + 1)
         first = None
         for delimiter, record in (splits[0] for splits in map(self._splits, starts) if splits):
-            wide = sum(bool(cell.strip()) for cell in record.cells) > 1 and not self._is_a_sentence(record, delimiter)
+            wide = sum(bool(cell.strip()) for cell in record.cells) > 1
+            wide = wide and not self._is_a_sentence(record, delimiter) and not self._is_a_caption(record, delimiter)
             if wide and first and (self._is_data(record, delimiter) or self._ends_a_list(first[1], record, delimiter)):
                 break
             if wide and first:
@@ -149,6 +151,19 @@ class _Top:
         others = (other for other in self.delimiters if other != delimiter or apart)
         samples = ([len(cells) for cells in self._sample(record.end, other, 3)] for other in others)
         return any(len(widths) > 1 and len(set(widths)) == 1 and widths[0] > 1 for widths in samples)
+
+    def _is_a_caption(self, record: Record, delimiter: str) -> bool:
+        """Whether it is a title of a few cells, like `Printed,2026-03-01`, above a wider line of names and its rows."""
+        width = filled_width(record.cells)
+        below = self._sample(record.end, delimiter, _CAPTIONS)
+        at = next((at for at, cells in enumerate(below[:-1]) if filled_width(cells) > width), None)
+        if at is None or filled_width(below[at + 1]) <= width:
+            return False
+        names = below[at][: filled_width(below[at])]
+        if not all(map(str.strip, names)) or any(_digits_first(names)):
+            return False
+        labels = [cell.strip() for cell in record.cells if cell.strip()]
+        return labels[0].endswith(":") or any(_digits_first(labels)) or not self._splits(record.end)
 
     def _is_data(self, record: Record, delimiter: str) -> bool:
         """Whether the first wide line is no header, but a row below a header with one name."""
@@ -192,19 +207,17 @@ class _Top:
                 f"this line is the header, yet skip is {self.layout.skip}. Set skip to {line}, or leave it empty.", line
             )
         positions = [at for at, field in enumerate(controlfile.positions) if not field.shadowed]
-        for line_start in skipped[-1:]:
-            found = find_fields(self._record(line_start, delimiter).cells, controlfile)
+        for line_start in skipped[-TITLE_LINES:]:
+            cells = self._record(line_start, delimiter).cells
+            found = find_fields(cells, controlfile)
             moved = [name for (name, at), own in zip(found.items(), positions, strict=True) if at and own not in at]
-            # One name may be chance. Two mean that the supplier has changed the order.
-            if len(moved) > 1:
+            # A title may hold a field's name too, but it is not as wide as a record.
+            is_header = sum(bool(cell.strip()) for cell in cells) >= len(controlfile.positions)
+            if moved and (is_header or (len(moved) > 1 and line_start == skipped[-1])):
                 raise DataError(
-                    f"columns go by position, since skip is set, yet this line has {moved[0]} and {moved[1]} in other "
-                    f"places than {controlfile.path} does. Give the fields this line's names, or its order.",
+                    f"columns go by position, since skip is set, yet this line has {' and '.join(moved[:2])} elsewhere "
+                    f"than {controlfile.path} does. Give the fields this line's order, or other names.",
                     self.line_at(line_start),
-                )
-            if moved:
-                self.findings.warn(
-                    f"columns go by position, since skip is set, yet the header has {moved[0]} elsewhere"
                 )
         count = len(controlfile.positions)
         return self._shape(delimiter, start, controlfile.names, positions, count, count)

@@ -54,7 +54,7 @@ def footer_start(lines: Sequence[str], layout: Layout, findings: Findings) -> in
         # A file that lacks its footer would lose a record.
         findings.warn(f'left out {plural(count, "line")} as the footer, from "{first[:60]}"')
     else:
-        search = perl.translate(*parse_rule(layout.footer).args).compiled().search
+        search = perl.translate(*parse_rule(str(layout.footer)).args).compiled().search
         count = next((at for at, line in enumerate(reversed(filled)) if not search(lines[line].rstrip())), len(filled))
     return filled[-count] if count else len(lines)
 

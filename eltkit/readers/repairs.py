@@ -1,10 +1,12 @@
 """The repairs of delimited records that a feed may ask for with `clean`."""
 
+import re
 from collections.abc import Iterator, Sequence
 
 from eltkit.errors import plural
+from eltkit.project.layout import Layout
 from eltkit.readers.base import Findings
-from eltkit.readers.header import is_blank
+from eltkit.readers.header import Shape, filled_width, is_blank
 from eltkit.readers.records import Record
 
 
@@ -24,6 +26,39 @@ class Tally:
         if self.count:
             lines = ", ".join(map(str, self.lines)) + ", ..." * (self.count > 10)
             findings.warn(f"{self.verb} {plural(self.count, self.noun)}, at line {lines}")
+
+
+class SpareFields:
+    """Rows that end in more separators than the others do.
+
+    `1,Smith,John,` may have a trailing separator, or a stray one and an empty last field. It is taken for the first
+    only if the last field is empty nowhere in the file.
+    """
+
+    def __init__(self, shape: Shape, layout: Layout) -> None:
+        self.shape, self.trusted = shape, "unpad" in layout.clean
+        self.dropped = Tally("dropped the trailing separators of", "row")
+
+    def judge(self, cells: list[str], line: int, *, last_seen_empty: bool) -> str | None:
+        """What is wrong with such a row, if anything is so far."""
+        # One separator alone is followed by a space, as in a sentence.
+        prose = len(cells) > 3 and sum(re.match(r" \S", cell) is not None for cell in cells[1:]) == 1
+        if not self.trusted and (last_seen_empty or filled_width(cells) < self.shape.width or prose):
+            return self._problem(plural(len(cells), "field"))
+        self.dropped.add(line)
+        return None
+
+    def report(self, findings: Findings, *, last_seen_empty: bool) -> None:
+        if self.dropped.count and last_seen_empty and not self.trusted:
+            findings.fail(f"{self._problem('more fields')}.", self.dropped.lines[0])
+        else:
+            self.dropped.report(findings)
+
+    def _problem(self, found: str) -> str:
+        return (
+            f'{found}, where {self.shape.width} are expected (if a value holds "{self.shape.delimiter}", it needs '
+            "quotes; if the row only has a trailing separator, set clean to unpad in rules.csv)"
+        )
 
 
 def rejoined(records: Sequence[Record], width: int, free_text: tuple[bool, bool]) -> Iterator[tuple[Record, bool]]:

@@ -22,15 +22,17 @@ _ISO_EXAMPLES = {
     "timestamp": "2026-01-31 23:59:00",
     "timestamptz": "2026-01-31 23:59:00+13:00",
 }
-
-
-_TOTAL = re.compile(r"(grand |sub-?)?(totals?|totale|totaal|sum|summe|gesamt|összesen)\b[\W\d]*", re.IGNORECASE)
+_TOTAL = re.compile(
+    r"(?i)(grand |overall |sub[- ]?)?(total[set]?|totaal|total général|sum|summ[ae]|gesamt(summe)?|összesen)"
+    r"\b[\W\d]*"
+)
+_LETTER = re.compile(r"[^\W\d]")
 
 
 def totals_hint(row: Iterable[object]) -> str:
     """A remark, in brackets, on a row that looks like no record."""
-    first = next((cell for cell in row if cell), None)
-    if isinstance(first, str) and _TOTAL.fullmatch(first.strip()):
+    first = next((cell for cell in row if isinstance(cell, str) and _LETTER.search(cell)), "")
+    if _TOTAL.fullmatch(first.strip()):
         return " (this looks like a totals row: to leave out the last line, set footer to 1 in rules.csv)"
     return ""
 

@@ -164,11 +164,6 @@ def test_every_ragged_line_is_counted(project):
     assert (result.error_count, result.rows, len(result.errors)) == (1400, 2101, 1000)
 
 
-def test_a_totals_row_that_breaks_no_rule_gets_a_warning(read):
-    assert "totals row" in read("t.csv", "shop,n\na,1\nTotal,1\n").warnings
-    assert read("t.csv", "shop,n\nTotal Fuels,1\n").warnings == ""
-
-
 @pytest.mark.parametrize("text", ["name\nann\nbob\nx,y\n", "name\nann\nbob\nSmith, J\nDoe, K\n"])
 def test_a_list_of_one_column_is_not_taken_for_a_title(read, text):
     found = read("t.csv", text)

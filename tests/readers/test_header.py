@@ -1,5 +1,8 @@
 """Lines above the data must not cost a record, or put values in the wrong column."""
 
+import pytest
+
+from tests.support.files import workbook
 from tests.support.workspace import places
 
 
@@ -14,3 +17,31 @@ def test_columns_do_not_go_by_position_against_their_names(project):
     project.feed("sender N text\nreceiver N text\namount N integer\n", skip=1)
     assert places(project.load("t_1.csv", "Receiver,Sender,Sum\na,b,1\n")) == [(1, None)]
     assert project.load("t_2.csv", "From,To,Sum\na,b,1\n").status == "loaded"
+
+
+def test_one_name_in_another_place_is_enough_unless_it_is_in_a_title(project):
+    project.feed("sender N text\nreceiver N text\namount N text\n", skip=2)
+    assert places(project.load("t_1.csv", "Payments\nFrom,Amount,To\na,1,b\n")) == [(2, None)]
+    assert places(project.load("t_2.csv", "From,Amount,To\nname,EUR,name\na,1,b\n")) == [(1, None)]
+    assert project.load("t_3.csv", "Amount\nAmount,,\na,b,1\n").status == "loaded"
+
+
+@pytest.mark.parametrize(
+    "title",
+    [
+        [["ACME Ltd"], ["Printed", "2026-03-01"]],
+        [["Supplier:", "ACME"], ["Period:", "March"]],
+        [["ACME Ltd", "Invoices"], []],
+    ],
+)
+def test_a_title_of_a_few_cells_is_not_taken_for_the_header(read, title):
+    rows = [*title, ["Invoice", "Shop", "Net"], ["A1", "Oslo", "5"], ["A2", "Bern", "7"]]
+    padded = "".join(";".join([*row, "", "", ""][:3]) + "\n" for row in rows)
+    plain = "".join(",".join(row) + "\n" for row in rows)
+    for name, data in (("t.xlsx", workbook(s=rows)), ("t.csv", padded), ("t.csv", plain)):
+        found = read(name, data)
+        assert (found.names, found.lines) == (["invoice", "shop", "net"], [4, 5])
+
+
+def test_a_header_with_blank_names_is_not_taken_for_a_title(read):
+    assert read("t.csv", "shop,town,\na,Oslo,x\nb,Bern,y\n").lines == [2, 3]

@@ -89,5 +89,12 @@ def test_bad_log_lines_are_named_and_a_controlfile_picks_fields(project):
 
 
 def test_text_after_the_last_position_gets_a_warning(read):
-    found = read("t.txt", "éée  123  \nabcde456x\n", FIXED, format="fixed")
+    found = read("t.txt", "éée  123  \nabcde456 x\n", FIXED, format="fixed")
     assert found.warnings == "left out the text after position 8, first on line 2"
+    found = read("t.txt", "abcde123xx\nabcde456xx\nabcde789\n", FIXED, format="fixed")
+    assert (len(found.rows), found.warnings) == (3, "left out the text after position 8, first on line 1")
+
+
+def test_a_value_that_overflows_the_last_position_is_not_cut(read):
+    found = read("t.txt", "abcde123\nabcde4567\nabcde890\n", FIXED, format="fixed")
+    assert (found.lines, found.places) == ([1, 3], [(2, None)])

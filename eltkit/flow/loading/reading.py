@@ -15,8 +15,8 @@ from eltkit.project.text import storable
 from eltkit.readers.base import Findings, Reader
 from eltkit.readers.choice import reader_for
 from eltkit.readers.content import Content
+from eltkit.readers.totals import Endings
 from eltkit.results import Counts, FileResult
-from eltkit.sql.causes import totals_hint
 
 if TYPE_CHECKING:
     from eltkit.flow.loading.sorting import Sorter
@@ -59,6 +59,7 @@ class Reading:
         self.follows: Reading | None = None
         self._batches: Iterator[pa.RecordBatch] | None = None
         self._schema: pa.Schema | None = None
+        self._endings = Endings()
         self.content = Content(path, layout)
 
     @property
@@ -84,29 +85,36 @@ class Reading:
         if self._batches is None:
             self._batches = iter(())
             with self.guarded():
-                batches = self.reader.read(self.content, self.layout, self.findings)
-                if share := self.sorter and self.sorter.share(self.result.feed or ""):
-                    batches = share.of(batches, self.findings)
+                batches = self._records(self.findings)
                 first = next(batches)
-                order = self.follows and self.follows.schema()
-                if order and sorted(order.names) == sorted(first.schema.names):
-                    first, batches = first.select(order.names), (batch.select(order.names) for batch in batches)
                 if first.num_columns > 1:
                     self._schema, self._batches = first.schema, chain([first], batches)
                 elif any(batch.num_rows for batch in chain([first], batches)):
                     raise DataError("its records have no fields.")
         return self._schema
 
+    def _records(self, findings: Findings) -> Iterator[pa.RecordBatch]:
+        batches = self.reader.read(self.content, self.layout, findings)
+        if share := self.sorter and self.sorter.share(self.result.feed or ""):
+            batches = share.of(batches, findings)
+        order = self.follows and self.follows.schema()
+        for batch in batches:
+            yield batch.select(order.names) if order and sorted(order.names) == sorted(batch.schema.names) else batch
+
     def batches(self) -> Iterator[pa.RecordBatch]:
         batches, self._batches = self._batches, iter(())
         with self.guarded():
-            last = None
             for batch in batches or ():
-                last = batch if len(batch) else last
+                if self.findings.lists_columns and self.layout.footer != 0:
+                    self._endings.see(batch)
                 yield batch
-            # It may break no rule, and then it would double every sum.
-            if last is not None and last[0].type == pa.string() and totals_hint([last[0][-1].as_py()]):
-                self.findings.warn("its last row looks like a totals row. To leave it out, set footer to 1")
+            self._endings.close()
+
+    def check_last_rows(self, *, passes: bool) -> None:
+        """Call it after the scan. A totals row that broke a rule has been reported already."""
+        if passes and not self.trouble:
+            with self.guarded():
+                self._endings.judge(self._records(Findings()), self.findings)
 
     def conclude(self) -> FileResult:
         """The result, with what was found."""
