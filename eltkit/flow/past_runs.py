@@ -23,12 +23,13 @@ def past_runs(
     until: str | None = None,
     limit: int = 20,
     before: int | None = None,
-    steps: bool = True,
+    steps: bool | int = True,
 ) -> list[Run]:
     """The latest runs that match, newest first. It needs neither the engine nor a valid project.
 
     `since` and `until` are ISO times or ages, like 12h. For the next page, pass the last run's id as `before`.
-    Without `steps`, a run has only their counts, and `past_steps` pages through them.
+    Without `steps`, a run has only their counts, and `past_steps` pages through them. With a number, it has that
+    many of each kind and status.
     """
     wanted = history_filter(run, feed, file, status, None, since, until)
     with reading(engine_file(project_dir, target)) as store:

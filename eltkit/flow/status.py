@@ -4,25 +4,36 @@ import time
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from eltkit.flow.browsing.overview import overview
+from eltkit.flow.loading.fail_folders import FailFolders
 from eltkit.history.outbox import Outbox
-from eltkit.history.search import Filter, Run, find_runs, reading
-from eltkit.history.standings import FeedStatus, TargetStatus, feed_statuses, target_statuses
+from eltkit.history.pulse import Pulse
+from eltkit.history.search import Run, reading
+from eltkit.history.standings import FeedStatus, TargetStatus
 from eltkit.project.project import read_project
 
 
 @dataclass
 class Status:
-    """`unsent` counts the alerts and replies that their receivers have not yet taken."""
+    """`failed_files` has each feed's files in the fail folder, and `problems` whatever else failed at a feed's or
+    model's last turn. `unsent` counts the alerts and replies that their receivers have not yet taken.
+    """
 
     feeds: list[FeedStatus] = field(default_factory=list)
     targets: list[TargetStatus] = field(default_factory=list)
     last_run: Run | None = None
     unsent: int = 0
+    failed_files: dict[str, list[str]] = field(default_factory=dict)
+    problems: dict[str, str] = field(default_factory=dict)
+    watch: Pulse | None = None
 
     @property
     def ok(self) -> bool:
         """Whether the command exits 0."""
         return not any(feed.late for feed in self.feeds) and not any(target.late for target in self.targets)
+
+    def has_failed(self, name: str) -> bool:
+        return name in self.failed_files or name in self.problems
 
     def prometheus(self) -> str:
         """In Prometheus's text format."""
@@ -33,7 +44,7 @@ class Status:
             ("feed_late", "Whether the feed has missed its SLA.", {k: f.late for k, f in feeds.items()}),
             ("feed_late_seconds", "Time since its file was due.", {k: f.late_seconds for k, f in feeds.items()}),
             ("feed_age_seconds", "Time since its last file loaded.", {k: f.age_seconds for k, f in feeds.items()}),
-            ("feed_failed", "Whether its last file failed.", {k: bool(f.failed_file) for k, f in feeds.items()}),
+            ("feed_failed", "Whether a failure is not mended.", {k: self.has_failed(f.feed) for k, f in feeds.items()}),
             ("target_late", "Whether a publish to it has failed.", {k: t.late for k, t in targets.items()}),
             (
                 "target_lag_seconds",
@@ -46,6 +57,7 @@ class Status:
                 {k: len(t.behind) for k, t in targets.items()},
             ),
             ("last_run_failed", "Whether the last run failed or was killed.", {"": failed}),
+            ("watch_up", "Whether eltkit watch is running.", {"": bool(self.watch and self.watch.alive)}),
             ("unsent_letters", "Alerts and replies that are not yet sent.", {"": self.unsent}),
         ]
         lines = []
@@ -56,15 +68,14 @@ class Status:
 
 
 def status(project_dir: str | Path = ".", *, target: str | None = None, now: float | None = None) -> Status:
-    """It reads the run history alone: it neither waits for the engine nor connects to a target."""
+    """It reads the run history and the fail folders: it neither waits for the engine nor connects to a target."""
     project, now = read_project(project_dir, target), now or time.time()
     with reading(project.profile.engine_path(project.root)) as store:
-        return Status(
-            feed_statuses(store, project, now),
-            target_statuses(store, project, now),
-            next(iter(find_runs(store, Filter(), 1, steps=False)), None),
-            len(Outbox(store).unsent()),
-        )
+        view, unsent = overview(project, store, FailFolders(project), now), len(Outbox(store).unsent())
+    failed: dict[str, list[str]] = {}
+    for file in view.failed:
+        failed.setdefault(file.feed.name, []).append(file.name)
+    return Status(view.feeds, view.targets, next(iter(view.runs), None), unsent, failed, view.problems, view.watch)
 
 
 def _label(name: str, value: str) -> str:

@@ -1,5 +1,6 @@
 """`eltkit watch`: an ordinary run whenever there is something to do, and no hold on the engine in between."""
 
+import os
 import threading
 import time
 from collections import defaultdict
@@ -12,17 +13,20 @@ from eltkit.errors import EltkitError, ProjectError
 from eltkit.flow.loading.controlfiles import check_project_rules
 from eltkit.flow.operating.agenda import Agenda
 from eltkit.flow.operating.reloading import fingerprint
+from eltkit.flow.operating.retries import FIRST_PAUSE, Retries
 from eltkit.flow.pipeline import Pipeline
 from eltkit.flow.publishing.publish import find_destinations
 from eltkit.flow.receiving.intake import Intake
 from eltkit.flow.run import run_project
 from eltkit.flow.selection import Selectors, choose
 from eltkit.flow.session import FAULTS, explain, has_listeners, is_idle, reporting
+from eltkit.history import pulse
 from eltkit.history.alerts import raise_late
 from eltkit.history.courier import deliver
 from eltkit.history.journal import Journal, journal_path
 from eltkit.history.retention import apply_retention
 from eltkit.history.troubles import note_broken_project
+from eltkit.history.views import run_of_process
 from eltkit.inboxes.readiness import Sightings
 from eltkit.project.project import Project, read_project
 from eltkit.results import Observer, Report
@@ -30,8 +34,6 @@ from eltkit.results import Observer, Report
 _TICK = 0.05
 _RELOAD_TICK = 0.5
 _CHORE_TICK = 0.5
-_FIRST_PAUSE = 1.0
-_LONGEST_PAUSE = 30.0
 
 
 def watch(
@@ -81,9 +83,10 @@ class _Watcher:
         self.checked = time.monotonic()
         self.agenda = self._agenda()
         self.pending = self.agenda.start()
-        # What is to be tried again at `retry_at`: feeds whose input met an outage, and tables that a target lacks.
-        self.unloaded, self.unpublished = set[str](), set(self.agenda.chosen)
-        self.retry_at, self.pause = 0.0, _FIRST_PAUSE
+        # Feeds whose input met an outage, and tables that a target lacks.
+        self.unloaded, self.unpublished = Retries(), Retries(set(self.agenda.chosen))
+        # Until then, a file that is waiting would be taken for one that is late.
+        self.caught_up = False
         # Each feed that on_error=die has stopped, with the file in the fail folder that stops it.
         self.stopped: dict[str, Path] = {}
         self.said: set[str] = set()
@@ -112,21 +115,23 @@ class _Watcher:
             now = time.time()
             self.pending |= self.agenda.due(now)
             self.stopped = {name: path for name, path in self.stopped.items() if path.exists()}
-            retry = time.monotonic() >= self.retry_at
-            if due := (self.pending | (self.unloaded if retry else set())) - self.stopped.keys():
+            if due := (self.pending | self.unloaded.due) - self.stopped.keys():
                 # An edit that was made for these very files must not be missed.
-                if not self._reload():
-                    self.pending -= due
-                    self._run(due, resting=False)
-                    self.agenda.done(due, now)
-                return 0
-            if retry and self.unpublished:
-                self._run(self.unpublished, resting=True)
+                if self._reload():
+                    return 0
+                self.pending -= due
+                self._run(due, resting=False)
+                self.agenda.done(due, now)
+            self.caught_up = True
+            if unsent := self.unpublished.due:
+                self._run(unsent, resting=True)
+            if due or unsent:
                 return 0
             self._say(Report(warnings=self.agenda.remarks))
         except FAULTS as error:
             self._say(Report(errors=[explain(error)]))
-            return _FIRST_PAUSE
+            self.caught_up = True
+            return FIRST_PAUSE
         return max(_TICK, 9 * (time.perf_counter() - start))
 
     def _reload(self) -> bool:
@@ -146,8 +151,8 @@ class _Watcher:
             self.tell(Report(errors=[problem], notes=["Going on with the project as it was before this change."]))
         else:
             self.agenda.close()
-            self.agenda, self.retry_at = agenda, 0.0
-            self.unloaded, self.unpublished = self.unloaded & agenda.chosen, set(agenda.chosen)
+            self.agenda = agenda
+            self.unloaded, self.unpublished = Retries(self.unloaded.names & agenda.chosen), Retries(set(agenda.chosen))
             self.pending = self.pending & agenda.chosen | agenda.start()
             self.tell(Report(notes=["Reloaded the project."]))
         with closing(Journal(journal_path(self.agenda.engine))) as journal:
@@ -180,15 +185,19 @@ class _Watcher:
             if (feed := project.feeds.get(file.feed or "")) and feed.on_error == "die":
                 self.stopped[feed.name] = project.root / str(file.path)
                 report.notes.append(f"{feed.name} is stopped until {file.path} is retried or removed.")
+        retries = self.unpublished if resting else self.unloaded
+        repeated = retries.is_repeated_by(report)
         self._plan_retry(report, names, intake)
         # A hook may have changed a table that this run did not select.
         if touched := (intake.touched & self.agenda.chosen) - names:
-            self.unpublished |= touched
+            self.unpublished.names |= touched
             self.pending |= self.agenda.with_dependents(touched) - touched - names
         # The default rule's tables are named as the project is read. A new one is published once it is read again.
         if any(file.status == "loaded" and file.feed not in project.feeds for file in report.files):
             self.files, self.checked = None, 0.0
-        if is_idle(report):
+        if repeated:
+            self._forget_repeat(retries)
+        if repeated or is_idle(report):
             self._say(Report(warnings=report.warnings))
         else:
             report.warnings = self._unsaid(report.warnings)
@@ -201,12 +210,15 @@ class _Watcher:
         stopped = names if report.errors and not intake.unfinished else set()
         unloaded = intake.unfinished | (set() if intake.resting else stopped - intake.looked_at)
         unpublished = stopped | {name for name, node in nodes.items() if node.table in failed}
-        self.unloaded = (self.unloaded - (set() if intake.resting else names) | unloaded) & self.agenda.chosen
-        self.unpublished = self.unpublished - names | unpublished
-        if not self.unloaded and not self.unpublished:
-            self.pause = _FIRST_PAUSE
-        elif (unloaded or unpublished) and time.monotonic() >= self.retry_at:
-            self.retry_at, self.pause = time.monotonic() + self.pause, min(self.pause * 2, _LONGEST_PAUSE)
+        self.unloaded.settle(() if intake.resting else names, unloaded & self.agenda.chosen)
+        self.unpublished.settle(names, unpublished)
+
+    def _forget_repeat(self, retries: Retries) -> None:
+        """The history keeps an outage's first try and its latest. A night of them would hide all else."""
+        with closing(Journal(journal_path(self.agenda.engine))) as journal:
+            earlier, retries.repeat = retries.repeat, run_of_process(journal, os.getpid())
+            if earlier and earlier != retries.repeat:
+                journal.discard(earlier)
 
     def _unsaid(self, messages: list[str]) -> list[str]:
         fresh = [message for message in dict.fromkeys(messages) if message not in self.said]
@@ -227,7 +239,8 @@ class _Watcher:
             project, engine, report = self.agenda.project, self.agenda.engine, Report()
             try:
                 with closing(Journal(journal_path(engine))) as journal:
-                    if has_listeners(project):
+                    pulse.rest(journal) if last else pulse.beat(journal, time.time())
+                    if self.caught_up and has_listeners(project):
                         raise_late(journal, project, time.time())
                     report.notes += apply_retention(journal, project, time.time())
                     unsent = journal.has_unsent()

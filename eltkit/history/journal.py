@@ -56,11 +56,11 @@ class Journal(Store):
         with self.transaction() as database:
             database.execute("UPDATE runs SET seconds = ?, status = ?, errors = ? WHERE id = ?", values)
 
-    def discard(self) -> None:
-        """Leave no trace of this run."""
+    def discard(self, run: int | None = None) -> None:
+        """Leave no trace of that run, or of this one."""
         with self.transaction() as database:
-            database.execute("DELETE FROM steps WHERE run_id = ?", [self.run_id])
-            database.execute("DELETE FROM runs WHERE id = ?", [self.run_id])
+            database.execute("DELETE FROM steps WHERE run_id = ?", [run or self.run_id])
+            database.execute("DELETE FROM runs WHERE id = ?", [run or self.run_id])
 
     def has_unsent(self) -> bool:
         return bool(self.rows("SELECT 1 FROM outbox WHERE sent IS NULL LIMIT 1"))

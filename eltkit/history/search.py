@@ -1,7 +1,7 @@
 """Reading the run history, a page at a time."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -17,6 +17,7 @@ STATUSES = (
     *("loaded", "duplicate", "waiting", "unloaded", "built", "unchanged", "skipped", "passed", "warned"),
     *("ran", "ignored", "published", "equal", "different", "repaired"),
 )
+_MORE_FAILURES = 10
 
 
 @dataclass
@@ -49,6 +50,7 @@ class Run:
     errors: list[str]
     counts: dict[str, dict[str, int]] = field(default_factory=dict)
     steps: list[Step] = field(default_factory=list)
+    left_out: dict[str, dict[str, int]] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -99,13 +101,23 @@ def _notice_a_kill(store: Store, engine: Path) -> None:
 def find_steps(store: Store, wanted: Filter, limit: int | None, before: int | None = None) -> list[Step]:
     """Newest first. For the next page, pass the last step's id as `before`."""
     where, values = wanted.on_steps()
-    query = f"SELECT id, run_id, kind, name, owner, status, ended, at, result FROM steps WHERE {where} AND id < ?"
-    found = store.rows(f"{query} ORDER BY id DESC LIMIT ?", [*values, before or 1 << 62, limit or -1])
+    return steps_where(store, f"{where} AND id < ? ORDER BY id DESC LIMIT ?", [*values, before or 1 << 62, limit or -1])
+
+
+def steps_where(store: Store, rest: str, values: Sequence[object]) -> list[Step]:
+    query = f"SELECT id, run_id, kind, name, owner, status, ended, at, result FROM steps WHERE {rest}"
+    found = store.rows(query, values)
     return [Step(*row[:8], result=json.loads(row[8])) for row in found]  # type: ignore[misc]
 
 
-def find_runs(store: Store, wanted: Filter, limit: int, before: int | None = None, *, steps: bool = True) -> list[Run]:
-    """The runs that match or have a step that does, newest first, each with its matching steps."""
+def find_runs(
+    store: Store, wanted: Filter, limit: int, before: int | None = None, *, steps: bool | int = True
+) -> list[Run]:
+    """The runs that match or have a step that does, newest first, each with its matching steps.
+
+    If `steps` is a number, a run has only that many of each kind and status (ten times as many that failed), and
+    `left_out` counts the rest.
+    """
     of_runs = wanted.status in RUN_STATUSES and (wanted.status != "failed" or not (wanted.feed or wanted.file))
     of_steps = Filter(None, wanted.feed, wanted.file, None if of_runs else wanted.status, wanted.kind)
     tests = {"id = ?": wanted.run, "id < ?": before, "started >= ?": wanted.since, "started < ?": wanted.until}
@@ -119,8 +131,10 @@ def find_runs(store: Store, wanted: Filter, limit: int, before: int | None = Non
         values.append(wanted.status)
     if of_steps != Filter():
         where, more = of_steps.on_steps()
-        conditions.append(f"id IN (SELECT run_id FROM steps WHERE {where})")
-        values += more
+        # An inbox that can't be reached leaves no step, only an error that starts with its feed's name.
+        erring = wanted.feed and not (wanted.file or wanted.kind) and of_steps.status in (None, "failed")
+        conditions.append(f"(id IN (SELECT run_id FROM steps WHERE {where}){' OR instr(errors, ?)' * bool(erring)})")
+        values += [*more, json.dumps(f"{wanted.feed}: ")[:-1]] if erring else more
     query = f"SELECT id, command, started, seconds, status, errors FROM runs WHERE {' AND '.join(conditions) or 'true'}"
     runs = []
     for id, command, started, seconds, status, errors in store.rows(
@@ -132,6 +146,19 @@ def find_runs(store: Store, wanted: Filter, limit: int, before: int | None = Non
             run.counts.setdefault(kind, {})[outcome] = count
         if steps:
             shown = "failed" if wanted.status == "failed" else of_steps.status
-            run.steps = find_steps(store, Filter(id, wanted.feed, wanted.file, shown, wanted.kind), None)[::-1]
+            _add_steps(store, run, Filter(id, wanted.feed, wanted.file, shown, wanted.kind), steps)
         runs.append(run)
     return runs
+
+
+def _add_steps(store: Store, run: Run, wanted: Filter, most: bool | int) -> None:
+    where, values = wanted.on_steps()
+    for kind, status, count in store.rows(
+        f"SELECT kind, status, count(*) FROM steps WHERE {where} GROUP BY 1, 2", values
+    ):
+        limit = count if most is True else most * (_MORE_FAILURES if status == "failed" else 1)
+        first = f"{where} AND kind = ? AND status = ? ORDER BY id LIMIT ?"
+        run.steps += steps_where(store, first, [*values, kind, status, limit])
+        if count > limit:
+            run.left_out.setdefault(kind, {})[status] = count - limit
+    run.steps.sort(key=lambda step: step.id)

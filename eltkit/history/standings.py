@@ -1,7 +1,7 @@
 """When each feed last had a file, and how far each target is behind. Kept apart from the runs, which may be pruned."""
 
 from collections import defaultdict
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -92,6 +92,22 @@ def note_success(store: Store, names: set[str], now: float) -> None:
     with store.transaction() as database:
         insert = "INSERT INTO nodes (name, known, last_at) VALUES (?1, ?2, ?2) ON CONFLICT DO UPDATE SET last_at = ?2"
         database.executemany(insert, [(name, now) for name in names])
+
+
+def note_faults(store: Store, feeds: Collection[str], errors: Sequence[str]) -> None:
+    """Of the feeds that a run has looked at, which could not take their input. Such an error starts with the name."""
+    before = {(f"fault {feed}: {cause}", feed) for feed, cause in faults(store).items() if feed in feeds}
+    latest = {feed: error for error in errors if (feed := error.partition(": ")[0]) in feeds}
+    if (now := {(f"fault {error}", feed) for feed, error in latest.items()}) != before:
+        with store.transaction() as database:
+            database.executemany("DELETE FROM incidents WHERE key = ? AND node = ?", before)
+            database.executemany("REPLACE INTO incidents VALUES (?, ?)", now)
+
+
+def faults(store: Store) -> dict[str, str]:
+    """Why each feed could not take its input, the last time that it tried."""
+    found = store.rows("SELECT node, key FROM incidents WHERE key GLOB 'fault *'")
+    return {feed: key.partition(": ")[2] for feed, key in found}
 
 
 def feed_statuses(store: Store, project: Project, now: float) -> list[FeedStatus]:

@@ -95,7 +95,7 @@ class Store:
         """When something that comes round was last done."""
         return next((moment for (moment,) in self.rows("SELECT moment FROM clocks WHERE name = ?", [name])), None)
 
-    def set_clock(self, name: str, moment: float) -> None:
+    def set_clock(self, name: str, moment: float | None) -> None:
         with self.transaction() as database:
             database.execute("REPLACE INTO clocks VALUES (?, ?)", (name, moment))
 

@@ -5,11 +5,10 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from datetime import date, timedelta
 
-from eltkit.history.search import Step
+from eltkit.history.search import Step, steps_where
 from eltkit.history.store import Store
 
 STEP_KINDS = ("file", "model", "test", "hook", "publish", "verify")
-_STEPS = "SELECT id, run_id, kind, name, owner, status, ended, at, result FROM steps"
 
 
 @dataclass(frozen=True)
@@ -23,14 +22,9 @@ class Day:
     errors: int = 0
 
 
-def _steps(store: Store, rest: str, values: Sequence[object]) -> list[Step]:
-    found = store.rows(f"{_STEPS} WHERE {rest}", values)
-    return [Step(*row[:8], result=json.loads(row[8])) for row in found]  # type: ignore[misc]
-
-
 def last_of_file(store: Store, feed: str, name: str) -> Step | None:
     rest = "name = ? AND +node = ? AND kind = 'file' AND +status != 'waiting' ORDER BY id DESC LIMIT 1"
-    return next(iter(_steps(store, rest, [name, feed])), None)
+    return next(iter(steps_where(store, rest, [name, feed])), None)
 
 
 def ever_loaded(store: Store, names: Iterable[str]) -> set[str]:
@@ -65,6 +59,12 @@ def last_statuses(store: Store, nodes: Iterable[str]) -> dict[str, str]:
     return dict(store.rows(query, [json.dumps(list(nodes))]))
 
 
+def last_failure(store: Store, node: str) -> list[Step]:
+    """The node's last failed hook or build, unless a file has failed since."""
+    rest = "node = ? AND +status = 'failed' AND kind IN ('file', 'model', 'hook') ORDER BY id DESC LIMIT 1"
+    return [step for step in steps_where(store, rest, [node]) if step.kind != "file"]
+
+
 def failed_runs_since(store: Store, stamp: str) -> int:
     return int(
         store.rows("SELECT count(*) FROM runs WHERE started >= ? AND status IN ('failed', 'killed')", [stamp])[0][0]
@@ -73,7 +73,14 @@ def failed_runs_since(store: Store, stamp: str) -> int:
 
 def last_named(store: Store, kind: str, names: Iterable[str]) -> dict[str, Step]:
     latest = "SELECT (SELECT max(id) FROM steps WHERE name = value AND +kind = ?) FROM json_each(?)"
-    return {step.name: step for step in _steps(store, f"id IN ({latest})", [kind, json.dumps(list(names))])}
+    return {step.name: step for step in steps_where(store, f"id IN ({latest})", [kind, json.dumps(list(names))])}
+
+
+def failing_tests(store: Store, names: Iterable[str]) -> dict[str, str]:
+    """For each node, one of these tests whose last turn failed."""
+    latest = "SELECT (SELECT max(id) FROM steps WHERE name = value AND +kind = 'test') FROM json_each(?)"
+    query = f"SELECT node, name FROM steps WHERE id IN ({latest}) AND +status = 'failed'"
+    return dict(store.rows(query, [json.dumps(list(names))]))
 
 
 def story(store: Store, feed: str, parts: Sequence[str], belongs: Callable[[str], bool], limit: int) -> list[Step]:
@@ -82,9 +89,9 @@ def story(store: Store, feed: str, parts: Sequence[str], belongs: Callable[[str]
     names = [name for (name,) in store.rows(f"SELECT DISTINCT name FROM steps WHERE {holds}", parts) if belongs(name)]
     listed = "(SELECT value FROM json_each(?))"
     rest = f"name IN {listed} AND +node = ? AND +kind = 'file' ORDER BY id DESC LIMIT ?"
-    files = _steps(store, rest, [json.dumps(names), feed, limit])
+    files = steps_where(store, rest, [json.dumps(names), feed, limit])
     rest = f"run_id IN {listed} AND kind = 'hook' AND +node = ? AND owner IN {listed}"
-    hooks = _steps(store, rest, [json.dumps([step.run_id for step in files]), feed, json.dumps(names)])
+    hooks = steps_where(store, rest, [json.dumps([step.run_id for step in files]), feed, json.dumps(names)])
     return sorted([*files, *hooks], key=lambda step: -step.id)
 
 
@@ -93,13 +100,13 @@ def steps_of_run(store: Store, run: int, kind: str | None, status: str | None, a
     chosen = (
         "SELECT id FROM steps WHERE run_id = ?1 AND id > ?2 AND coalesce(kind = ?3, 1) AND coalesce(status = ?4, 1)"
     )
-    return _steps(store, f"id IN ({chosen} ORDER BY id LIMIT ?5) ORDER BY id", [run, after, kind, status, limit])
+    return steps_where(store, f"id IN ({chosen} ORDER BY id LIMIT ?5) ORDER BY id", [run, after, kind, status, limit])
 
 
 def publishes(store: Store, target: str, limit: int) -> list[Step]:
     """Newest first, leaving out those that had nothing to send."""
     rest = "status IN ('published', 'failed') AND kind = 'publish' AND owner = ? ORDER BY id DESC LIMIT ?"
-    return _steps(store, rest, [target, limit])
+    return steps_where(store, rest, [target, limit])
 
 
 def run_of_process(store: Store, pid: int) -> int | None:

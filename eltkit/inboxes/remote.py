@@ -61,5 +61,8 @@ def explained(address: Address, faults: tuple[type[Exception], ...]) -> Iterator
     try:
         yield
     except faults as error:
-        cause = " ".join(str(error).split()).rstrip(".") or "the connection was closed"
-        raise RemoteError(address.login.scrub(f"can't use {address}: {cause}.")) from None
+        cause = " ".join((getattr(error, "strerror", None) or str(error)).split()).rstrip(".")
+        cause += f" ({error.filename})" if isinstance(error, OSError) and error.filename else ""
+        advice = "Check the server, the address and the login. The next run tries again."
+        message = f"can't use {address}: {cause or 'the connection was closed'}. {advice}"
+        raise RemoteError(address.login.scrub(message)) from None

@@ -143,3 +143,51 @@ def test_it_publishes_the_default_rules_new_tables_and_what_a_hook_changes(proje
     service.wait_for(lambda: pg("SELECT to_regclass('log')") != [(None,)] and pg("SELECT f FROM log") == [("t_1.csv",)])
     service.stop()
     assert pg("SELECT v FROM budget") == [("1",)]
+
+
+def test_a_target_catches_up_while_an_inbox_stays_down_and_repeats_are_folded(project, start_watch, site):
+    with running_server(fsync="off") as server:
+        pg = Database(server.port)
+        server.stop()
+        project.output("pg", pg.output(retries=0))
+        project.write("rules.csv", f"name,inbox\nt,\nweb,{site.url}/none.csv\n")
+        project.drop("t_1.csv", "v\n1\n")
+        service = start_watch("--target", "pg")
+
+        def tries():
+            return [run.id for run in eltkit.past_runs(project.root, feed="web") if run.errors]
+
+        service.wait_for(lambda: len(tries()) == 2)
+        first, second = sorted(tries())[:2]
+        service.wait_for(lambda: second not in tries())
+        server.start()
+        service.wait_to_say("published  t in pg")
+        service.stop()
+        assert pg("SELECT v FROM t") == [("1",)]
+    assert (len(tries()), tries()[-1], service.said().count("404")) == (2, first, 1)
+
+
+def test_status_tells_a_killed_service_from_a_stopped_one(project, start_watch):
+    def pulse(later=0):
+        return eltkit.status(project.root, now=time.time() + later).watch
+
+    project.feed()
+    service = start_watch()
+    service.wait_for(pulse)
+    assert pulse().alive
+    service.stop()
+    assert pulse() is None
+    service = start_watch()
+    service.wait_for(pulse)
+    service.process.kill()
+    assert not pulse(60).alive
+
+
+def test_a_file_that_waits_at_the_start_is_not_late(project, start_watch, site):
+    project.feed(sla="1h", notify=site.url, notify_on="success")
+    project.write("hooks/t.pre.sh", "sleep 1.5")
+    project.drop("t_1.csv", "v\n1\n")
+    service = start_watch()
+    service.wait_for(lambda: "success" in site.events())
+    service.stop()
+    assert site.events() == ["success"]

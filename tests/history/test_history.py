@@ -163,3 +163,35 @@ def test_a_failed_test_is_shown_with_its_rows_and_alerted(project, site):
     project.run()
     shown = project.cli("history", "--status", "failed").stdout
     assert "1 failure\n" in shown and "v=NULL" in shown and "v=NULL" in site.posts[0]["text"]
+
+
+def test_status_names_every_failure_until_it_is_mended(project, site):
+    project.write("rules.csv", f"name,inbox\nt,\nweb,{site.url}/web.csv\nhooked,\ntested,\n")
+    project.write("controlfiles/t.ctl", "v N integer")
+    project.write("hooks/hooked.post.sh", "exit 3")
+    project.write("tests/small.sql", "from {{ ref('tested') }} where v = '9'")
+    project.model("m", "select error('no luck') as v", materialized="table")
+    for name, value in {"t_1": "x", "hooked_1": 1, "tested_1": 9}.items():
+        project.drop(f"{name}.csv", f"v\n{value}\n")
+    project.run()
+    project.load("t_2.csv", "v\n1\n", select="t")
+    lines = project.cli("status").stdout.splitlines()
+    said = {line.split()[2]: line for line in lines if line.startswith("failed")}
+    causes = {"t": "t_1.csv", "web": "404", "hooked": "status 3", "tested": "small", "m": "no luck"}
+    assert {name: cause for name, cause in causes.items() if cause in said.get(name, "")} == causes
+    assert [run.id for run in eltkit.past_runs(project.root, feed="web", status="failed")] == [1]
+    site.pages["/web.csv"] = 200, {}, b"v\n1\n"
+    (project.root / "data/fail/t_1.csv").unlink()
+    project.run()
+    found = eltkit.status(project.root)
+    assert (found.failed_files, sorted(found.problems)) == ({}, ["hooked", "m", "tested"])
+
+
+def test_history_lists_the_first_steps_of_a_kind_and_counts_the_rest(project):
+    project.feed()
+    for number in range(8):
+        project.drop(f"t_{number}.csv", f"v\n{number}\n")
+    project.run()
+    shown = project.cli("history").stdout
+    assert "t_4.csv" in shown and "t_5.csv" not in shown and "and 3 more (--run 1 lists them)" in shown
+    assert "t_7.csv" in project.cli("history", "--run", "1").stdout

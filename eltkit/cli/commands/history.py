@@ -1,5 +1,5 @@
 import re
-from collections import Counter
+import textwrap
 from collections.abc import Iterator
 from typing import Annotated
 
@@ -37,8 +37,10 @@ def command(
 
     def list_runs(_: Observer) -> Report:
         wanted = {"run": run, "feed": feed, "file": file, "status": status, "since": since, "until": until}
-        runs = eltkit.past_runs(project_dir, target=target, limit=limit, **wanted)  # type: ignore[arg-type]
-        lines = [line for found in reversed(runs) for line in _describe(found, all_steps or bool(run or file))]
+        in_full = all_steps or bool(run or file)
+        steps = in_full or json or _STEPS_OF_A_KIND
+        runs = eltkit.past_runs(project_dir, target=target, limit=limit, steps=steps, **wanted)  # type: ignore[arg-type]
+        lines = [] if json else [line for found in reversed(runs) for line in _describe(found, in_full)]
         nothing = "No run matches." if any(wanted.values()) else "Nothing has run yet."
         print(to_json({"runs": runs}) if json else "\n".join(map(printable, lines or [nothing])))
         raise typer.Exit
@@ -48,16 +50,14 @@ def command(
 
 def _describe(run: Run, in_full: bool) -> Iterator[str]:
     took = "" if run.seconds is None else f" in {run.seconds:.2f} s"
-    yield f"#{run.id}  {run.started} UTC  eltkit {run.command}  {run.status}{took}"
-    seen: Counter[tuple[str, str]] = Counter()
+    command = run.command if in_full else textwrap.shorten(run.command, 100, placeholder=" ...")
+    yield f"#{run.id}  {run.started} UTC  eltkit {command}  {run.status}{took}"
     for step in run.steps:
-        seen[step.kind, step.status] += 1
-        if in_full or seen[step.kind, step.status] <= _STEPS_OF_A_KIND or step.status == "failed":
-            yield f"    {step.status:<10} {step.kind:<7} {step.name}  {_measures(step)}".rstrip()
-            yield from (f"{'':<15}{line}" for line in _causes(step, in_full))
-    for (kind, status), count in seen.items():
-        if not in_full and count > _STEPS_OF_A_KIND and status != "failed":
-            yield f"    {status:<10} {kind:<7} ... and {count - _STEPS_OF_A_KIND:,} more (--run {run.id} lists them)"
+        yield f"    {step.status:<10} {step.kind:<7} {step.name}  {_measures(step)}".rstrip()
+        yield from (f"{'':<15}{line}" for line in _causes(step, in_full))
+    for kind, counts in run.left_out.items():
+        for status, count in counts.items():
+            yield f"    {status:<10} {kind:<7} ... and {count:,} more (--run {run.id} lists them)"
     yield from (f"    error: {error}" for error in run.errors)
 
 

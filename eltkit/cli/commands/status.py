@@ -14,6 +14,8 @@ from eltkit.results import Observer, Report, to_json
 if TYPE_CHECKING:
     from eltkit.flow.status import Status
 
+_NAMED = 5
+
 
 def command(
     prometheus: Annotated[bool, typer.Option("--prometheus", help="Print Prometheus text.")] = False,
@@ -21,7 +23,7 @@ def command(
     project_dir: ProjectDir = HERE,
     json: Json = False,
 ) -> None:
-    """Show each feed's last file and each target's lag. Exits 1 if anything is late.
+    """Show each feed's last file, what has failed, and each target's lag. Exits 1 if anything is late.
 
     Example: eltkit status --target prod
     """
@@ -38,19 +40,35 @@ def command(
 
 
 def _lines(found: "Status") -> Iterator[str]:
-    width = max(map(len, ["", *(feed.feed for feed in found.feeds), *(target.target for target in found.targets)]))
-    for feed in found.feeds:
+    feeds = {feed.feed: feed for feed in found.feeds}
+    others = [name for name in found.failed_files | found.problems if name not in feeds]
+    width = max(map(len, ["", *feeds, *others, *(target.target for target in found.targets)]))
+    for name, feed in feeds.items():
+        word = "late" if feed.late else "failed" if found.has_failed(name) else "ok"
         last = (
             "no file yet" if feed.age_seconds is None else f"{feed.last_file or 'ran'}, {spelt(feed.age_seconds)} ago"
         )
         due = f"  due {spelt(feed.late_seconds)} ago (sla {feed.sla})" if feed.late else ""
-        failed = f"  {feed.failed_file} failed" if feed.failed_file else ""
-        yield f"{'late' if feed.late else 'ok':<7} feed    {feed.feed:{width}}  {last}{due}{failed}"
+        yield f"{word:<7} feed    {name:{width}}  {last}{due}  {_failures(found, name)}".rstrip()
+    for name in others:
+        yield f"failed  {'feed' if name in found.failed_files else 'model':<7} {name:{width}}  {_failures(found, name)}"
     for target in found.targets:
         word = "late" if target.late else "behind" if target.behind else "ok"
-        lag = f"lag {spelt(target.lag_seconds)}" + (f", in {', '.join(target.behind)}" if target.behind else "")
+        lag = f"lag {spelt(target.lag_seconds)}" + (f", in {_some(target.behind)}" if target.behind else "")
         yield f"{word:<7} target  {target.target:{width}}  {lag}  {target.message or ''}".rstrip()
     run = found.last_run
     yield f"Last run: #{run.id} at {run.started} UTC, {run.status}." if run else "Nothing has run yet."
+    if watch := found.watch:
+        gone = f"eltkit watch was killed, or its machine stopped. It was last seen at {watch.seen} UTC."
+        yield "eltkit watch is running." if watch.alive else gone
     if found.unsent:
         yield f"Not yet sent: {plural(found.unsent, 'letter')} (alerts or replies)."
+
+
+def _failures(found: "Status", name: str) -> str:
+    files = found.failed_files.get(name)
+    return "  ".join(filter(None, [f"in the fail folder: {_some(files)}" if files else "", found.problems.get(name)]))
+
+
+def _some(names: list[str]) -> str:
+    return ", ".join(names[:_NAMED]) + (f" and {len(names) - _NAMED:,} more" if len(names) > _NAMED else "")

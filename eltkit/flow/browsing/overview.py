@@ -11,8 +11,9 @@ from eltkit.flow.loading.fail_folders import FailedFile, FailFolders, still_open
 from eltkit.history import views
 from eltkit.history.edits import Trail, trails_of
 from eltkit.history.journal import stamp
+from eltkit.history.pulse import Pulse, pulse
 from eltkit.history.search import Filter, Run, Step, find_runs
-from eltkit.history.standings import FeedStatus, TargetStatus, feed_statuses, target_statuses
+from eltkit.history.standings import FeedStatus, TargetStatus, faults, feed_statuses, target_statuses
 from eltkit.history.store import Store
 from eltkit.project.feeds import Feed
 from eltkit.project.project import Project
@@ -26,7 +27,8 @@ STORY_LENGTH = 200
 class Overview:
     """`statuses` has a word for each feed and model that has run, and for each target as `target:<name>`.
 
-    `broken` are the models and jobs whose last turn failed. `failed_runs` counts those of the last 24 hours.
+    `problems` says what failed at a feed's or model's last turn, other than a file. `failed_runs` counts those of the
+    last 24 hours.
     """
 
     feeds: list[FeedStatus]
@@ -35,8 +37,9 @@ class Overview:
     statuses: dict[str, str]
     runs: list[Run]
     days: dict[str | None, list[views.Day]]
-    broken: list[str]
+    problems: dict[str, str]
     failed_runs: int
+    watch: Pulse | None
 
     @property
     def late(self) -> list[FeedStatus]:
@@ -53,16 +56,23 @@ class Overview:
         return last if last and last.status != "succeeded" else None
 
     @property
+    def unowned_errors(self) -> list[str]:
+        """Those of `bad_run` that `problems` does not tell of."""
+        errors = self.bad_run.errors if self.bad_run else []
+        return [error for error in errors if error.partition(": ")[0] not in self.problems]
+
+    @property
     def well(self) -> bool:
-        return not (self.failed or self.late or self.stuck_targets or self.broken or self.bad_run)
+        silent = self.watch and not self.watch.alive
+        return not (self.failed or self.late or self.stuck_targets or self.problems or self.bad_run or silent)
 
 
 def overview(project: Project, store: Store, folders: FailFolders, now: float) -> Overview:
     feeds, targets = feed_statuses(store, project, now), target_statuses(store, project, now)
     failed = still_open(store, folders.files())
     statuses = views.last_statuses(store, project.graph.nodes)
-    by_a_file = {feed.feed for feed in feeds if feed.failed_file}
-    broken = [name for name in project.graph.nodes if statuses.get(name) == "failed" and name not in by_a_file]
+    problems = _problems(project, store, [name for name, status in statuses.items() if status == "failed"])
+    statuses |= dict.fromkeys(problems, "failed")
     statuses |= {feed.feed: "late" for feed in feeds if feed.late and statuses.get(feed.feed) != "failed"}
     statuses |= {file.feed.name: "failed" for file in failed}
     for target in targets:
@@ -75,9 +85,22 @@ def overview(project: Project, store: Store, folders: FailFolders, now: float) -
         statuses,
         find_runs(store, Filter(), 8, steps=False),
         views.days(store, datetime.fromtimestamp(now, UTC).date(), CHART_DAYS),
-        broken,
+        problems,
         views.failed_runs_since(store, stamp(now - 86400)),
+        pulse(store, now),
     )
+
+
+def _problems(project: Project, store: Store, failed: Iterable[str]) -> dict[str, str]:
+    tests = views.failing_tests(store, {test.name for own in project.gates.values() for test in own})
+    problems = {name: f"the test {test} failed." for name, test in tests.items()}
+    for name in failed:
+        for step in views.last_failure(store, name):
+            cause = (step.result.get("message") or "it failed.").splitlines()[0]
+            problems.setdefault(name, f"{step.name}: {cause}" if step.kind == "hook" else cause)
+    problems |= faults(store)
+    nodes = project.graph.nodes
+    return {name: problems[name] for name, node in nodes.items() if name in problems and getattr(node, "active", True)}
 
 
 @dataclass(frozen=True)

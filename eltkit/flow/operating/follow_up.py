@@ -7,7 +7,7 @@ from eltkit.flow.loading.feed_tables import awaits_first_file
 from eltkit.flow.publishing.publish import is_pushed
 from eltkit.flow.session import Session
 from eltkit.history.retention import apply_retention
-from eltkit.history.standings import Position, jobs_done, note_positions, note_success
+from eltkit.history.standings import Position, jobs_done, note_faults, note_positions, note_success
 from eltkit.project.feeds import Feed
 from eltkit.project.node import Node
 
@@ -19,6 +19,7 @@ def follow_up(session: Session) -> None:
         problems.setdefault(table.table, {})[table.target] = table.message or "the publish failed."
     nodes = [node for node in project.graph.nodes.values() if node.publish or node.operations.sla]
     note_positions(session.journal, {n.name: _position(session, n, problems.get(n.table, {})) for n in nodes}, now)
+    note_faults(session.journal, session.intake.looked_at, report.errors)
     for name in () if session.intake.watching else sorted(session.intake.touched):
         changed = project.table(project.graph.nodes[name]).id
         if session.delivered and not any(id == changed for id, _ in session.delivered):
