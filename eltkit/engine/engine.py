@@ -11,7 +11,7 @@ from eltkit.engine.connection import CATALOG, prepare
 from eltkit.engine.migrations import SCHEMA, migrate
 from eltkit.engine.state import TableState
 from eltkit.project.names import TableName
-from eltkit.sql.text import literal, qualified, quote
+from eltkit.sql.text import listed, literal, qualified, quote
 from eltkit.sql.types import Column
 
 
@@ -22,6 +22,8 @@ class Engine:
         self._changed: set[str] = set()
         self._kinds: dict[str, str] | None = None
         self._patterns: dict[str, bool] = {}
+        # Bookkeeping that has been read, since a statement costs more than a small file does. A rollback clears it.
+        self.remembered: dict[str, Any] = {}
         migrate(connection, CATALOG)
 
     def execute(self, *statements: str) -> None:
@@ -36,13 +38,24 @@ class Engine:
 
     def insert(self, table: str, rows: list[dict[str, Any]]) -> None:
         """Add rows of bookkeeping in one statement. Bound parameters cost a statement each."""
-        if rows:
+        if len(rows) == 1:
+            values = ", ".join("NULL" if value is None else literal(str(value)) for value in rows[0].values())
+            self.execute(f"INSERT INTO {table} ({listed(rows[0])}) VALUES ({values})")
+        elif rows:
             shape = literal(json.dumps([dict.fromkeys(rows[0], "VARCHAR")]))
             unpacked = f"unnest(from_json({literal(json.dumps(rows))}, {shape}), recursive := true)"
             self.execute(f"INSERT INTO {table} BY NAME SELECT {unpacked}")
 
     def describe(self, source: str) -> list[Column]:
         return columns_of(self.connection.sql(f"FROM {source}"))
+
+    def all_columns(self) -> dict[str, list[list[str]]]:
+        """The names and types of each table's columns, by the table's id."""
+        found = self.rows(
+            "SELECT schema_name, table_name, list([column_name, data_type] ORDER BY column_index) "
+            f"FROM duckdb_columns() WHERE database_name = {literal(CATALOG)} GROUP BY ALL"
+        )
+        return {TableName(schema, name).id: columns for schema, name, columns in found}
 
     def reader(self) -> duckdb.DuckDBPyConnection:
         """Another connection, for another thread. It sees what is committed."""
@@ -80,6 +93,7 @@ class Engine:
 
     def _roll_back(self) -> None:
         self._states, self._kinds, self._changed = None, None, set()
+        self.remembered.clear()
         # A commit that failed has rolled back already.
         with suppress(duckdb.Error):
             self.connection.rollback()
@@ -133,6 +147,7 @@ class Engine:
     def reread_catalog(self) -> None:
         """After SQL that eltkit did not write."""
         self._kinds = None
+        self.remembered.clear()
 
     def _catalog(self) -> dict[str, str]:
         if self._kinds is None:

@@ -1,5 +1,6 @@
 """Receipts for accepted files, and the places in line of failed ones."""
 
+from collections import defaultdict
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, fields
 from typing import Literal
@@ -44,12 +45,16 @@ class Failure:
 
 def last_numbers(engine: Engine) -> tuple[int, int]:
     """The last `file_id` and the last place that were given out."""
-    file_id, place = engine.rows(f"SELECT file_id, place FROM {_COUNTERS}")[0]
+    if _COUNTERS not in engine.remembered:
+        engine.remembered[_COUNTERS] = engine.rows(f"SELECT file_id, place FROM {_COUNTERS}")[0]
+    file_id, place = engine.remembered[_COUNTERS]
     return file_id, place
 
 
 def set_last_numbers(engine: Engine, file_id: int, place: int) -> None:
-    engine.execute(f"UPDATE {_COUNTERS} SET file_id = {file_id}, place = {place}")
+    if (file_id, place) != last_numbers(engine):
+        engine.execute(f"UPDATE {_COUNTERS} SET file_id = {file_id}, place = {place}")
+        engine.remembered[_COUNTERS] = file_id, place
 
 
 class Receipts:
@@ -62,10 +67,18 @@ class Receipts:
 
     def _find(self, condition: str) -> list[Receipt]:
         columns = ", ".join(field.name for field in fields(Receipt))
-        query = (
-            f"SELECT {columns} FROM {_RECEIPTS} WHERE {self._own} AND state = 'live' AND {condition} ORDER BY serial"
-        )
-        return [Receipt(*row) for row in self.engine.rows(query)]
+        query = f"SELECT {columns} FROM {_RECEIPTS} WHERE {self._own} AND state = 'live' AND {condition}"
+        found = self.engine.rows(query) if self.table.id in self._last_serials else []
+        return sorted((Receipt(*row) for row in found), key=lambda receipt: receipt.serial)
+
+    @property
+    def _last_serials(self) -> dict[str, int]:
+        """By table, for those that have receipts."""
+        if _RECEIPTS not in self.engine.remembered:
+            query = f"SELECT tbl, max(serial) FROM {_RECEIPTS} GROUP BY tbl"
+            self.engine.remembered[_RECEIPTS] = dict(self.engine.rows(query))
+        serials: dict[str, int] = self.engine.remembered[_RECEIPTS]
+        return serials
 
     def named(self, names: Collection[str]) -> list[Receipt]:
         """The live receipts under these canonical names, oldest first."""
@@ -89,9 +102,10 @@ class Receipts:
         return [receipt.name for receipt in self._find("original IS NULL")]
 
     def add(self, receipts: list[Receipt]) -> None:
-        last = self.engine.value(f"SELECT coalesce(max(serial), 0) FROM {_RECEIPTS}")
+        last = self._last_serials.get(self.table.id, 0)
         rows = [vars(receipt) | {"tbl": self.table.id, "serial": at} for at, receipt in enumerate(receipts, last + 1)]
         self.engine.insert(_RECEIPTS, rows)
+        self._last_serials[self.table.id] = last + len(rows)
 
     def withdraw(self, file_ids: Collection[int], state: Literal["replaced", "unloaded"]) -> None:
         self.engine.execute(
@@ -103,17 +117,23 @@ class Receipts:
         self.engine.execute(f"UPDATE {_RECEIPTS} SET archived = true WHERE {waiting}")
 
     def failures(self) -> dict[str, Failure]:
-        found = self.engine.rows(f"SELECT name, place, open FROM {_FAILURES} WHERE {self._own}")
-        return {name: Failure(place, open) for name, place, open in found}
+        if _FAILURES not in self.engine.remembered:
+            tables = defaultdict[str, dict[str, Failure]](dict)
+            for table, name, place, open in self.engine.rows(f"SELECT tbl, name, place, open FROM {_FAILURES}"):
+                tables[table][name] = Failure(place, open)
+            self.engine.remembered[_FAILURES] = tables
+        return dict(self.engine.remembered[_FAILURES][self.table.id])
 
     def set_failures(self, failures: dict[str, Failure | None]) -> None:
         if failures:
             self.engine.execute(f"DELETE FROM {_FAILURES} WHERE {self._own} AND {_among_texts('name', failures)}")
             rows = [vars(kept) | {"tbl": self.table.id, "name": name} for name, kept in failures.items() if kept]
             self.engine.insert(_FAILURES, rows)
+            self.engine.remembered.pop(_FAILURES, None)
 
     def forget_all(self) -> None:
         self.engine.execute(*(f"DELETE FROM {table} WHERE {self._own}" for table in (_RECEIPTS, _FAILURES)))
+        self.engine.remembered.clear()
 
 
 def _among_texts(column: str, texts: Collection[str]) -> str:

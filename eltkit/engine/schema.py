@@ -62,6 +62,19 @@ def conform(
     return _settle(engine, table, list(wanted.values()), strategy, from_files, afresh=foreign or reshaped)
 
 
+def is_in_step(engine: Engine, table: TableName, columns: Sequence[Column], strategy: Strategy) -> bool:
+    """Whether `conform` would find nothing to do for a feed's table. For all the tables, it takes one statement."""
+    if "columns" not in engine.remembered:
+        engine.remembered["columns"] = engine.all_columns()
+    state = engine.state(table)
+    return (
+        engine.remembered["columns"].get(table.id) == state.columns
+        and _shape(strategy, from_files=True) == state.shape
+        and (strategy.mode == "replace" or not state.replaced)
+        and all(list(column) in state.columns for column in columns)
+    )
+
+
 def remember(engine: Engine, table: TableName, columns: Sequence[Column], strategy: Strategy, from_files: bool) -> None:
     state = engine.state(table, change=True)
     state.columns = [list(column) for column in columns]

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 from unicodedata import normalize
 
@@ -60,23 +60,29 @@ def parse_controlfile(text: str, path: str) -> Controlfile:
     if not fields:
         raise ProjectError("has no fields. Give one on each line, like: price N float", Place(path))
     last = {field.name.lower(): field for field in fields}
-    return Controlfile(path, tuple(replace(field, shadowed=last[field.name.lower()] is not field) for field in fields))
+    marked = (field if last[field.name.lower()] is field else replace(field, shadowed=True) for field in fields)
+    return Controlfile(path, tuple(marked))
 
 
 def _field(line: str, place: Place) -> Field:
     found = re.fullmatch(r'(?:"([^"]+)"|([^\s#]+))\s+([^\s#]+)\s+([^#\s].*)', line)
     if not found:
         raise ProjectError("a field needs a name, Y or N for nullable, and a rule, like: price N float", place)
-    name, nullable, texts = found[1] or found[2], found[3], list(_rule_texts(found[4]))
-    if "\ufffd" in "".join([name, *texts]):
+    name, nullable = found[1] or found[2], found[3]
+    if "\ufffd" in line and "\ufffd" in "".join([name, *_rule_texts(found[4])]):
         raise ProjectError("the encoding is not UTF-8. Save the file as UTF-8.", place)
     if nullable.upper() not in ("Y", "N"):
         advice = "Put a name with spaces in double quotes."
         raise ProjectError(f'nullable must be Y or N, not "{nullable}". {advice}', place)
     try:
-        return Field(name, nullable.upper() == "Y", tuple(map(parse_rule, texts)), place)
+        return Field(name, nullable.upper() == "Y", _rules(found[4]), place)
     except ValueError as error:
         raise ProjectError(str(error), place) from None
+
+
+@lru_cache(4096)
+def _rules(text: str) -> tuple[Rule, ...]:
+    return tuple(map(parse_rule, _rule_texts(text)))
 
 
 def _rule_texts(text: str) -> Iterator[str]:

@@ -13,7 +13,7 @@ from eltkit.errors import Place, ProjectError, suggest
 from eltkit.project import perl, values
 from eltkit.project.controlfile import Controlfile, read_controlfile
 from eltkit.project.layout import LAYOUT_SETTINGS, Layout
-from eltkit.project.names import FILE_ID, normal, squashed
+from eltkit.project.names import FILE_ID, TOTALS, normal, squashed
 from eltkit.project.node import NODE_SETTINGS, Node, parse_node_settings
 from eltkit.project.rules import checked_pattern, parse_rule
 from eltkit.project.strategy import parse_strategy
@@ -134,8 +134,10 @@ def read_feeds(root: Path, *, bare: bool = False) -> list[Feed]:
             )
             for place, row in rules_rows(read_text(root / RULES, root))
         ]
-    controlfile = cache(lambda path: read_controlfile(path, root))
-    feeds = [_feed(row, place, root, controlfile) for place, row in rules_rows(read_text(root / RULES, root))]
+    controlfile, folder = cache(lambda path: read_controlfile(path, root)), cache(lambda name: (root / name).resolve())
+    rows = rules_rows(read_text(root / RULES, root))
+    feeds = [_checked(_feed(row, place, root, controlfile), folder) for place, row in rows]
+    _refuse_totals(feeds)
     if any(feed.when or feed.delivery or any(feed.layout.part) for feed in feeds):
         from eltkit.project.teams import teamed
 
@@ -233,14 +235,19 @@ def _feed(row: dict[str, str], place: Place, root: Path, read: Callable[[Path], 
     routed_by = frozenset(map(squashed, re.findall(r'"[^"]+"|\w+', row.get("when", ""))))
     layout = Layout(controlfile, read_elsewhere=routed_by, **values.parse_settings(row, LAYOUT_SETTINGS, place))
     settings = parse_node_settings(row, row["name"], place) | values.parse_settings(row, FEED_SETTINGS, place)
-    feed = Feed(
-        layout=replace(layout, may_lack_records=settings.get("allow_empty", False)), strategy=strategy, **settings
-    )
-    _check(feed, root)
-    return feed
+    layout = replace(layout, may_lack_records=True) if settings.get("allow_empty") else layout
+    return Feed(layout=layout, strategy=strategy, **settings)
 
 
-def _check(feed: Feed, root: Path) -> None:
+def _refuse_totals(feeds: list[Feed]) -> None:
+    """A spreadsheet's totals row would otherwise become a feed, with a table in every target."""
+    last = feeds[-1] if len(feeds) > 1 else None
+    if last and TOTALS.fullmatch(last.name) and not (last.name.islower() or last.files or last.layout.controlfile):
+        advice = "Delete it or, if it is a feed, write its name in lower case."
+        raise ProjectError(f'"{last.name}" looks like a totals row. {advice}', last.place)
+
+
+def _checked(feed: Feed, folder: Callable[[str], Path]) -> Feed:
     if feed.layout.conflict:
         problem = feed.layout.conflict
     elif feed.max_errors and feed.strategy.deletes:
@@ -251,8 +258,8 @@ def _check(feed: Feed, root: Path) -> None:
         problem = "parts counts the files of a delivery. Set delivery too."
     elif feed.is_default_rule and (feed.table != feed.name or feed.when or feed.delivery):
         problem = "the * rule names each table after its file, and takes no table, when or delivery."
-    elif (root / feed.inbox).resolve() in ((root / feed.archive).resolve(), (root / feed.fail).resolve()):
+    elif folder(feed.inbox) in (folder(feed.archive), folder(feed.fail)):
         problem = "archive and fail must be other folders than the inbox."
     else:
-        return
+        return feed
     raise ProjectError(problem, feed.place)

@@ -4,8 +4,14 @@ import re
 import unicodedata
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import lru_cache
 
 FILE_ID = "file_id"
+# What spreadsheets and reports call a row of sums.
+TOTALS = re.compile(
+    r"(?i)(grand |overall |sub[- ]?)?(total[set]?|totaal|total général|sum|summ[ae]|gesamt(summe)?|összesen)"
+    r"\b[\W\d]*"
+)
 
 
 @dataclass(frozen=True)
@@ -30,6 +36,7 @@ def normal(text: str) -> str:
     return re.sub(rf"[^\w{marks}]+", "_", text)
 
 
+@lru_cache(1 << 14)
 def squashed(text: str) -> str:
     """What is left of a name once case and spacing are ignored."""
     return normal(text).replace("_", "") or text.strip()

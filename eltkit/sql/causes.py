@@ -8,6 +8,7 @@ from datetime import datetime
 
 from eltkit.project.date_format import USUAL_FORMATS, parse_date_format
 from eltkit.project.layout import Layout
+from eltkit.project.names import TOTALS
 from eltkit.project.rules import NUMBER
 
 # Each setting of `thousands`, and the characters that are typed for it.
@@ -22,17 +23,13 @@ _ISO_EXAMPLES = {
     "timestamp": "2026-01-31 23:59:00",
     "timestamptz": "2026-01-31 23:59:00+13:00",
 }
-_TOTAL = re.compile(
-    r"(?i)(grand |overall |sub[- ]?)?(total[set]?|totaal|total général|sum|summ[ae]|gesamt(summe)?|összesen)"
-    r"\b[\W\d]*"
-)
 _LETTER = re.compile(r"[^\W\d]")
 
 
 def totals_hint(row: Iterable[object]) -> str:
     """A remark, in brackets, on a row that looks like no record."""
     first = next((cell for cell in row if isinstance(cell, str) and _LETTER.search(cell)), "")
-    if _TOTAL.fullmatch(first.strip()):
+    if TOTALS.fullmatch(first.strip()):
         return " (this looks like a totals row: to leave out the last line, set footer to 1 in rules.csv)"
     return ""
 

@@ -11,21 +11,37 @@ from eltkit.engine.engine import Engine
 from eltkit.errors import EltkitError, ProjectError, suggest
 from eltkit.flow.operating.operation_checks import check_operations
 from eltkit.flow.session import scratch_engine
+from eltkit.project.controlfile import Controlfile, Field
 from eltkit.project.feeds import Feed
 from eltkit.project.layout import Layout
 from eltkit.project.node import Node
 from eltkit.project.project import Project
+from eltkit.project.rules import Rule
 from eltkit.project.strategy import Strategy
 from eltkit.sql.checks import Cell, Context, Lookup, compile_cells
 from eltkit.sql.scan import rule_probe
 from eltkit.sql.text import quote
 from eltkit.sql.types import TEXT, Column
 
+_TYPES: dict[tuple[Rule, ...], str] = {}
+
 
 def text_cells(layout: Layout, strategy: Strategy, in_re2: Callable[[str], bool] = lambda _: True) -> list[Cell]:
     """A controlfile's cells, as they are for a text file."""
     names = layout.controlfile.names if layout.controlfile else []
     return compile_cells([Column(name, TEXT) for name in names], Context(layout, strategy, in_re2))
+
+
+def declared_columns(layout: Layout) -> list[Column]:
+    fields = layout.controlfile.fields if layout.controlfile else ()
+    return [Column(field.name, _type_of(field)) for field in fields]
+
+
+def _type_of(field: Field) -> str:
+    """A run asks this of every field of every feed, and compiling a field's checks is slow."""
+    if field.rules not in _TYPES:
+        _TYPES[field.rules] = text_cells(Layout(Controlfile("", (field,))), Strategy())[0].type
+    return _TYPES[field.rules]
 
 
 def check_project_rules(project: Project) -> None:
@@ -59,18 +75,17 @@ def _check_when(feed: Feed, project: Project) -> None:
 
 def check_rules(layouts: list[Layout], project: Project | None, root: Path) -> None:
     """Raise ProjectError for a `check`, `default` or date bound that can't work, before any file is read."""
-    if doubtful := [layout for layout in layouts if any(map(_is_doubtful, text_cells(layout, Strategy())))]:
+    if doubtful := [each for each in layouts if each.controlfile and any(map(_is_doubtful, each.controlfile.fields))]:
         with scratch_engine(project, root) as engine:
             for layout in doubtful:
                 cells = text_cells(layout, Strategy(), engine.runs_pattern)
-                for cell in filter(_is_doubtful, cells):
+                for cell in (cell for cell in cells if _is_doubtful(cell.field)):
                     _probe(engine, cells, cell)
 
 
-def _is_doubtful(cell: Cell) -> bool:
-    return bool(
-        cell.field.rule("check", "default") or (cell.field.rule("range") and cell.type.startswith(("DATE", "TIME")))
-    )
+def _is_doubtful(field: Field) -> bool:
+    dated = _type_of(field).startswith(("DATE", "TIME")) and field.rule("range")
+    return bool(dated or field.rule("check", "default"))
 
 
 def _probe(engine: Engine, cells: list[Cell], cell: Cell) -> None:

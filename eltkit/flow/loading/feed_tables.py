@@ -5,15 +5,15 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from eltkit.engine.receipts import Receipts
+from eltkit.engine.schema import is_in_step
 from eltkit.engine.table import Table
 from eltkit.errors import EltkitError
 from eltkit.flow.loading.arrivals import Arrival
-from eltkit.flow.loading.controlfiles import text_cells
+from eltkit.flow.loading.controlfiles import declared_columns
 from eltkit.flow.session import Session
 from eltkit.project.feeds import DEFAULT_RULE, Feed
 from eltkit.project.routing import table_for
 from eltkit.sql.text import qualified
-from eltkit.sql.types import Column
 
 
 def receipts_of(session: Session, feed: Feed) -> Receipts:
@@ -32,8 +32,17 @@ def prepare_table(session: Session, feed: Feed) -> Table:
             from eltkit.engine.cursors import forget_cursor
 
             forget_cursor(session.engine, table.name, feed.name)
-    table.conform([Column(cell.name, cell.type) for cell in text_cells(feed.layout, feed.strategy)], declared=True)
+    table.conform(declared_columns(feed.layout), declared=True)
     return table
+
+
+def bring_in_step(session: Session, feeds: Sequence[Feed]) -> None:
+    """Follow changes to the feeds' controlfiles and settings, whether or not a file comes, or passes."""
+    engine, table_of = session.engine, session.project.table
+    if behind := [f for f in feeds if not is_in_step(engine, table_of(f), declared_columns(f.layout), f.strategy)]:
+        with engine.transaction():
+            for feed in behind:
+                prepare_table(session, feed)
 
 
 def create_missing_tables(session: Session) -> None:

@@ -14,7 +14,7 @@ from eltkit.flow.loading.arrivals import Arrival
 from eltkit.flow.loading.batch import Batch
 from eltkit.flow.loading.controlfiles import lookups
 from eltkit.flow.loading.examiner import Examiner
-from eltkit.flow.loading.feed_tables import default_feeds, prepare_table, receipts_of, require_own_table
+from eltkit.flow.loading.feed_tables import bring_in_step, default_feeds, prepare_table, receipts_of, require_own_table
 from eltkit.flow.loading.reading import fail_together
 from eltkit.flow.loading.units import Unit, gather
 from eltkit.flow.receiving.doorstep import as_pulled, clear_server, is_called, take_files
@@ -72,9 +72,7 @@ def _load_files(session: Session, feed: Feed, arrivals: Sequence[Arrival], unrea
     queue = deque(attempt for arrival in arrivals for attempt in attempts_for(arrival, project))
     try:
         if not feed.by_default:
-            with session.engine.transaction():
-                for mate in team:
-                    prepare_table(session, mate)
+            bring_in_step(session, team)
         elif queue:
             require_own_table(session, feed)
         if queue and unready:
