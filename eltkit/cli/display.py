@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, NoReturn, TypeVar
 
-import typer
+import click
 
 from eltkit.cli import lines
 from eltkit.errors import EltkitError
@@ -90,7 +90,7 @@ class Display(Observer):
     def say(self, text: str, *, error: bool = False) -> None:
         word = text.split(" ", 1)[0]
         if self._terminal and word in _COLOURS and not os.environ.get("NO_COLOR"):
-            text = typer.style(word, fg=_COLOURS[word]) + text[len(word) :]
+            text = click.style(word, fg=_COLOURS[word]) + text[len(word) :]
         with self._lock:
             if self._bar:
                 self._bar.stop()
@@ -163,7 +163,7 @@ def show(
     except EltkitError as error:
         report, status, summarise = Report(errors=[str(error)]), error.exit_code, False
     display.close(report, summarise=summarise)
-    raise typer.Exit(status)
+    sys.exit(status)
 
 
 def answer(as_json: bool, question: Callable[[], T]) -> T:
@@ -174,4 +174,4 @@ def answer(as_json: bool, question: Callable[[], T]) -> T:
         return question()
     except FAULTS as error:
         Display(as_json).close(Report(errors=[explain(error)]), summarise=False)
-        raise typer.Exit(getattr(error, "exit_code", 1)) from None
+        sys.exit(getattr(error, "exit_code", 1))

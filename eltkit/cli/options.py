@@ -3,14 +3,14 @@
 import os
 from contextlib import suppress
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
-import typer
+import click
 
 from eltkit.errors import EltkitError
 
 
-def _nodes(context: typer.Context, incomplete: str) -> list[str]:
+def _nodes(context: click.Context, _: click.Parameter, incomplete: str) -> list[str]:
     from eltkit.project.project import read_project
 
     with suppress(EltkitError):
@@ -22,7 +22,7 @@ def _nodes(context: typer.Context, incomplete: str) -> list[str]:
     return []
 
 
-def _outputs(context: typer.Context, incomplete: str) -> list[str]:
+def _outputs(context: click.Context, _: click.Parameter, incomplete: str) -> list[str]:
     from eltkit.project.profiles import read_profile
 
     with suppress(EltkitError):
@@ -31,32 +31,32 @@ def _outputs(context: typer.Context, incomplete: str) -> list[str]:
     return []
 
 
-def _use_profiles(folder: Path | None) -> None:
+def _use_profiles(_: click.Context, __: click.Parameter, folder: Path | None) -> None:
     if folder:
         os.environ["DBT_PROFILES_DIR"] = str(folder.resolve())
 
 
-ProjectDir = Annotated[Path, typer.Option("--project-dir", help="The project's folder.", show_default=False)]
-Select = Annotated[
-    list[str] | None,
-    typer.Option(
-        "--select", "-s", autocompletion=_nodes, help="dbt's selectors: name, +name, name+, tag:x, state:modified+."
-    ),
-]
-Exclude = Annotated[list[str] | None, typer.Option("--exclude", autocompletion=_nodes, help="Selectors to leave out.")]
-Target = Annotated[
-    str | None, typer.Option("--target", "-t", autocompletion=_outputs, help="An output of profiles.yml.")
-]
-Vars = Annotated[str | None, typer.Option("--vars", help="Values for var(), as YAML: '{floor: 3}'.")]
-Json = Annotated[bool, typer.Option("--json", help="Print one JSON object on standard output.")]
-ProfilesDir = Annotated[
-    Path | None,
-    typer.Option(
-        "--profiles-dir", callback=_use_profiles, exists=True, help="The folder of a dbt project's profiles.yml."
-    ),
-]
-WarnError = Annotated[bool, typer.Option("--warn-error", help="Count a test's warning as a failure.")]
-HERE = Path()
+PATH = click.Path(path_type=Path, readable=False)
+project_dir = click.option("--project-dir", type=PATH, default=".", help="The project's folder.")
+select = click.option(
+    "--select",
+    "-s",
+    multiple=True,
+    shell_complete=_nodes,
+    help="dbt's selectors: name, +name, name+, tag:x, state:modified+.",
+)
+exclude = click.option("--exclude", multiple=True, shell_complete=_nodes, help="Selectors to leave out.")
+target = click.option("--target", "-t", shell_complete=_outputs, help="An output of profiles.yml.")
+vars = click.option("--vars", help="Values for var(), as YAML: '{floor: 3}'.")
+json = click.option("--json", is_flag=True, help="Print one JSON object on standard output.")
+profiles_dir = click.option(
+    "--profiles-dir",
+    type=click.Path(exists=True, path_type=Path),
+    callback=_use_profiles,
+    expose_value=False,
+    help="The folder of a dbt project's profiles.yml.",
+)
+warn_error = click.option("--warn-error", is_flag=True, help="Count a test's warning as a failure.")
 
 
 def parse_vars(text: str | None) -> dict[str, Any]:

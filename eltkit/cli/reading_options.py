@@ -1,21 +1,30 @@
 """Options that say how to read a file, for the commands that can do without rules.csv."""
 
-from typing import Annotated
+from collections.abc import Callable
 
-import typer
+import click
 
 from eltkit.errors import ProjectError
 
-Skip = Annotated[int | None, typer.Option(min=0, help="Lines above the data. 0: no header.")]
-Setting = Annotated[str | None, typer.Option(help="As in rules.csv.", show_default=False)]
-Others = Annotated[list[str] | None, typer.Option("--set", help="Any other reading setting of rules.csv: footer=1.")]
+_SETTINGS = ("format", "delimiter", "encoding", "decimal", "sheet", "records")
+_OPTIONS = (
+    click.option("--skip", type=click.IntRange(0), help="Lines above the data. 0: no header."),
+    *(click.option(f"--{name}", help="As in rules.csv.") for name in _SETTINGS),
+    click.option("--set", "others", multiple=True, help="Any other reading setting of rules.csv: footer=1."),
+)
 
 
-def settings_of(others: list[str] | None, **named: object) -> dict[str, object]:
+def reading_options(command: Callable[..., None]) -> Callable[..., None]:
+    for option in reversed(_OPTIONS):
+        command = option(command)
+    return command
+
+
+def settings_of(others: tuple[str, ...], **named: object) -> dict[str, object]:
     from eltkit.project.layout import parse_overrides
 
-    if wrong := next((text for text in others or () if "=" not in text), None):
+    if wrong := next((text for text in others if "=" not in text), None):
         raise ProjectError(f'--set needs a name and a value, like footer=1, not "{wrong}".')
-    settings = named | dict(text.split("=", 1) for text in others or ())
+    settings = named | dict(text.split("=", 1) for text in others)
     parse_overrides(settings)
     return settings

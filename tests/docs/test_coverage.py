@@ -5,11 +5,9 @@ import re
 import typing
 
 import pytest
-import typer
 
 import eltkit
 from eltkit import plugins, results
-from eltkit.cli.app import make_app
 from eltkit.history.channels import open_channel
 from eltkit.inboxes.remote import connected
 from eltkit.project import addresses, hooks, materializations, models, rules
@@ -18,12 +16,11 @@ from eltkit.project.profiles import read_profile
 from eltkit.project.strategy import MODES
 from eltkit.project.yaml_file import Section
 from eltkit.targets.base import open_target
-from tests.docs.manual import DOCS
+from tests.docs.manual import COMMANDS, DOCS
 from tests.support.operations import configure
 
 # These pages only mention settings in passing.
 REFERENCE = [path for path in DOCS.glob("*.md") if path.stem not in ("migrating", "importing", "tutorial", "plugins")]
-COMMANDS = typer.main.get_command(make_app()).commands
 
 
 def lacking(names, *pages, text=None):

@@ -10,10 +10,8 @@ import sysconfig
 from pathlib import Path
 
 import pytest
-import typer
 
-from eltkit.cli.app import make_app
-from tests.docs.manual import DOCS, PAGES
+from tests.docs.manual import COMMANDS, DOCS, PAGES
 from tests.support.workspace import REPOSITORY, Workspace
 from tests.test_install import NOT_SOURCE
 
@@ -59,7 +57,7 @@ def test_the_reference_s_examples_run_in_the_example_project(tmp_path, new_datab
     commands += [
         shlex.join([sys.executable, "-c", code]) for code in re.findall(r"```python\n(.*?)```", page, re.DOTALL)
     ]
-    for command in commands:
+    for command in COMMANDS:
         done = shell(command, example.root, **login)
         assert done.returncode == 0, f"{command}\n{done.stdout}"
     assert database("SELECT count(*) FROM five_minute_prices") == [(2880,)]
@@ -67,9 +65,8 @@ def test_the_reference_s_examples_run_in_the_example_project(tmp_path, new_datab
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_every_command_line_on_a_page_has_only_options_that_exist(page):
-    commands = typer.main.get_command(make_app()).commands
     lines = re.findall(r"(?:`|^ {4}|^\$ |bin/|run: |&& )eltkit ([a-z]+)\b([^`\n#]*)", page.read_text(), re.MULTILINE)
     for name, rest in lines:
-        assert name in commands
-        known = {option for parameter in commands[name].params for option in parameter.opts}
+        assert name in COMMANDS
+        known = {option for parameter in COMMANDS[name].params for option in parameter.opts}
         assert set(re.findall(r"(?<= )--[a-z-]+", rest.partition("&&")[0])) - known <= {"--help"}, f"{name}{rest}"

@@ -80,11 +80,11 @@ def test_compile_writes_sql_that_runs_and_build_is_run(shop):
 
 
 def test_the_shell_completes_selectors(shop):
-    words = {"_ELTKIT_COMPLETE": "complete_bash", "COMP_WORDS": "eltkit run -s +sta", "COMP_CWORD": "3"}
+    words = {"_ELTKIT_COMPLETE": "bash_complete", "COMP_WORDS": "eltkit run -s +sta", "COMP_CWORD": "3"}
     done = subprocess.run(
         [sys.executable, "-m", "eltkit"], cwd=shop.root, env=os.environ | words, capture_output=True, text=True
     )
-    assert done.stdout.split() == ["+staged", "+state:modified"]
+    assert done.stdout.split() == ["plain,+staged", "plain,+state:modified"]
 
 
 def test_the_example_adds_a_day_to_its_fact_by_recomputing_that_day(project):

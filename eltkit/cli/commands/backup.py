@@ -1,21 +1,20 @@
-from pathlib import Path
-from typing import Annotated
+from typing import Any
 
-import typer
+import click
 
 import eltkit
+from eltkit.cli import options
 from eltkit.cli.display import show
-from eltkit.cli.options import HERE, Json, ProjectDir, Target
 
 
-def command(
-    folder: Annotated[Path, typer.Argument(help="Where to put the copies.")],
-    target: Target = None,
-    project_dir: ProjectDir = HERE,
-    json: Json = False,
-) -> None:
+@click.command()
+@click.argument("folder", type=options.PATH, help="Where to put the copies.")
+@options.target
+@options.project_dir
+@options.json
+def command(json: bool, **given: Any) -> None:
     """Copy the engine file and the run history, between runs.
 
     Example: eltkit backup backups/2026-01-31
     """
-    show(json, lambda observer: eltkit.backup(folder, project_dir, target=target, observer=observer), summarise=False)
+    show(json, lambda observer: eltkit.backup(observer=observer, **given), summarise=False)

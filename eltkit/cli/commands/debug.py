@@ -1,13 +1,20 @@
+from typing import Any
+
+import click
+
 import eltkit
+from eltkit.cli import options
 from eltkit.cli.display import show
-from eltkit.cli.options import HERE, Json, ProfilesDir, ProjectDir, Target
 
 
-def command(
-    target: Target = None, project_dir: ProjectDir = HERE, profiles_dir: ProfilesDir = None, json: Json = False
-) -> None:
+@click.command()
+@options.target
+@options.project_dir
+@options.profiles_dir
+@options.json
+def command(json: bool, **given: Any) -> None:
     """Try each output's connection, and the rights that publishing needs.
 
     Example: eltkit debug --target prod
     """
-    show(json, lambda observer: eltkit.debug(project_dir, target=target, observer=observer), summarise=False)
+    show(json, lambda observer: eltkit.debug(observer=observer, **given), summarise=False)

@@ -1,13 +1,15 @@
 import re
+import sys
 import textwrap
 from collections.abc import Iterator
-from typing import Annotated
+from pathlib import Path
+from typing import Any
 
-import typer
+import click
 
 import eltkit
+from eltkit.cli import options
 from eltkit.cli.display import show
-from eltkit.cli.options import HERE, Json, ProjectDir, Target
 from eltkit.history.file_report import printable
 from eltkit.history.rows import row_text
 from eltkit.history.search import Run, Step
@@ -17,33 +19,32 @@ _STEPS_OF_A_KIND = 5
 _COUNTS = ("rows", "inserted", "updated", "deleted", "unchanged", "rejected", "rows_sent", "rows_deleted", "failures")
 
 
-def command(
-    run: Annotated[int | None, typer.Option("--run", min=1, help="One run, by its number, in full.")] = None,
-    feed: Annotated[str | None, typer.Option("--feed", "--model", help="Steps of this feed or model.")] = None,
-    file: Annotated[str | None, typer.Option("--file", help="Files with this name or glob, in full.")] = None,
-    status: Annotated[str | None, typer.Option("--status", help="Such as failed, killed or duplicate.")] = None,
-    since: Annotated[str | None, typer.Option("--since", help="An age (12h) or a UTC time (2026-06-09 18:00).")] = None,
-    until: Annotated[str | None, typer.Option("--until", help="Likewise.")] = None,
-    limit: Annotated[int, typer.Option("--limit", "-n", min=1, help="How many runs to show.")] = 20,
-    all_steps: Annotated[bool, typer.Option("--all", help="List every step, error and line of output.")] = False,
-    target: Target = None,
-    project_dir: ProjectDir = HERE,
-    json: Json = False,
-) -> None:
+@click.command()
+@click.option("--run", type=click.IntRange(1), help="One run, by its number, in full.")
+@click.option("--feed", "--model", help="Steps of this feed or model.")
+@click.option("--file", help="Files with this name or glob, in full.")
+@click.option("--status", help="Such as failed, killed or duplicate.")
+@click.option("--since", help="An age (12h) or a UTC time (2026-06-09 18:00).")
+@click.option("--until", help="Likewise.")
+@click.option("--limit", "-n", type=click.IntRange(1), default=20, show_default=True, help="How many runs to show.")
+@click.option("--all", "all_steps", is_flag=True, help="List every step, error and line of output.")
+@options.target
+@options.project_dir
+@options.json
+def command(limit: int, all_steps: bool, target: str | None, project_dir: Path, json: bool, **wanted: Any) -> None:
     """Show what ran, and why it failed. It works while a run is going on.
 
     Example: eltkit history --since 12h --status failed
     """
 
     def list_runs(_: Observer) -> Report:
-        wanted = {"run": run, "feed": feed, "file": file, "status": status, "since": since, "until": until}
-        in_full = all_steps or bool(run or file)
+        in_full = all_steps or bool(wanted["run"] or wanted["file"])
         steps = in_full or json or _STEPS_OF_A_KIND
-        runs = eltkit.past_runs(project_dir, target=target, limit=limit, steps=steps, **wanted)  # type: ignore[arg-type]
+        runs = eltkit.past_runs(project_dir, target=target, limit=limit, steps=steps, **wanted)
         lines = [] if json else [line for found in reversed(runs) for line in _describe(found, in_full)]
         nothing = "No run matches." if any(wanted.values()) else "Nothing has run yet."
         print(to_json({"runs": runs}) if json else "\n".join(map(printable, lines or [nothing])))
-        raise typer.Exit
+        sys.exit()
 
     show(json, list_runs)
 

@@ -1,25 +1,21 @@
-from pathlib import Path
-from typing import Annotated
+from typing import Any
 
-import typer
+import click
 
 import eltkit
+from eltkit.cli import options
 from eltkit.cli.display import show
-from eltkit.cli.options import HERE, Json, ProjectDir
 
 
-def command(
-    file: Annotated[Path, typer.Argument(help="An ETLp job configuration, or a DBI_RS_Loader rules table as CSV.")],
-    target: Annotated[
-        str | None,
-        typer.Option("--target", "-t", help="The old database, in profiles.yml. Its tables give columns and keys."),
-    ] = None,
-    dry_run: Annotated[bool, typer.Option("--dry-run", help="Show what would be written.")] = False,
-    project_dir: ProjectDir = HERE,
-    json: Json = False,
-) -> None:
+@click.command()
+@click.argument("file", type=options.PATH, help="An ETLp job configuration, or a DBI_RS_Loader rules table as CSV.")
+@click.option("--target", "-t", help="The old database, in profiles.yml. Its tables give columns and keys.")
+@click.option("--dry-run", is_flag=True, help="Show what would be written.")
+@options.project_dir
+@options.json
+def command(json: bool, **given: Any) -> None:
     """Turn an older tool's jobs into rows of rules.csv and hooks, and list what can't be.
 
     Example: eltkit import /opt/etlp/conf/prices.conf
     """
-    show(json, lambda _: eltkit.import_(file, project_dir, target=target, dry_run=dry_run), summarise=False)
+    show(json, lambda _: eltkit.import_(**given), summarise=False)

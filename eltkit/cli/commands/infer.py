@@ -1,46 +1,30 @@
+import sys
 from pathlib import Path
-from typing import Annotated
+from typing import Any
 
-import typer
+import click
 
 import eltkit
-from eltkit.cli.options import HERE, Json, ProjectDir
-from eltkit.cli.reading_options import Others, Setting, Skip, settings_of
+from eltkit.cli import options
+from eltkit.cli.reading_options import reading_options, settings_of
 from eltkit.errors import EltkitError
 from eltkit.results import Report, to_json
 
 
-def command(
-    file: Annotated[Path, typer.Argument(help="A sample, in any format.")],
-    skip: Skip = None,
-    format: Setting = None,
-    delimiter: Setting = None,
-    encoding: Setting = None,
-    decimal: Setting = None,
-    sheet: Setting = None,
-    records: Setting = None,
-    others: Others = None,
-    project_dir: ProjectDir = HERE,
-    json: Json = False,
-) -> None:
+@click.command()
+@click.argument("file", type=options.PATH, help="A sample, in any format.")
+@reading_options
+@options.project_dir
+@options.json
+def command(file: Path, project_dir: Path, json: bool, **given: Any) -> None:
     """Print a controlfile that fits every value of a file.
 
     Example: eltkit infer prices.xlsx > controlfiles/prices.ctl
     """
     try:
-        settings = settings_of(
-            others,
-            skip=skip,
-            format=format,
-            delimiter=delimiter,
-            encoding=encoding,
-            decimal=decimal,
-            sheet=sheet,
-            records=records,
-        )
-        found = eltkit.infer(file, None, project_dir=project_dir, **settings)
+        found = eltkit.infer(file, None, project_dir=project_dir, **settings_of(**given))
     except EltkitError as error:
-        typer.echo(to_json(Report(errors=[str(error)])) if json else str(error), err=not json)
-        raise typer.Exit(error.exit_code) from None
+        click.echo(to_json(Report(errors=[str(error)])) if json else str(error), err=not json)
+        sys.exit(error.exit_code)
     # As bytes, since a controlfile is UTF-8 whatever the terminal is.
-    typer.echo((to_json(found) + "\n" if json else found.controlfile).encode(errors="backslashreplace"), nl=False)
+    click.echo((to_json(found) + "\n" if json else found.controlfile).encode(errors="backslashreplace"), nl=False)

@@ -1,14 +1,16 @@
 from pathlib import Path
-from typing import Annotated
 
-import typer
+import click
 
 import eltkit
+from eltkit.cli import options
 from eltkit.cli.display import show
-from eltkit.cli.options import HERE, Json
 
 
-def command(folder: Annotated[Path, typer.Argument(help="Where to put it.")] = HERE, json: Json = False) -> None:
+@click.command()
+@click.argument("folder", type=options.PATH, default=".", help="Where to put it.")
+@options.json
+def command(folder: Path, json: bool) -> None:
     """Start a project, with a sample feed that runs as it is.
 
     Example: eltkit init shop

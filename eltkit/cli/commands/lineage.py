@@ -1,12 +1,12 @@
 import sys
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Any
 
-import typer
+import click
 
 import eltkit
+from eltkit.cli import options
 from eltkit.cli.display import answer
-from eltkit.cli.options import HERE, Json, ProfilesDir, ProjectDir, Target, Vars, parse_vars
 from eltkit.history.file_report import printable
 from eltkit.results import to_json
 
@@ -14,19 +14,19 @@ if TYPE_CHECKING:
     from eltkit.flow.lineage import Step
 
 
-def command(
-    column: Annotated[str, typer.Argument(help="model.column, or a model or feed for all its columns.")],
-    target: Target = None,
-    vars: Vars = None,
-    project_dir: ProjectDir = HERE,
-    profiles_dir: ProfilesDir = None,
-    json: Json = False,
-) -> None:
+@click.command()
+@click.argument("column", help="model.column, or a model or feed for all its columns.")
+@options.target
+@options.vars
+@options.project_dir
+@options.profiles_dir
+@options.json
+def command(column: str, vars: str | None, json: bool, **given: Any) -> None:
     """Show where a column comes from, and what depends on it.
 
     Example: eltkit lineage price_datamart.mean_price
     """
-    found = answer(json, lambda: eltkit.lineage(column, project_dir, target=target, vars=parse_vars(vars)))
+    found = answer(json, lambda: eltkit.lineage(column, vars=options.parse_vars(vars), **given))
     if json:
         print(to_json(found))
         return

@@ -1,45 +1,37 @@
-from typing import Annotated, Literal
+from typing import Any
 
-import typer
+import click
 
 import eltkit
+from eltkit.cli import options
 from eltkit.cli.display import answer
-from eltkit.cli.options import HERE, Exclude, Json, ProfilesDir, ProjectDir, Select, Target, Vars, parse_vars
 from eltkit.history.file_report import printable
 from eltkit.results import to_json
 
 
-def command(
-    select: Select = None,
-    exclude: Exclude = None,
-    resource_type: Annotated[
-        list[str] | None,
-        typer.Option("--resource-type", help="feed, model, seed, snapshot, source, test or unit_test."),
-    ] = None,
-    output: Annotated[
-        Literal["name", "selector", "path", "json"], typer.Option("--output", help="json gives one object a line.")
-    ] = "name",
-    target: Target = None,
-    vars: Vars = None,
-    project_dir: ProjectDir = HERE,
-    profiles_dir: ProfilesDir = None,
-    json: Json = False,
-) -> None:
+@click.command()
+@options.select
+@options.exclude
+@click.option(
+    "--resource-type", "resource_types", multiple=True, help="feed, model, seed, snapshot, source, test or unit_test."
+)
+@click.option(
+    "--output",
+    type=click.Choice(["name", "selector", "path", "json"]),
+    default="name",
+    help="json gives one object a line.",
+)
+@options.target
+@options.vars
+@options.project_dir
+@options.profiles_dir
+@options.json
+def command(output: str, vars: str | None, json: bool, **given: Any) -> None:
     """List the feeds, models, sources and tests that a selector picks.
 
     Example: eltkit ls --select state:modified+ --resource-type model
     """
-    found = answer(
-        json,
-        lambda: eltkit.ls(
-            project_dir,
-            select=select,
-            exclude=exclude,
-            resource_types=resource_type or (),
-            target=target,
-            vars=parse_vars(vars),
-        ),
-    )
+    found = answer(json, lambda: eltkit.ls(vars=options.parse_vars(vars), **given))
     if json:
         print(to_json({"resources": found}))
     for resource in () if json else found:

@@ -1,34 +1,23 @@
-from typing import Annotated
+from typing import Any
 
-import typer
+import click
 
 import eltkit
+from eltkit.cli import options
 from eltkit.cli.display import show
-from eltkit.cli.options import HERE, Json, ProjectDir, Select, Target, Vars, parse_vars
 
 
-def command(
-    files: Annotated[list[str] | None, typer.Argument(help="By default, every failed file.")] = None,
-    force: Annotated[bool, typer.Option("--force", help="Load a file even if it undoes a later one.")] = False,
-    select: Select = None,
-    target: Target = None,
-    vars: Vars = None,
-    project_dir: ProjectDir = HERE,
-    json: Json = False,
-) -> None:
+@click.command()
+@click.argument("files", nargs=-1, help="By default, every failed file.")
+@click.option("--force", is_flag=True, help="Load a file even if it undoes a later one.")
+@options.select
+@options.target
+@options.vars
+@options.project_dir
+@options.json
+def command(vars: str | None, json: bool, **given: Any) -> None:
     """Resubmit failed files, then go on as run does.
 
     Example: eltkit retry sales_20260131.csv --target prod
     """
-    show(
-        json,
-        lambda observer: eltkit.retry(
-            files or (),
-            project_dir,
-            force=force,
-            select=select,
-            target=target,
-            vars=parse_vars(vars),
-            observer=observer,
-        ),
-    )
+    show(json, lambda observer: eltkit.retry(vars=options.parse_vars(vars), observer=observer, **given))

@@ -1,28 +1,31 @@
 import csv
 import re
 import sys
-from typing import Annotated, Literal
+from typing import Any
 
-import typer
+import click
 
 import eltkit
-from eltkit.cli import lines
+from eltkit.cli import lines, options
 from eltkit.cli.display import Display, answer
-from eltkit.cli.options import HERE, Json, ProfilesDir, ProjectDir, Select, Target, Vars, parse_vars
 from eltkit.results import to_json
 
 
+@click.command()
+@click.argument("model", required=False, help="A model or feed, as with --select.")
+@options.select
+@click.option("--inline", help="A query, which may use ref() and macros.")
+@click.option(
+    "--limit", type=click.IntRange(-1), default=5, show_default=True, help="The most rows to show; -1 for all."
+)
+@click.option("--output", "--format", "-o", type=click.Choice(["table", "text", "csv", "json"]), default="table")
+@options.target
+@options.vars
+@options.project_dir
+@options.profiles_dir
+@options.json
 def command(
-    model: Annotated[str | None, typer.Argument(help="A model or feed, as with --select.")] = None,
-    select: Select = None,
-    inline: Annotated[str | None, typer.Option("--inline", help="A query, which may use ref() and macros.")] = None,
-    limit: Annotated[int, typer.Option("--limit", min=-1, help="The most rows to show; -1 for all.")] = 5,
-    output: Annotated[Literal["table", "text", "csv", "json"], typer.Option("--output", "--format", "-o")] = "table",
-    target: Target = None,
-    vars: Vars = None,
-    project_dir: ProjectDir = HERE,
-    profiles_dir: ProfilesDir = None,
-    json: Json = False,
+    model: str | None, select: tuple[str, ...], limit: int, output: str, vars: str | None, json: bool, **given: Any
 ) -> None:
     """Show the first rows of a model, as it is written now, or of a query. Nothing is stored.
 
@@ -32,13 +35,11 @@ def command(
     found = answer(
         as_json,
         lambda: eltkit.show(
-            project_dir,
-            select=[*filter(None, [model]), *(select or ())],
-            inline=inline,
+            select=[*filter(None, [model]), *select],
             limit=None if limit < 0 else limit,
-            target=target,
-            vars=parse_vars(vars),
+            vars=options.parse_vars(vars),
             observer=Display(as_json),
+            **given,
         ),
     )
     names = [name for name, _ in found.columns]

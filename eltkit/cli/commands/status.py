@@ -1,11 +1,12 @@
+import sys
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Any
 
-import typer
+import click
 
 import eltkit
+from eltkit.cli import options
 from eltkit.cli.display import show
-from eltkit.cli.options import HERE, Json, ProjectDir, Target
 from eltkit.errors import plural
 from eltkit.history.file_report import printable
 from eltkit.project.times import spelt
@@ -17,24 +18,24 @@ if TYPE_CHECKING:
 _NAMED = 5
 
 
-def command(
-    prometheus: Annotated[bool, typer.Option("--prometheus", help="Print Prometheus text.")] = False,
-    target: Target = None,
-    project_dir: ProjectDir = HERE,
-    json: Json = False,
-) -> None:
+@click.command()
+@click.option("--prometheus", is_flag=True, help="Print Prometheus text.")
+@options.target
+@options.project_dir
+@options.json
+def command(prometheus: bool, json: bool, **given: Any) -> None:
     """Show each feed's last file, what has failed, and each target's lag. Exits 1 if anything is late.
 
     Example: eltkit status --target prod
     """
 
     def describe(_: Observer) -> Report:
-        found = eltkit.status(project_dir, target=target)
+        found = eltkit.status(**given)
         if prometheus:
             print(found.prometheus(), end="")
         else:
             print(to_json(found) if json else "\n".join(map(printable, _lines(found))))
-        raise typer.Exit(0 if found.ok else 1)
+        sys.exit(0 if found.ok else 1)
 
     show(json, describe)
 

@@ -1,22 +1,22 @@
-from typing import Annotated
+from pathlib import Path
 
-import typer
+import click
 
 from eltkit import plugins
+from eltkit.cli import options
 from eltkit.cli.display import show
-from eltkit.cli.options import HERE, ProjectDir, Target, Vars, parse_vars
 from eltkit.results import Observer, Report
 
 
+@click.command()
+@click.option("--port", type=click.IntRange(0, 65535), help="By default 8470, or any free one if that is taken.")
+@click.option("--no-browser", is_flag=True, help="Only print the address.")
+@click.option("--read-only", is_flag=True, help="Turn off edits and resubmitting.")
+@options.target
+@options.vars
+@options.project_dir
 def command(
-    port: Annotated[
-        int | None, typer.Option("--port", min=0, max=65535, help="By default 8470, or any free one if that is taken.")
-    ] = None,
-    no_browser: Annotated[bool, typer.Option("--no-browser", help="Only print the address.")] = False,
-    read_only: Annotated[bool, typer.Option("--read-only", help="Turn off edits and resubmitting.")] = False,
-    target: Target = None,
-    vars: Vars = None,
-    project_dir: ProjectDir = HERE,
+    port: int | None, no_browser: bool, read_only: bool, target: str | None, vars: str | None, project_dir: Path
 ) -> None:
     """See what ran, mend failed files and edit feeds, in the browser.
 
@@ -28,7 +28,7 @@ def command(
             from eltkit.web.server import serve
             from eltkit.web.site import Site
 
-        serve(Site(project_dir, target, parse_vars(vars), read_only=read_only), port, browser=not no_browser)
+        serve(Site(project_dir, target, options.parse_vars(vars), read_only=read_only), port, browser=not no_browser)
         return Report()
 
     show(False, run, summarise=False)

@@ -1,27 +1,22 @@
-from typing import Annotated
+from typing import Any
 
-import typer
+import click
 
 import eltkit
+from eltkit.cli import options
 from eltkit.cli.display import show
-from eltkit.cli.options import HERE, Json, ProjectDir, Select, Target, Vars, parse_vars
 
 
-def command(
-    files: Annotated[list[str], typer.Argument(help="The names that they were loaded under.")],
-    select: Select = None,
-    target: Target = None,
-    vars: Vars = None,
-    project_dir: ProjectDir = HERE,
-    json: Json = False,
-) -> None:
+@click.command()
+@click.argument("files", nargs=-1, required=True, help="The names that they were loaded under.")
+@options.select
+@options.target
+@options.vars
+@options.project_dir
+@options.json
+def command(vars: str | None, json: bool, **given: Any) -> None:
     """Take appended files' rows out, then go on as run does.
 
     Example: eltkit unload sales_20260131.csv --target prod
     """
-    show(
-        json,
-        lambda observer: eltkit.unload(
-            files, project_dir, select=select, target=target, vars=parse_vars(vars), observer=observer
-        ),
-    )
+    show(json, lambda observer: eltkit.unload(vars=options.parse_vars(vars), observer=observer, **given))

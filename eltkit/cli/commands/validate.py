@@ -1,29 +1,30 @@
 from pathlib import Path
-from typing import Annotated
+from typing import Any
 
-import typer
+import click
 
 import eltkit
+from eltkit.cli import options
 from eltkit.cli.display import show
-from eltkit.cli.options import HERE, Json, ProjectDir, Target, Vars, parse_vars
-from eltkit.cli.reading_options import Others, Setting, Skip, settings_of
+from eltkit.cli.reading_options import reading_options, settings_of
 
 
+@click.command()
+@click.argument("files", nargs=-1, type=options.PATH, help="By default, every waiting file.")
+@click.option("--controlfile", type=options.PATH, help="Check by these rules. No project is needed.")
+@reading_options
+@options.target
+@options.vars
+@options.project_dir
+@options.json
 def command(
-    files: Annotated[list[Path] | None, typer.Argument(help="By default, every waiting file.")] = None,
-    controlfile: Annotated[Path | None, typer.Option(help="Check by these rules. No project is needed.")] = None,
-    skip: Skip = None,
-    format: Setting = None,
-    delimiter: Setting = None,
-    encoding: Setting = None,
-    decimal: Setting = None,
-    sheet: Setting = None,
-    records: Setting = None,
-    others: Others = None,
-    target: Target = None,
-    vars: Vars = None,
-    project_dir: ProjectDir = HERE,
-    json: Json = False,
+    files: tuple[Path, ...],
+    controlfile: Path | None,
+    target: str | None,
+    vars: str | None,
+    project_dir: Path,
+    json: bool,
+    **given: Any,
 ) -> None:
     """Check the project and its files. Changes nothing.
 
@@ -32,21 +33,12 @@ def command(
     show(
         json,
         lambda observer: eltkit.validate(
-            files or (),
+            files,
             project_dir,
             controlfile=controlfile,
             target=target,
-            vars=parse_vars(vars),
+            vars=options.parse_vars(vars),
             observer=observer,
-            **settings_of(
-                others,
-                skip=skip,
-                format=format,
-                delimiter=delimiter,
-                encoding=encoding,
-                decimal=decimal,
-                sheet=sheet,
-                records=records,
-            ),
+            **settings_of(**given),
         ),
     )

@@ -2,26 +2,27 @@ import os
 import signal
 import sys
 import threading
+from typing import Any
 
-import typer
+import click
 
 import eltkit
+from eltkit.cli import options
 from eltkit.cli.display import Display, show
-from eltkit.cli.options import HERE, Exclude, Json, ProjectDir, Select, Target, Vars, parse_vars
 from eltkit.results import Observer, Report, Result
 
 # Within the ten seconds that container runtimes allow.
 _GRACE = 8.0
 
 
-def command(
-    select: Select = None,
-    exclude: Exclude = None,
-    target: Target = None,
-    vars: Vars = None,
-    project_dir: ProjectDir = HERE,
-    json: Json = False,
-) -> None:
+@click.command()
+@options.select
+@options.exclude
+@options.target
+@options.vars
+@options.project_dir
+@options.json
+def command(vars: str | None, json: bool, **given: Any) -> None:
     """Load files as they arrive, run what depends on them, and publish. Exits 0 on SIGTERM or Ctrl-C.
 
     Example: eltkit watch --target prod
@@ -39,9 +40,8 @@ def command(
 
     def serve(_: Observer) -> Report:
         _stop_on_signals(stop)
-        options = {"select": select, "exclude": exclude, "target": target, "vars": parse_vars(vars)}
-        eltkit.watch(project_dir, stop=stop, on_report=tell, **options)  # type: ignore[arg-type]
-        raise typer.Exit
+        eltkit.watch(vars=options.parse_vars(vars), stop=stop, on_report=tell, **given)
+        sys.exit()
 
     show(json, serve)
 
