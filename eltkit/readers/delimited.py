@@ -1,6 +1,5 @@
 """Delimited text. Each chunk is split by Arrow if it is provably regular, and record by record if not."""
 
-import re
 from collections.abc import Collection, Iterator
 from typing import IO
 
@@ -15,7 +14,7 @@ from eltkit.readers.content import Chunks, Content, count_lines, last_line_end
 from eltkit.readers.header import Shape, filled_width, find_shape, is_blank
 from eltkit.readers.lines import copy_records, text_blocks
 from eltkit.readers.records import LINE_END, Record, first_line, split_records
-from eltkit.readers.repairs import Tally, rejoined
+from eltkit.readers.repairs import SpareFields, Tally, rejoined
 from eltkit.readers.vectorised import split_chunk, whole_records
 from eltkit.results import Fault
 from eltkit.sql.causes import totals_hint
@@ -39,6 +38,7 @@ def read(content: Content, layout: Layout, findings: Findings) -> Iterator[pa.Re
         data = chunks.take(splitter.line, unfinished)
     splitter.joins.report(findings)
     splitter.pads.report(findings)
+    splitter.spare.report(findings, last_seen_empty=splitter.last_seen_empty)
 
 
 def excerpt(content: Content, layout: Layout, lines: Collection[int], out: IO[bytes]) -> None:
@@ -60,6 +60,7 @@ class _Splitter:
         fields = layout.controlfile.fields if layout.controlfile else ()
         self.last_is_needed = any(f.name == self.names.get(shape.width - 1) and not f.nullable for f in fields)
         self.last_seen_empty = False
+        self.spare = SpareFields(shape, layout)
         typed = {field.name for field in fields if field.rule(*TYPE_RULES, "range", "in")}
         self.free_text = self.names.get(0) not in typed, self.names.get(shape.width - 1) not in typed
         self.joins, self.pads = Tally("rejoined", "broken row"), Tally("padded", "short row")
@@ -160,11 +161,8 @@ class _Splitter:
         problem = f"{plural(len(cells), 'field')}, where {shape.width} {'is' if shape.width == 1 else 'are'} expected"
         if len(cells) < shape.width or filled > shape.width:
             return problem + (totals_hint(cells) or self._likely_cause(cells))
-        if len(cells) > shape.padded_width and not self.last_is_needed:
-            # `1,Smith, John,` has no trailing separator, but a stray one and an empty last field.
-            if (self.last_seen_empty and filled == shape.width) or (filled == shape.width and _is_prose(cells)):
-                return f'{problem} (if a value holds "{shape.delimiter}", it needs quotes)'
-            self.findings.warn("some rows have more separators than the header, with nothing after them")
+        if len(cells) > shape.padded_width and filled > 1 and not self.last_is_needed:
+            return self.spare.judge(cells, self.line, last_seen_empty=self.last_seen_empty)
         return None
 
     def _likely_cause(self, cells: list[str]) -> str:
@@ -189,8 +187,3 @@ class _Splitter:
             f"a quote runs on to line {self.line + record.lines - 1}, over lines that look like whole records "
             "(if they are one value, set trust_quotes to Y in rules.csv)"
         )
-
-
-def _is_prose(cells: list[str]) -> bool:
-    """Whether one separator alone is followed by a space, as in a sentence."""
-    return len(cells) > 3 and sum(re.match(r" \S", cell) is not None for cell in cells[1:]) == 1

@@ -72,6 +72,7 @@ class Examiner:
         for file_id, reading in enumerate(readings, first_id):
             reading.copies = repeats.copies.get(file_id, 0)
             _report_conflicts(reading, repeats, file_id, strategy)
+            reading.check_last_rows(passes=self.passes(reading))
         return Examined(readings, staged and replace(staged, overlap=repeats.files_overlap))
 
     def passes(self, reading: Reading) -> bool:
