@@ -89,6 +89,12 @@ class Receipts:
         came_as = f"{_among_texts('file', packed_names(name))} AND original IS NULL AND NOT {self._others}"
         return [receipt for receipt in self.named([name]) if not receipt.original] or self._find(came_as)
 
+    def first_with_rejects(self, name: str) -> str | None:
+        """The digest of the first file of this name to have rows set aside, from any table and even if it is gone."""
+        rows = f"FROM {_RECEIPTS} WHERE name = {literal(name)} AND rejected > 0"
+        digest: str | None = self.engine.value(f"SELECT arg_min(digest, file_id) {rows}")
+        return digest
+
     def with_content(self, digests: Collection[str]) -> list[Receipt]:
         return self._find(f"{_among_texts('digest', digests)} AND rows > 0 AND NOT {self._others}")
 

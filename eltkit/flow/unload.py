@@ -52,8 +52,8 @@ def _unload(pipeline: Pipeline, names: list[str]) -> None:
             receipts, last = receipts_of(session, feed), loads[ids[-1]]
             deleted = prepare_table(session, feed).remove_files(ids)
             receipts.withdraw(ids, "unloaded")
-            if not any(receipt.rejected for receipt in receipts.named([name])):
-                receipts.set_failures({rejects_line_name(name): None})
+            gone = {load.digest for load in loads.values()} - {receipt.digest for receipt in receipts.named([name])}
+            receipts.set_failures({rejects_line_name(name, digest): None for digest in gone})
             results.append(
                 FileResult(file=last.file, feed=feed_name, status="unloaded", file_id=ids[-1], deleted=deleted)
             )

@@ -51,6 +51,42 @@ def test_rows_set_aside_on_an_earlier_day_do_not_undo_a_later_file_of_that_name(
     project.load("t.csv", "k,v\n1,toolong\n")
     for day in range(2, days + 1):
         project.load("t.csv", f"k,v\n1,new\n{day},toolong\n")
-    oldest = project.write(f"data/fail/{project.files('fail')[0]}", "k,v\n1,old\n")
+    oldest = project.write("data/fail/t.rejects.csv", "k,v\n1,old\n")
     assert "--force" in eltkit.retry(str(oldest), project.root).files[0].errors[0].message
     assert project.column("SELECT v FROM t") == ["new"]
+
+
+def mended(project, path):
+    return project.write(path, (project.root / path).read_text().replace("toolong", "ok"))
+
+
+@pytest.mark.parametrize("order", [(0, 1, 2), (2, 0, 1)])
+@pytest.mark.parametrize("through_the_inbox", [False, True])
+def test_rows_set_aside_join_their_own_load_among_many_of_one_name(project, order, through_the_inbox):
+    project.feed(SHORT, resend="add", max_errors=1)
+    paths = [project.load("t.csv", f"k,v\n{day},a\n{day},toolong\n").rejects for day in (1, 2, 3)]
+    for path in (mended(project, paths[at]) for at in order):
+        if through_the_inbox:
+            assert project.load(path.name, path.read_text()).status == "loaded"
+        else:
+            assert eltkit.retry(path.name, project.root).ok
+    assert project.rows("SELECT k, file_id FROM t WHERE v = 'ok' ORDER BY k") == [(1, 1), (2, 2), (3, 3)]
+
+
+def test_rows_set_aside_twice_keep_to_their_load(project):
+    project.feed(SHORT, resend="add", max_errors=2)
+    for day in (1, 2):
+        path = project.load("t.csv", f"k,v\n{day},wrong\n{day},toolong\n").rejects
+        left = eltkit.retry(str(mended(project, path)), project.root).files[0].rejects
+        project.write(left, f"k,v\n{day},end\n")
+    project.load("t.csv", "k,v\n3,a\n")
+    assert eltkit.retry(project_dir=project.root).ok
+    assert project.rows("SELECT k, file_id FROM t WHERE v = 'end' ORDER BY k") == [(1, 1), (2, 2)]
+
+
+def test_rows_set_aside_from_a_replaced_file_do_not_join_its_successor(project):
+    project.feed(SHORT, resend="replace", max_errors=1)
+    old, new = (project.load("t.csv", f"k,v\n{day},a\n{day},toolong\n").rejects for day in (1, 2))
+    assert "not needed" in eltkit.retry(str(mended(project, old)), project.root).files[0].errors[0].message
+    assert eltkit.retry(str(mended(project, new)), project.root).ok
+    assert project.rows("SELECT k, v FROM t ORDER BY v") == [(2, "a"), (2, "ok")]

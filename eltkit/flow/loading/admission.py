@@ -13,7 +13,7 @@ from eltkit.flow.loading.arrivals import Arrival
 from eltkit.flow.loading.reading import Reading, sorter_for
 from eltkit.project.feeds import Feed
 from eltkit.project.project import Project
-from eltkit.project.routing import natural_order
+from eltkit.project.routing import natural_order, tag_of
 from eltkit.sql.staging import Staged
 
 if TYPE_CHECKING:
@@ -34,6 +34,8 @@ class Attempt(Reading):
         self.duplicate = False
         self.joins: Receipt | None = None
         self.replaces: list[Receipt] = []
+        # For the name of the file that takes its bad rows.
+        self.tag = arrival.route.tag
 
     def reset(self) -> None:
         """For a transaction that starts over."""
@@ -46,8 +48,7 @@ class Attempt(Reading):
     @property
     def line_name(self) -> str:
         """The name under which it holds a place in line. Rows set aside from one file hold one place."""
-        original = self.arrival.route.original
-        return rejects_line_name(original) if original else self.name
+        return rejects_line_name(self.joins.name, self.joins.digest) if self.joins else self.name
 
 
 def attempts_for(arrival: Arrival, project: Project) -> list[Attempt]:
@@ -57,8 +58,8 @@ def attempts_for(arrival: Arrival, project: Project) -> list[Attempt]:
     return [Attempt(arrival, feed, sorter) for feed in feeds]
 
 
-def rejects_line_name(name: str) -> str:
-    return f"{name}.rejects"
+def rejects_line_name(name: str, digest: str) -> str:
+    return f"{name}.rejects-{tag_of(digest)}"
 
 
 class Admission:
@@ -83,12 +84,7 @@ class Admission:
         elif known and attempt.arrival.retried and not known[-1].original and self._precedes(attempt, known[-1]):
             attempt.place, attempt.superseded = known[-1].place, True
         if original := attempt.arrival.route.original:
-            # In a shared file, another feed may have set the rows aside.
-            wanting = [receipt for receipt in self._named[original] if receipt.rejected or self.feed.sharers]
-            if len(wanting) > 1 and self._displaced(attempt):
-                # They are not the last file's. Among several earlier ones, whose they are can't be told.
-                wanting, attempt.superseded = wanting[:-1], len(wanting) > 2
-            attempt.joins = wanting[-1] if wanting else None
+            attempt.joins = self._owner(attempt, original)
             if not attempt.joins:
                 raise DataError(
                     f"these rows were set aside from {original}, "
@@ -111,6 +107,13 @@ class Admission:
                     "(this file takes the place of those rows) or to add (it adds to them)."
                 )
             attempt.replaces = known
+
+    def _owner(self, attempt: Attempt, original: str) -> Receipt | None:
+        """The load that these rows were set aside from."""
+        tag = attempt.arrival.route.tag or tag_of(self.receipts.first_with_rejects(original) or "")
+        # In a shared file, another feed may have set the rows aside.
+        loads = [r for r in self._named[original] if tag_of(r.digest) == tag and (r.rejected or self.feed.sharers)]
+        return loads[-1] if loads else None
 
     def _precedes(self, attempt: Attempt, loaded: Receipt) -> bool:
         """Failed files of one canonical name share a place in line, which goes with the first to be mended."""

@@ -14,6 +14,7 @@ from eltkit.flow.loading.examiner import Examined, Examiner
 from eltkit.flow.loading.reading import Reading
 from eltkit.project.feeds import DEFAULT_RULE, Feed
 from eltkit.project.names import FILE_ID
+from eltkit.project.routing import tag_of
 from eltkit.sql.staging import STAGED, Staged
 from eltkit.sql.text import among, listed
 from eltkit.sql.types import Column
@@ -79,6 +80,9 @@ class Batch:
                 self._merge(examined, accepted, in_turn)
             else:
                 self._keep(accepted, rows_before)
+            for attempt in (attempt for attempt in accepted if attempt.result.rejected and not attempt.joins):
+                if self.receipts.first_with_rejects(attempt.name) not in (None, attempt.content.digest):
+                    attempt.tag = tag_of(attempt.content.digest)
             self.receipts.add([self._receipt(attempt) for attempt in accepted])
             if self.hooks:
                 self.hooks.after(accepted, self.table)
@@ -176,7 +180,8 @@ class Batch:
                 mended = attempt.arrival.retried or attempt.joins
                 changes[name] = None if mended else replace(self.failures[name], open=False)
             if attempt.result.rejected:
-                changes[name if attempt.joins else rejects_line_name(name)] = Failure(attempt.place, open=True)
+                own = name if attempt.joins else rejects_line_name(name, attempt.content.digest)
+                changes[own] = Failure(attempt.place, open=True)
         self.receipts.set_failures(changes)
         set_last_numbers(self.engine, self.last_id, self.last_place)
         self.failures = {name: failure for name, failure in (self.failures | changes).items() if failure}

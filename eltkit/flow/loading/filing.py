@@ -21,7 +21,7 @@ def keep_rejects(attempts: Sequence[Attempt], root: Path) -> None:
     if not attempts:
         return
     first = attempts[0]
-    path = root / first.feed.fail / rejects_name(first.path.name)
+    path = root / first.feed.fail / rejects_name(first.path.name, first.tag)
     fresh = path.with_name(f".{path.name}.part")
     with folders.writing(fresh) as out:
         lines = {line for attempt in attempts for line in attempt.findings.bad_lines}
