@@ -30,6 +30,8 @@ class Findings:
         self.fatal = False
         # Set by a reader whose files list all their columns, so that a missing one is a fault.
         self.lists_columns = False
+        # Set by one whose files may yet lack a column, as when a schema evolves, if no stored value is lost by that.
+        self.may_lack_columns = False
         # What to call each sheet, or each member of an archive, where there are several.
         self.parts: list[str] = []
         # In a file that feeds share, whether a bad record is this feed's to report.

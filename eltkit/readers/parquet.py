@@ -24,6 +24,7 @@ _ROWS = 1 << 16
 
 
 def read(content: Content, layout: Layout, findings: Findings) -> Iterator[pa.RecordBatch]:
+    findings.lists_columns = findings.may_lack_columns = True
     with _opened(content) as file:
         check_width(len(file.columns), None)
         names = distinct_names(file.columns)

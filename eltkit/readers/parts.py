@@ -24,7 +24,7 @@ def read_parts(names: Sequence[str], parts: Sequence[Part], findings: Findings) 
             own.concerns = partial(lambda at, line: concerns(_outer(line, at, len(parts)) or 0), at)
         try:
             for batch in part(own):
-                findings.lists_columns = own.lists_columns
+                findings.lists_columns, findings.may_lack_columns = own.lists_columns, own.may_lack_columns
                 schema = schema or batch.schema
                 if sorted(batch.schema.names) != sorted(schema.names) or batch.select(schema.names).schema != schema:
                     raise DataError(f"its columns differ from those of {names[0]}.")

@@ -12,7 +12,7 @@ from eltkit.project.names import squashed
 from eltkit.project.rules import parse_rule
 from eltkit.project.strategy import Strategy
 from eltkit.sql.checks import Context, compile_cells
-from eltkit.sql.text import quote
+from eltkit.sql.text import any_of, quote
 from eltkit.sql.types import Column
 
 
@@ -25,14 +25,20 @@ class Condition:
     layout: Layout
 
     def query(self, sources: Sequence[Column], records: str, real_dates: bool = False) -> str:
-        """One true or false for each of `records`, whose columns are `sources`. A name that they lack is NULL."""
+        """For each of `records`, true, false, or NULL if that turns on a value which is not of its field's type.
+
+        `sources` are their columns. A name that they lack is NULL.
+        """
         cells = compile_cells(sources, Context(self.layout, Strategy(), lambda _: True, real_dates=real_dates))
         known = {squashed(cell.name): cell for cell in cells} | {cell.name: cell for cell in cells}
         used = {name: known.get(name) or known.get(squashed(name)) for name in self.names}
         texts = [f"{cell.text_sql} AS {cell.text}" for cell in set(used.values()) if cell]
         values = [f"{cell.value_sql if cell else 'NULL::VARCHAR'} AS {quote(name)}" for name, cell in used.items()]
         read = f"SELECT {', '.join(['*', *texts])} FROM {records} AS given({', '.join(cell.raw for cell in cells)})"
-        return f"SELECT ({self.sql}\n) IS TRUE FROM (SELECT {', '.join(values or ['1'])} FROM ({read}))"
+        typed = (cell for cell in used.values() if cell and cell.typed_by)
+        broken = any_of(f"({cell.text} IS NOT NULL AND ({cell.value_sql}) IS NULL)" for cell in typed)
+        verdict = f"""coalesce(({self.sql}\n)::BOOLEAN, CASE WHEN NOT "#broken" THEN false END)"""
+        return f"""SELECT {verdict} FROM (SELECT {", ".join([*values, broken])} AS "#broken" FROM ({read}))"""
 
 
 def condition_of(feed: Feed) -> Condition:

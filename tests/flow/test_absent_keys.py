@@ -1,5 +1,7 @@
 import pytest
 
+from tests.support.files import as_parquet
+
 
 @pytest.mark.parametrize("neighbour", ["", '{"k": 2, "b": "z"}\n'])
 @pytest.mark.parametrize("mode", ["upsert", "scd2"])
@@ -8,3 +10,14 @@ def test_an_absent_json_key_is_null_whatever_the_other_records_hold(project, mod
     project.load("t_1.jsonl", '{"k": 1, "a": "x", "b": "y"}\n')
     assert project.load("t_2.jsonl", '{"k": 1, "a": "x"}\n' + neighbour).updated == 1
     assert project.rows("SELECT a, b FROM t WHERE k = '1' AND file_id = 2") == [("x", None)]
+
+
+@pytest.mark.parametrize(("mode", "status"), [("upsert", "failed"), ("scd2", "failed"), ("insert_new", "loaded")])
+def test_a_parquet_file_that_lacks_a_column_does_not_wipe_its_values(project, mode, status):
+    project.feed(mode=mode, unique_key="k")
+    project.load("t_1.parquet", as_parquet(["k", "a", "b"], [["1", "x", "y"]]))
+    project.drop("t_2.parquet", as_parquet(["k", "a"], [["1", "z"]]))
+    report = project.run()
+    assert report.files[0].status == status
+    assert "lacks b" in (report.warnings or [report.files[0].errors[0].message])[0]
+    assert project.rows("SELECT a, b FROM t") == [("x", "y")]

@@ -84,3 +84,13 @@ def test_a_when_that_cannot_run_is_a_mistake_in_the_project(project, when):
     project.feed("kind N text\n", when=when)
     with pytest.raises(eltkit.ProjectError, match=r"rules\.csv:2: when"):
         project.run()
+
+
+@pytest.mark.parametrize("other", ["amount <= 5", ""])
+def test_a_value_that_when_cannot_read_is_reported_in_its_field(project, other):
+    project.write("rules.csv", f"name,files,when\nlarge,t*,amount > 5\nsmall,t*,{other}\n")
+    project.write("controlfiles/large.ctl", "id N integer\namount Y float\n")
+    project.write("controlfiles/small.ctl", f"id N integer\namount Y {'float' if other else 'text'}\n")
+    project.drop("t.csv", "id,amount\n1,9\n2,12;5\n3,1\n")
+    (error,) = [error for file in project.run().files for error in file.errors]
+    assert (error.line, error.field, error.message) == (3, "amount", "not a number")

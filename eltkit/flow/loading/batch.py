@@ -114,7 +114,8 @@ class Batch:
         lacking = [name for name, _ in self.table.columns if name.lower() not in given]
         if lacking and head.findings.lists_columns and not declared:
             problem = f"it lacks {', '.join(lacking)}, which earlier files had"
-            if self.feed.strategy.mode != "replace":
+            mode = self.feed.strategy.mode
+            if mode in ("upsert", "scd2") or (mode != "replace" and not head.findings.may_lack_columns):
                 raise DataError(f"{problem}. A controlfile can say which columns are wanted.")
             head.findings.warn(problem)
         self.table.conform(columns, declared=declared)

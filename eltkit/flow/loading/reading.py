@@ -105,7 +105,7 @@ class Reading:
         batches, self._batches = self._batches, iter(())
         with self.guarded():
             for batch in batches or ():
-                if self.findings.lists_columns and self.layout.footer != 0:
+                if self.layout.footer != 0 and self.findings.lists_columns and not self.findings.may_lack_columns:
                     self._endings.see(batch)
                 yield batch
             self._endings.close()

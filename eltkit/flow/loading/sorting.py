@@ -15,6 +15,7 @@ from eltkit.engine.connection import brief
 from eltkit.engine.engine import columns_of
 from eltkit.errors import DataError, suggest
 from eltkit.project.feeds import Feed
+from eltkit.project.layout import Layout
 from eltkit.project.names import squashed
 from eltkit.readers.base import LINE, STORED_ERRORS, Findings, has_real_dates
 from eltkit.readers.choice import reader_for
@@ -60,15 +61,16 @@ class Share:
 
 @dataclass(frozen=True)
 class _View:
-    """What one feed makes of the file."""
+    """What one feed makes of the file. `doubtful` records break a rule of a field that its `when` needs."""
 
     readable: pa.Array
     taken: pa.Array
+    doubtful: pa.Array
     unreadable: pa.Array
 
 
 class Sorter:
-    """Reads the file once for each of the feeds that share it."""
+    """Reads the file once for each layout among the feeds that share it."""
 
     def __init__(self, path: Path, feeds: Sequence[Feed]) -> None:
         self.path, self.feeds = path, feeds
@@ -91,12 +93,19 @@ class Sorter:
     def _divide(self, feeds: list[Feed]) -> dict[str, Share | DataError]:
         views: dict[str, _View] = {}
         shares: dict[str, Share | DataError] = {}
+        alike = defaultdict[Layout, dict[str, Condition]](dict)
         for feed in feeds:
+            condition = condition_of(feed)
+            alike[condition.layout][feed.name] = condition
+        for layout, conditions in alike.items():
             try:
-                views[feed.name] = self._view(condition_of(feed))
+                views |= self._views(layout, conditions)
             except DataError as error:
-                shares[feed.name] = error
+                shares |= dict.fromkeys(conditions, error)
         taken = {feed.name: views[feed.name].taken for feed in feeds if feed.when and feed.name in views}
+        # The feed's own rules then say what is wrong with such a record.
+        for name in (name for name in taken if len(views[name].doubtful)):
+            taken[name] = _joined([taken[name], _less(views[name].doubtful, list(taken.values()))])
         for rest in views.keys() - taken.keys():
             taken[rest] = _less(views[rest].taken, list(taken.values()))
         placed, strays = list(taken.values()), defaultdict[str, list[pa.Array]](list)
@@ -107,26 +116,29 @@ class Sorter:
                 placed.append(strays[name][-1])
         return shares | {name: Share(_Positions(taken[name]), _Positions(_joined(strays[name]))) for name in views}
 
-    def _view(self, condition: Condition) -> _View:
-        findings, layout, readable, taken = Findings(), condition.layout, [], []
+    def _views(self, layout: Layout, conditions: dict[str, Condition]) -> dict[str, _View]:
+        findings, readable, queries = Findings(), [], dict[str, str]()
+        verdicts = defaultdict[str, list[pa.Array]](list)
         content = Content(self.path, layout)
         content.hashing = False
         with private_connection() as connection:
-            query = None
             for batch in filter(len, reader_for(content, layout).read(content, layout, findings)):
                 connection.register("records", pa.table(batch))
-                if not query:
-                    _require_names(condition, batch.schema.names[:-1], findings)
-                    query = condition.query(
-                        columns_of(connection.sql("FROM records"))[:-1], "records", has_real_dates(batch.schema)
-                    )
-                try:
-                    verdicts = connection.sql(query).to_arrow_table()[0].combine_chunks()
-                except duckdb.Error as error:
-                    raise DataError(f"the condition {condition.sql} can't be applied: {brief(error)}") from None
                 readable.append(batch[LINE])
-                taken.append(batch[LINE].filter(verdicts))
-        return _View(_joined(readable), _joined(taken), pa.array(findings.bad_lines, pa.int64()))
+                for name, condition in conditions.items():
+                    if name not in queries:
+                        _require_names(condition, batch.schema.names[:-1], findings)
+                        columns = columns_of(connection.sql("FROM records"))[:-1]
+                        queries[name] = condition.query(columns, "records", has_real_dates(batch.schema))
+                    try:
+                        verdicts[name] += connection.sql(queries[name]).to_arrow_table()[0].chunks
+                    except duckdb.Error as error:
+                        raise DataError(f"the condition {condition.sql} can't be applied: {brief(error)}") from None
+        lines, unreadable, views = _joined(readable), pa.array(findings.bad_lines, pa.int64()), {}
+        for name in conditions:
+            own = pa.chunked_array(verdicts[name], pa.bool_()).combine_chunks()
+            views[name] = _View(lines, lines.filter(own), lines.filter(own.is_null()), unreadable)
+        return views
 
 
 def _require_names(condition: Condition, columns: list[str], findings: Findings) -> None:
