@@ -1,5 +1,6 @@
 """Errors that users meet. The class says whose fault it is, and so what the flow does next."""
 
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 
@@ -63,6 +64,15 @@ def suggest(word: str, choices: Iterable[str]) -> str:
     if near := get_close_matches(word.lower(), known, n=1):
         return f" Did you mean {known[near[0]]}?"
     return f" Choose from: {', '.join(known.values())}." if 0 < len(known) <= 12 else ""
+
+
+def full_disk(error: BaseException) -> str | None:
+    """What to say if Python or DuckDB has failed for want of room."""
+    if not (cause := re.search("No space left on device|Disk quota exceeded|File too large", str(error))):
+        return None
+    named = re.search('file "(.+?)"', str(error))
+    path = getattr(error, "filename2", None) or getattr(error, "filename", None) or (named and named[1])
+    return f"there is no room on the disk{f' for {path}' if path else ''} ({cause[0]}). Make room, then run again."
 
 
 def plural(count: int, noun: str) -> str:

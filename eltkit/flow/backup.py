@@ -29,9 +29,11 @@ def backup(
             # Committed work may be only in the write-ahead log. And the file must be closed while it is read.
             with closing(connect(profile.engine, root, engine, throwaway=True)) as connection:
                 connection.execute(f"CHECKPOINT {CATALOG}")
-            with engine.open("rb") as original, writing(copy) as out:
-                shutil.copyfileobj(original, out, 1 << 20)
+            # The engine file comes last, so that a folder which has it holds a whole backup.
+            copy.parent.mkdir(parents=True, exist_ok=True)
             with closing(Journal(journal_path(engine))) as journal:
                 journal.copy_to(journal_path(copy))
+            with engine.open("rb") as original, writing(copy) as out:
+                shutil.copyfileobj(original, out, 1 << 20)
         report.written += [str(copy), str(journal_path(copy))]
     return report

@@ -1,5 +1,6 @@
 """`eltkit init`: start a project that runs as it is."""
 
+import shlex
 from pathlib import Path
 
 from eltkit.errors import ProjectError
@@ -19,5 +20,5 @@ def init(project_dir: str | Path = ".") -> Report:
             (root / name).parent.mkdir(parents=True, exist_ok=True)
             (root / name).write_text(text, encoding="utf-8")
             report.written.append(str(root / name))
-        report.notes.append(f"Next: {'' if root == Path() else f'cd {root} && '}eltkit run")
+        report.notes.append(f"Next: {'' if root == Path() else f'cd {shlex.quote(str(root))} && '}eltkit run")
     return report

@@ -1,6 +1,7 @@
-"""What calamine can't say about an xlsx or ods: the memory that a sheet needs, and formulas with no result."""
+"""What calamine can't say about a workbook: the memory that a sheet needs, and formulas with no result."""
 
 import re
+import struct
 from collections.abc import Iterator
 from functools import reduce
 from pathlib import Path
@@ -22,16 +23,20 @@ _UNCALCULATED = re.compile(rb'<c r="([A-Z]{1,3})([0-9]{1,9})"(?![^>]*t="str")[^>
 _ODS_ROW_END = b"</table:table-row>"
 _ODS_ITEM = re.compile(rb"<table:(?:covered-)?table(-row|-cell|) ?([^>]*)>")
 _ODS_REPEAT = re.compile(rb'-repeated="([0-9]{1,12})"')
+# BIFF8 records: a sheet's declared extent, and the cells that hold a text, a number or a flag, each with its place.
+_XLS_EXTENT = re.compile(rb"\x00\x02\x0e\x00.{4}(.{4}).{2}(.{2})\x00\x00", re.DOTALL)
+_XLS_CELL = re.compile(rb"(?:\xfd\x00\x0a|\x03\x02\x0e|\x7e\x02\x0a|\x05\x02\x08)\x00(...\x00)", re.DOTALL)
+# A larger one may well fill a tenth of the largest rectangle.
+_SMALL_XLS = 4 << 20
 
 
 class Package:
-    """For other kinds of workbook, it finds nothing."""
-
     def __init__(self, path: Path, layout: Layout) -> None:
         self.path = path
         self._sheets: dict[str, str] = {}
         with path.open("rb") as file:
             if file.read(4) not in ZIP_MAGIC:
+                _check_xls(file.read(_SMALL_XLS))
                 return
         with opened_zip(path) as archive:
             check_expansion(sum(member.file_size for member in archive.infolist()), path.stat().st_size, layout)
@@ -107,6 +112,15 @@ def _check_ods(pieces: Iterator[bytes]) -> None:
                     _check_rectangle("a sheet", width, row, filled)
             elif b"table:name=" in attributes and not attributes.startswith(b"-"):
                 row = width = 0
+
+
+def _check_xls(data: bytes) -> None:
+    """The declared extent counts cells that are only formatted, so it serves just to ask for a closer look."""
+    extents = (struct.unpack("<IH", rows + columns) for rows, columns in _XLS_EXTENT.findall(data))
+    if len(data) < _SMALL_XLS and any(rows * columns > FREE_CELLS for rows, columns in extents):
+        cells = list(struct.iter_unpack("<HH", b"".join(_XLS_CELL.findall(data))))
+        height, width = (max((cell[at] + 1 for cell in cells), default=0) for at in (0, 1))
+        _check_rectangle("a sheet", width, height, len(cells))
 
 
 def _check_rectangle(sheet: str, width: int, height: int, filled: int) -> None:

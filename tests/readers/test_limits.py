@@ -73,3 +73,18 @@ def test_what_users_really_bring_is_within_the_limits(read):
     assert len(read("t.csv", ",".join(f"c{at}" for at in range(5000)) + "\n" + "1," * 4999 + "1").names) == 5000
     assert read("t.json", '{"a":' * 100 + "1" + "}" * 100).errors == []
     assert len(read("t.yml", "- &a {x: " + "y" * 200 + "}\n" + "- *a\n" * 20_000).rows) == 20_001
+
+
+@pytest.mark.parametrize("value", ["x", 1.5, None])
+def test_a_far_off_cell_in_an_xls_is_refused_unless_it_is_only_formatted(read, value):
+    import io
+
+    import xlwt
+
+    book, out = xlwt.Workbook(), io.BytesIO()
+    sheet = book.add_sheet("data")
+    for row, column, cell in ((0, 0, "id"), (1, 0, 7), (65_535, 255, value)):
+        sheet.write(row, column, cell, xlwt.easyxf("font: bold on"))
+    book.save(out)
+    found = read("t.xls", out.getvalue())
+    assert "row 65,536 and column 256" in found.problem if value else found.rows == [("7",)]

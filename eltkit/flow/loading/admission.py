@@ -141,7 +141,8 @@ class Admission:
         elif self.appends and self.feed.resend != "add" and attempt.rows:
             twin = self._contents.get(attempt.content.digest, attempt.name)
             if twin != attempt.name and not attempt.joins:
-                raise DataError(f"it has the same content as {twin}, which is loaded. To load both, set resend to add.")
+                advice = "Delete it or, to load both, set resend to add in rules.csv."
+                raise DataError(f"it has the same content as {twin}, which is loaded. {advice}")
             for receipt in attempt.replaces:
                 self._contents.pop(receipt.digest, None)
             self._contents[attempt.content.digest] = attempt.name

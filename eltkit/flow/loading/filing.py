@@ -48,6 +48,8 @@ def file_away(attempts: Sequence[Attempt], root: Path) -> None:
         folder, retry = shown(path.parent, root), _retry(source.name)
         for result in (result for result in failed if result.error_count):
             result.next_step = f"Correct it in {folder}, then: {retry}"
+            if all("rules.csv" in error.message for error in result.errors):
+                result.next_step = f"It is in {folder}. Correct it or rules.csv, then: {retry}"
             if any(attempt.stopped_by_hook for attempt in attempts):
                 result.next_step = f"It is in {folder}. Correct it or the hook, then: {retry}"
             if any(attempt.out_of_turn for attempt in attempts):

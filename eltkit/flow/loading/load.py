@@ -83,7 +83,7 @@ def _load_files(session: Session, feed: Feed, arrivals: Sequence[Arrival], unrea
         raise
     except FAULTS as error:
         left = f" {plural(len(_by_file(queue)), 'file')} left waiting." if queue else ""
-        _fail(session, feed, f"{explain(error)}{left}")
+        _fail(session, feed, f"{explain(error).removesuffix('.')}.{left}")
         return False
     finally:
         session.finished([FileResult(file=attempt.result.file, feed=attempt.feed.name) for attempt in queue])
