@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from eltkit.engine.engine import Engine
+from eltkit.project.names import TableName
 from eltkit.sql.text import literal
 
 # DuckDB's own marks don't tell these from, say, year(), which depends only on the time zone.
@@ -27,6 +28,10 @@ class Footprint:
     tables: list[list[str]] = field(default_factory=list)
     functions: list[str] = field(default_factory=list)
     unsteady: str | None = None
+
+    @property
+    def names(self) -> list[TableName]:
+        return [TableName(".".join(path[:-1]) or "main", path[-1]) for path in self.tables]
 
 
 class Surveyor:

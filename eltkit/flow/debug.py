@@ -5,6 +5,7 @@ from contextlib import closing
 from pathlib import Path
 
 from eltkit import plugins
+from eltkit.errors import plural
 from eltkit.flow.building.previews import reading_engine
 from eltkit.flow.session import FAULTS, explain, reporting
 from eltkit.project.profiles import ENGINE_TYPE, Output
@@ -17,7 +18,9 @@ def debug(project_dir: str | Path = ".", *, target: str | None = None, observer:
     """Tries every output, or only `target`. Each thing that works is a note, and each that doesn't an error."""
     with reporting() as report:
         project = read_project(project_dir, target)
-        report.notes.append(f"ok         the project: {len(project.feeds)} feeds and {len(project.models)} models")
+        report.notes.append(
+            f"ok         the project: {plural(len(project.feeds), 'feed')}, {plural(len(project.models), 'model')}"
+        )
         for output in [project.profile.output(target)] if target else project.profile.outputs.values():
             (observer or Observer()).progress(f"Trying {output.name}", 0, None)
             try:

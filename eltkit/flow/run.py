@@ -3,6 +3,7 @@
 import shlex
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack, closing, suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -11,8 +12,8 @@ from eltkit.flow.loading.controlfiles import check_project_rules
 from eltkit.flow.pipeline import Options, Pipeline
 from eltkit.flow.publishing.publish import find_destinations, publish
 from eltkit.flow.receiving.intake import Intake
-from eltkit.flow.selection import Selectors, choose, words
-from eltkit.flow.session import open_session, reporting
+from eltkit.flow.selection import Selection, Selectors, choose, words
+from eltkit.flow.session import Session, open_session, reporting
 from eltkit.project.names import TableName
 from eltkit.project.profiles import read_profile
 from eltkit.project.project import Project, read_project
@@ -92,6 +93,8 @@ def run_project(
 
             before = stack.enter_context(engine_copy(project, against, observer))
         selection = choose(project, given["--select"], given["--exclude"], before)
+        if dry_run and not against:
+            selection = _with_parents(project, selection)
         check_project_rules(project)
         destinations = find_destinations(project, project.graph.with_ancestors(selection.possible), dry_run=dry_run)
         session = stack.enter_context(
@@ -102,6 +105,8 @@ def run_project(
         if first:
             first(pipeline)
         ready = pipeline.run()
+        if selection.loose_tests and not pipeline.stopped:
+            ready -= _run_loose_tests(session, selection.loose_tests, options)
         publish(session, destinations, ready, adopt=adopt)
         if dry_run and project.profile.target:
             from eltkit.flow.publishing.target_sql import show_scripts
@@ -112,6 +117,23 @@ def run_project(
     if dry_run:
         start = "a copy of the engine" if against else "an empty engine"
         report.notes.append(f"This was a dry run, on {start}: no file moved, and nothing was stored or sent.")
+
+
+def _with_parents(project: Project, selection: Selection) -> Selection:
+    """An empty engine has none of the tables that the chosen models read."""
+    needed = project.graph.with_ancestors(selection.chosen) & project.models.keys()
+    return replace(selection, chosen=selection.chosen | needed)
+
+
+def _run_loose_tests(session: Session, ids: set[str], options: Options) -> set[str]:
+    """Returns the nodes that must not be published."""
+    from eltkit.flow.test import run_tests
+
+    project, ran = session.project, {test.name for test in session.report.tests}
+    ids = {test.id for test in project.tests if test.id in ids and test.name not in ran}
+    results = list(run_tests(project, session.engine, ids, session.report, warn_error=options.warn_error))
+    session.finished(results)
+    return project.graph.with_descendants(result.model for result in results if result.status == "failed")
 
 
 def _read(root: Path, target: str | None, vars: Mapping[str, Any] | None, dry_run: bool) -> Project:

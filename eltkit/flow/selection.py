@@ -17,12 +17,14 @@ class Selection:
     """`chosen` runs in any case. `next` holds what each feed that may run adds to that, once it has succeeded.
 
     Those are nodes. `items` has sources and tests too, and `excluded` the tests that are left out by themselves.
+    `loose_tests` were picked without any node that they read.
     """
 
     chosen: set[str]
     excluded: set[str]
     next: Mapping[str, set[str]]
     items: set[str]
+    loose_tests: set[str]
 
     @property
     def possible(self) -> set[str]:
@@ -44,14 +46,21 @@ def choose(project: Project, wanted: Selectors, unwanted: Selectors, engine_path
     following: dict[str, set[str]] = {}
     while feeds := chosen.union(*following.values()) & project.feeds.keys() - following.keys():
         following |= {name: (selector.select(project.feeds[name].next) & nodes) - excluded - {name} for name in feeds}
-    return Selection(chosen, excluded, following, items)
+    # The others come only because they read a chosen node, and wait for the one that they guard.
+    picked = {test.id for test in project.tests if test.id in items and chosen.isdisjoint(test.parents)}
+    loose = (
+        {test.id for gate in nodes - chosen for test in project.gates.get(gate, ()) if test.id in picked}
+        if wanted
+        else set()
+    )
+    return Selection(chosen, excluded, following, items, loose)
 
 
 def _states(project: Project, engine_path: Path | None) -> dict[str, str]:
     """Each model that is `new`, or `modified` since the engine last built it."""
     from eltkit.flow.building.model_sql import Renderer
     from eltkit.flow.building.previews import reading_engine
-    from eltkit.flow.building.staleness import Staleness
+    from eltkit.flow.building.staleness import Staleness, guards
 
     staleness, states = Staleness(project), {}
     with reading_engine(project, "state:modified", path=engine_path) as engine:
@@ -66,5 +75,8 @@ def _states(project: Project, engine_path: Path | None) -> dict[str, str]:
             if "sql" not in recipe or not engine.kind(table):
                 states[model.name] = "new"
             elif any(recipe[key] != value for key, value in now.items()):
+                states[model.name] = "modified"
+            elif set(guards(project, model)).difference(() if recipe.get("failed") else recipe.get("tests", ())):
+                # CI must run a new test, and one that has not passed.
                 states[model.name] = "modified"
     return states

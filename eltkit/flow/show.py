@@ -13,6 +13,7 @@ from eltkit.errors import Place, ProjectError
 from eltkit.flow.building.model_sql import Compiled, check_query, located
 from eltkit.flow.building.previews import Preview, reading_engine
 from eltkit.flow.selection import Selectors, choose
+from eltkit.project.context import Invocation
 from eltkit.project.jinja_text import Template
 from eltkit.project.project import read_project
 from eltkit.results import Observer
@@ -57,8 +58,8 @@ def show(
         raise ProjectError(f"show takes one model or feed, and the selector picks {', '.join(chosen) or 'none'}.")
     model = project.models.get(chosen[0])
     with reading_engine(project, "show", observer) as engine:
-        preview = Preview(project, engine)
-        # Never committed, in case a template runs a statement.
+        preview = Preview(project, engine, Invocation(dry_run=True))
+        # Never committed. It lets the query see what its template writes.
         engine.connection.begin()
         if model and model.kind != "seed":
             sql = preview.model(model)

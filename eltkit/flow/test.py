@@ -1,18 +1,19 @@
 """`eltkit test`: run tests on what the engine holds now. No model is built."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from eltkit.flow.building.data_testing import Suite, Verdict, keep_failures
+from eltkit.engine.engine import Engine
+from eltkit.flow.building.data_testing import Suite, keep_failures
 from eltkit.flow.building.previews import Preview, UnknownColumnsError, reading_engine
 from eltkit.flow.building.unit_testing import run_unit_test
 from eltkit.flow.selection import Selectors, choose
 from eltkit.flow.session import reporting
 from eltkit.project.data_tests import DataTest
-from eltkit.project.project import read_project
+from eltkit.project.project import Project, read_project
 from eltkit.project.unit_tests import UnitTest
-from eltkit.results import Observer, Report
+from eltkit.results import CheckResult, Observer, Report
 
 
 def test(
@@ -31,29 +32,36 @@ def test(
         items = choose(project, select, exclude).items
         report.warnings += project.notices
         with reading_engine(project, "test", observer) as engine:
-            renderer, unbuilt = Preview(project, engine), []
-            for gate in dict.fromkeys([*project.graph.order, *project.gates]):
-                chosen = [test for test in project.gates.get(gate, ()) if test.id in items]
-                data, model = [test for test in chosen if isinstance(test, DataTest)], project.models.get(gate)
-                controlfile = model.controlfile if model and gate in items else None
-                verdicts: list[Verdict] = [run_unit_test(project, engine, t) for t in chosen if isinstance(t, UnitTest)]
-                try:
-                    verdicts += Suite(renderer, gate, data, controlfile).run() if data or controlfile else []
-                except UnknownColumnsError as error:
-                    report.warnings.append(f"The tests of {gate} did not run: {error}")
-                if (data or controlfile) and model and model.stores_rows and not engine.kind(project.table(model)):
-                    unbuilt.append(gate)
-                keep_failures(engine, project.profile.schema, verdicts)
-                for result in (verdict.result for verdict in verdicts):
-                    result.status = "failed" if warn_error and result.status == "warned" else result.status
-                    # An engine that has no file is gone when the command ends.
-                    result.kept = (
-                        result.kept if (path := project.profile.engine_path(project.root)) and path.exists() else None
-                    )
-                    report.add(result)
-                    (observer or Observer()).finished(result)
-        if unbuilt:
-            report.notes.append(f"Not built yet, so tested as queries: {', '.join(unbuilt)}.")
+            path = project.profile.engine_path(project.root)
+            for result in run_tests(project, engine, items, report, warn_error=warn_error):
+                # An engine that has no file is gone when the command ends.
+                result.kept = result.kept if path and path.exists() else None
+                report.add(result)
+                (observer or Observer()).finished(result)
         if not report.tests:
             report.notes.append("There is no test to run.")
     return report
+
+
+def run_tests(
+    project: Project, engine: Engine, items: Collection[str], report: Report, *, warn_error: bool
+) -> Iterator[CheckResult]:
+    """The verdicts of the tests among `items`, and of the controlfiles of the models among them."""
+    renderer, unbuilt = Preview(project, engine), []
+    for gate in dict.fromkeys([*project.graph.order, *project.gates]):
+        chosen = [test for test in project.gates.get(gate, ()) if test.id in items]
+        data, model = [test for test in chosen if isinstance(test, DataTest)], project.models.get(gate)
+        controlfile = model.controlfile if model and gate in items else None
+        verdicts = [run_unit_test(project, engine, test) for test in chosen if isinstance(test, UnitTest)]
+        try:
+            verdicts += Suite(renderer, gate, data, controlfile).run() if data or controlfile else []
+        except UnknownColumnsError as error:
+            report.warnings.append(f"The tests of {gate} did not run: {error}")
+        if (data or controlfile) and model and model.stores_rows and not engine.kind(project.table(model)):
+            unbuilt.append(gate)
+        keep_failures(engine, project.profile.schema, verdicts)
+        for result in (verdict.result for verdict in verdicts):
+            result.status = "failed" if warn_error and result.status == "warned" else result.status
+            yield result
+    if unbuilt:
+        report.notes.append(f"Not built yet, so tested as queries: {', '.join(unbuilt)}.")

@@ -1,22 +1,17 @@
-"""What a template can name: dbt's functions and objects, the project's macros, and the library's."""
+"""Looking up a template's names: among the project's macros, dbt's functions, and the library's macros."""
 
-import hashlib
-import json
 import os
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any
 
-from eltkit.errors import Place, suggest
-from eltkit.project.dbt_objects import Package, QueryResult, Relation, RelationColumn, give_back, quoted, rows_where
-from eltkit.project.jinja_text import Template, rendered
+from eltkit.project.dbt_functions import BUILT_IN
+from eltkit.project.dbt_objects import Package, QueryResult, Relation
+from eltkit.project.jinja_text import Template
 from eltkit.project.macros import PACKAGES, library
-from eltkit.project.profiles import env_var
 from eltkit.project.sources import Source
-
-_UNSET = object()
 
 
 @dataclass(frozen=True)
@@ -29,7 +24,7 @@ class Scope:
     target: Mapping[str, Any]
     macros: Mapping[str, Template]
     docs: Mapping[str, str] = field(default_factory=dict)
-    nodes: Sequence[str] = ()
+    nodes: Collection[str] = ()
     feeds: Mapping[str, Sequence[str]] = field(default_factory=dict)
     sources: Mapping[str, Source] = field(default_factory=dict)
 
@@ -72,14 +67,14 @@ class Names(Mapping[str, Any]):
     sources: list[Source] = field(default_factory=list)
     used: set[str] = field(default_factory=set)
     _modules: dict[Template, Mapping[str, Any]] = field(default_factory=dict)
-    _results: dict[str, Any] = field(default_factory=dict)
+    results: dict[str, Any] = field(default_factory=dict)
 
     def __getitem__(self, name: str) -> Any:
         self.used.add(name)
         if name in self.overrides.get("macros", ()) or name in self.scope.macros:
             return _Macros(self, self.scope.name)[name]
-        if name in _BUILT_IN:
-            return _BUILT_IN[name](self)
+        if name in BUILT_IN:
+            return BUILT_IN[name](self)
         if name in (*PACKAGES, self.scope.name):
             return Package(name, _Macros(self, name))
         if package := next((package for package in PACKAGES[:2] if name in library(package)), None):
@@ -91,7 +86,7 @@ class Names(Mapping[str, Any]):
         return found
 
     def __iter__(self) -> Iterator[str]:
-        return iter([*self.scope.macros, *_BUILT_IN, *PACKAGES, *library("eltkit"), *library("dbt")])
+        return iter([*self.scope.macros, *BUILT_IN, *PACKAGES, *library("eltkit"), *library("dbt")])
 
     def __len__(self) -> int:
         return len(list(iter(self)))
@@ -104,83 +99,6 @@ class Names(Mapping[str, Any]):
             self._modules[template] = run(template.compiled, self)[1]
         # A file's macros look each other up while the file is still being run.
         return self._modules[template].get(name)
-
-    def _ref(self, *names: str, **version: object) -> Relation:
-        if version:
-            raise ValueError("model versions are not supported.")
-        if not 0 < len(names) <= 2 or names[:-1] not in ((), (self.scope.name,)):
-            raise ValueError(f"ref takes the name of a model of this project, not {', '.join(map(str, names))}.")
-        if (name := names[-1]) not in self.scope.nodes:
-            raise ValueError(f'there is no model or feed "{name}".{suggest(str(name), self.scope.nodes)}')
-        self.refs.append(name)
-        return self.ref(name)
-
-    def _source(self, source_name: str, table_name: str) -> Relation:
-        if (key := f"{source_name}.{table_name}") not in self.scope.sources:
-            raise ValueError(f"no YAML file in models/ declares the source {key}.{suggest(key, self.scope.sources)}")
-        self.sources.append(self.scope.sources[key])
-        return self.source(self.scope.sources[key])
-
-    def _var(self, name: str, default: object = _UNSET) -> object:
-        given = {**self.scope.vars, **self.overrides.get("vars", {})}
-        if name not in given and default is _UNSET:
-            raise ValueError(f'the var "{name}" has no value. Pass it with --vars, or give var() a default.')
-        return rendered(given[name], self, Place(f"var {name}")) if name in given else default
-
-    def _env_var(self, name: str, default: object = None) -> object:
-        if name.startswith("DBT_ENV_SECRET"):
-            raise ValueError(f"{name} is a secret, so only profiles.yml may read it: SQL is logged and stored.")
-        given = self.overrides.get("env_vars", {})
-        return given[name] if name in given else env_var(name, default)
-
-    def _doc(self, *names: str) -> str:
-        if names[-1] not in self.scope.docs:
-            raise ValueError(f'there is no docs block "{names[-1]}".{suggest(names[-1], self.scope.docs)}')
-        return self.scope.docs[names[-1]]
-
-    def _run_query(self, sql: str) -> QueryResult | None:
-        self.used.add("execute")
-        return self.query(str(sql)) if self.query else None
-
-    def _statement(self, name: str = "", fetch_result: bool = False, auto_begin: bool = True, *, caller: Any) -> str:
-        table = self._run_query(caller())
-        self._results[name] = table is not None and {"table": table, "data": [row.values() for row in table]}
-        return ""
-
-    def _log(self, msg: object, info: bool = False, warning: bool = False) -> str:
-        if info:
-            self.invocation.say(str(msg), warning)
-        return ""
-
-    def _read_file(self, path: str) -> str:
-        """For the library: the text of a file of the project."""
-        file = (self.scope.root / path).resolve()
-        if not file.is_relative_to(self.scope.root) or not file.is_file() or file.name in ("profiles.yml", ".env"):
-            raise ValueError(f"{path} is not a data file inside the project.")
-        return file.read_text(encoding="utf-8-sig")
-
-    def _columns(self, relation: Relation) -> list[RelationColumn]:
-        if relation == self.this and not self._relation(None, relation.schema, relation.identifier):
-            return []
-        return [RelationColumn(*row[:2]) for row in self._run_query(f"DESCRIBE FROM {relation}") or ()]
-
-    def _relation(self, database: str | None, schema: str | None, identifier: str | None) -> Relation | None:
-        listing = "SELECT table_schema, table_name, table_type, table_catalog FROM information_schema.tables"
-        catalog = f"table_catalog = {_literal(database)}"
-        if database in (None, self.scope.target["database"]):
-            database, catalog = None, "table_catalog = current_database()"
-        name = f"lower(table_schema || '.' || table_name) = lower({_literal(f'{schema}.{identifier}')})"
-        for row in self._run_query(f"{listing} WHERE {catalog} AND {name}") or ():
-            return Relation(row[0], row[1], database, type="view" if row[2] == "VIEW" else "table")
-        return None
-
-    def _dispatch(self, macro_name: str, macro_namespace: str | None = None) -> Any:
-        candidates = [f"duckdb__{macro_name}", f"default__{macro_name}"]
-        if name := next((name for name in candidates if name in self.scope.macros), None):
-            return self[name]
-        if macro_namespace in PACKAGES:
-            return self[macro_namespace][macro_name]
-        raise ValueError(f"there is no macro {' or '.join(candidates)} to dispatch to.")
 
 
 class _Macros(Mapping[str, Any]):
@@ -206,117 +124,3 @@ class _Macros(Mapping[str, Any]):
 
     def __len__(self) -> int:
         return len(self.files)
-
-
-class _Config:
-    def __init__(self, names: Names) -> None:
-        self._names = names
-
-    def __call__(self, given: Mapping[str, Any] | None = None, /, **more: Any) -> str:
-        self._names.configured.append({**(given or {}), **more})
-        return ""
-
-    def get(self, name: str, default: object = None) -> object:
-        layers = [*reversed(self._names.configured), self._names.settings]
-        return next((layer[name] for layer in layers if name in layer), default)
-
-    def require(self, name: str) -> object:
-        if (value := self.get(name)) is None:
-            raise ValueError(f'the config "{name}" is needed, and not set.')
-        return value
-
-
-def _literal(value: object) -> str:
-    return "'" + str(value).replace("'", "''") + "'"
-
-
-def _fail(message: object) -> NoReturn:
-    raise ValueError(str(message))
-
-
-def _this(names: Names) -> Relation:
-    if names.this is None:
-        raise KeyError("this")
-    return names.this
-
-
-def _modules(_: Names) -> Package:
-    import datetime as dates
-    import itertools
-    import re
-
-    def part(module: Any, members: str) -> Package:
-        return Package(f"modules.{module.__name__}", {member: getattr(module, member) for member in members.split()})
-
-    parts = {
-        "datetime": part(dates, "date datetime time timedelta timezone"),
-        "re": part(re, "compile escape findall finditer fullmatch match search split sub subn I IGNORECASE M S"),
-        "itertools": part(itertools, "accumulate chain combinations islice permutations product zip_longest"),
-    }
-    return Package("modules", parts)
-
-
-def _adapter(names: Names) -> Package:
-    members = {
-        "dispatch": names._dispatch,
-        "get_columns_in_relation": names._columns,
-        "get_relation": names._relation,
-        "quote": quoted,
-        "type": lambda: "duckdb",
-    }
-    return Package("adapter", members)
-
-
-def _yaml(function: str) -> Any:
-    import yaml
-
-    return getattr(yaml, function)
-
-
-def _relation(database: str | None = None, schema: str | None = None, identifier: str | None = None) -> Relation:
-    return Relation(schema, identifier, database)
-
-
-_BUILT_IN: dict[str, Callable[[Names], Any]] = {
-    "ref": lambda names: names._ref,
-    "source": lambda names: names._source,
-    "builtins": lambda names: {"ref": names._ref, "source": names._source, "config": _Config(names)},
-    "config": _Config,
-    "var": lambda names: names._var,
-    "env_var": lambda names: names._env_var,
-    "doc": lambda names: names._doc,
-    "this": _this,
-    "is_incremental": lambda names: lambda: names.incremental,
-    "should_full_refresh": lambda names: lambda: names.invocation.full_refresh,
-    "flags": lambda names: {"FULL_REFRESH": names.invocation.full_refresh, "WHICH": "build"},
-    "target": lambda names: dict(names.scope.target),
-    "project_name": lambda names: names.scope.name,
-    "model": lambda names: {"name": names.name, "config": dict(names.settings)},
-    "run_started_at": lambda names: names.invocation.started,
-    "invocation_id": lambda names: names.invocation.id,
-    "execute": lambda names: names.query is not None,
-    "run_query": lambda names: names._run_query,
-    "statement": lambda names: names._statement,
-    "load_result": lambda names: lambda name: names._results.get(name) or None,
-    "load_relation": lambda names: lambda found: names._relation(found.database, found.schema, found.identifier),
-    "adapter": _adapter,
-    "api": lambda _: Package("api", {"Relation": {"create": _relation}}),
-    "log": lambda names: names._log,
-    "print": lambda names: lambda msg: names._log(msg, True),
-    "exceptions": lambda names: Package(
-        "exceptions", {"raise_compiler_error": _fail, "warn": lambda msg: names._log(msg, True, True)}
-    ),
-    "return": lambda _: give_back,
-    "modules": _modules,
-    "tojson": lambda _: json.dumps,
-    "fromjson": lambda _: json.loads,
-    "toyaml": lambda _: _yaml("safe_dump"),
-    "fromyaml": lambda _: _yaml("safe_load"),
-    "zip": lambda _: lambda *lists: list(zip(*lists, strict=False)),
-    # In order of first appearance, so that the same project always gives the same SQL.
-    "set": lambda _: lambda items: list(dict.fromkeys(items)),
-    "local_md5": lambda _: lambda text: hashlib.md5(text.encode(), usedforsecurity=False).hexdigest(),
-    "read_file": lambda names: names._read_file,
-    "rows_where": lambda _: rows_where,
-    "literal": lambda _: lambda value: "NULL" if value is None else _literal(value),
-}

@@ -10,7 +10,7 @@ from eltkit.errors import Place, ProjectError, suggest
 from eltkit.project import values
 from eltkit.project.config import Config
 from eltkit.project.context import Names, Scope
-from eltkit.project.dbt_objects import call_macro, quoted, rows_where
+from eltkit.project.dbt_objects import RowCheck, call_macro, quoted, rows_where
 from eltkit.project.dbt_project import DbtProject
 from eltkit.project.jinja_text import Template, blaming, rendered
 from eltkit.project.macros import PACKAGES, library
@@ -78,7 +78,8 @@ class DataTest:
             arguments |= {"column_name": self.column} if self.column else {}
             rows = f"(SELECT * FROM {model} WHERE {self.where}\n) AS dbt_subquery" if self.where else model
             sql = call_macro(_generic(str(self.macro), names), model=rows, **arguments)
-            return sql if isinstance(sql, str) else str(sql)
+            # Only a check of the very rows that it was given can share their scan.
+            return sql if isinstance(sql, RowCheck) and sql.rows == str(rows) else f"{sql}"
 
 
 def relation_of(subject: str, names: Names) -> Any:

@@ -156,14 +156,15 @@ class Package:
 class RowCheck(str):
     """A test's SQL that judges each row alone, so that it can share a scan.
 
-    Its failures are the rows that meet `condition`, or else their values of `distinct`.
+    Its failures are those of `rows` that meet `condition`, or else their values of `distinct`.
     """
 
+    rows: str
     condition: str
     distinct: str | None
 
 
 def rows_where(model: object, condition: str, distinct: str | None = None) -> RowCheck:
     check = RowCheck(f"SELECT * FROM {model} WHERE {condition}\n")
-    check.condition, check.distinct = condition, distinct
+    check.rows, check.condition, check.distinct = str(model), condition, distinct
     return check

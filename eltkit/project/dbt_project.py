@@ -2,12 +2,14 @@
 
 import os
 import re
+import sys
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from eltkit.errors import Place, ProjectError
 from eltkit.project.profiles import DBT_PROJECT, PROFILES
+from eltkit.project.text import storable
 from eltkit.project.yaml_file import Section, read_yaml
 
 _FOLDERS = {
@@ -27,9 +29,20 @@ _INERT = "version config-version require-dbt-version clean-targets asset-paths l
 _FLAGS = re.compile("send_anonymous_usage_stats|use_colors|partial_parse|printer_width|require_.*")
 
 
+def _with_legible_name(path: Path) -> Path:
+    """DuckDB and the history take only text, and Python has none for a name that is not in the locale's encoding."""
+    try:
+        str(path).encode()
+    except UnicodeEncodeError:
+        advice = "Rename it" if sys.getfilesystemencoding() == "utf-8" else "Set PYTHONUTF8=1, or rename it"
+        problem = f"the name is not valid {sys.getfilesystemencoding()}. {advice}."
+        raise ProjectError(problem, Place(storable(str(path)))) from None
+    return path
+
+
 class DbtProject:
     def __init__(self, root: Path) -> None:
-        self.root, self.present = root, (root / DBT_PROJECT).exists()
+        self.root, self.present = _with_legible_name(root), (root / DBT_PROJECT).exists()
         self.file = file = read_yaml(root / DBT_PROJECT, root) if self.present else Section(Place(DBT_PROJECT))
         paths = (f"{kind}-paths" for kind in _FOLDERS)
         file.allow(
@@ -74,7 +87,7 @@ class DbtProject:
                 folders[:] = [name for name in folders if not name.startswith(".") and not _is_project(parent, name)]
                 between = Path(parent).relative_to(top).parts
                 wanted = (name for name in names if name.lower().endswith(suffixes) and not name.startswith("."))
-                found += [(Path(parent, name), between) for name in wanted]
+                found += [(_with_legible_name(Path(parent, name)), between) for name in wanted]
         return sorted(found, key=lambda pair: str(pair[0]))
 
     def layers(self, tree: str, path: Sequence[str]) -> Iterator[Section]:

@@ -72,6 +72,10 @@ class Model(Node):
     def stores_rows(self) -> bool:
         return self.materialized not in ("view", "ephemeral")
 
+    def refreshes(self, *, asked: bool) -> bool:
+        """Whether this run starts it afresh. An incremental model's own `full_refresh` counts even if none is asked."""
+        return asked if self.full_refresh is None else self.full_refresh and (asked or self.incremental is not None)
+
     @property
     def has_hooks(self) -> bool:
         return any(self.config.get(point) for point in HOOKS)

@@ -77,7 +77,7 @@ def read_project(folder: str | Path, target: str | None = None, vars: Mapping[st
     drafts = list(find_drafts(dbt, documents))
     scope = _scope(dbt, profile, vars or {}, feeds, [draft.name for draft in drafts])
     scope = replace(scope, sources=_sources(documents, scope, notices))
-    entries = read_entries(documents, list(scope.nodes), notices)
+    entries = read_entries(documents, scope.nodes, notices)
     read = (read_model(draft, entries.get(draft.name) or Section(draft.template.place), scope, dbt) for draft in drafts)
     models = {model.name: model for model in _unique(list(filter(None, read)), feeds, profile.schema)}
     nodes: dict[str, Node] = {**{feed.name: feed for feed in feeds}, **models}
@@ -131,7 +131,7 @@ def _scope(dbt: DbtProject, profile: Profile, vars: Mapping[str, Any], feeds: li
         target={**target, "threads": profile.engine.get("threads", 1, lenient=True)},
         macros=read_macros([*(path for path, _ in dbt.files("macro", ".sql")), *generic], dbt.root),
         docs=read_docs(dbt),
-        nodes=[feed.name for feed in feeds] + models,
+        nodes=dict.fromkeys([*(feed.name for feed in feeds), *models]),
         feeds=dict(filling),
     )
 

@@ -1,7 +1,7 @@
 """The YAML and Markdown files beside the models: descriptions, columns and docs blocks."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,6 +15,7 @@ _KINDS = ("model", "seed", "snapshot", "macro", "analysis", "test")
 _NODES = ("models", "seeds", "snapshots")
 _ENTRY = "name description meta docs group access tags config columns tests data_tests constraints relation"
 _COLUMN = "name description data_type meta tags quote config tests data_tests constraints"
+_GUARDS = {"tests", "data_tests", "constraints"}
 _DOCS_BLOCK = re.compile(r"\{%-?\s*docs\s+(\w+)\s*-?%\}(.*?)\{%-?\s*enddocs\s*-?%\}", re.DOTALL)
 
 
@@ -38,7 +39,7 @@ def read_documents(dbt: DbtProject, notices: list[str]) -> list[Section]:
     return documents
 
 
-def read_entries(documents: list[Section], names: list[str], notices: list[str]) -> dict[str, Section]:
+def read_entries(documents: list[Section], names: Collection[str], notices: list[str]) -> dict[str, Section]:
     """What the YAML says about each model, seed, snapshot or feed."""
     entries: dict[str, Section] = {}
     for entry in (entry for document in documents for kind in _NODES for entry in document.sections(kind)):
@@ -46,9 +47,14 @@ def read_entries(documents: list[Section], names: list[str], notices: list[str])
         name = str(entry.need("name"))
         if name in entries:
             raise ProjectError(f"{name} is also described at {entries[name].place}.", entry.place)
-        if name not in names:
-            notices.append(f'{entry.place}: there is no model "{name}", so its tests do not run.{suggest(name, names)}')
         entries[name] = entry
+    undescribed = [name for name in names if name not in entries]
+    for name, entry in ((name, entry) for name, entry in entries.items() if name not in names):
+        advice = suggest(name, undescribed)
+        # dbt projects keep the entries of models that are gone. But one that is misspelt leaves its model unguarded.
+        if advice.startswith(" Did") and any(part.keys() & _GUARDS for part in (entry, *entry.sections("columns"))):
+            raise ProjectError(f'there is no model "{name}" for these tests.{advice} If not, remove them.', entry.place)
+        notices.append(f'{entry.place}: there is no model "{name}", so its entry does nothing.{suggest(name, names)}')
     return entries
 
 

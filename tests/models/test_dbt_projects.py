@@ -1,3 +1,4 @@
+import os
 import re
 
 import pytest
@@ -90,7 +91,8 @@ def test_a_bad_seed_names_its_line(project, text, said):
         ({"models/a.sql": "select 1\nfrom {{ ref('a') }}"}, "a.sql:2: a cycle: a -> a"),
         ({"models/a.sql": "from {{ ref('m') }}", "models/m.sql": "{{ config(enabled=false) }}"}, "not enabled"),
         ({"models/a.sql": "{{ ''.__class__.__mro__ }}"}, "unsafe"),
-        ({"models/a.sql": "{{ ref.__self__.scope }}"}, "unsafe"),
+        ({"models/a.sql": "{{ ref.__closure__[0] }}"}, "unsafe"),
+        ({"models/a.sql": "{{ ref.args[0].scope }}"}, "no attribute"),
         ({"models/a.sql": "{{ decode('x', '../elsewhere.txt') }}"}, "inside the project"),
         ({"models/a.sql": "{{ env_var('DBT_ENV_SECRET_X', '') }}"}, "is a secret"),
         (
@@ -247,3 +249,10 @@ def test_run_query_writes_no_file_in_a_dry_run(project):
     assert not (project.root / "out.csv").exists()
     succeed(project)
     assert (project.root / "out.csv").exists()
+
+
+@pytest.mark.parametrize("path", [b"\xe9/models/m.sql", b"p/models/\xe9.sql"])
+def test_a_name_that_is_not_text_is_refused(project, path):
+    file = project.write(os.fsdecode(path), "select 1")
+    with pytest.raises(ProjectError, match=r"\\xe9.*not valid utf-8"):
+        eltkit.run(file.parent.parent)

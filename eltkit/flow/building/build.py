@@ -2,20 +2,20 @@
 
 import time
 from collections.abc import Collection
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import duckdb
 
 from eltkit.engine.engine import Engine
-from eltkit.engine.table import Table
 from eltkit.errors import EltkitError
-from eltkit.flow.building import contracts, incremental, materialize, model_hooks
-from eltkit.flow.building.data_testing import Suite, Verdict, keep_failures
-from eltkit.flow.building.model_sql import Compiled, Renderer, check_query, located
-from eltkit.flow.building.partitions import Partitions
-from eltkit.flow.building.snapshots import snapshot
-from eltkit.flow.building.staleness import Inputs, Staleness, digest
+from eltkit.flow.building import model_hooks
+from eltkit.flow.building.data_testing import Suite, keep_failures
+from eltkit.flow.building.job import Job
+from eltkit.flow.building.model_sql import Compiled, Renderer, located
+from eltkit.flow.building.planning import assess
+from eltkit.flow.building.staleness import Staleness, digest, guards
+from eltkit.flow.building.storing import write_model
 from eltkit.flow.session import Session
 from eltkit.project.context import Invocation
 from eltkit.project.data_tests import DataTest
@@ -23,39 +23,12 @@ from eltkit.project.models import Model
 from eltkit.project.names import TableName
 from eltkit.project.unit_tests import UnitTest
 from eltkit.results import ModelResult
-from eltkit.sql.staging import STAGED
 
 if TYPE_CHECKING:
     from eltkit.flow.hooking.hooks import Hooks
 
 
-@dataclass
-class Job:
-    """The work for one model, feed or source. Without `sql`, nothing is built, and only tests that are due run.
-
-    A job that is `routine` runs whether or not anything has changed. `recipe` is stored if it succeeds.
-    """
-
-    name: str
-    table: TableName
-    result: ModelResult
-    recipe: dict[str, Any]
-    model: Model | None = None
-    sql: Compiled | None = None
-    continues: bool = False
-    routine: bool = False
-    partitions: Partitions | None = None
-    verdicts: list[Verdict] = field(default_factory=list)
-    warnings: list[str] = field(default_factory=list)
-    rolled_back: bool = False
-
-    @property
-    def failed(self) -> bool:
-        return self.result.status == "failed"
-
-    def fail(self, message: str) -> None:
-        old = self.result
-        self.result = ModelResult(name=old.name, status="failed", materialized=old.materialized, message=message)
+__all__ = ["Builder", "Job"]
 
 
 class _TestsFailedError(Exception):
@@ -85,44 +58,13 @@ class Builder:
         try:
             sql = self.renderer.model(model)
             if model.materialized != "ephemeral":
-                self._assess(job, model, sql)
+                assess(job, sql, self.renderer, self.staleness)
             self.unit_test(job, sql)
+            job.recipe["tests"] = guards(self.project, model, self.excluded)
         except (duckdb.Error, EltkitError) as error:
             self.blame(job, error)
         job.result.seconds = time.perf_counter() - start
         return job
-
-    def _assess(self, job: Job, model: Model, sql: Compiled) -> None:
-        engine, staleness, footprints = self.session.engine, self.staleness, dict[str, Any]()
-        inputs = Inputs()
-        if model.kind != "seed":
-            inputs = staleness.inputs(engine, staleness.footprint(engine, sql, job.recipe, footprints))
-        recipe = staleness.recipe(model, sql, inputs, footprints)
-        refresh = self.renderer.invocation.full_refresh if model.full_refresh is None else model.full_refresh
-        refresh = refresh and (self.renderer.invocation.full_refresh or model.incremental is not None)
-        own = [hook for hook in self.project.hooks.get(model.name, ()) if not hook.target]
-        recipe["config"] = digest(recipe["config"], own) if own else recipe["config"]
-        hooked = model.has_hooks or any(hook.point == "intermediate" for hook in own)
-        whole = staleness.redefined(engine, model, recipe) or ("full refresh" if refresh else None)
-        reason = whole or staleness.outdated(engine, model, inputs) or ("it has hooks" if hooked else None)
-        method = model.incremental.method if model.incremental else None
-        job.continues = bool(method) and engine.kind(job.table) == "TABLE" and not refresh
-        if not reason and method and (method in ("append", "delete+insert") or sql.used & {"is_incremental", "this"}):
-            reason, job.routine = "it is incremental", True
-        if not reason:
-            return
-        if ";" in sql or (inputs.unsteady and model.kind != "seed"):
-            check_query(engine.connection, sql)
-        job.sql = (
-            self.renderer.model(model, incremental=True) if job.continues and "is_incremental" in sql.used else sql
-        )
-        if model.incremental and method == "partitions":
-            job.partitions = Partitions(staleness, engine, model, model.incremental.key[0], inputs, recipe)
-            if cause := job.partitions.plan(sql, whole=bool(whole or model.has_hooks or own)):
-                job.result.message = f"Rebuilt whole: {cause}."
-        recipe |= {"snapshot": bool(model.snapshot), "units": job.recipe.get("units")}
-        job.recipe = recipe
-        job.result.status, job.result.reason = "built", reason
 
     def unit_test(self, job: Job, sql: Compiled) -> None:
         if not (tests := self.tests(job.name, UnitTest)):
@@ -173,16 +115,16 @@ class Builder:
         stays = job.sql is None or (job.result.materialized == "view" and not engine.kind(job.table))
         try:
             suite = self._due_tests(job, renderer) if job.sql is None else None
-            if job.sql is None and not suite and not job.verdicts:
+            if job.sql is None and not suite and not job.verdicts and job.recipe == engine.state(job.table).recipe:
                 return job
             with engine.transaction():
-                exports = self._build(job, renderer, hooks) if job.sql is not None else []
+                exports = write_model(job, renderer, hooks) if job.sql is not None else []
                 if suite := suite or self._due_tests(job, renderer):
                     self._test(job, suite)
                 if job.failed and (not stays or any(v.result.status == "failed" and not v.rows for v in job.verdicts)):
                     raise _TestsFailedError
                 for statement in [] if job.failed else exports:
-                    model_hooks.execute(renderer, statement, dry_run=self.session.dry_run)
+                    model_hooks.execute(renderer, statement)
                 if job.sql is not None:
                     job.recipe["token"] = engine.state(job.table).token
                 if job.recipe != engine.state(job.table).recipe:
@@ -194,62 +136,6 @@ class Builder:
         job.result.seconds += time.perf_counter() - start
         return job
 
-    def _build(self, job: Job, renderer: Renderer, hooks: "Hooks | None") -> list[model_hooks.Statement]:
-        """Returns the post hooks from the first that writes a file: those must wait for the tests."""
-        engine, model, dry_run = renderer.engine, job.model, self.session.dry_run
-        assert engine and model and job.sql is not None
-        table, token = Table(engine, job.table, model.strategy, from_files=False), engine.state(job.table).token
-        materialize.protect_stored_rows(table, model)
-        for statement in model_hooks.statements(renderer, model.config.get("pre_hook", ()), model, job.continues):
-            model_hooks.execute(renderer, statement, dry_run=dry_run)
-        if hooks:
-            hooks.sql("pre")
-        self.store(job, model, table, hooks.staged_query(job.sql) if hooks else job.sql)
-        if model.incremental or model.snapshot or model.strategy.unique_key:
-            engine.execute(f"DROP TABLE IF EXISTS {STAGED}")
-        job.warnings += contracts.repeated_columns(table, job.sql)
-        contracts.enforce_contract(self.project, model, table)
-        contracts.persist_docs(self.project, model, table)
-        if model.materialized == "view":
-            # Views over it, and its own tests, are judged by what it is now.
-            engine.state(job.table, change=True).recipe = {**job.recipe, "token": engine.state(job.table).token}
-        if hooks:
-            hooks.sql("post")
-        later: list[model_hooks.Statement] = []
-        for statement in model_hooks.statements(renderer, model.config.get("post_hook", ()), model, job.continues):
-            if later or statement.exports:
-                later.append(statement)
-            else:
-                model_hooks.execute(renderer, statement, dry_run=dry_run)
-        if model.stores_rows and (job.result.rows is None or model.has_hooks or hooks):
-            job.result.rows = table.count()
-        if job.routine and engine.state(job.table).token == token:
-            job.result.status, job.result.reason = "unchanged", None
-        return later
-
-    def store(self, job: Job, model: Model, table: Table, sql: str) -> None:
-        """Put the rows of `sql` in the table, as the model's config says."""
-        result = job.result
-        if model.kind == "seed":
-            from eltkit.flow.building.seeds import seed_sql
-
-            materialize.replace(table, seed_sql(self.project, table.engine, model), result)
-        elif model.materialized == "view":
-            materialize.create_view(table, sql)
-        elif model.snapshot:
-            snapshot(table, model.snapshot, sql, result)
-        elif job.partitions:
-            job.partitions.build(table, sql, result)
-        elif model.incremental and model.strategy.mode != "scd2":
-            if job.continues:
-                job.warnings += incremental.extend(table, model.incremental, sql, result)
-            else:
-                incremental.start(table, model.incremental, sql, result)
-        elif model.strategy.unique_key:
-            materialize.merge(table, materialize.stage(table, sql), result, anew=True)
-        else:
-            materialize.replace(table, sql, result)
-
     def _due_tests(self, job: Job, renderer: Renderer) -> Suite | None:
         """Tests are due unless they all passed as they are, on these very rows."""
         if not self.has_tests(job.name):
@@ -260,7 +146,7 @@ class Builder:
         known = {"footprints": engine.state(job.table).recipe.get("test_footprints", {})}
         inputs = self.staleness.inputs(engine, self.staleness.footprint(engine, reads, known, kept))
         settings = [(t.severity, t.warn_if, t.error_if, t.limit, t.fail_calc) for t in suite.tests]
-        mark = digest(reads, settings, controlfile, inputs.marks)
+        mark = digest(reads, settings, controlfile, inputs.marks, self.staleness.era)
         if not inputs.unsteady and job.sql is None and mark == job.recipe.get("tested"):
             return None
         job.recipe |= {"tested": mark, "test_footprints": kept}

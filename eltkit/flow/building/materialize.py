@@ -35,11 +35,12 @@ def note_new_definition(table: Table) -> None:
     table.note_replaced()
 
 
-def replace(table: Table, sql: str, result: ModelResult) -> None:
+def replace(table: Table, sql: str, result: ModelResult, *, compare: bool = False) -> None:
+    """With `compare`, a table that gets the same rows again keeps its version."""
     engine, state = table.engine, table.engine.state(table.name)
     before = table.count() if engine.kind(table.name) == "TABLE" else None
     # Comparing costs less than sending every row to a target again.
-    compare = before is not None and state.followers and not state.key
+    compare = before is not None and (compare or bool(state.followers)) and not state.key
     fresh = TableName(table.name.schema, f"{table.name.name}#new") if compare else table.name
     engine.create(fresh, "TABLE", f"AS {sql}")
     result.rows = rows = engine.value(f"SELECT count(*) FROM {qualified(fresh)}")

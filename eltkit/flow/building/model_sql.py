@@ -1,7 +1,7 @@
 """A template's SQL, and errors in it traced back to the file and line that were written."""
 
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import duckdb
@@ -9,8 +9,9 @@ import duckdb
 from eltkit.engine.connection import brief
 from eltkit.engine.engine import Engine
 from eltkit.errors import EltkitError, Place, suggest
+from eltkit.flow.building.template_queries import TemplateQueries
 from eltkit.project.context import Invocation, Names
-from eltkit.project.dbt_objects import QueryResult, Relation
+from eltkit.project.dbt_objects import Relation
 from eltkit.project.jinja_text import Template
 from eltkit.project.models import Model
 from eltkit.project.node import Node
@@ -21,6 +22,7 @@ from eltkit.sql.text import quote
 
 _ENDING = re.compile(r";(?:\s|--[^\n']*(?![^\n]))*+\Z")
 _IN_HOME = r"""'[^']*'|--.*|(\b(?:from|join|into|update|table|view|exists)\s+)"?HOME"?\.(?=(?:"[^"]+"|\w+)\.)"""
+_BLANK = Template("", Place(""))
 _Inlined = dict[str, tuple[Template, str]]
 
 
@@ -28,14 +30,15 @@ class Compiled(str):
     """SQL that knows its origin. `body` is the template's own part, and `used` has the names that it asked for.
 
     `parts` gives each template in it, with its SQL and the count of lines before that. SQL is `partial` if its
-    template wanted to query the engine, and had none.
+    template wanted to query the engine, and had none. One that `writes` had its template run more than queries.
     """
 
     body: str
     used: set[str]
     parts: Sequence[tuple[Template, str, int]]
     partial: bool
-    nodes: Sequence[str]
+    writes = False
+    nodes: Collection[str]
 
 
 @dataclass
@@ -72,10 +75,15 @@ class Renderer:
         """`model` is the one that `this` names. `produce` gives the SQL, if the template is only there to blame."""
         inlined: _Inlined = {}
         used: set[str] = set()
-        names = self._names(model, inlined, used, incremental)
-        body = (produce or template.render)(names)
+        queries = TemplateQueries(self.project, self.engine, self.invocation.dry_run) if self.engine else None
+        try:
+            body = (produce or template.render)(self._names(model, inlined, used, queries, incremental))
+        finally:
+            if queries:
+                queries.close()
         sql = self._whole(inlined, template, body)
         sql.body, sql.used, sql.partial = body, used, "execute" in used and not self.engine
+        sql.writes = bool(queries and queries.wrote)
         return sql
 
     def _tidy(self, sql: str) -> str:
@@ -91,7 +99,9 @@ class Renderer:
         sql.nodes = self.project.scope.nodes
         return sql
 
-    def _names(self, model: Model | None, inlined: _Inlined, used: set[str], incremental: bool) -> Names:
+    def _names(
+        self, model: Model | None, inlined: _Inlined, used: set[str], queries: TemplateQueries | None, incremental: bool
+    ) -> Names:
         home = self.project.scope.target["database"]
 
         def named(id: str, item: Node | Source) -> Relation:
@@ -99,7 +109,7 @@ class Renderer:
                 return replace(self.relation(item), home=home)
             if (cte := quote(f"__dbt__cte__{id}")) not in inlined:
                 if isinstance(stand_in, Model):
-                    inner = self._names(stand_in, inlined, used, False)
+                    inner = self._names(stand_in, inlined, used, queries, False)
                     inlined[cte] = stand_in.template, self._tidy(stand_in.template.render(inner))
                 else:
                     inlined[cte] = Template("", item.place), self._tidy(stand_in)
@@ -111,26 +121,13 @@ class Renderer:
                 raise ValueError(f"ref('{name}') is inside a condition. Add the comment: {hint}")
             return named(name, self.project.graph.nodes[name])
 
-        def query(sql: str) -> QueryResult:
-            assert self.engine
-            try:
-                connection, result = self.engine.connection, QueryResult([], [])
-                whole = self._whole(inlined, Template("", Place("")), sql)
-                for statement in connection.extract_statements(whole):
-                    if not (self.invocation.dry_run and exports(statement)):
-                        cursor = connection.execute(statement)
-                        result = QueryResult([column[0] for column in cursor.description or ()], cursor.fetchall())
-                return result
-            except duckdb.Error as error:
-                raise ValueError(f"run_query: {brief(error)}") from None
-
         return Names(
             self.project.scope,
             name=model.name if model else "",
             this=named(THIS, model) if model else None,
             ref=ref,
             source=lambda source: named(source.id, source),
-            query=query if self.engine else None,
+            query=(lambda sql: queries.run(self._whole(inlined, _BLANK, sql))) if queries else None,
             incremental=incremental,
             settings=model.config.plain() if model else {},
             invocation=self.invocation,
@@ -150,15 +147,6 @@ def _joined(inlined: _Inlined, template: Template, body: str) -> Compiled:
     compiled = Compiled(f"{text}{body}\n)" if text else body)
     compiled.parts = [*parts, (template, body, text.count("\n"))]
     return compiled
-
-
-def exports(statement: duckdb.Statement) -> bool:
-    """Whether it writes a file, which no rollback takes back."""
-    if statement.type not in (duckdb.StatementType.COPY, duckdb.StatementType.EXPORT):
-        return False
-    from eltkit.sql.writes import writes
-
-    return not any(writes(statement.query))
 
 
 def model_sql(project: Project, model: Model, *, incremental: bool = False) -> Compiled:

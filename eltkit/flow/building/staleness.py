@@ -2,16 +2,19 @@
 
 import hashlib
 import json
-from dataclasses import dataclass, field
+from collections.abc import Collection
+from dataclasses import dataclass, field, is_dataclass
+from functools import cached_property
 from typing import Any
 
 import duckdb
 
 from eltkit.engine.engine import Engine
 from eltkit.engine.footprint import Footprint, Surveyor
+from eltkit.engine.seal import era
+from eltkit.errors import ProjectError
 from eltkit.flow.building.functions import steady_functions
 from eltkit.project.models import LABELS, Model
-from eltkit.project.names import TableName
 from eltkit.project.project import Project
 
 _NO_BEARING = (*LABELS, "publish", "targets", "grants", "full_refresh")
@@ -20,6 +23,20 @@ _NO_BEARING = (*LABELS, "publish", "targets", "grants", "full_refresh")
 def digest(*parts: object) -> str:
     text = json.dumps(parts, default=lambda value: getattr(value, "text", None) or str(value))
     return hashlib.sha256(text.encode()).hexdigest()[:24]
+
+
+def guards(project: Project, model: Model, excluded: Collection[str] = ()) -> list[str]:
+    """A digest of each of the model's tests as it is written, wherever in its file that is."""
+    tests = [test for test in project.gates.get(model.name, ()) if test.id not in excluded]
+    macros = [project.scope.macros.get(f"test_{getattr(test, 'macro', None)}") for test in tests]
+    written: list[object] = [*zip(tests, macros, strict=True), *filter(None, [model.controlfile])]
+    return [hashlib.sha256(json.dumps(one, default=_placeless).encode()).hexdigest()[:12] for one in written]
+
+
+def _placeless(value: object) -> object:
+    if is_dataclass(value):
+        return {key: part for key, part in vars(value).items() if key != "place"}
+    return getattr(value, "text", None) or str(value)
 
 
 @dataclass
@@ -33,7 +50,8 @@ class Inputs:
 
 class Staleness:
     """A table's recipe is in its state. It has the digests `sql` and `config`, the marks of its `inputs`, and its
-    own `token`; for a view, its `view` SQL; and the `footprints` of its queries, by digest, to save parsing them.
+    own `token`; the engine's `era`; the `tests` that have run on it; for a view, its `view` SQL;
+    and the `footprints` of its queries, by digest, to save parsing them.
     """
 
     def __init__(self, project: Project) -> None:
@@ -45,12 +63,25 @@ class Staleness:
         starting = project.run_hooks.get("on-run-start")
         self._setting = digest(duckdb.__version__, settings, starting, dict(project.functions))
 
+    @cached_property
+    def era(self) -> str:
+        """Ask once the engine is held."""
+        try:
+            return era(self.project.profile.engine_path(self.project.root))
+        except ProjectError:
+            # Only a dry run gets this far without the variables in its engine's path.
+            return ""
+
     def definition(self, model: Model, sql: str) -> dict[str, str]:
         """`sql` is what a full refresh would run."""
         config = sorted((key, value) for key, value in model.config.items() if key not in _NO_BEARING)
         if model.kind == "seed":
             with (self.project.root / model.place.path).open("rb") as file:
                 sql = hashlib.file_digest(file, "sha256").hexdigest()
+        if model.config.get("contract") or model.config.get("persist_docs"):
+            columns = [(c.name, c.data_type, c.description) for c in self.project.columns.get(model.name, ())]
+            config.append(("columns", [model.description, columns]))
+        config += [("hook", hook) for hook in self.project.hooks.get(model.name, ()) if not hook.target]
         # What is inside is_incremental() is not in `sql`.
         written = model.incremental and "is_incremental" in model.template.text and model.template.text
         return {"sql": digest(sql, written), "config": digest(model.materialized, config, self._setting)}
@@ -68,8 +99,7 @@ class Staleness:
     def inputs(self, engine: Engine, footprint: Footprint, into: Inputs | None = None) -> Inputs:
         found = into or Inputs()
         found.unsteady = found.unsteady or footprint.unsteady
-        for path in footprint.tables:
-            table = TableName(".".join(path[:-1]) or "main", path[-1])
+        for path, table in zip(footprint.tables, footprint.names, strict=True):
             if table.id in found.marks:
                 continue
             kind = engine.kind(table) if table.id in self.tables else None
@@ -84,7 +114,12 @@ class Staleness:
         return found
 
     def recipe(self, model: Model, sql: str, inputs: Inputs, footprints: dict[str, Any]) -> dict[str, Any]:
-        recipe: dict[str, Any] = {"inputs": inputs.marks, "footprints": footprints, "setting": self._setting}
+        recipe: dict[str, Any] = {
+            "inputs": inputs.marks,
+            "footprints": footprints,
+            "setting": self._setting,
+            "era": self.era,
+        }
         return recipe | self.definition(model, sql) | ({"view": sql} if model.materialized == "view" else {})
 
     def redefined(self, engine: Engine, model: Model, recipe: dict[str, Any]) -> str | None:

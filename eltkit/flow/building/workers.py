@@ -6,7 +6,8 @@ from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from functools import cached_property
 
 from eltkit.engine.fork import Fork
-from eltkit.flow.building.build import Builder, Job
+from eltkit.flow.building.build import Builder
+from eltkit.flow.building.job import Job
 from eltkit.sql.text import literal
 
 # One query uses every core where it can. More at once only fill the gaps: planning, small tables and commits.
@@ -40,8 +41,8 @@ class Workers:
 
     def _fits(self, job: Job) -> bool:
         """Whether the job writes nothing but its own table, in a schema that exists."""
-        plain = job.model and job.sql is not None and not job.failed and not job.partitions and self.size > 1
-        return bool(plain and self.engine.has_schema(job.table.schema) and self._connections_alike)
+        plain = job.model and job.sql is not None and not job.failed and not (job.partitions or job.sql.writes)
+        return bool(plain and self.size > 1 and self.engine.has_schema(job.table.schema) and self._connections_alike)
 
     @cached_property
     def _connections_alike(self) -> bool:

@@ -1,0 +1,72 @@
+"""Statements that a project's author wrote, in a hook or for `run_query`: what they change, and their dry run."""
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+import duckdb
+from duckdb import StatementType
+
+from eltkit.engine import schema
+from eltkit.engine.changes import ChangeLog
+from eltkit.engine.connection import CATALOG
+from eltkit.engine.engine import Engine
+from eltkit.project.feeds import Feed
+from eltkit.project.node import Node
+from eltkit.project.project import Project
+from eltkit.sql.text import qualified
+
+# Most statements have none of these words, and so need no tokeniser.
+_WRITING = re.compile(r"\b(into|update|delete|truncate|copy|alter|drop|replace)\b", re.IGNORECASE)
+_QUERIES = (StatementType.SELECT, StatementType.EXPLAIN, StatementType.PRAGMA, StatementType.CALL, StatementType.MULTI)
+_ROWS_ONLY = (StatementType.SELECT, StatementType.INSERT, StatementType.UPDATE, StatementType.DELETE)
+
+
+def only_reads(statement: duckdb.Statement) -> bool:
+    if statement.type not in _QUERIES or not _WRITING.search(statement.query):
+        return statement.type in _QUERIES
+    from eltkit.sql.writes import writes
+
+    return not any(writes(statement.query)) and not exports(statement)
+
+
+def exports(statement: duckdb.Statement) -> bool:
+    """Whether it writes a file or another database, which no rollback takes back."""
+    if statement.type not in (StatementType.COPY, StatementType.PRAGMA):
+        return statement.type == StatementType.EXPORT
+    from eltkit.sql.writes import copies_out
+
+    return copies_out(statement.query)
+
+
+def in_dry_run(statement: duckdb.Statement) -> str | None:
+    """The SQL that a dry run takes in its place, if any."""
+    if statement.type == StatementType.ATTACH:
+        from eltkit.sql.writes import harmless_attach
+
+        return harmless_attach(statement.query, lambda path: Path(path).expanduser().exists())
+    return None if exports(statement) else statement.query
+
+
+def written_nodes(project: Project, engine: Engine, sql: str) -> Iterator[tuple[Node, bool]]:
+    """Each feed or model whose table the statement writes to, and whether it alters, replaces or drops that."""
+    if not _WRITING.search(sql):
+        return
+    from eltkit.sql.writes import writes
+
+    for write in writes(sql):
+        for node in (node for node in project.graph.nodes.values() if node.table.lower() == write.parts[-1]):
+            table = project.table(node)
+            if write.parts[-2:-1] in ((), (table.schema.lower(),), (CATALOG,)) and engine.kind(table):
+                yield node, write.redefines
+
+
+def note_effects(project: Project, engine: Engine, statement: duckdb.Statement) -> None:
+    """Call it after the statement, in its transaction. A table that it wrote to counts as changed throughout."""
+    if statement.type not in _ROWS_ONLY:
+        engine.reread_catalog()
+    for node, _ in written_nodes(project, engine, statement.query):
+        ChangeLog(engine, table := project.table(node)).begin_afresh()
+        columns = engine.describe(qualified(table))
+        if not isinstance(node, Feed) and [list(column) for column in columns] != engine.state(table).columns:
+            schema.remember(engine, table, columns, node.strategy, from_files=False)
