@@ -6,6 +6,7 @@ import secrets
 from flask import Response, abort, g, request
 
 _OWN_HOST = re.compile(r"(127\.0\.0\.1|localhost|\[::1\])(:[0-9]+)?", re.IGNORECASE)
+_COOKIE = "eltkit"
 _HEADERS = {
     "Content-Security-Policy": (
         "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
@@ -23,8 +24,8 @@ class Gate:
     def __init__(self, port: int) -> None:
         self.port = port
         self.token, self.form_key, self._session = (secrets.token_urlsafe(24) for _ in range(3))
-        # Browsers share cookies among a host's ports.
-        self._cookie = f"eltkit-{port}"
+        # Browsers send a cookie to every port of its host, but only under its path. No other server can guess this one.
+        self.prefix = f"/{secrets.token_urlsafe(12)}"
         self._tickets: set[str] = set()
 
     def ticket(self) -> str:
@@ -41,7 +42,7 @@ class Gate:
             abort(403, "Requests from other sites are refused. Paste the address into the browser.")
         token = request.args.get("token", "")
         g.newcomer = _same(token, self.token) or self._spend(token)
-        if not g.newcomer and not _same(request.cookies.get(self._cookie, ""), self._session):
+        if not g.newcomer and not _same(request.cookies.get(_COOKIE, ""), self._session):
             abort(403, "Open the address that eltkit ui printed, with its token. Each start has a new one.")
         g.admitted = True
 
@@ -54,7 +55,7 @@ class Gate:
         if request.endpoint != "static":
             response.headers["Cache-Control"] = "no-store"
         if g.get("newcomer"):
-            response.set_cookie(self._cookie, self._session, httponly=True, samesite="Strict")
+            response.set_cookie(_COOKIE, self._session, path=self.prefix, httponly=True, samesite="Strict")
         return response
 
     def _spend(self, ticket: str) -> bool:

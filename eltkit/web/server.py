@@ -24,8 +24,9 @@ def serve(site: Site, port: int | None, *, browser: bool) -> None:
     with closing(site), _listen(port) as listener:
         gate = Gate(listener.getsockname()[1])
         logging.getLogger("waitress.queue").setLevel(logging.ERROR)
-        limit = LARGEST_UPLOAD * 2
-        server = create_server(create_app(site, gate), sockets=[listener], threads=8, max_request_body_size=limit)
+        app, limit = create_app(site, gate), LARGEST_UPLOAD * 2
+        # A path without the prefix is served too, which keeps the printed address short. Every link has it.
+        server = create_server(app, sockets=[listener], url_prefix=gate.prefix, threads=8, max_request_body_size=limit)
         signal.signal(signal.SIGTERM, signal.default_int_handler)
         address = f"http://{HOST}:{gate.port}/?token="
         with suppress(KeyboardInterrupt):

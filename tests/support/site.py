@@ -13,10 +13,12 @@ import requests
 class Site:
     def __init__(self, address):
         self.address = address
-        self.base, self.token = address.split("/?token=")
+        self.origin, self.token = address.split("/?token=")
         self.stranger, self.client = requests.Session(), requests.Session()
         self.stranger.trust_env = self.client.trust_env = False
         assert self.client.get(address).status_code == 200
+        (cookie,) = self.client.cookies
+        self.base = self.origin + cookie.path
 
     def get(self, path, **arguments):
         return self.client.get(self.base + path, params=arguments)
@@ -34,7 +36,7 @@ class Site:
         inputs += re.findall(r'<textarea [^>]*name="([^"]+)"[^>]*>\n(.*?)</textarea>', form[2], re.DOTALL)
         inputs += re.findall(r'<select name="(sample)".*?value="([^"]*)" selected', form[2], re.DOTALL)
         data = {name: unescape(value).replace("\n", "\r\n") for name, value in inputs} | fields
-        return self.client.post(self.base + (to or unescape(form[1])), data=data, files=files)
+        return self.client.post(self.base + to if to else self.origin + unescape(form[1]), data=data, files=files)
 
     def settled(self, page):
         """A live page, once it has stopped changing."""

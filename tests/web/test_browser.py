@@ -8,6 +8,7 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from playwright.sync_api import expect
 
 from eltkit.engine.lock import run_lock
+from tests.support.servers import web_server
 
 SCRIPT = "<img src=x onerror=alert(1)>"
 
@@ -124,6 +125,15 @@ def test_browser_without_the_token_sees_nothing(orders, serve, page):
         assert "orders" not in page.content()
 
 
+def test_a_server_on_another_port_is_not_sent_the_cookie(orders, serve, page):
+    page.goto(serve().address)
+    assert page.reload().status == 200
+    with web_server() as other:
+        other.pages["/"] = 200, {}, b"hello"
+        assert "cookie" not in page.goto(other.url).request.all_headers()
+    assert len(page.context.cookies()) == 1
+
+
 def test_page_of_another_site_can_neither_post_nor_link_nor_frame(orders, serve, page, tmp_path):
     site, before = serve(), (orders.root / "rules.csv").read_bytes()
     page.goto(site.address)
@@ -136,7 +146,7 @@ def test_page_of_another_site_can_neither_post_nor_link_nor_frame(orders, serve,
     )
     with ThreadingHTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=tmp_path)) as other:
         threading.Thread(target=other.serve_forever, daemon=True).start()
-        # Another port of the same host gets the cookie sent too, and this page even knows the form's key.
+        # This page even knows the random path and the form's key.
         for control in ("post", "link"):
             with page.expect_event("requestfinished", lambda sent: sent.resource_type == "document"):
                 page.goto(f"http://127.0.0.1:{other.server_port}/")

@@ -101,7 +101,7 @@ def test_bad_arguments_get_a_plain_answer(orders, serve):
 
 
 def test_it_listens_on_loopback_alone(orders, serve):
-    port = int(serve().base.rpartition(":")[2])
+    port = int(serve().origin.rpartition(":")[2])
     addresses = [link.laddr for child in psutil.Process().children() for link in child.net_connections()]
     assert {address.ip for address in addresses if address.port == port} == {"127.0.0.1"}
 

@@ -292,7 +292,7 @@ def test_file_with_an_awkward_name_is_mended(project, serve, name):
     project.feed("a N integer")
     project.load(os.fsdecode(name), "a\nx\n")
     site = serve()
-    link = unescape(re.search(r'href="(/failed/file[^"]*)"', site.get("/failed").text)[1])
+    link = unescape(re.search(r'href="/[^/]+(/failed/file[^"]*)"', site.get("/failed").text)[1])
     assert site.get(link.replace("/file?", "/errors.csv?")).status_code == 200
     assert "Loaded" in words(site.settled(site.submit(site.get(link), RESUBMIT | {"text-2-1": "1"})))
     assert "Edited by" in site.text(link.replace("/failed/file", "/files/story"))

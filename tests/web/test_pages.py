@@ -43,7 +43,7 @@ def test_job_that_failed_needs_attention_until_it_runs_well(project, serve):
     project.run()
     project.load("t.csv", "a\n1\n", select="t")
     site = serve()
-    assert "A hook of sweep failed" in site.text("/")
+    assert "sweep failed: hooks/sweep.pre.sh: it exited with status 1" in site.text("/")
     project.write("mended", "")
     project.run()
     assert "All is well" in site.text("/")
@@ -94,7 +94,7 @@ def test_files_are_filtered_and_paged_without_gaps(project, serve):
         while names.extend(re.findall(r">t_(\d+).csv<", page.text)) or (
             link := re.search('"next" href="(.*?)"', page.text)
         ):
-            page = site.client.get(site.base + unescape(link[1]))
+            page = site.client.get(site.origin + unescape(link[1]))
         return sorted(map(int, names))
 
     assert listed() == list(range(120))

@@ -4,6 +4,8 @@ const address = new URL(location.href);
 if (address.searchParams.has("token")) {
   // The cookie has taken its place. Out of the address bar, it can't end up in a bookmark or a screenshot.
   address.searchParams.delete("token");
+  const top = document.querySelector("a.brand").pathname;
+  if (!address.pathname.startsWith(top)) address.pathname = top + address.pathname.slice(1);
   history.replaceState(null, "", address);
 }
 
