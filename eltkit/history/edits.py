@@ -1,16 +1,14 @@
 """What was changed in a failed file, kept with its original in <fail>/edited/<name>/<time>/."""
 
 import getpass
-import hashlib
 import json
-import shutil
 from contextlib import suppress
 from dataclasses import asdict, dataclass
 from datetime import UTC, datetime
 from pathlib import Path
 
 from eltkit.errors import MachineError
-from eltkit.inboxes.folders import writing
+from eltkit.inboxes.folders import copy_file, digest_of, writing
 from eltkit.project.text import storable
 
 EDITED = "edited"
@@ -64,7 +62,7 @@ def trails_of(failed: Path) -> list[Trail]:
 def open_trail(failed: Path) -> Trail | None:
     """The trail that led to the file as it is now. A resend, or an edit made elsewhere, has none."""
     last = next(reversed(trails_of(failed)), None)
-    return last if last and last.revisions[-1].digest == _digest(failed) else None
+    return last if last and last.revisions[-1].digest == digest_of(failed) else None
 
 
 def note(failed: Path, revised: Path, action: str, changes: list[Change]) -> None:
@@ -74,16 +72,10 @@ def note(failed: Path, revised: Path, action: str, changes: list[Change]) -> Non
         trail = Trail(failed.parent / EDITED / storable(failed.name) / f"{now:%Y%m%dT%H%M%S.%f}", [])
         if not trail.folder.resolve().is_relative_to(failed.parent.resolve()):
             raise MachineError(f"{EDITED} in the fail folder links elsewhere. Make it an ordinary folder.")
-        with failed.open("rb") as original, writing(trail.original) as copy:
-            shutil.copyfileobj(original, copy, 1 << 20)
-    revision = Revision(f"{now:%Y-%m-%d %H:%M:%S}", _user(), action, _digest(revised), changes)
+        copy_file(failed, trail.original)
+    revision = Revision(f"{now:%Y-%m-%d %H:%M:%S}", _user(), action, digest_of(revised), changes)
     with writing(trail.folder / _RECORD) as out:
         out.write(json.dumps([asdict(each) for each in (*trail.revisions, revision)], indent=2).encode())
-
-
-def _digest(path: Path) -> str:
-    with path.open("rb") as stream:
-        return hashlib.file_digest(stream, "sha256").hexdigest()
 
 
 def _user() -> str:

@@ -1,6 +1,7 @@
 """Putting files in the archive and the fail folder: whole or not at all, and never over another file."""
 
 import errno
+import hashlib
 import os
 import shutil
 import zlib
@@ -28,6 +29,16 @@ def writing(path: Path) -> Iterator[IO[bytes]]:
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def copy_file(source: Path, path: Path) -> None:
+    with source.open("rb") as original, writing(path) as copy:
+        shutil.copyfileobj(original, copy, 1 << 20)
+
+
+def digest_of(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def flush_folder(folder: Path) -> None:
@@ -92,7 +103,6 @@ def _move(source: Path, path: Path) -> Path:
     except OSError as error:
         if error.errno != errno.EXDEV:
             raise
-        with source.open("rb") as original, writing(path) as copy:
-            shutil.copyfileobj(original, copy, 1 << 20)
+        copy_file(source, path)
         source.unlink()
     return path

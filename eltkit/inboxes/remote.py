@@ -1,5 +1,6 @@
 """What an inbox on another machine is."""
 
+import re
 from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
@@ -61,8 +62,7 @@ def explained(address: Address, faults: tuple[type[Exception], ...]) -> Iterator
     try:
         yield
     except faults as error:
-        cause = " ".join((getattr(error, "strerror", None) or str(error)).split()).rstrip(".")
-        cause += f" ({error.filename})" if isinstance(error, OSError) and error.filename else ""
+        cause = " ".join(re.sub(r"\[Errno \S+\]", "", str(error)).split()).rstrip(".")
         advice = "Check the server, the address and the login. The next run tries again."
         message = f"can't use {address}: {cause or 'the connection was closed'}. {advice}"
         raise RemoteError(address.login.scrub(message)) from None

@@ -33,13 +33,15 @@ class S3Inbox:
         self._client = session.client("s3", endpoint_url=given.get("endpoint_url"), config=config)
         self._bucket = given.get("bucket", urlsplit(address.url).netloc)
         self._prefix = f"{address.path.strip('/')}/".lstrip("/")
+        self._listed: dict[str, Entry] = {}
 
     def list(self, known: Mapping[str, Entry]) -> dict[str, Entry]:
         pages = self._client.get_paginator("list_objects_v2").paginate(
             Bucket=self._bucket, Prefix=self._prefix, Delimiter="/"
         )
         found = (item for page in pages for item in page.get("Contents", ()))
-        return {item["Key"].removeprefix(self._prefix): Entry(item["ETag"], item["Size"]) for item in found}
+        self._listed = {item["Key"].removeprefix(self._prefix): Entry(item["ETag"], item["Size"]) for item in found}
+        return dict(self._listed)
 
     def download(self, name: str, out: IO[bytes]) -> None:
         # One request, so that the parts of two versions are never joined.
@@ -48,11 +50,13 @@ class S3Inbox:
 
     def move(self, name: str, folder: str, new_name: str) -> None:
         source = {"Bucket": self._bucket, "Key": self._prefix + name}
-        self._client.copy(source, self._bucket, f"{self._prefix}{folder}/{new_name}")
+        unchanged = {"CopySourceIfMatch": self._listed[name].version}
+        self._client.copy(source, self._bucket, f"{self._prefix}{folder}/{new_name}", unchanged)
         self.delete(name)
 
     def delete(self, name: str) -> None:
-        self._client.delete_object(Bucket=self._bucket, Key=self._prefix + name)
+        # An object that was sent again since the listing has not been loaded, and must stay.
+        self._client.delete_object(Bucket=self._bucket, Key=self._prefix + name, IfMatch=self._listed[name].version)
 
     def close(self) -> None:
         self._client.close()

@@ -44,6 +44,8 @@ class WebInbox:
         parts = urlsplit(address.url)
         host = parts.netloc.rpartition("@")[2]
         if address.named:
+            # A connection that asks for TLS keeps it, however a feed spells the URL.
+            parts = parts._replace(scheme="https") if address.login.type == "https" else parts
             host = given.get("host", host) + (f":{given['port']}" if "port" in given else "")
         self._url = quote(parts._replace(netloc=host).geturl(), safe="%/:=&?~#+!$,;'@()*[]")
         self._name, self._timeout = address.path.rpartition("/")[2], given["timeout"]

@@ -3,7 +3,7 @@
 import os
 import re
 from base64 import b64encode
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 from typing import Any
 from urllib.parse import unquote, urlsplit
@@ -31,12 +31,13 @@ def kind_of(text: str) -> str | None:
 
 
 def without_password(text: str) -> str:
-    return re.sub(r"(://[^:/@]*):.*@", r"\1@", text, count=1)
+    """What stays the same when the password is changed."""
+    return re.sub(r"(://[^:/@]*):[^/]*@", r"\1@", text, count=1)
 
 
 def displayed(text: str) -> str:
-    """A URL without the parts that may be secret."""
-    return without_password(text).partition("?")[0] if scheme_of(text) else text
+    """A URL without the parts that may be secret, even if a / or ? in its password has made it invalid."""
+    return re.sub(r"(://[^:/@]*):.*@", r"\1@", text, count=1).partition("?")[0] if scheme_of(text) else text
 
 
 @dataclass(frozen=True)
@@ -62,9 +63,8 @@ def resolve(text: str, profile: Profile, place: Place) -> Address:
     except ValueError:
         advice = "Keep a password in profiles.yml, or write signs like / and # in it as %2F and %23."
         raise ProjectError(f"{displayed(text)} is not a valid URL. {advice}", place) from None
-    known = {name: other for name, other in {**profile.outputs, **profile.connections}.items() if _serves(other, kind)}
-    if parts.netloc in known:
-        return Address(parts.scheme, unquote(parts.path), True, known[parts.netloc], url)
+    if named := _connection(parts.netloc, kind, profile):
+        return Address(parts.scheme, unquote(parts.path), True, named, url)
     settings = {key: unquote(str(value)) for key, value in given.items() if value}
     if kind in DATABASES and parts.path.strip("/"):
         settings["service" if kind == "oracle" else "dbname"] = unquote(parts.path.strip("/"))
@@ -73,9 +73,29 @@ def resolve(text: str, profile: Profile, place: Place) -> Address:
 
 def from_environment(kind: str, settings: dict[str, str], place: Place) -> Output:
     """A connection that profiles.yml doesn't describe. ELTKIT_SFTP_PASSWORD and the like fill its gaps."""
+    return _output(kind, _variables(kind, settings.get("host")) | settings, place)
+
+
+def _variables(kind: str, host: str | None) -> dict[str, str]:
+    """With ELTKIT_SFTP_HOST or the like, they are for that host alone."""
     prefix = f"ELTKIT_{kind.upper()}_"
     found = {name.removeprefix(prefix).lower(): value for name, value in os.environ.items() if name.startswith(prefix)}
-    return _output(kind, found | settings, place)
+    return found if not host or found.get("host", host).lower() == host.lower() else {}
+
+
+def require_one_host_for_each_secret(urls: Iterable[tuple[str, Place]], profile: Profile) -> None:
+    """One supplier's password must not be offered to another. S3's keys only sign, and are never sent."""
+    hosts: dict[str, str] = {}
+    for url, place in urls:
+        found = re.match(r"[^/]*//(?:([^/]*)@)?([^/:?]+)", url)
+        if not found or (kind := kind_of(url)) in (None, "s3") or _connection(url.split("/")[2], kind or "", profile):
+            continue
+        login, host = found[1] or "", found[2].lower()
+        for key in _variables(kind or "", host).keys() & {"token", *["password"] * (":" not in login)}:
+            prefix = f"ELTKIT_{kind}_".upper()
+            if (other := hosts.setdefault(variable := prefix + key.upper(), host)) != host:
+                advice = f"Set {prefix}HOST to the one that it is for, or give each a connection in profiles.yml."
+                raise ProjectError(f"{variable} would be sent to both {other} and {host}. {advice}", place)
 
 
 def login_settings(login: Output, keys: Collection[str]) -> dict[str, Any]:
@@ -93,8 +113,9 @@ def basic_login(user: str, password: str, *, quoted: bool = False) -> str:
     return f"Basic {b64encode(pair.encode()).decode()}"
 
 
-def _serves(connection: Output, kind: str) -> bool:
-    return _TYPES.get(connection.type, connection.type) == kind
+def _connection(name: str, kind: str, profile: Profile) -> Output | None:
+    found = profile.connections.get(name) or profile.outputs.get(name)
+    return found if found and _TYPES.get(found.type, found.type) == kind else None
 
 
 def _output(kind: str, settings: dict[str, str], place: Place) -> Output:

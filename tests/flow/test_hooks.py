@@ -334,3 +334,13 @@ def test_a_file_waits_while_a_target_has_not_hooked_the_one_that_it_would_replac
     pg("CREATE TABLE calls (v text)")
     assert project.run(target="pg").ok
     assert pg("SELECT v FROM calls") == [("1",), ("2",), ("3",)]
+
+
+def test_a_secret_of_the_environment_reaches_neither_log_nor_history(project, monkeypatch):
+    monkeypatch.setenv("DASHBOARD_TOKEN", "s3cr3t-token")
+    project.feed()
+    project.write("hooks/t.pre.sh", 'set -x; : "$DASHBOARD_TOKEN" https://me:pa55word@example.com; exit 1')
+    project.drop("t_1.csv", "v\n1\n")
+    said = project.cli("run").stdout + project.cli("history", "--all").stdout
+    said += (project.root / "data/fail/t_1.csv.errors.txt").read_text()
+    assert "*** https://me:***@" in said and "s3cr3t" not in said and "pa55" not in said

@@ -191,3 +191,17 @@ def test_a_file_that_waits_at_the_start_is_not_late(project, start_watch, site):
     service.wait_for(lambda: "success" in site.events())
     service.stop()
     assert site.events() == ["success"]
+
+
+def test_a_writer_that_closes_and_comes_back_is_waited_for(project, start_watch):
+    project.feed()
+    service = start_watch()
+    deliver(project, "t_0.csv", "v\n0\n")
+    service.wait_for(lambda: loaded(project) and engine_rows(project, "FROM t"))
+    for part, pause in [("v\n1", 1.5), ("0\n", 1.5), ("20\n", 0)]:
+        with (project.root / "data/incoming/t_1.csv").open("a") as writer:
+            writer.write(part)
+        time.sleep(pause)
+    service.wait_for(lambda: len(loaded(project)) == 2)
+    service.stop()
+    assert project.column("SELECT v FROM t") == ["0", "10", "20"]

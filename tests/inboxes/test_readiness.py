@@ -51,3 +51,38 @@ def test_a_file_waits_for_its_marker_which_then_goes(project, marker):
     project.drop(marker, "")
     report = project.run()
     assert (statuses(report), report.warnings, project.files("incoming")) == ({"t_1.csv": "loaded"}, [], [])
+
+
+@pytest.mark.parametrize("start", ["", "k,v\n1,1"])
+def test_a_file_that_stops_within_a_line_gets_longer_to_go_on(project, monkeypatch, start):
+    def go_on(seconds):
+        assert seconds > 2
+        path.write_text("k,v\n1,10\n")
+
+    project.feed()
+    path = project.write("data/incoming/t_1.csv", start)
+    os.utime(path, (path.stat().st_mtime - 1,) * 2)
+    monkeypatch.setattr("eltkit.flow.receiving.settling.DOUBTFUL_SETTLE", 60)
+    monkeypatch.setattr("eltkit.flow.receiving.doorstep.sleep", go_on)
+    assert statuses(project.run()) == {"t_1.csv": "waiting"}
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "told", "status"),
+    [
+        ("t.csv", "v\n1\n", False, "loaded"),
+        ("t.csv.gz", "v\n1", False, "loaded"),
+        ("t.json", '[{"v": 1}]', False, "loaded"),
+        ("t.csv", "v\n1\n", None, "waiting"),
+    ],
+)
+def test_a_finished_file_waits_longer_only_if_its_writer_cant_be_seen(
+    project, monkeypatch, name, content, told, status
+):
+    project.feed()
+    path = project.write(f"data/incoming/{name}", content)
+    os.utime(path, (path.stat().st_mtime - 1,) * 2)
+    monkeypatch.setattr("eltkit.flow.receiving.settling.DOUBTFUL_SETTLE", 60)
+    monkeypatch.setattr("eltkit.flow.receiving.settling.open_for_writing", lambda _: told)
+    monkeypatch.setattr("eltkit.flow.receiving.doorstep.sleep", lambda _: None)
+    assert statuses(project.run()) == {name: status}

@@ -260,3 +260,26 @@ def test_an_inbox_that_is_down_holds_up_no_other_feed(project):
     assert (statuses(report), report.ok) == ({"t_1.csv": "loaded"}, False)
     assert report.errors[0].startswith("far: can't use ftp://")
     assert eltkit.past_runs(project.root)[0].errors == report.errors
+
+
+@on("ftp")
+def test_an_upload_that_stalls_within_a_line_is_not_loaded_and_deleted(project, remote, monkeypatch):
+    project.feed(inbox=remote.url, after_load="delete")
+    remote.put("t_1.csv", "v\n1")
+    monkeypatch.setattr("eltkit.flow.receiving.downloads.DOUBTFUL_SETTLE", 60)
+    monkeypatch.setattr("eltkit.flow.receiving.downloads.sleep", lambda s: s > 2 and remote.put("t_1.csv", "v\n12\n"))
+    assert (statuses(project.run()), remote.names()) == ({"t_1.csv": "waiting"}, ["t_1.csv"])
+
+
+@on("s3")
+def test_an_object_that_is_sent_again_at_the_last_moment_is_not_deleted(project, remote, monkeypatch):
+    from eltkit.inboxes.s3 import S3Inbox
+
+    project.feed(inbox=remote.url, after_load="delete", resend="replace")
+    remote.put("t_1.csv", "v\n1\n")
+    delete = S3Inbox.delete
+    with monkeypatch.context() as patch:
+        patch.setattr(S3Inbox, "delete", lambda *given: remote.put("t_1.csv", "v\n2\n") or delete(*given))
+        project.run()
+    project.run()
+    assert (project.column("SELECT v FROM t"), remote.names()) == (["2"], [])

@@ -65,3 +65,27 @@ def test_https_is_verified(project, certificates):
         configure(project, connections={"api": login})
         project.feed(inbox="https://api/t.csv")
         assert statuses(project.run()) == {"t.csv": "loaded"}
+
+
+def test_a_token_of_the_environment_goes_to_one_host(project, site, monkeypatch):
+    site.pages["/a.csv"] = site.pages["/b.csv"] = 200, {}, b"v\n1\n"
+    project.write("rules.csv", f"name,inbox\na,{site.url}/a.csv\nb,{site.url.replace('127.0.0.1', 'localhost')}/b.csv")
+    monkeypatch.setenv("ELTKIT_HTTP_TOKEN", "for-a-alone")
+    done = project.cli("run")
+    assert (done.returncode, "Set ELTKIT_HTTP_HOST" in done.stderr, site.gets) == (2, True, [])
+    monkeypatch.setenv("ELTKIT_HTTP_HOST", "127.0.0.1")
+    assert project.run().ok
+    assert sorted(site.gets) == [("/a.csv", 200, "Bearer for-a-alone"), ("/b.csv", 200, None)]
+
+
+def test_a_connection_that_asks_for_tls_is_never_used_without_it(project, site):
+    configure(project, connections={"api": {"type": "https", "host": site.url.partition("//")[2], "token": "mine"}})
+    project.feed(inbox="http://api/t.csv")
+    assert (project.run().ok, site.gets) == (False, [])
+
+
+def test_addresses_that_differ_only_before_an_at_sign_are_two_inboxes(project, site):
+    site.pages["/a@v1.csv"], site.pages["/b@v1.csv"] = (200, {}, b"v\n1\n"), (200, {}, b"v\n2\n")
+    project.write("rules.csv", f"name,inbox\na,{site.url}/a@v1.csv\nb,{site.url}/b@v1.csv")
+    project.run()
+    assert project.rows("SELECT a.v, b.v FROM a, b") == [("1", "2")]

@@ -19,7 +19,9 @@ from eltkit.history.alerts import alert, recipients
 from eltkit.history.file_report import printable
 from eltkit.history.outbox import Outbox
 from eltkit.history.rows import row_text
+from eltkit.inboxes.folders import digest_of
 from eltkit.project.hooks import Hook
+from eltkit.project.masking import mask_for
 from eltkit.project.node import Node
 from eltkit.results import HookResult
 from eltkit.sql.text import literal, qualified
@@ -145,9 +147,9 @@ class Hooks:
         with tempfile.TemporaryDirectory(prefix="eltkit-") as folder:
             path = Path(folder, "staged.parquet")
             engine.execute(f"COPY {rows} TO {literal(path)} (FORMAT parquet)")
-            before = hashlib.sha256(path.read_bytes()).digest() if point == "intermediate" else None
+            before = digest_of(path) if point == "intermediate" else None
             self.scripts(point, subject, path)
-            if before and path.exists() and hashlib.sha256(path.read_bytes()).digest() != before:
+            if before and path.exists() and digest_of(path) != before:
                 try:
                     engine.execute(
                         f"DELETE FROM {rows}", f"INSERT INTO {rows} BY NAME FROM read_parquet({literal(path)})"
@@ -184,12 +186,12 @@ def judge_rows(hook: Hook, result: HookResult, rows: Sequence[dict[str, str | No
 
 
 def conclude(session: Session, hook: Hook, result: HookResult, start: float) -> None:
-    profile = session.project.profile
     result.seconds = time.monotonic() - start
     if result.message and result.status == "ran":
         result.status = "ignored" if hook.on_error == "ignore" else "failed"
-    for output in (*profile.outputs.values(), *profile.connections.values()) if result.output or result.message else ():
-        result.output, result.message = output.scrub(result.output), result.message and output.scrub(result.message)
+    if result.output or result.message:
+        mask = mask_for(session.project)
+        result.output, result.message = mask(result.output), result.message and mask(result.message)
 
 
 def mail_report(session: Session, hook: Hook, result: HookResult) -> None:

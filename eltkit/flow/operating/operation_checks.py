@@ -43,6 +43,8 @@ def check_operations(project: Project) -> None:
             raise ProjectError(f"{own[0]} is a setting for feeds, not for models.", node.place)
         if told := (*node.operations.notify, *node.operations.escalate):
             _check_recipients(project, told, node)
+    urls = ((url, feed.place) for feed in project.feeds.values() for url in (feed.inbox, feed.operations.reply) if url)
+    addresses.require_one_host_for_each_secret(urls, profile)
     for hook in (hook for own in project.hooks.values() for hook in own if hook.language == "sql"):
         _check_jinja(project, hook)
     if any(feed.next for feed in project.feeds.values()):

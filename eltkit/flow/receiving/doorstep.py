@@ -1,17 +1,16 @@
 """Getting a feed's input when its turn comes: pulling it into a folder, and taking the files that are complete."""
 
-import shutil
 from collections.abc import Collection
 from dataclasses import dataclass, replace
 from time import monotonic, sleep
 
 from eltkit.errors import EltkitError
 from eltkit.flow.loading.arrivals import Arrival, list_inlet, with_teams
-from eltkit.flow.receiving.settling import survey
+from eltkit.flow.receiving.settling import NAMED_FILES, survey
 from eltkit.flow.selection import Selection
 from eltkit.flow.session import FAULTS, Session, explain
 from eltkit.history.standings import jobs_done
-from eltkit.inboxes.folders import writing
+from eltkit.inboxes.folders import copy_file
 from eltkit.inboxes.inlets import Inlet, inlets_of, kind_of
 from eltkit.inboxes.local import claim
 from eltkit.project.feeds import Feed
@@ -19,7 +18,6 @@ from eltkit.project.routing import Route
 from eltkit.project.text import storable
 from eltkit.results import FileResult
 
-_NAMED_FILES = 50
 # A run stops taking messages here, so that a busy queue can't keep it from ever loading.
 _MOST_MESSAGES = 10_000
 _MOST_SECONDS = 30.0
@@ -75,7 +73,7 @@ def take_files(session: Session, feed: Feed) -> tuple[list[Arrival], bool]:
         found = survey(inlet, routes, listing.names, intake.sightings[inlet.folder])
     if not intake.watching:
         reasons = [f"{storable(name)} waits in {inlet.shown}: {why}." for name, why in found.waiting.items()]
-        session.report.warnings += reasons[:_NAMED_FILES]
+        session.report.warnings += reasons[:NAMED_FILES]
         session.finished([FileResult(file=storable(name), feed=routes[name].feed.name) for name in found.waiting])
     arrivals = [Arrival(inlet.folder / name, routes[name]) for name in found.ready]
     return arrivals, not listing.fault and (intake.watching or not found.waiting)
@@ -132,8 +130,7 @@ def _last_extract(session: Session, inlet: Inlet) -> list[Arrival]:
             return []
         raise EltkitError("there is no extract to read again. Run once without --read-locally.")
     if session.engine_path:
-        with path.open("rb") as kept, writing(inlet.folder / path.name) as copy:
-            shutil.copyfileobj(kept, copy, 1 << 20)
+        copy_file(path, inlet.folder / path.name)
         path = inlet.folder / path.name
     return [Arrival(path, Route(feed, path.name))]
 

@@ -8,11 +8,11 @@ from time import gmtime, sleep, strftime
 from eltkit.engine.fetched import Fetched, FetchedFiles
 from eltkit.errors import EltkitError
 from eltkit.flow.loading.arrivals import route_all
-from eltkit.flow.receiving.settling import held_back, without_markers
+from eltkit.flow.receiving.settling import NAMED_FILES, held_back, without_markers
 from eltkit.flow.session import Session
 from eltkit.inboxes.folders import writing
 from eltkit.inboxes.inlets import Inlet
-from eltkit.inboxes.readiness import REMOTE_SETTLE, marker_names
+from eltkit.inboxes.readiness import DOUBTFUL_SETTLE, REMOTE_SETTLE, ends_mid_line, marker_names
 from eltkit.inboxes.remote import Entry, RemoteError, RemoteInbox, connected, explained
 from eltkit.project.routing import Route, Router, extension
 from eltkit.results import FileResult, Report
@@ -25,6 +25,7 @@ class Downloads:
         self.session, self.inlet = session, inlet
         self.ledger = FetchedFiles(session.engine, inlet.folder.name)
         self.address = inlet.address(session.project)
+        self.sightings = session.intake.sightings[inlet.folder / "remote"]
 
     def fetch(self) -> None:
         """The new and changed files of the feeds that this run wants."""
@@ -41,6 +42,8 @@ class Downloads:
             }
             unready = self._unready(inbox, new, listing)
             taken = list(self._download(inbox, new, listing, unready))
+            if not inbox.atomic:
+                self._await_the_rest(new, listing, taken)
             after = inbox.list({}) if taken else {}
             unready |= {
                 name: "it changed while it was being fetched" for name in taken if after.get(name) != listing[name]
@@ -72,16 +75,15 @@ class Downloads:
 
     def _unready(self, inbox: RemoteInbox, new: Mapping[str, Route], listing: Mapping[str, Entry]) -> dict[str, str]:
         """Waits until each file is past its settling time. A second listing then shows those that have changed."""
-        sightings, unready, pause = self.session.intake.sightings[self.inlet.folder / "remote"], {}, 0.0
-        sightings.keep_only(listing)
+        unready, pause = {}, 0.0
+        self.sightings.keep_only(listing)
         for name, route in new.items():
             settle, marker = route.feed.operations.settle, route.feed.operations.done_marker
             settle = (0 if inbox.atomic else REMOTE_SETTLE) if settle is None else settle
+            left = settle - self.sightings.quiet_for(name, listing[name].version)
             if marker and listing.keys().isdisjoint(marker_names(name, marker)):
                 unready[name] = f"its marker, {name}{marker}, has not come"
-            elif (
-                left := settle - sightings.quiet_for(name, listing[name].version)
-            ) > 0 and self.session.intake.watching:
+            elif left > 0 and self.session.intake.watching:
                 unready[name] = "it may still be changing"
             else:
                 pause = max(pause, left)
@@ -113,6 +115,17 @@ class Downloads:
                 unready[name] = "it changed while it was being fetched"
             yield name
 
+    def _await_the_rest(self, new: Mapping[str, Route], listing: Mapping[str, Entry], taken: list[str]) -> None:
+        """An upload that has stalled nearly always stops within a line, so such a file gets longer to change."""
+        pause, fetched = 0.0, set(taken)
+        for number, (name, route) in enumerate(new.items()):
+            unproven = (
+                name in fetched and route.feed.operations.settle is None and not route.feed.operations.done_marker
+            )
+            if unproven and ends_mid_line(self.inlet.folder / f".{number}.part"):
+                pause = max(pause, DOUBTFUL_SETTLE - self.sightings.quiet_for(name, listing[name].version))
+        sleep(pause)
+
     def _keep(
         self, new: Mapping[str, Route], listing: Mapping[str, Entry], taken: list[str], held: Mapping[str, str]
     ) -> None:
@@ -124,9 +137,8 @@ class Downloads:
         for leftover in folder.glob(".*.part"):
             leftover.unlink()
         self.ledger.change(kept)
-        self.session.report.warnings += [f"{name} waits in {self.inlet.shown}: {why}." for name, why in held.items()][
-            :50
-        ]
+        reasons = [f"{name} waits in {self.inlet.shown}: {why}." for name, why in held.items()]
+        self.session.report.warnings += reasons[:NAMED_FILES]
         self.session.finished([FileResult(file=new[name].name, feed=new[name].feed.name) for name in held])
 
     def finish(self) -> None:
@@ -146,6 +158,7 @@ class Downloads:
         # Listed afresh, since a file that has been sent again must stay.
         listing = inbox.list({}) if due else {}
         stamp = strftime("%Y%m%dT%H%M%S", gmtime())
+        gone = []
         for name in (name for name in due if name in listing and listing[name].version == known[name].version):
             try:
                 with explained(self.address, inbox.faults):
@@ -158,8 +171,10 @@ class Downloads:
                         del listing[marker]
             except RemoteError as error:
                 self.session.report.warnings.append(f"{name} was loaded from, and for now stays in, its inbox: {error}")
-                return
-            self.ledger.change(gone=[name])
+                break
+            gone.append(name)
+        # After a crash before this, the next listing shows that they have gone.
+        self.ledger.change(gone=gone)
 
 
 def _is_new(known: Fetched | None, entry: Entry) -> bool:

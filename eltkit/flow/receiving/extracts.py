@@ -1,8 +1,6 @@
 """Pulling a database feed's rows into a Parquet file, whole or from where its cursor stands."""
 
-import hashlib
 import re
-import shutil
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, closing, contextmanager
 from datetime import UTC, date, datetime
@@ -17,7 +15,7 @@ from eltkit.engine.cursors import Cursor
 from eltkit.errors import EltkitError, ProjectError, suggest
 from eltkit.flow.loading.feed_tables import receipts_of
 from eltkit.flow.session import Session
-from eltkit.inboxes.folders import flush_folder, writing
+from eltkit.inboxes.folders import copy_file, digest_of, flush_folder, writing
 from eltkit.inboxes.inlets import SPOOL, Inlet
 from eltkit.inboxes.sqlite import SqliteSource
 from eltkit.project.feeds import Feed
@@ -76,8 +74,7 @@ def extract(session: Session, inlet: Inlet) -> None:
             path = _whole(session, feed, source, query, inlet.folder)
     if path:
         older, kept = last_extract(session.project.root, feed), session.project.root / SPOOL / "last" / feed.name
-        with path.open("rb") as original, writing(kept / path.name) as copy:
-            shutil.copyfileobj(original, copy, 1 << 20)
+        copy_file(path, kept / path.name)
         if older and older.name != path.name:
             older.unlink()
 
@@ -138,17 +135,12 @@ def _whole(session: Session, feed: Feed, source: Source, query: str, folder: Pat
     # One that has had its verdict is left out, so that polling fills neither the archive nor the fail folder.
     known = [receipt.digest for receipt in receipts_of(session, feed).named([path.name])[-1:]]
     if (failed := session.project.root / feed.fail / path.name).exists():
-        known.append(_digest(failed))
-    if _digest(fresh) in known:
+        known.append(digest_of(failed))
+    if digest_of(fresh) in known:
         fresh.unlink()
         path.unlink(missing_ok=True)
         return None
     return fresh.replace(path)
-
-
-def _digest(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def _increment(cursor: Cursor, source: Source, query: str, path: Path) -> Path | None:
@@ -171,8 +163,7 @@ def _increment(cursor: Cursor, source: Source, query: str, path: Path) -> Path |
         _write(source, f"SELECT * FROM {inner} WHERE {' AND '.join(bounds)} OR {column} IS NULL", pulled)
         if cursor.started and not cursor.copy_new_rows(pulled, fresh):
             return None
-        with (fresh if cursor.started else pulled).open("rb") as rows, writing(path) as out:
-            shutil.copyfileobj(rows, out, 1 << 20)
+        copy_file(fresh if cursor.started else pulled, path)
         flush_folder(path.parent)
         try:
             cursor.advance(pulled, highest)

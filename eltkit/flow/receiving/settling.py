@@ -6,9 +6,19 @@ from collections.abc import Collection, Hashable, Iterable, Mapping
 from dataclasses import dataclass, field
 
 from eltkit.inboxes.inlets import Inlet
-from eltkit.inboxes.readiness import LOCAL_SETTLE, Sightings, marker_names, open_for_writing
+from eltkit.inboxes.readiness import (
+    DOUBTFUL_SETTLE,
+    LOCAL_SETTLE,
+    Sightings,
+    ends_mid_line,
+    marker_names,
+    open_for_writing,
+)
 from eltkit.project.feeds import Feed
 from eltkit.project.routing import Route
+
+# How many waiting files a report gives the reason for.
+NAMED_FILES = 50
 
 
 @dataclass
@@ -32,15 +42,23 @@ def survey(inlet: Inlet, routes: Mapping[str, Route], names: Collection[str], si
         except FileNotFoundError:
             continue
         operations, version = route.feed.operations, (status.st_ino, status.st_size, status.st_mtime_ns)
-        settle = LOCAL_SETTLE if operations.settle is None else operations.settle
-        left = settle - sightings.quiet_for(name, version, now - status.st_mtime)
         if inlet.kind != "folder":
             found.ready[name] = version
-        elif (marker := operations.done_marker) and not any(own in names for own in marker_names(name, marker)):
+            continue
+        quiet, marker = sightings.quiet_for(name, version, now - status.st_mtime), operations.done_marker
+        if marker and not any(own in names for own in marker_names(name, marker)):
             found.waiting[name] = f"its marker, {name}{marker}, has not come"
-        elif left > 0:
-            found.waiting[name], found.pause = "it is still changing", max(found.pause, left)
-        elif open_for_writing(folder + name):
+            continue
+        writing, settle = open_for_writing(folder + name), operations.settle
+        if settle is None:
+            unproven = quiet < DOUBTFUL_SETTLE and not (marker or writing)
+            doubtful = unproven and (
+                writing is None or sightings.was_reopened(name, status) or ends_mid_line(folder + name)
+            )
+            settle = DOUBTFUL_SETTLE if doubtful else LOCAL_SETTLE
+        if quiet < settle:
+            found.waiting[name], found.pause = "it is still changing", max(found.pause, settle - quiet)
+        elif writing:
             found.waiting[name] = "it is still open for writing"
         else:
             found.ready[name] = version
