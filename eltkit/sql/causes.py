@@ -79,6 +79,8 @@ def _number_hint(value: str, layout: Layout) -> str | None:
 
 
 def _null_hint(value: str) -> str | None:
+    if re.fullmatch(r"#(DIV/0|VALUE|REF|NUM|NULL|SPILL)!|#NAME\?", value):
+        return "a spreadsheet's formula has failed there"
     return "if it means no value, list it under null in rules.csv" if value.lower() in _NO_VALUE else None
 
 

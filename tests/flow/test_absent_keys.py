@@ -21,3 +21,21 @@ def test_a_parquet_file_that_lacks_a_column_does_not_wipe_its_values(project, mo
     assert report.files[0].status == status
     assert "lacks b" in (report.warnings or [report.files[0].errors[0].message])[0]
     assert project.rows("SELECT a, b FROM t") == [("x", "y")]
+
+
+def test_a_csv_that_lacks_a_column_fails_though_it_is_scanned_with_json_that_may(project):
+    project.feed(mode="upsert", unique_key="k")
+    project.load("t_1.csv", "k,a,b\n1,x,y\n")
+    project.drop("t_2.jsonl", '{"k": 2, "a": "x"}\n')
+    project.drop("t_3.csv", "k,a\n1,z\n")
+    assert [file.status for file in project.run().files] == ["loaded", "failed"]
+    assert project.rows("SELECT a, b FROM t WHERE k = '1'") == [("x", "y")]
+
+
+def test_a_failed_file_leaves_no_column_though_an_empty_one_loads_with_it(project):
+    project.feed()
+    project.drop("t_1.csv", "k,extra\n1\n")
+    project.drop("t_2.json", "[]")
+    project.drop("t_3.csv", "k\n1\n")
+    assert [file.status for file in project.run().files] == ["failed", "loaded", "loaded"]
+    assert project.rows("FROM t") == [("1", 2)]

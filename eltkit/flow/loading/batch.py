@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from eltkit.engine import seen_keys
 from eltkit.engine.receipts import Failure, Receipt, Receipts, last_numbers, set_last_numbers
 from eltkit.engine.table import Table
-from eltkit.errors import DataError, MachineError
+from eltkit.errors import MachineError
 from eltkit.flow.loading.admission import Admission, Attempt, rejects_line_name
 from eltkit.flow.loading.examiner import Examined, Examiner
 from eltkit.flow.loading.reading import Reading
@@ -46,6 +46,7 @@ class Batch:
         self.last_id, self.last_place = last_numbers(self.engine)
         self.first_id = self.last_id + 1
         self.failures = receipts.failures()
+        self.lacking: list[str] = []
 
     def load(self, attempts: Sequence[Attempt]) -> list[Attempt]:
         """Returns the leading attempts that it dealt with. The last may be waiting, and then so must all others."""
@@ -66,6 +67,7 @@ class Batch:
         pending: deque[Reading] = deque(attempt for attempt in attempts if not attempt.decided)
         examined = self.examiner.examine(pending, self.first_id, self._destination) if pending else Examined([])
         attempts = attempts[: attempts.index(pending[0])] if pending else attempts
+        self._require_columns(examined)
         if self.as_one and examined.staged and examined.staged.overlap:
             attempts[-1].findings.fail("a key is in more than one file of its delivery, and may be in only one.")
         self._offer_rows(attempts, examined)
@@ -108,18 +110,23 @@ class Batch:
             self.engine.execute(f"INSERT INTO {self.table.sql} BY NAME SELECT {columns} FROM {STAGED}")
             examined.staged = None
 
-    def _destination(self, columns: Sequence[Column], head: Reading) -> str:
+    def _destination(self, columns: Sequence[Column], _: Reading) -> str:
         declared = self.feed.layout.controlfile is not None
         given = {name.lower() for name, _ in columns}
-        lacking = [name for name, _ in self.table.columns if name.lower() not in given]
-        if lacking and head.findings.lists_columns and not declared:
-            problem = f"it lacks {', '.join(lacking)}, which earlier files had"
-            mode = self.feed.strategy.mode
-            if mode in ("upsert", "scd2") or (mode != "replace" and not head.findings.may_lack_columns):
-                raise DataError(f"{problem}. A controlfile can say which columns are wanted.")
-            head.findings.warn(problem)
+        self.lacking = [name for name, _ in self.table.columns if name.lower() not in given and not declared]
         self.table.conform(columns, declared=declared)
         return STAGED if self.hooks and self.hooks.wants_rows else self.table.sql
+
+    def _require_columns(self, examined: Examined) -> None:
+        """Files of one scan have the same columns, but their formats may differ in what a missing one means."""
+        problem, mode = f"it lacks {', '.join(self.lacking)}, which earlier files had", self.feed.strategy.mode
+        for findings in (r.findings for r in examined.readings if self.lacking and r.schema() is not None):
+            if not findings.lists_columns:
+                continue
+            if mode in ("upsert", "scd2") or (mode != "replace" and not findings.may_lack_columns):
+                findings.fail(f"{problem}. A controlfile can say which columns are wanted.")
+            else:
+                findings.warn(problem)
 
     def _judge(
         self, attempts: Sequence[Attempt], admission: Admission, examined: Examined, has_rows: bool
@@ -129,8 +136,11 @@ class Batch:
             with attempt.guarded():
                 _ = attempt.content.digest
         admission.learn_contents([attempt for attempt in hopeful if not attempt.decided])
-        handled, brings_rows = [], self.as_one and any(attempt.good_rows for attempt in attempts)
+        handled: list[Attempt] = []
+        brings_rows = self.as_one and any(attempt.good_rows for attempt in attempts)
         for attempt in attempts:
+            if handled and self._would_keep_columns(attempt, handled):
+                break
             handled.append(attempt)
             if not attempt.decided and self.examiner.passes(attempt):
                 with attempt.guarded():
@@ -152,6 +162,11 @@ class Batch:
                 if self.feed.on_error == "die" and self.unit_place is None:
                     break
         return handled
+
+    def _would_keep_columns(self, attempt: Attempt, before: list[Attempt]) -> bool:
+        """A file with no columns of its own must not commit those that only failed files have brought."""
+        bare = self.unit_place is None and not attempt.decided and attempt.schema() is None
+        return bare and not any(other.result.status == "loaded" for other in before)
 
     def _renumber(self, examined: Examined, accepted: list[Attempt]) -> None:
         """The scan gave every file an id. Only accepted files keep rows, and their ids have no gaps."""
