@@ -3,7 +3,7 @@
 import codecs
 import hashlib
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from functools import cached_property
 from pathlib import Path
@@ -137,10 +137,10 @@ class TooLongError(DataError):
 
 
 class Chunks:
-    """Hands out text a block at a time, cut where `last_end` finds that a record may end."""
+    """Hands out text a block at a time, cut at line ends."""
 
-    def __init__(self, blocks: Iterator[bytes], last_end: Callable[[bytes], int]) -> None:
-        self._blocks, self._last_end = blocks, last_end
+    def __init__(self, blocks: Iterator[bytes]) -> None:
+        self._blocks = blocks
         self._held = b""
         self._ahead = next(blocks, None)
 
@@ -149,25 +149,19 @@ class Chunks:
         """Whether the chunk last taken reaches the end of the file."""
         return self._ahead is None
 
-    def take(self, line: int, unfinished: bytes = b"") -> bytes:
-        """The next chunk, which starts with `unfinished`, at `line`. Empty at the end."""
-        data, self._held = unfinished + self._held, b""
-        while self._ahead is not None:
-            if len(data) > LONGEST_RECORD:
+    def take(self, line: int) -> bytes:
+        """The next chunk, which starts at `line`. Empty at the end."""
+        parts, size, self._held = [self._held], len(self._held), b""
+        while (block := self._ahead) is not None:
+            if size > LONGEST_RECORD:
                 raise TooLongError(line)
-            # Doubling keeps the work on one long record in proportion to its length.
-            parts, wanted = [data], min(len(data), LONGEST_RECORD - len(data))
-            while self._ahead is not None and wanted >= 0:
-                parts.append(self._ahead)
-                wanted -= max(len(self._ahead), 1)
-                self._ahead = next(self._blocks, None)
-            data = b"".join(parts)
-            if len(data) > LONGEST_RECORD + BLOCK and not self._last_end(data):
-                raise TooLongError(line)
-            if not self.final and (end := self._last_end(data)) > len(unfinished):
-                self._held = data[end:]
-                return data[:end]
-        return data
+            self._ahead = next(self._blocks, None)
+            if not self.final and (end := last_line_end(block)):
+                self._held = block[end:]
+                return b"".join([*parts, memoryview(block)[:end]])
+            parts.append(block)
+            size += len(block)
+        return b"".join(parts)
 
 
 def last_line_end(data: bytes) -> int:

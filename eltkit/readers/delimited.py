@@ -1,44 +1,39 @@
-"""Delimited text. Each chunk is split by Arrow if it is provably regular, and record by record if not."""
+"""Delimited text. Arrow splits whatever is provably regular, on several threads. The rest goes record by record."""
 
 from collections.abc import Collection, Iterator
-from typing import IO
+from typing import IO, NamedTuple
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from eltkit.errors import plural
 from eltkit.project.layout import Layout
-from eltkit.project.rules import TYPE_RULES
-from eltkit.readers.base import STORED_ERRORS, Findings, batch_of
-from eltkit.readers.cells import NOT_TEXT, emptied, nulled, shown_bytes, trimmed, why_not_text, without_blank_rows
-from eltkit.readers.content import Chunks, Content, count_lines, last_line_end
-from eltkit.readers.header import Shape, filled_width, find_shape, is_blank
+from eltkit.readers.ahead import ahead
+from eltkit.readers.base import LINE, STORED_ERRORS, Findings, batch_of
+from eltkit.readers.cells import emptied, nulled, trimmed, without_blank_rows
+from eltkit.readers.content import LONGEST_RECORD, Chunks, Content, TooLongError, count_lines, last_line_end
+from eltkit.readers.header import Shape, find_shape
+from eltkit.readers.irregular import Judge
 from eltkit.readers.lines import copy_records, text_blocks
-from eltkit.readers.records import LINE_END, Record, first_line, split_records
-from eltkit.readers.repairs import SpareFields, Tally, rejoined
-from eltkit.readers.vectorised import split_chunk, whole_records
-from eltkit.results import Fault
-from eltkit.sql.causes import totals_hint
+from eltkit.readers.vectorised import Odd, sifted, split_chunk, whole_records
 
 
 def read(content: Content, layout: Layout, findings: Findings) -> Iterator[pa.RecordBatch]:
-    chunks = Chunks(text_blocks(content, layout, findings), last_line_end)
+    chunks = Chunks(text_blocks(content, layout, findings))
     data = chunks.take(1)
     while layout.skip and count_lines(data) <= layout.skip and not chunks.final:
-        data = chunks.take(1, data)
+        if len(data) > LONGEST_RECORD:
+            raise TooLongError(1)
+        data += chunks.take(1)
     text = _decoded(data)
     shape = find_shape(text, layout, findings)
     top = _encoded(text[: shape.start])
     findings.lists_columns = True
-    splitter, data = _Splitter(shape, layout, findings, 1 + count_lines(top)), data[len(top) :]
-    while True:
-        batch, unfinished = splitter.split(data.removesuffix(b"\x1a") if chunks.final else data, chunks.final)
-        yield batch
-        if chunks.final:
-            break
-        data = chunks.take(splitter.line, unfinished)
-    splitter.joins.report(findings)
-    splitter.pads.report(findings)
-    splitter.spare.report(findings, last_seen_empty=splitter.last_seen_empty)
+    judge = Judge(shape, layout, findings, 1 + count_lines(top))
+    try:
+        yield from _Splitter(shape, layout, judge).batches(data[len(top) :], chunks)
+    except TooLongError:
+        raise TooLongError(judge.line) from None
+    judge.report()
 
 
 def excerpt(content: Content, layout: Layout, lines: Collection[int], out: IO[bytes]) -> None:
@@ -53,137 +48,111 @@ def _encoded(text: str) -> bytes:
     return text.encode(errors="surrogateescape")
 
 
-class _Splitter:
-    def __init__(self, shape: Shape, layout: Layout, findings: Findings, line: int) -> None:
-        self.shape, self.layout, self.findings, self.line = shape, layout, findings, line
-        self.names = dict(zip(shape.positions, shape.names, strict=True))
-        fields = layout.controlfile.fields if layout.controlfile else ()
-        self.last_is_needed = any(f.name == self.names.get(shape.width - 1) and not f.nullable for f in fields)
-        self.last_seen_empty = False
-        self.spare = SpareFields(shape, layout)
-        typed = {field.name for field in fields if field.rule(*TYPE_RULES, "range", "in")}
-        self.free_text = self.names.get(0) not in typed, self.names.get(shape.width - 1) not in typed
-        self.joins, self.pads = Tally("rejoined", "broken row"), Tally("padded", "short row")
+class _Split(NamedTuple):
+    """A chunk's regular records, and any `odd` lines between them. Lines are counted from 0."""
 
-    def split(self, data: bytes, final: bool) -> tuple[pa.RecordBatch, bytes]:
+    batch: pa.RecordBatch
+    lines: int
+    last_seen_empty: bool
+    odd: Odd | None
+
+
+class _Chunk(NamedTuple):
+    """`split` is right only if a record starts where the chunk does."""
+
+    data: bytes
+    final: bool
+    split: _Split | None = None
+
+
+class _Splitter:
+    def __init__(self, shape: Shape, layout: Layout, judge: Judge) -> None:
+        self.shape, self.layout, self.judge = shape, layout, judge
+        self.rejoins = "rejoin" in layout.clean
+        # Set once a chunk has ended inside quotes. That is rare, and avoiding it costs a pass.
+        self.wary = False
+
+    def batches(self, first: bytes, rest: Chunks) -> Iterator[pa.RecordBatch]:
+        chunks, unfinished, wanted = self._chunks(first, rest), b"", 0
+        for data, final, split in chunks if rest.final or self.rejoins else ahead(self._with_split, chunks):
+            if split and not unfinished:
+                yield self._placed(split)
+                continue
+            unfinished += data
+            if final or len(unfinished) >= wanted:
+                batch, unfinished = self._split_in_turn(unfinished, final)
+                yield batch
+                if len(unfinished) > LONGEST_RECORD:
+                    raise TooLongError(self.judge.line)
+                # Doubling keeps the work on one long record in proportion to its length.
+                wanted = min(2 * len(unfinished), LONGEST_RECORD)
+
+    def _chunks(self, data: bytes, rest: Chunks) -> Iterator[_Chunk]:
+        while not rest.final:
+            end = (self.wary and whole_records(data, self.layout.quoting)) or len(data)
+            yield _Chunk(data[:end], False)
+            data = data[end:] + rest.take(0)
+        yield _Chunk(data.removesuffix(b"\x1a"), True)
+
+    def _with_split(self, chunk: _Chunk) -> _Chunk:
+        return chunk._replace(split=self._split(chunk.data))
+
+    def _split(self, data: bytes) -> _Split | None:
+        """It changes nothing, so any thread may call it."""
+        shape, quoting, odd = self.shape, self.layout.quoting, None
+        if not shape.width:
+            return None
+        found = split_chunk(data, shape.delimiter, quoting, shape.padded_width)
+        if not found and not self.rejoins and (apart := sifted(data, shape, quoting)):
+            found, odd = split_chunk(apart[0], shape.delimiter, quoting, shape.padded_width), apart[1]
+        if not found or any(column.null_count < len(column) for column in found[0][shape.width :]):
+            return None
+        columns, starts, lines = found
+        columns = [trimmed(column, self.layout) for column in columns[: shape.width]]
+        batch = self._batch(columns, starts)
+        blank_rows = len(starts) - len(batch)
+        return _Split(batch, lines, columns[-1].null_count > blank_rows, odd)
+
+    def _split_in_turn(self, data: bytes, final: bool) -> tuple[pa.RecordBatch, bytes]:
         """The records of a chunk, and the start of one that goes on in the next."""
-        shape, end = self.shape, len(data)
-        if not final and "rejoin" in self.layout.clean:
+        end = len(data)
+        if not final and self.rejoins:
             # The last line may be part of a broken row, so it waits. If it is not whole, so may the one before.
             end = last_line_end(data.rstrip(b"\r\n") + b" ")
-            end *= _decoded(data[end:]).count(shape.delimiter) + 1 == shape.padded_width
-        found = self._split_quickly(data[:end])
-        # The chunk may end inside quotes. That is rare, and finding out costs a pass.
-        if not found and not final and (whole := whole_records(data[:end], self.layout.quoting)) < end:
-            found, end = self._split_quickly(data[:whole]), whole
-        if found and all(column.null_count == len(column) for column in found[0][shape.width :]):
-            self.line += found[2]
-            self.last_seen_empty |= found[0][shape.width - 1].null_count > found[0][0].null_count
-            return self._batch(found[0][: shape.width], found[1]), data[end:]
-        return self._split_slowly(_decoded(data), final)
+            end *= _decoded(data[end:]).count(self.shape.delimiter) + 1 == self.shape.padded_width
+        split = self._split(data[:end])
+        if not split and not final and (whole := whole_records(data[:end], self.layout.quoting)) < end:
+            split, end = self._split(data[:whole]), whole
+            self.wary = not self.rejoins
+        if split:
+            return self._placed(split), data[end:]
+        rows, lines, unfinished = self.judge.rows(_decoded(data), final)
+        return self._batch_of_rows(rows, lines), _encoded(unfinished)
 
-    def _split_quickly(self, data: bytes) -> tuple[list[pa.Array], pa.Array, int] | None:
-        shape, quoting = self.shape, self.layout.quoting
-        return split_chunk(data, shape.delimiter, quoting, shape.padded_width, self.line) if shape.width else None
+    def _placed(self, split: _Split) -> pa.RecordBatch:
+        """Its records on their own lines, with those of its odd lines that can be used."""
+        judge, first = self.judge, pa.scalar(self.judge.line, pa.int64())
+        judge.last_seen_empty |= split.last_seen_empty
+        batch = split.batch.set_column(split.batch.num_columns - 1, LINE, pc.add(split.batch[LINE], first))
+        if split.odd and len(used := self._judged(split.odd.texts, pc.add(split.odd.lines, first), split.odd.ragged)):
+            batch = pa.concat_batches([batch, used]).sort_by(LINE)
+        judge.line = first.as_py() + split.lines
+        return batch
+
+    def _judged(self, texts: pa.Array, lines: pa.Array, ragged: pa.Array) -> pa.RecordBatch:
+        findings = self.judge.findings
+        # Once the list of errors is full, a plainly ragged line needs only to be counted.
+        if len(findings.faults) >= STORED_ERRORS and not findings.concerns and "pad" not in self.layout.clean:
+            findings.reject_unlisted(lines.filter(ragged).to_pylist())
+            texts, lines = (column.filter(pc.invert(ragged)) for column in (texts, lines))
+        rows, starts, _ = self.judge.rows(_decoded(b"\n".join(texts.to_pylist())), True, iter(lines.to_pylist()))
+        return self._batch_of_rows(rows, starts)
+
+    def _batch_of_rows(self, rows: list[list[str]], lines: list[int]) -> pa.RecordBatch:
+        cells = list(zip(*rows, strict=False))[: self.shape.width] if rows else [()] * self.shape.width
+        columns = [trimmed(emptied(pa.array(column, pa.string())), self.layout) for column in cells]
+        return self._batch(columns, pa.array(lines, pa.int64()))
 
     def _batch(self, columns: list[pa.Array], lines: pa.Array) -> pa.RecordBatch:
-        columns = [trimmed(column, self.layout) for column in columns]
         batch = batch_of([nulled(columns[at], self.layout) for at in self.shape.positions], self.shape.names, lines)
         return without_blank_rows(batch, columns)
-
-    def _split_slowly(self, text: str, final: bool) -> tuple[pa.RecordBatch, bytes]:
-        width, clean = self.shape.width, not NOT_TEXT.search(text)
-        records = list(split_records(text, self.shape.delimiter, final=final, quoting=self.layout.quoting))
-        joined: set[int] = set()
-        if "rejoin" in self.layout.clean:
-            records, joined = self._rejoined(records, final)
-        self.last_seen_empty |= any(len(r.cells) == width > filled_width(r.cells) > 0 for r in records)
-        rows, lines = [], []
-        pads = "pad" in self.layout.clean
-        for record in records:
-            if self._is_one_more_misfit(record, pads):
-                self.findings.reject_unlisted((self.line,))
-                self.line += 1
-                continue
-            regular = clean and len(record.cells) == width and record.lines == 1
-            if record.start in joined:
-                self.joins.add(self.line)
-            if regular or self._accept(record, text):
-                rows.append(record.cells)
-                lines.append(self.line)
-            self.line += record.lines
-        cells = list(zip(*rows, strict=False))[:width] if rows else [()] * width
-        batch = self._batch([emptied(pa.array(column, pa.string())) for column in cells], pa.array(lines, pa.int64()))
-        return batch, _encoded(text[records[-1].end if records else 0 :])
-
-    def _is_one_more_misfit(self, record: Record, pads: bool) -> bool:
-        """Once the list of errors is full, a plainly ragged line needs only to be counted."""
-        cells, findings = record.cells, self.findings
-        if len(findings.faults) < STORED_ERRORS or findings.concerns or record.lines > 1 or not cells:
-            return False
-        return bool(cells[-1].strip()) and (
-            len(cells) > self.shape.width or (len(cells) < self.shape.width and not pads)
-        )
-
-    def _rejoined(self, pieces: list[Record], final: bool) -> tuple[list[Record], set[int]]:
-        """The records, and the starts of those that were joined. The last whole one waits for what may follow it."""
-        width = self.shape.padded_width
-        found = list(rejoined(pieces, width, self.free_text))
-        if not final:
-            whole = [at for at, (record, _) in enumerate(found) if len(record.cells) >= width]
-            found = found[: whole[-1] if whole else max(len(found) - 1000, 0)]
-        return [record for record, _ in found], {record.start for record, joined in found if joined}
-
-    def _accept(self, record: Record, text: str) -> bool:
-        """Whether an irregular record can be used. If it can't, and isn't blank, it is reported."""
-        problem = record.problem or self._swallows(record, text)
-        if not problem and is_blank(record.cells):
-            return False
-        if not problem and "pad" in self.layout.clean and len(record.cells) < self.shape.width:
-            record.cells.extend([""] * (self.shape.width - len(record.cells)))
-            self.pads.add(self.line)
-        # Once a quote is astray, nobody can tell where the records after it start.
-        self.findings.fatal |= problem is not None
-        if problem := problem or self._misfit(record.cells):
-            faults = [Fault(self.line, None, first_line(text, record), problem)]
-        else:
-            faults = [
-                Fault(self.line, self.names.get(at), shown_bytes(cell), why_not_text(cell, self.layout))
-                for at, cell in enumerate(record.cells)
-                if NOT_TEXT.search(cell)
-            ]
-        if faults:
-            self.findings.reject(self.line, *faults)
-        return not faults
-
-    def _misfit(self, cells: list[str]) -> str | None:
-        shape, filled = self.shape, filled_width(cells)
-        problem = f"{plural(len(cells), 'field')}, where {shape.width} {'is' if shape.width == 1 else 'are'} expected"
-        if len(cells) < shape.width or filled > shape.width:
-            return problem + (totals_hint(cells) or self._likely_cause(cells))
-        if len(cells) > shape.padded_width and filled > 1 and not self.last_is_needed:
-            return self.spare.judge(cells, self.line, last_seen_empty=self.last_seen_empty)
-        return None
-
-    def _likely_cause(self, cells: list[str]) -> str:
-        delimiter = self.shape.delimiter
-        if len(cells) < self.shape.width:
-            return " (in rules.csv, clean can rejoin broken rows or pad short ones)" * (not self.layout.clean)
-        if self.layout.quote != "'" and any(cell.startswith("'") for cell in cells):
-            return " (if values are in single quotes, set quote to single in rules.csv)"
-        return f' (if a value holds "{delimiter}", it needs quotes)'
-
-    def _swallows(self, record: Record, text: str) -> str | None:
-        """Two stray quotes make one record of all the lines between them."""
-        if record.lines == 1 or self.shape.width == 1 or self.layout.trust_quotes:
-            return None
-        lines = LINE_END.split(text[record.start : record.end].replace(self.layout.quote or "", ""))[: record.lines]
-        rows = [line.split(self.shape.delimiter) for line in lines if line]
-        if len(rows) < 2 or any(len(cells) != self.shape.padded_width or not cells[0] for cells in rows):
-            return None
-        if len({cells[0].lstrip(" +-")[:1].isdigit() for cells in rows}) > 1:
-            return None
-        return (
-            f"a quote runs on to line {self.line + record.lines - 1}, over lines that look like whole records "
-            "(if they are one value, set trust_quotes to Y in rules.csv)"
-        )

@@ -16,7 +16,7 @@ from eltkit.project.layout import Layout
 from eltkit.project.rules import parse_rule
 from eltkit.readers.base import LINE, Findings, counted_from
 from eltkit.readers.cells import is_text, shown_bytes, why_not_text
-from eltkit.readers.content import Chunks, Content, count_lines, last_line_end
+from eltkit.readers.content import Chunks, Content, count_lines
 from eltkit.results import Fault
 
 _LONGEST_FOOTER = 1 << 18
@@ -72,7 +72,7 @@ def _without_footer(blocks: Iterator[bytes], layout: Layout, findings: Findings)
 
 def read_lines(content: Content, layout: Layout, findings: Findings) -> Iterator[tuple[pa.Array, pa.Array]]:
     """For formats with a record on each line: the lines that aren't blank, and their numbers. At least one lot."""
-    chunks, line = Chunks(text_blocks(content, layout, findings), last_line_end), 1
+    chunks, line = Chunks(text_blocks(content, layout, findings)), 1
     while True:
         data = chunks.take(line)
         data = data.removesuffix(b"\x1a") if chunks.final else data
@@ -118,7 +118,7 @@ def copy_records(
     starts = array("q", ordered.buffers()[1].to_pybytes()[: 8 * len(ordered)])
     starts.append(1 << 62)
     if layout.footer:
-        chunks, starts[-1] = Chunks(text_blocks(content, layout, findings), last_line_end), 1
+        chunks, starts[-1] = Chunks(text_blocks(content, layout, findings)), 1
         while not chunks.final:
             starts[-1] += count_lines(chunks.take(1))
     with content.open() as (_, stream):

@@ -1,6 +1,7 @@
 """Splitting a chunk of delimited text all at once, where that is sure to give what `records` would."""
 
 from functools import cache, reduce
+from typing import NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -10,9 +11,19 @@ from eltkit.project.layout import Quoting
 from eltkit.readers.base import counted_from
 from eltkit.readers.cells import bytes_of, is_text
 from eltkit.readers.content import count_lines
+from eltkit.readers.header import Shape
 
 # Stands in for a delimiter that Arrow can't take.
 _STAND_IN = b"\x1f"
+_MOST_REPEATS = 1000
+
+
+class Odd(NamedTuple):
+    """Lines that have too many fields or too few, and their numbers. Those that are `ragged` end in a value."""
+
+    texts: pa.Array
+    lines: pa.Array
+    ragged: pa.Array
 
 
 def whole_records(data: bytes, quoting: Quoting) -> int:
@@ -26,9 +37,9 @@ def whole_records(data: bytes, quoting: Quoting) -> int:
 
 
 def split_chunk(
-    data: bytes, delimiter: str, quoting: Quoting, width: int, line: int
+    data: bytes, delimiter: str, quoting: Quoting, width: int
 ) -> tuple[list[pa.Array], pa.Array, int] | None:
-    """The columns, the line of each record, and the count of lines. None if the chunk needs a closer look.
+    """The columns, the line of each record from 0, and the count of lines. None if the chunk needs a closer look.
 
     A blank line gives a record of NULLs.
     """
@@ -57,7 +68,7 @@ def split_chunk(
     columns = [column.chunk(0) if column.num_chunks == 1 else column.combine_chunks() for column in table.columns]
     broken = quote and any(b"\n" in text or b"\r" in text for text in map(bytes_of, columns))
     lines = count_lines(data) + (not data.endswith((b"\n", b"\r"))) if broken else table.num_rows
-    starts = counted_from(line, table.num_rows)
+    starts = counted_from(0, table.num_rows)
     if lines != table.num_rows:
         breaks = _count(columns, b"\n")
         if b"\r" in data:
@@ -72,6 +83,34 @@ def split_chunk(
     return columns, starts, lines
 
 
+def sifted(data: bytes, shape: Shape, quoting: Quoting) -> tuple[bytes, Odd] | None:
+    """The chunk with its odd lines left blank, and those lines. None unless each line is a record by itself."""
+    mark, quote = shape.delimiter.encode(errors="surrogateescape"), (quoting.quote or "\0").encode()
+    if len(mark) > 1 or shape.padded_width > _MOST_REPEATS or not is_text(mark) or not is_text(data):
+        return None
+    if quoting.escape and quoting.escape.encode() in data:
+        return None
+    if b"\r" in data and b"\r" in (data := data.replace(b"\r\n", b"\n")):
+        return None
+    whole = pc.split_pattern(pa.array([data], pa.binary()), b"\n")
+    field, delimiter = _field(mark, quote), _byte(mark)
+
+    def have(lines: pa.Array, delimiters: str) -> pa.Array:
+        return pc.match_substring_regex(lines, rf"\A{field}(?:{delimiter}{field}){delimiters}\z")
+
+    is_odd = pc.and_not(
+        pc.greater(pc.binary_length(whole.values), 0), have(whole.values, f"{{{shape.padded_width - 1}}}")
+    )
+    odd = whole.values.filter(is_odd)
+    if quote in data and have(odd, "*").false_count:
+        return None
+    ragged = pc.match_substring_regex(pc.binary_slice(odd, -2), rf"[^\W{delimiter}]{_byte(quote)}?\z")
+    if shape.width < shape.padded_width:
+        ragged = pc.and_not(ragged, have(odd, f"{{{shape.width - 1}}}"))
+    kept = pa.ListArray.from_arrays(whole.offsets, pc.if_else(is_odd, b"", whole.values))
+    return pc.binary_join(kept, b"\n")[0].as_py(), Odd(odd, pc.indices_nonzero(is_odd).cast(pa.int64()), ragged)
+
+
 def _count(columns: list[pa.Array], part: bytes) -> pa.Array:
     holding = [column for column in columns if part in bytes_of(column)]
     counts = (pc.count_substring(column, part).fill_null(0).cast(pa.int64()) for column in holding)
@@ -80,12 +119,20 @@ def _count(columns: list[pa.Array], part: bytes) -> pa.Array:
 
 def _well_quoted(data: bytes, mark: bytes, quote: bytes) -> bool:
     """Arrow would join `"a"b` to ab, and let an open quote run to the end."""
-    delimiter, q = f"\\x{mark[0]:02x}", f"\\x{quote[0]:02x}"
+    field = _field(mark, quote)
+    pattern = rf"\A{field}(?:[\r\n{_byte(mark)}]{field})*\z"
+    return bool(pc.match_substring_regex(pa.scalar(data, pa.binary()), pattern).as_py())
+
+
+def _byte(byte: bytes) -> str:
+    return f"\\x{byte[0]:02x}"
+
+
+def _field(mark: bytes, quote: bytes) -> str:
+    delimiter, q = _byte(mark), _byte(quote)
     padding = "[" + " \\t".replace({b" ": " ", b"\t": "\\t"}.get(mark, "!"), "") + "]*"
     plain = rf"{padding}(?:[^{q}\r\n \t{delimiter}][^\r\n{delimiter}]*)?"
-    field = f"(?:{q}(?:[^{q}]|{q}{q})*{q}|{plain})"
-    pattern = rf"\A{field}(?:[\r\n{delimiter}]{field})*\z"
-    return bool(pc.match_substring_regex(pa.scalar(data, pa.binary()), pattern).as_py())
+    return f"(?:{q}(?:[^{q}]|{q}{q})*{q}|{plain})"
 
 
 def _has_full_lines(data: bytes, mark: bytes, quote: bytes, width: int) -> bool:

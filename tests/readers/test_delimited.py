@@ -1,6 +1,6 @@
 import pytest
 
-from eltkit.readers import delimited
+from eltkit.readers import irregular
 
 PAIR = "shop_name N text\nprice N float\n"
 ROWS = [("a", "1"), ("b", "2")]
@@ -38,7 +38,7 @@ def test_files_as_people_save_them_give_the_same_rows(read, text, controlfile):
     ],
 )
 def test_regular_files_stay_on_the_fast_path(read, monkeypatch, text, settings):
-    monkeypatch.delattr(delimited._Splitter, "_split_slowly")
+    monkeypatch.delattr(irregular.Judge, "rows")
     assert read("t.csv", text, PAIR, **settings).rows == ROWS
 
 

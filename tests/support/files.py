@@ -21,6 +21,7 @@ class Read:
     lines: list
     errors: list
     warnings: str
+    error_count: int
 
     @property
     def places(self):
@@ -41,7 +42,9 @@ def read_file(path, controlfile=None, *, keep=True, **settings):
     assert reading.trouble is None
     findings = reading.findings
     names, lines = schema.names[:-1] if schema else [], [line_of(row[-1]) for row in rows]
-    return Read(names, [row[:-1] for row in rows], lines, findings.errors, "; ".join(findings.warnings))
+    return Read(
+        names, [row[:-1] for row in rows], lines, findings.errors, "; ".join(findings.warnings), findings.error_count
+    )
 
 
 def as_csv(names, rows, **dialect):

@@ -1,0 +1,130 @@
+"""Judging delimited records one by one: each is used, repaired or reported."""
+
+from collections.abc import Iterator
+
+from eltkit.errors import plural
+from eltkit.project.layout import Layout
+from eltkit.project.rules import TYPE_RULES
+from eltkit.readers.base import Findings
+from eltkit.readers.cells import NOT_TEXT, SPACES, shown_bytes, why_not_text
+from eltkit.readers.header import Shape, filled_width, is_blank
+from eltkit.readers.records import LINE_END, Record, first_line, split_records
+from eltkit.readers.repairs import SpareFields, Tally, rejoined
+from eltkit.results import Fault
+from eltkit.sql.causes import totals_hint
+
+
+class Judge:
+    """`line` is where the record in hand starts, or else the next one."""
+
+    def __init__(self, shape: Shape, layout: Layout, findings: Findings, line: int) -> None:
+        self.shape, self.layout, self.findings, self.line = shape, layout, findings, line
+        self.names = dict(zip(shape.positions, shape.names, strict=True))
+        fields = layout.controlfile.fields if layout.controlfile else ()
+        self.last_is_needed = any(f.name == self.names.get(shape.width - 1) and not f.nullable for f in fields)
+        self.last_seen_empty = False
+        self.spare = SpareFields(shape, layout)
+        typed = {field.name for field in fields if field.rule(*TYPE_RULES, "range", "in")}
+        self.free_text = self.names.get(0) not in typed, self.names.get(shape.width - 1) not in typed
+        self.joins, self.pads = Tally("rejoined", "broken row"), Tally("padded", "short row")
+
+    def rows(
+        self, text: str, final: bool, starts: Iterator[int] | None = None
+    ) -> tuple[list[list[str]], list[int], str]:
+        """The records that can be used, their lines, and the start of one that goes on after `text`.
+
+        `starts` gives each record's line, if they don't follow each other in the file.
+        """
+        clean = not NOT_TEXT.search(text)
+        records = list(split_records(text, self.shape.delimiter, final=final, quoting=self.layout.quoting))
+        joined: set[int] = set()
+        if "rejoin" in self.layout.clean:
+            records, joined = self._rejoined(records, final)
+        self.last_seen_empty |= any(self._fits(r.cells) and self._ends_empty(r.cells) for r in records)
+        rows, lines = [], []
+        for record in records:
+            self.line = next(starts) if starts else self.line
+            regular = clean and self._fits(record.cells) and record.lines == 1
+            if record.start in joined:
+                self.joins.add(self.line)
+            if regular or self._accept(record, text):
+                rows.append(record.cells)
+                lines.append(self.line)
+            self.line += record.lines
+        return rows, lines, text[records[-1].end if records else 0 :]
+
+    def report(self) -> None:
+        self.joins.report(self.findings)
+        self.pads.report(self.findings)
+        self.spare.report(self.findings, last_seen_empty=self.last_seen_empty)
+
+    def _fits(self, cells: list[str]) -> bool:
+        width = self.shape.width
+        return len(cells) == width or (len(cells) == self.shape.padded_width and not any(cells[width:]))
+
+    def _ends_empty(self, cells: list[str]) -> bool:
+        spaces = SPACES * self.layout.trim
+        return bool(cells and not cells[self.shape.width - 1].strip(spaces) and "".join(cells).strip(spaces))
+
+    def _rejoined(self, pieces: list[Record], final: bool) -> tuple[list[Record], set[int]]:
+        """The records, and the starts of those that were joined. The last whole one waits for what may follow it."""
+        width = self.shape.padded_width
+        found = list(rejoined(pieces, width, self.free_text))
+        if not final:
+            whole = [at for at, (record, _) in enumerate(found) if len(record.cells) >= width]
+            found = found[: whole[-1] if whole else max(len(found) - 1000, 0)]
+        return [record for record, _ in found], {record.start for record, joined in found if joined}
+
+    def _accept(self, record: Record, text: str) -> bool:
+        """Whether an irregular record can be used. If it can't, and isn't blank, it is reported."""
+        problem = record.problem or self._swallows(record, text)
+        if not problem and is_blank(record.cells):
+            return False
+        if not problem and "pad" in self.layout.clean and len(record.cells) < self.shape.width:
+            record.cells.extend([""] * (self.shape.width - len(record.cells)))
+            self.pads.add(self.line)
+        # Once a quote is astray, nobody can tell where the records after it start.
+        self.findings.fatal |= problem is not None
+        if problem := problem or self._misfit(record.cells):
+            faults = [Fault(self.line, None, first_line(text, record), problem)]
+        else:
+            faults = [
+                Fault(self.line, self.names.get(at), shown_bytes(cell), why_not_text(cell, self.layout))
+                for at, cell in enumerate(record.cells)
+                if NOT_TEXT.search(cell)
+            ]
+        if faults:
+            self.findings.reject(self.line, *faults)
+        return not faults
+
+    def _misfit(self, cells: list[str]) -> str | None:
+        shape, filled = self.shape, filled_width(cells)
+        problem = f"{plural(len(cells), 'field')}, where {shape.width} {'is' if shape.width == 1 else 'are'} expected"
+        if len(cells) < shape.width or filled > shape.width:
+            return problem + (totals_hint(cells) or self._likely_cause(cells))
+        if len(cells) > shape.padded_width and filled > 1 and not self.last_is_needed:
+            return self.spare.judge(cells, self.line, last_seen_empty=self.last_seen_empty)
+        return None
+
+    def _likely_cause(self, cells: list[str]) -> str:
+        delimiter = self.shape.delimiter
+        if len(cells) < self.shape.width:
+            return " (in rules.csv, clean can rejoin broken rows or pad short ones)" * (not self.layout.clean)
+        if self.layout.quote != "'" and any(cell.startswith("'") for cell in cells):
+            return " (if values are in single quotes, set quote to single in rules.csv)"
+        return f' (if a value holds "{delimiter}", it needs quotes)'
+
+    def _swallows(self, record: Record, text: str) -> str | None:
+        """Two stray quotes make one record of all the lines between them."""
+        if record.lines == 1 or self.shape.width == 1 or self.layout.trust_quotes:
+            return None
+        lines = LINE_END.split(text[record.start : record.end].replace(self.layout.quote or "", ""))[: record.lines]
+        rows = [line.split(self.shape.delimiter) for line in lines if line]
+        if len(rows) < 2 or any(len(cells) != self.shape.padded_width or not cells[0] for cells in rows):
+            return None
+        if len({cells[0].lstrip(" +-")[:1].isdigit() for cells in rows}) > 1:
+            return None
+        return (
+            f"a quote runs on to line {self.line + record.lines - 1}, over lines that look like whole records "
+            "(if they are one value, set trust_quotes to Y in rules.csv)"
+        )

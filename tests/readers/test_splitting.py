@@ -1,0 +1,39 @@
+"""However a delimited file is split, the outcome is that of reading it record by record."""
+
+import random
+
+import pytest
+
+from eltkit.readers import base, delimited
+from tests.support.files import read_file
+
+PLAIN = ["a", "b1", "", " x ", "é", "1.5", "5%", " "]
+QUOTED = ['"q"', '"a,b"', '""', '"say ""x"""', '" "']
+AWKWARD = ['"two\nlines"', '5" pipe', '"open', '"a"b', ' "s"', "\r", "\0"]
+
+
+def messy_text(chance):
+    values = PLAIN + QUOTED * chance.randint(0, 1) + chance.sample(AWKWARD, chance.choice([0, 0, 1]))
+    spare, end, raggedness = "," * chance.choice([0, 0, 1]), chance.choice(["\n", "\r\n"]), chance.choice([0.03, 0.6])
+    widths = (chance.choice([0, 1, 2, 4, 5]) if chance.random() < raggedness else 3 for _ in range(60))
+    lines = [",".join(chance.choices(values, k=width)) + spare * (chance.random() < 0.9) for width in widths]
+    return end.join([f"x,y,z{spare}", "k,l,m" + spare, *lines]) + chance.choice([end, ""])
+
+
+def outcome(path, settings):
+    found = read_file(path, "x Y text\ny Y text\nz Y text", **settings)
+    return found.rows, found.lines, found.errors, found.error_count, found.warnings
+
+
+@pytest.mark.parametrize("settings", [{}, {"clean": "pad"}, {"quote": "none"}, {"trim": "N"}], ids=str)
+def test_splitting_at_once_gives_what_record_by_record_does(tmp_path, monkeypatch, block, settings):
+    for module in (base, delimited):
+        monkeypatch.setattr(module, "STORED_ERRORS", 3)
+    chance, path = random.Random(str(settings)), tmp_path / "t.csv"
+    for _ in range(120):
+        path.write_bytes(messy_text(chance).encode())
+        block(chance.choice([24, 100, 1 << 20]))
+        with monkeypatch.context() as patch:
+            patch.setattr(delimited._Splitter, "_split", lambda *_: None)
+            expected = outcome(path, settings)
+        assert outcome(path, settings) == expected, path.read_bytes()
