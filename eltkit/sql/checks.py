@@ -25,11 +25,15 @@ _ISO_TYPES = {"date": "DATE", "time": "TIME", "timestamp": "TIMESTAMP", "timesta
 
 @dataclass(frozen=True)
 class Check:
-    """`sql` is true or false, never NULL. `cause` words the error. A check `of_row` reads other fields too."""
+    """`sql` is true or false, never NULL. `cause` words the error. A check `of_row` reads other fields too.
+
+    A check is `alone` if the field's text is all that it reads.
+    """
 
     sql: str
     cause: Callable[[str], str]
     of_row: bool = False
+    alone: bool = True
 
 
 @dataclass(frozen=True)
@@ -62,6 +66,7 @@ class Cell:
         self.at, self.field, self.context, self.source_type = at, field, context, source.type
         self.name, self.value = field.name, quote(field.name)
         self.raw, self.text = quote(f"#raw{at}"), quote(f"#text{at}")
+        self.proved = quote(f"#proved{at}")
         # Patterns that RE2 can't run. Their verdicts arrive as columns of these names.
         self.slow_patterns: dict[str, perl.Pattern] = {}
         self.typed_by = field.rule(*TYPE_RULES) or self._typed_by_range()
@@ -82,6 +87,11 @@ class Cell:
             self.checks.append(self._type_check(self.typed_by))
         self.checks += [check for rule in field.rules if (check := self._check(rule))]
         self.checks += self._recency()
+
+    @property
+    def is_costly(self) -> bool:
+        """Whether its rules cost more than finding out which of its values are alike."""
+        return self.source_type == TEXT and bool(self.typed_by or self.field.rule("qr", "range"))
 
     def shown(self, raw: str | None) -> str:
         return (raw or "").removeprefix(REAL_DATE)
@@ -195,13 +205,13 @@ class Cell:
 
     def _qr_check(self, rule: Rule) -> Check:
         pattern = perl.translate(*rule.args)
-        if pattern.re2 is not None and self.context.in_re2(pattern.re2):
+        if in_engine := pattern.re2 is not None and self.context.in_re2(pattern.re2):
             test = f"regexp_matches({self.text}, {literal(pattern.re2)})"
         else:
             name = f"#match{self.at}_{len(self.slow_patterns)}"
             self.slow_patterns[name] = pattern
             test = f"coalesce({quote(name)}, true)"
-        return Check(self._unless_empty(test), lambda _: f"does not match {rule.text}")
+        return Check(self._unless_empty(test), lambda _: f"does not match {rule.text}", alone=in_engine)
 
     def _number(self, text: str) -> str:
         return f"{literal(text)}::DOUBLE" if self.type == "DOUBLE" or family(self.type) != "number" else text
@@ -235,7 +245,9 @@ class Cell:
 
     def _unique_check(self, rule: Rule) -> Check:
         once = f"row_number() OVER (PARTITION BY {FILE}, {self.value} ORDER BY {LINE}) = 1"
-        return Check(f"({self.value} IS NULL OR {once})", lambda _: "not unique: an earlier line has it too")
+        return Check(
+            f"({self.value} IS NULL OR {once})", lambda _: "not unique: an earlier line has it too", alone=False
+        )
 
     def _references_check(self, rule: Rule) -> Check | None:
         if not (lookup := self.context.lookups.get(rule.args)):
@@ -245,13 +257,13 @@ class Cell:
         if lookup.own_column:
             own = f"own.{quote(lookup.own_column)}{cast} = {CONVERTED}.{self.value}{cast}"
             test += f" OR EXISTS (FROM {CONVERTED} AS own WHERE own.{FILE} = {CONVERTED}.{FILE} AND {own})"
-        return Check(self._unless_empty(test), lambda _: f"not found in {'.'.join(rule.args)}")
+        return Check(self._unless_empty(test), lambda _: f"not found in {'.'.join(rule.args)}", alone=False)
 
     def _check_check(self, rule: Rule) -> Check:
         # As in SQL's CHECK, NULL passes. An expression that raises fails its row, not the run.
         test = f"(({rule.args[0]}\n) IS NOT FALSE)"
         guarded = test if re.search(r"\b(select|from|over)\b", test, re.IGNORECASE) else f"coalesce(try({test}), false)"
-        return Check(guarded, lambda _: f"fails {rule.text}", of_row=True)
+        return Check(guarded, lambda _: f"fails {rule.text}", of_row=True, alone=False)
 
 
 def compile_cells(sources: Sequence[Column], context: Context) -> list[Cell]:

@@ -1,11 +1,12 @@
 """The one statement that checks a stream of records, converts them, and stores the good ones."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from eltkit.project.names import FILE_ID
 from eltkit.sql.checks import CONVERTED, FILE, LINE, Cell
 from eltkit.sql.text import all_of, quote
+from eltkit.sql.types import TEXT
 
 RECORDS = '"#records"'
 FAULTS = '"#faults"'
@@ -24,11 +25,20 @@ class Sink:
     with_lines: bool = False
 
 
-def scan_statement(cells: Sequence[Cell], sink: Sink | None, *, examples: int, all_lines: bool = False) -> str:
-    """Reads RECORDS. For each file with bad rows, it writes to FAULTS their counts and the first `examples`."""
+def scan_statement(
+    cells: Sequence[Cell], sink: Sink | None, *, examples: int, all_lines: bool = False, proved: Collection[Cell] = ()
+) -> str:
+    """Reads RECORDS. For each file with bad rows, it writes to FAULTS their counts and the first `examples`.
+
+    For the `proved` cells, RECORDS also has the columns of `proving_query`.
+    """
     flags = [[quote(f"#ok{cell.at}_{number}") for number in range(len(cell.checks))] for cell in cells]
     passed = [flag for own in flags for flag in own]
-    tests = [check.sql for cell in cells for check in cell.checks]
+    tests = [
+        _unless_proved(cell, "true", check.sql) if check.alone and cell in proved else check.sql
+        for cell in cells
+        for check in cell.checks
+    ]
     kept = [FILE, LINE, *(cell.raw for cell in cells), *(cell.value for cell in cells if sink)]
     errors = ", ".join(f"count_if(NOT {all_of(own)})" for own in flags if own)
     example = (
@@ -36,7 +46,7 @@ def scan_statement(cells: Sequence[Cell], sink: Sink | None, *, examples: int, a
         f"passed: [{', '.join(passed)}]::BOOLEAN[]}}"
     )
     # MATERIALIZED still streams. Without it, each of the two readers below would run the checks for itself.
-    shared = f"""{converting(cells, RECORDS)}, "#checked" AS (
+    shared = f"""{converting(cells, RECORDS, proved)}, "#checked" AS (
 {_select([*kept, *(f"{test} AS {flag}" for test, flag in zip(tests, passed, strict=True))], CONVERTED)}
 ), "#judged" AS {"MATERIALIZED " * bool(sink)}(
 {_select(["*", f'{all_of(passed)} AS "#good"'], '"#checked"')}
@@ -52,6 +62,20 @@ def scan_statement(cells: Sequence[Cell], sink: Sink | None, *, examples: int, a
 {faults}
 )
 INSERT INTO {sink.table} BY NAME SELECT {", ".join(stored)} FROM "#judged" WHERE "#good\""""
+
+
+def proving_query(cells: Sequence[Cell]) -> str:
+    """For each cell, its value if that passes every check that stands alone, and otherwise NULL. Text gives `true`."""
+    columns = [
+        f"CASE WHEN {all_of([check.sql for check in cell.checks if check.alone])} "
+        f"THEN {'true' if cell.type == TEXT else cell.value} END AS {cell.proved}"
+        for cell in cells
+    ]
+    return f"{converting(cells, RECORDS)}\n{_select(columns, CONVERTED)}"
+
+
+def _unless_proved(cell: Cell, known: str, otherwise: str) -> str:
+    return f"CASE WHEN {cell.proved} IS NOT NULL THEN {known} ELSE {otherwise} END"
 
 
 def validation_script(cells: Sequence[Cell], examples: int) -> str:
@@ -73,9 +97,10 @@ def rule_probe(cells: Sequence[Cell], probed: Cell) -> str:
     return f"{converting(cells, record)}\n{_select([*(check.sql for check in probed.checks), 'true'], CONVERTED)}"
 
 
-def converting(cells: Sequence[Cell], records: str) -> str:
+def converting(cells: Sequence[Cell], records: str, proved: Collection[Cell] = ()) -> str:
     texts = _select(["*", *(f"{cell.text_sql} AS {cell.text}" for cell in cells)], records)
-    values = _select(["*", *(f"{cell.value_sql} AS {cell.value}" for cell in cells)], '"#read"')
+    known = {cell: _unless_proved(cell, cell.proved, cell.value_sql) for cell in proved if cell.type != TEXT}
+    values = _select(["*", *(f"{known.get(cell, cell.value_sql)} AS {cell.value}" for cell in cells)], '"#read"')
     return f'WITH "#read" AS (\n{texts}\n), {CONVERTED} AS (\n{values}\n)'
 
 

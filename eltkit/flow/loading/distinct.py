@@ -1,0 +1,81 @@
+"""Running costly rules once for each distinct value of a batch, rather than once for each row."""
+
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import closing
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from eltkit.engine.engine import Engine
+from eltkit.errors import DataError
+from eltkit.project.perl import Pattern
+from eltkit.readers.base import LINE, line_of
+from eltkit.sql.checks import Cell
+from eltkit.sql.scan import RECORDS, proving_query
+
+_PATTERN_SECONDS = 2.0
+_PATTERN_SECONDS_EACH = 0.0005
+# With fewer rows, or fewer repeats among them, a query of its own costs more than it saves.
+_FEWEST_ROWS = 100_000
+_SAMPLE, _MOST_DISTINCT = 16_000, 2_000
+
+
+def repetitive(cells: Sequence[Cell], group: pa.Table) -> list[Cell]:
+    """The cells that are worth `with_proved`, if the groups to come are like this one."""
+    costly = [cell for cell in cells if cell.is_costly and len(group) >= _FEWEST_ROWS]
+    return [cell for cell in costly if len(group[cell.at][:_SAMPLE].unique()) <= _MOST_DISTINCT]
+
+
+def with_proved(engine: Engine, cells: Sequence[Cell], groups: Iterator[pa.Table]) -> Iterator[pa.Table]:
+    """Each group with a column for each cell, as `proving_query` gives it. The scan takes up what that leaves NULL."""
+    values = _Values(pa.schema((cell.raw.strip('"'), pa.string()) for cell in cells))
+    with closing(engine.reader()) as connection:
+        connection.register(RECORDS.strip('"'), values)
+        query = connection.sql(proving_query(cells))
+        for group in groups:
+            columns = [group[cell.at].dictionary_encode() for cell in cells]
+            values.fill([column.chunks[-1].dictionary for column in columns])
+            proved = query.to_arrow_table()
+            for name, column in zip(proved.column_names, columns, strict=True):
+                known = proved[name].combine_chunks()
+                spread = [pc.take(known, part.indices, boundscheck=False) for part in column.chunks]
+                group = group.append_column(name, pa.chunked_array(spread))
+            yield group
+
+
+class _Values:
+    """A table whose rows can be changed, so that the query on it is parsed only once."""
+
+    def __init__(self, schema: pa.Schema) -> None:
+        self._table = schema.empty_table()
+
+    def fill(self, columns: Sequence[pa.Array]) -> None:
+        most = max(map(len, columns))
+        padded = [pa.concat_arrays([column, pa.nulls(most - len(column), column.type)]) for column in columns]
+        self._table = pa.table(padded, schema=self._table.schema)
+
+    def __arrow_c_schema__(self) -> Any:
+        return self._table.schema.__arrow_c_schema__()
+
+    def __arrow_c_stream__(self, requested_schema: object = None) -> Any:
+        return self._table.__arrow_c_stream__()
+
+
+def matches(batch: pa.RecordBatch, cell: Cell, pattern: Pattern) -> pa.Array:
+    """Run a pattern that RE2 can't, once for each distinct value."""
+    column = batch[cell.at].cast(pa.string()).dictionary_encode()
+    search, verdicts = pattern.compiled().search, []
+    deadline = time.process_time() + _PATTERN_SECONDS * 2 + _PATTERN_SECONDS_EACH * len(column.dictionary)
+    for value in column.dictionary.to_pylist():
+        try:
+            verdicts.append(search(value, timeout=_PATTERN_SECONDS) is not None)
+            late = len(verdicts) % 8 == 0 and time.process_time() > deadline
+        except TimeoutError:
+            late = True
+        if late:
+            line = line_of(batch[LINE][pc.index(batch[cell.at].cast(pa.string()), value).as_py()].as_py())
+            problem = f"the pattern for {cell.name} ({cell.field.place}) ran past its time limit on {value[:40]!r}."
+            raise DataError(f"{problem} Rewrite it without nested repeats.", line)
+    return pa.array(verdicts, pa.bool_()).take(column.indices)

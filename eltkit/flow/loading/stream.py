@@ -1,0 +1,70 @@
+"""Handing Arrow batches to the engine as it asks for them."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any
+
+import duckdb
+import pyarrow as pa
+
+# The engine stores a batch of just this many rows as it is. Any other it copies first, at a third more time.
+_ROW_GROUP = 122_880
+_GROUP_BYTES = 24 << 20
+
+
+def grouped(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.Table]:
+    """The same rows in larger lots, each a whole number of the engine's row groups unless the rows are very wide."""
+    held, size = [], 0
+    for batch in batches:
+        held.append(batch)
+        if (size := size + batch.get_total_buffer_size()) >= _GROUP_BYTES:
+            table = pa.Table.from_batches(held)
+            end = len(table) // _ROW_GROUP * _ROW_GROUP or len(table)
+            yield table[:end]
+            held, size = table[end:].to_batches(), size * (len(table) - end) // len(table)
+    if any(map(len, held)):
+        yield pa.Table.from_batches(held)
+
+
+def for_storing(group: pa.Table) -> Iterator[pa.RecordBatch]:
+    for start in range(0, len(group), _ROW_GROUP):
+        yield pa.concat_batches(group.slice(start, _ROW_GROUP).to_batches())
+
+
+class Stream:
+    """Batches for the engine to pull, from its own threads. An exception there is raised again in the caller's."""
+
+    def __init__(self, schema: pa.Schema, batches: Iterator[pa.RecordBatch]) -> None:
+        self._schema, self._batches = schema, batches
+        self._error: BaseException | None = None
+
+    def __arrow_c_schema__(self) -> Any:
+        return self._schema.__arrow_c_schema__()
+
+    def __arrow_c_stream__(self, requested_schema: object = None) -> Any:
+        return pa.RecordBatchReader.from_batches(self._schema, self._pulled()).__arrow_c_stream__()
+
+    def _pulled(self) -> Iterator[pa.RecordBatch]:
+        while True:
+            try:
+                batch = next(self._batches, None)
+            except BaseException as error:
+                self._error, batch = error, None
+            if batch is None:
+                return
+            yield batch
+
+    def run(self, connection: duckdb.DuckDBPyConnection, name: str, statement: str) -> list[tuple[Any, ...]]:
+        """The result of a statement that reads the batches as the table `name`."""
+        connection.register(name.strip('"'), self)
+        try:
+            result = connection.execute(statement).fetchall()
+        finally:
+            with suppress(duckdb.Error):
+                connection.unregister(name.strip('"'))
+        # With no rule to check, the engine may see no need to read at all.
+        for _ in self._pulled():
+            pass
+        if self._error:
+            raise self._error
+        return result
