@@ -1,8 +1,8 @@
 """`eltkit verify`: compare each target table with the engine's, by counts and contents."""
 
 import threading
-from collections.abc import Mapping
-from contextlib import closing
+from collections.abc import Iterator, Mapping
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +16,8 @@ from eltkit.flow.session import explain, open_session, reporting
 from eltkit.project.node import Node
 from eltkit.project.project import read_project
 from eltkit.results import Comparison, Observer, Report
+
+_THREADS, _BYTES_A_THREAD = 4, 150 << 20
 
 
 def verify(
@@ -52,6 +54,20 @@ def verify(
     return report
 
 
+@contextmanager
+def _little_memory(engine: duckdb.DuckDBPyConnection) -> Iterator[None]:
+    """The engine would hold a whole table to compare it, though it is no slower when it spills."""
+    limit, size, threads = engine.execute(
+        "SELECT current_setting('memory_limit') AS spelt, parse_formatted_bytes(spelt), current_setting('threads')"
+    ).fetchall()[0]
+    few = min(threads, _THREADS)
+    engine.execute(f"SET threads = {few}; SET memory_limit = '{min(size, max(few, 2) * _BYTES_A_THREAD)} bytes'")
+    try:
+        yield
+    finally:
+        engine.execute(f"SET memory_limit = '{limit}'; SET threads = {threads}")
+
+
 def _compare(publisher: Publisher, node: Node) -> Comparison:
     session, target = publisher.session, publisher.target
     engine, source, table = session.engine, session.project.table(node), node.table_in(target.schema)
@@ -62,7 +78,12 @@ def _compare(publisher: Publisher, node: Node) -> Comparison:
         with closing(engine.reader()) as reader:
             delivery = whole_delivery(engine, reader, node, source, table, standing)
             result.engine_rows = delivery.rows.count("*").fetchall()[0][0]
-            target.compare(delivery, result)
+            try:
+                with _little_memory(reader):
+                    target.compare(delivery, result)
+            except duckdb.OutOfMemoryException:
+                # Very wide rows need more, even to spill.
+                target.compare(delivery, result)
         cursor = standing.cursor
         if result.missing or result.extra or result.changed:
             result.status = "different"

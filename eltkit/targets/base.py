@@ -34,6 +34,11 @@ class Cursor:
 
 @dataclass(frozen=True)
 class Standing:
+    """A table is `remade` if it is not the one that the cursor was written with.
+
+    It is `disturbed` if something has happened to it that may have changed the rows that eltkit wrote.
+    """
+
     cursor: Cursor | None
     exists: bool
     has_rows: bool
@@ -41,6 +46,10 @@ class Standing:
     # The table and its columns as the target spells them, each with the target's own type.
     name: TableName | None = None
     columns: Mapping[str, str] = field(default_factory=dict)
+    remade: bool = False
+    disturbed: bool = False
+    # Whether another table's foreign key points at it.
+    referenced: bool = False
 
 
 @dataclass(frozen=True)

@@ -1,56 +1,66 @@
-"""Comparing a target's rows with the engine's, inside the engine, which spills to disk as it needs."""
+"""Comparing a target's rows with the engine's, value by value, inside the engine, which spills to disk as it needs."""
+
+from collections.abc import Mapping
 
 from duckdb import DuckDBPyRelation
 
 from eltkit.results import Comparison
+from eltkit.sql import conversions
 from eltkit.sql.text import listed, literal, quote
+from eltkit.sql.types import TEXT, Column
 from eltkit.targets.base import Delivery
 
 EXAMPLES = 20
+_ODD = "#odd"
+
+
+def typed(rows: DuckDBPyRelation, values: Mapping[Column, str]) -> DuckDBPyRelation:
+    """Each column from its expression. A cast would round a stray value, or make it NULL, so its row is marked."""
+    plain = rows.project(", ".join(f"{value} AS {quote(name)}" for (name, _), value in values.items()))
+    columns, odd = [], []
+    for (name, type), came in zip(values, map(str, plain.types), strict=True):
+        conversion, source = conversions.between(came, type), quote(name)
+        columns.append(f"{conversion.value(source)} AS {source}")
+        if (exact := conversion.exact(source, value := conversion.value(source))) != "true":
+            spelt = f"WHEN {value}::VARCHAR = {source} THEN false" * (came == TEXT)
+            odd.append(f"CASE WHEN {source} IS NULL THEN false {spelt} ELSE NOT coalesce({exact}, false) END")
+    return plain.project(", ".join([*columns, f"{' OR '.join(odd) or 'false'} AS {quote(_ODD)}"]))
 
 
 def compare_rows(
     delivery: Delivery, ours: DuckDBPyRelation, theirs: DuckDBPyRelation, foreign: str, result: Comparison
 ) -> None:
-    """Both sides have the same columns. `foreign` is true of a row of `theirs` that eltkit may not have written."""
-    engine, names = delivery.engine, listed(ours.columns)
+    """`theirs` is from `typed`, and is read once. `foreign` is true of a row that eltkit may not have written."""
+    engine, names, odd = delivery.engine, listed(ours.columns), quote(_ODD)
     naming = delivery.key if delivery.unique else ours.columns
-    label = " || ', ' || ".join(f"{literal(f'{name}=')} || coalesce({quote(name)}::VARCHAR, 'NULL')" for name in naming)
+    label = ", ', ', ".join(f"{literal(f'{name}=')}, coalesce({quote(name)}::VARCHAR, 'NULL')" for name in naming)
     engine.register("#ours", ours)
     engine.register("#theirs", theirs)
     engine.execute(f"""CREATE OR REPLACE TEMP TABLE "#differences" AS
         WITH uneven AS (
-          SELECT {names}, sum("#side") AS "#balance", bool_or("#adopted") AS "#adopted"
-          FROM (SELECT {names}, 1 AS "#side", false AS "#adopted" FROM "#ours"
-            UNION ALL SELECT {names}, -1, {foreign} FROM "#theirs")
-          GROUP BY {names} HAVING sum("#side") <> 0
+          SELECT {names}, {odd}, sum("#side") AS "#balance", bool_or("#adopted") AS "#adopted"
+          FROM (SELECT {names}, false AS {odd}, 1 AS "#side", false AS "#adopted" FROM "#ours"
+            UNION ALL SELECT {names}, {odd}, -1, {foreign} FROM "#theirs")
+          GROUP BY {names}, {odd} HAVING sum("#side") <> 0
         ), tallied AS (
-          SELECT left({label}, 200) AS "#label", sum(greatest("#balance", 0)) AS "#lacking",
+          SELECT left(concat({label}), 200) AS "#label", sum(greatest("#balance", 0)) AS "#lacking",
             sum(greatest(-"#balance", 0)) AS "#surplus", bool_or("#adopted") AS "#adopted"
           FROM uneven GROUP BY {listed(naming)}
         )
         SELECT "#label" AS label, least("#lacking", "#surplus") AS changed, "#lacking" - changed AS missing,
           "#surplus" - changed AS surplus, "#adopted" AS adopted FROM tallied""")
-    totals, examples = summaries('"#differences"')
-    summarise(engine.execute(totals).fetchall()[0], engine.execute(examples).fetchall(), result)
-
-
-def summaries(differences: str) -> tuple[str, str]:
-    """Queries for the totals and for examples, in SQL that Postgres takes too."""
-    totals = ("changed", "missing", "CASE WHEN NOT adopted THEN surplus END", "CASE WHEN adopted THEN surplus END")
-    sums = ", ".join(f"coalesce(sum({total}), 0)::bigint" for total in totals)
-    kind = "CASE WHEN changed > 0 THEN 'changed' WHEN missing > 0 THEN 'missing' ELSE 'extra' END"
-    real = "changed > 0 OR missing > 0 OR NOT adopted"
-    return (
-        f"SELECT {sums} FROM {differences}",
-        f"SELECT {kind}, label FROM {differences} WHERE {real} ORDER BY label LIMIT {EXAMPLES}",
+    result.changed, result.missing, result.extra, result.foreign = (
+        total or 0
+        for total in engine.execute(
+            "SELECT sum(changed), sum(missing), sum(surplus) FILTER (NOT adopted), sum(surplus) FILTER (adopted) "
+            'FROM "#differences"'
+        ).fetchall()[0]
     )
-
-
-def summarise(totals: tuple[int, ...], examples: list[tuple[str, ...]], result: Comparison) -> None:
-    result.changed, result.missing, result.extra, result.foreign = totals
     result.target_rows = result.engine_rows - result.missing + result.extra + result.foreign
-    result.examples = [f"{kind}: {label}" for kind, label in examples]
+    examples = engine.execute(f"""
+        SELECT CASE WHEN changed > 0 THEN 'changed' WHEN missing > 0 THEN 'missing' ELSE 'extra' END || ': ' || label
+        FROM "#differences" WHERE changed > 0 OR missing > 0 OR NOT adopted ORDER BY label LIMIT {EXAMPLES}""")
+    result.examples = [example for (example,) in examples.fetchall()]
 
 
 def note_absent(result: Comparison, message: str) -> None:

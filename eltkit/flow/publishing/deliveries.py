@@ -8,7 +8,7 @@ import duckdb
 from eltkit.engine.changes import ChangeLog
 from eltkit.engine.engine import Engine
 from eltkit.project.feeds import Feed
-from eltkit.project.names import TableName
+from eltkit.project.names import FILE_ID, TableName
 from eltkit.project.node import Node
 from eltkit.sql.text import listed, qualified
 from eltkit.sql.types import Column
@@ -56,8 +56,20 @@ def adoption(
 ) -> Literal["beside", "reclaim"] | None:
     """How rows that this engine did not write are taken over, if there are any. Refuses unless `adopt`."""
     cursor = standing.cursor
-    if not standing.has_rows or (cursor and engine.state(source).knows(cursor.version, cursor.token)):
+    if not standing.has_rows:
         return None
+    if cursor and engine.state(source).knows(cursor.version, cursor.token):
+        if standing.remade and not adopt:
+            raise TableRefusedError(
+                "it has been made anew since eltkit last wrote to it, and holds rows. Compare with eltkit verify, "
+                "and to take it over, run once with --adopt."
+            )
+        # A feed's file ids still hold. A model's rows can be known only by their content.
+        return (
+            ("beside" if FILE_ID in engine.state(source).shape.get("own", ()) else "reclaim")
+            if standing.remade
+            else None
+        )
     if cursor and "pushed" in cursor.notes and not adopt:
         if engine.state(source).replaced:
             return "reclaim"
@@ -81,20 +93,34 @@ def narrowed(
     """Just the part of `whole` that the target lacks. None if it lacks nothing."""
     state, cursor = engine.state(source), standing.cursor
     known = cursor is not None and standing.exists and state.knows(cursor.version, cursor.token)
-    if not cursor or not known or cursor.notes.get("layout", whole.layout) != whole.layout:
-        return replace(whole, scope="replace") if state.replaced else whole
-    # A table that was emptied by hand is filled again. So is a column that was dropped.
-    emptied = not standing.has_rows and engine.value(f"SELECT EXISTS (FROM {qualified(source)})")
-    written = cursor.notes.get("types", {}).keys() & {name.lower() for name, _ in whole.columns}
-    emptied = emptied or written - {name.lower() for name in standing.columns}
-    if cursor.version == state.version and not emptied:
+    if not cursor or not known or whole.adopt or cursor.notes.get("layout", whole.layout) != whole.layout:
+        return _replacing(whole, standing) if state.replaced else whole
+    # A table that was emptied by hand is filled again.
+    doubtful = standing.disturbed or (
+        not standing.has_rows and engine.value(f"SELECT EXISTS (FROM {qualified(source)})")
+    )
+    if cursor.version == state.version and not doubtful:
         same_grants = {right: list(roles) for right, roles in whole.grants.items()} == cursor.grants
         return None if same_grants else replace(whole, scope="delta", rows=whole.rows.limit(0))
-    delta = None if emptied else ChangeLog(engine, source).since(cursor.version)
+    # Where adopted rows stay, only the log can tell which rows must go.
+    logged = not doubtful or (cursor.adopted and whole.unique)
+    delta = ChangeLog(engine, source).since(cursor.version) if logged else None
     if state.replaced > cursor.version and (cursor.adopted or not delta):
-        return replace(whole, scope="replace")
-    if not delta:
+        return _replacing(whole, standing)
+    if not delta or (doubtful and not delta.gone):
         return whole
     gone = reader.sql(delta.gone) if delta.gone else None
     withdrawn = reader.sql(delta.withdrawn) if delta.withdrawn and cursor.adopted else None
-    return replace(whole, scope="delta", rows=reader.sql(delta.rows), gone=gone, withdrawn=withdrawn)
+    rows = whole.rows if doubtful else reader.sql(delta.rows)
+    return replace(whole, scope="delta", rows=rows, gone=gone, withdrawn=withdrawn)
+
+
+def _replacing(whole: Delivery, standing: Standing) -> Delivery:
+    """Deleting every row would take others' rows with it, through their foreign keys. So rows are matched instead."""
+    whole, spelling = replace(whole, scope="replace"), {name.lower(): name for name, _ in whole.columns}
+    key = [spelling.get(name.lower(), "") for name in standing.primary_key]
+    if whole.unique or not (standing.referenced and key and all(key)):
+        return whole
+    # If the key is repeated, the target says so when the rows are inserted.
+    repeated = whole.rows.aggregate("count(*) AS n", listed(key)).filter("n > 1").limit(1).fetchall()
+    return whole if repeated else replace(whole, key=key, unique=True)

@@ -14,8 +14,9 @@ from eltkit.project.names import FILE_ID, TableName
 from eltkit.project.profiles import Output
 from eltkit.results import Comparison
 from eltkit.sql.text import listed, literal, quote
+from eltkit.sql.types import Column
 from eltkit.targets.base import Cursor, Delivery, Sent, TableRefusedError
-from eltkit.targets.comparing import compare_rows, note_absent
+from eltkit.targets.comparing import compare_rows, note_absent, typed
 from eltkit.targets.filed.columns import parquet_room, projection
 from eltkit.targets.filed.stores import Bucket
 from eltkit.targets.filed.target import Change, FiledTarget, State, disk_errors
@@ -91,14 +92,14 @@ class LakeTarget(FiledTarget):
             found = {name.lower() for name in delivery.engine.sql(f"FROM {files}").columns}
         except duckdb.Error as error:
             raise TableRefusedError(f"{self.store.url(layout.prefix)} holds other files: {brief(error)}") from None
-        columns = []
+        values = {}
         for column, room in layout.rooms.items():
-            value = quote(column.name) if column.name.lower() in found else "NULL"
-            if column in layout.parts and value == "NULL":
-                value = f'"#values"[{layout.parts.index(column) + 1}]'
-            columns.append(f"TRY_CAST({value} AS {room.type}) AS {quote(column.name)}")
+            value = quote(column.name) if column.name.lower() in found else f"NULL::{room.type}"
+            if column in layout.parts and column.name.lower() not in found:
+                value = f'TRY_CAST("#values"[{layout.parts.index(column) + 1}] AS {room.type})'
+            values[Column(column.name, room.type)] = value
         named = f'(VALUES {folders}) folders("#path", "#values")'
-        return delivery.engine.sql(f'SELECT {", ".join(columns)} FROM {files} JOIN {named} USING ("#path")')
+        return typed(delivery.engine.sql(f'FROM {files} JOIN {named} USING ("#path")'), values)
 
     def _catalog(self, delivery: Delivery) -> glue.Catalog | None:
         if not self.database:

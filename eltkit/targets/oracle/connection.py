@@ -12,7 +12,7 @@ from eltkit.errors import PassingError, TargetError
 from eltkit.project import values
 from eltkit.project.names import TableName
 from eltkit.targets.base import Answer
-from eltkit.targets.oracle.dialect import Oracle, number
+from eltkit.targets.oracle.dialect import STAGE, Oracle, number
 from eltkit.targets.relational.connection import ANSWER_ROWS, Connection, Found, Kind, ServerError, not_a_table
 from eltkit.targets.settings import need
 
@@ -45,6 +45,7 @@ _KINDS: dict[Kind, str] = {
     "rows": r"01400|01407|01438|12899|0229[012]|20\d{3}",
     "absent": "00942|01917|01927",
     "exists": "00955",
+    "denied": "01031|41900",
     "in use": "14452|0140[48]|0145[02]|02327",
 }
 
@@ -164,13 +165,29 @@ class OracleConnection(Connection):
         )
         if not found:
             return None
+        columns = {row[0]: _spelt(*row[1:]) for row in found}
+        if re.match(f"{self.dialect.cursor_table}$|{STAGE}", name.name):
+            # The dictionary's views are slow, and there is no more to learn about eltkit's own tables.
+            return Found(name, columns, [])
         if not self.rows(f"SELECT 1 FROM all_tables WHERE {named}"):
             raise not_a_table(table)
         key = self.rows(
             f"SELECT column_name FROM all_cons_columns WHERE {named} AND constraint_name IN "
             f"(SELECT constraint_name FROM all_constraints WHERE {named} AND constraint_type = 'P') ORDER BY position"
         )
-        return Found(name, {row[0]: _spelt(*row[1:]) for row in found}, [column for (column,) in key])
+        triggers = self.rows(f"SELECT 1 FROM all_triggers WHERE table_{named} AND status = 'ENABLED'")
+        links = key and self.rows(
+            f"SELECT owner, table_name, delete_rule FROM all_constraints WHERE r_owner = {literal(name.schema)} "
+            f"AND r_constraint_name IN (SELECT constraint_name FROM all_constraints WHERE {named})"
+        )
+        return Found(
+            name,
+            columns,
+            [column for (column,) in key],
+            intercepts=bool(triggers),
+            referenced=bool(links),
+            cascades=[TableName(owner, other) for owner, other, rule in links if rule != "NO ACTION"],
+        )
 
     def has_index(self, name: TableName) -> bool:
         owner, index = map(self.dialect.literal, (name.schema, name.name))

@@ -10,6 +10,7 @@ from eltkit.targets.fitting import CALENDAR, Room
 from eltkit.targets.relational.dialect import Dialect, Route, Size, roomy
 
 LONGEST_TEXT = 4000
+STAGE = "ELTKIT_STAGE_"
 LOBS = ("CLOB", "NCLOB", "BLOB")
 _NEAREST = {
     **{type: f"NUMBER({min(len(str(high)), 38)})" for type, (_, high) in INTEGERS.items()},
@@ -43,7 +44,10 @@ class Oracle(Dialect):
     resize_column = "ALTER TABLE {table} MODIFY ({column} {type})"
     create_stage = "CREATE GLOBAL TEMPORARY TABLE {name} ({columns}) ON COMMIT DELETE ROWS"
     first_row = "FETCH FIRST 1 ROWS ONLY"
-    committing = ("COMMIT", "ROLLBACK", "CREATE", "ALTER", "DROP", "TRUNCATE", "GRANT", "REVOKE", "RENAME", "COMMENT")
+    committing = (
+        *("COMMIT", "ROLLBACK", "CREATE", "ALTER", "DROP", "TRUNCATE", "GRANT", "REVOKE", "RENAME", "COMMENT"),
+        *("ANALYZE", "ASSOCIATE", "DISASSOCIATE", "AUDIT", "NOAUDIT", "FLASHBACK", "PURGE"),
+    )
 
     def __init__(self, own_schema: str) -> None:
         self.own_schema = self.fold(own_schema)
@@ -156,5 +160,7 @@ def _to_number(type: str, digits: list[int]) -> Route | None:
         exact = f"DECIMAL({precision},{scale})"
         return Route(Room("BIGINT" if holds("BIGINT", type) and holds(exact, type) else exact))
     if type in FLOATS:
-        return Route(Room("DOUBLE", limits=("({0} = 0 OR abs({0}) BETWEEN 1e-129 AND 1e125)",)))
+        # By way of text, since Oracle's own conversion from binary to decimal is inexact.
+        room = Room("DOUBLE", limits=("({0} = 0 OR abs({0}) BETWEEN 1e-129 AND 1e125)",))
+        return Route(room, "upper({0}::VARCHAR)", "VARCHAR2(32)", "TO_NUMBER({0})")
     return Route(Room(type if decimal_digits(type) else "DECIMAL(38,12)" if type == TEXT else "DECIMAL(38,0)"))

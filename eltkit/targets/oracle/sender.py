@@ -10,12 +10,12 @@ from eltkit.sql.text import quote
 from eltkit.sql.types import TEXT
 from eltkit.targets.base import TableRefusedError
 from eltkit.targets.fitting import Room, find_misfit
-from eltkit.targets.oracle.dialect import LOBS
+from eltkit.targets.oracle.dialect import LOBS, STAGE
 from eltkit.targets.relational.sender import Routes, Sender
 
 
 def stage_prefix(table: TableName) -> str:
-    return f"ELTKIT_STAGE_{_digest(table.id)}_"
+    return f"{STAGE}{_digest(table.id)}_"
 
 
 def _digest(text: str) -> str:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 
-from eltkit.sql.types import INTEGERS, TEXT, TIMESTAMPTZ, decimal_digits, is_nested
+from eltkit.sql.types import INTEGERS, TEXT, TIMESTAMPTZ, decimal_digits, family, is_nested
 from eltkit.targets.fitting import Room
 from eltkit.targets.relational.dialect import OPAQUE, Dialect, Route, Size
 
@@ -50,6 +50,12 @@ _NEAREST = {
 # Postgres rounds or cuts these without a word, in ways that the engine can't foresee.
 _UNCHECKABLE = re.compile(r'.*\(.*|interval .*|name|"char"')
 
+# Arrow has no infinite time and no decimal NaN. An era is spelt as the engine spells it.
+_AS_TEXT = "{0}::text"
+_MOMENT_AS_TEXT = (
+    r"CASE WHEN {0} < '0001-01-01' THEN regexp_replace({0}::text, '^(\S+)(.*) BC$', '\1 (BC)\2') ELSE {0}::text END"
+)
+
 
 class Postgres(Dialect):
     name, title, longest_name = "postgres", "Postgres", 63
@@ -58,6 +64,8 @@ class Postgres(Dialect):
         "published_at timestamptz, PRIMARY KEY (table_name, piece)"
     )
     create_stage = "CREATE TEMP TABLE {name} ({columns}) ON COMMIT DROP"
+    tells_tables_apart = True
+    overriding = "OVERRIDING SYSTEM VALUE "
 
     def natural(self, type: str, size: Size | None = None) -> str:
         if digits := decimal_digits(type):
@@ -73,24 +81,28 @@ class Postgres(Dialect):
     def route(self, type: str, column_type: str) -> Route | None:
         if column_type.endswith("[]"):
             if _SAME.get(type) == column_type:
-                return Route(Room(type))
+                return Route(Room(type), respelt=True)
             return as_text(Room(type), column_type) if type == TEXT and "(" not in column_type else None
         found = re.search(r"\((\d+)(?:,(\d+))?\)", column_type)
         base = re.sub(r"\(.*\)", "", column_type)
         if base == "numeric":
             if found and int(found[2] or 0) <= min(int(found[1]), 38):
-                return Route(Room(f"DECIMAL({min(int(found[1]), 38)},{found[2] or 0})"))
+                return Route(Room(f"DECIMAL({min(int(found[1]), 38)},{found[2] or 0})"), fetch=_AS_TEXT)
             if base == column_type and (decimal_digits(type) or (type in INTEGERS and "HUGE" not in type)):
-                return Route(Room(type if decimal_digits(type) else "DECIMAL(20,0)"))
+                return Route(Room(type if decimal_digits(type) else "DECIMAL(20,0)"), fetch=_AS_TEXT)
         if base == "money":
             return as_text(Room("DECIMAL(19,2)"), column_type)
         if engine_type := _ENGINE_TYPES.get(base):
             limit = int(found[1]) if found else None
             room = Room(engine_type, length=limit) if engine_type == TEXT else Room(engine_type, decimals=limit)
+            if family(engine_type) == "moment":
+                return Route(room, fetch=_MOMENT_AS_TEXT)
             return Route(room, back="rtrim({0}, ' ')" if base in ("character", "bpchar") else "{0}")
         if base in ("uuid", "citext"):
             plain = "lower({0})" if base == "citext" else "TRY_CAST({0} AS UUID)"
-            return replace(as_text(Room(TEXT), column_type), back=plain)
+            return replace(
+                as_text(Room(TEXT), column_type), back=plain, respelt=not (base == "uuid" and type == "UUID")
+            )
         return None if _UNCHECKABLE.fullmatch(column_type) else as_text(Room(TEXT), column_type)
 
     def retyping(self, table: str, column: str, old: str, new: str, column_type: str, *, empty: bool) -> list[str]:
@@ -112,6 +124,5 @@ def row_text(values: Sequence[str]) -> str:
 
 def as_text(room: Room, column_type: str) -> Route:
     """Sent as text to a temporary table, and cast there."""
-    return Route(
-        room, send="{0}::VARCHAR", staged_as="text", store="{0}::" + column_type.replace("{", "{{").replace("}", "}}")
-    )
+    store = "{0}::" + column_type.replace("{", "{{").replace("}", "}}")
+    return Route(room, send="{0}::VARCHAR", staged_as="text", store=store, fetch=_AS_TEXT, respelt=True)

@@ -47,9 +47,11 @@ def exactly(connection: Connection, query: str, names: Sequence[str]) -> tuple[s
 
 def _types(connection: Connection, query: str, names: Sequence[str]) -> list[str]:
     """Only a view tells a number's precision. A standby allows none, so there numbers stay text."""
-    view = f"CREATE OR REPLACE TEMP VIEW eltkit_read AS SELECT * FROM ({query}\n) q"
-    if connection.attempt(lambda: connection.execute(view), "other"):
+    view = f"CREATE TEMP VIEW eltkit_read AS SELECT * FROM ({query}\n) q"
+    if connection.attempt(lambda: connection.execute(view), "denied", "other"):
         found = "SELECT format_type(atttypid, atttypmod) FROM pg_attribute WHERE attrelid = 'eltkit_read'::regclass"
-        return [type for (type,) in connection.rows(f"{found} AND attnum > 0 ORDER BY attnum")]
+        described = [type for (type,) in connection.rows(f"{found} AND attnum > 0 ORDER BY attnum")]
+        connection.execute("DROP VIEW pg_temp.eltkit_read")
+        return described
     types = ", ".join(f"pg_typeof(q.{quote(name)})::text" for name in names)
     return list(connection.rows(f"SELECT {types} FROM (SELECT) one LEFT JOIN ({query}\n) q ON false")[0])

@@ -122,10 +122,9 @@ class Redshift(Dialect):
             return ""
         return "; ".join(self.swapping(table, column, wanted, f"CAST({column} AS {wanted})"))
 
-    def same(self, left: str, right: str, column_type: str) -> str:
+    def grouped(self, value: str, column_type: str) -> list[str]:
         """Redshift's own equality overlooks trailing spaces."""
-        lengths = f" AND OCTET_LENGTH({left}) = OCTET_LENGTH({right})" * column_type.startswith(_VARCHAR)
-        return f"{left} = {right}{lengths}"
+        return [value, *[f"OCTET_LENGTH({value})"] * column_type.startswith(_VARCHAR)]
 
 
 def _numbers(column_type: str) -> list[int]:

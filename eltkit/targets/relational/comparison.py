@@ -1,32 +1,78 @@
 """Comparing a table with the engine's rows, by streaming it into the engine."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from duckdb import DuckDBPyRelation
+
 from eltkit.project.names import FILE_ID
 from eltkit.results import Comparison
-from eltkit.sql.text import quote
-from eltkit.targets.comparing import compare_rows
+from eltkit.sql.text import listed, quote, same_key
+from eltkit.sql.types import Column
+from eltkit.targets.base import Cursor, TableRefusedError
+from eltkit.targets.comparing import compare_rows, typed
 from eltkit.targets.fitting import fitted
-from eltkit.targets.relational.sender import Sender
+from eltkit.targets.relational.sender import Routes, Sender
 
 
-def compare_in_engine(sender: Sender, result: Comparison) -> None:
-    delivery, dialect, engine = sender.delivery, sender.dialect, sender.delivery.engine
-    routes = sender.checked_routes(delivery.rows)
-    fetched = ", ".join(
-        f"{way.fetch.format(dialect.quote(sender.own(column)))} AS {dialect.quote(f'C{number}')}"
-        for number, (column, way) in enumerate(routes.items())
+def compare_table(sender: Sender, result: Comparison) -> None:
+    _compare(sender, sender.delivery.rows, sender.sql, sender.delivery.after, result)
+
+
+def read_back(sender: Sender, cursor: Cursor) -> None:
+    """Refuse a delivery that did not leave its rows as they were sent, though the server raised no error."""
+    delivery, result = sender.delivery, Comparison(target="", table="")
+    rows, source, partial = delivery.rows, sender.sql, delivery.scope == "delta"
+    if partial and delivery.key:
+        keys = rows.select(listed(delivery.key))
+        keys = (keys if delivery.gone is None else keys.union(delivery.gone)).distinct()
+        rows = delivery.everything.set_alias("t").join(keys.set_alias("s"), same_key(delivery.key), "semi")
+        source = f"({sender.statements.under_keys(sender.stage(keys))})"
+    # Under a unique key that was just written or deleted, no adopted row may be left.
+    _compare(sender, rows, source, None if partial and delivery.unique else cursor, result)
+    if partial and not delivery.key:
+        result.examples = [f"{result.missing:,} missing"] * bool(result.missing)
+    if result.examples:
+        raise TableRefusedError(
+            f"a trigger, rule, policy or collation of the table keeps it from equalling the engine's "
+            f"({'; '.join(result.examples[:3])}). Have it leave eltkit's columns and rows as they are sent, or publish "
+            "a model that gives the rows that it expects."
+        )
+
+
+def _compare(sender: Sender, rows: DuckDBPyRelation, source: str, cursor: Cursor | None, result: Comparison) -> None:
+    delivery, routes, foreign = sender.delivery, sender.checked_routes(rows), "false"
+    if cursor and cursor.adopted:
+        last_id = cursor.notes.get("last_foreign_id", 0)
+        foreign = f"coalesce(TRY_CAST({FILE_ID} AS BIGINT) <= {last_id}, true)" if delivery.from_files else "true"
+    if respelt := any(way.respelt for way in routes.values()):
+        # Only the server can say how it spells these values, so the engine's make the same trip as the table's.
+        with _fetched(sender, routes, sender.stage(rows)) as stream:
+            delivery.engine.register("#stream", stream)
+            delivery.engine.execute('CREATE OR REPLACE TEMP TABLE "#returned" AS FROM "#stream"')
+        ours = delivery.engine.sql('FROM "#returned"')
+    else:
+        ours = rows.project(
+            ", ".join(
+                f"CAST({way.back.format(way.send.format(fitted(c, way.room)))} AS {way.room.type}) AS {quote(c.name)}"
+                for c, way in routes.items()
+            )
+        )
+    values = {
+        Column(column.name, str(type)): ("{0}" if respelt else way.back).format(quote(column.name))
+        for (column, way), type in zip(routes.items(), ours.types, strict=True)
+    }
+    with _fetched(sender, routes, source) as stream:
+        compare_rows(delivery, ours, typed(stream, values), foreign, result)
+
+
+@contextmanager
+def _fetched(sender: Sender, routes: Routes, source: str) -> Iterator[DuckDBPyRelation]:
+    """The rows under the engine's names, to be read once."""
+    spelt = sender.dialect.quote
+    values = (
+        f"{way.fetch.format(spelt(sender.own(c)))} AS {spelt(f'C{n}')}" for n, (c, way) in enumerate(routes.items())
     )
-    with sender.connection.read(f"SELECT {fetched} FROM {sender.sql}") as batches:
-        engine.register("#stream", batches)
-        engine.execute('CREATE OR REPLACE TEMP TABLE "#fetched" AS FROM "#stream"')
-        engine.unregister("#stream")
-    ours, theirs = [], []
-    for number, (column, way) in enumerate(routes.items()):
-        there_and_back = way.back.format(way.send.format(fitted(column, way.room)))
-        ours.append(f"CAST({there_and_back} AS {way.room.type}) AS {quote(column.name)}")
-        theirs.append(f"TRY_CAST({way.back.format(f'c{number}')} AS {way.room.type}) AS {quote(column.name)}")
-    after, foreign = delivery.after, "false"
-    if after and after.adopted:
-        last_id = after.notes.get("last_foreign_id", 0)
-        foreign = f"coalesce({FILE_ID}::BIGINT <= {last_id}, true)" if delivery.from_files else "true"
-    fetched_rows = engine.sql(f'SELECT {", ".join(theirs)} FROM "#fetched"')
-    compare_rows(delivery, delivery.rows.project(", ".join(ours)), fetched_rows, foreign, result)
+    with sender.connection.read(f"SELECT {', '.join(values)} FROM {source} compared") as batches:
+        names = (f"c{n} AS {quote(column.name)}" for n, column in enumerate(routes))
+        yield sender.delivery.engine.from_arrow(batches).project(", ".join(names))

@@ -14,7 +14,7 @@ from eltkit.targets.base import Answer, TableRefusedError
 from eltkit.targets.relational.dialect import Dialect
 
 ANSWER_ROWS = 1000
-Kind = Literal["duplicate", "rows", "in use", "absent", "exists", "other"]
+Kind = Literal["duplicate", "rows", "in use", "absent", "exists", "denied", "other"]
 
 
 class ServerError(TargetError):
@@ -27,11 +27,19 @@ class ServerError(TargetError):
 
 @dataclass(frozen=True)
 class Found:
-    """A table under its own spelling. `columns` maps each name to its type."""
+    """A table under its own spelling. `columns` maps each name to its type.
+
+    `identity` changes if the table is made anew. One that `intercepts` has a trigger or the like, which could drop or
+    change a row with no error. Deleting its rows changes the tables in `cascades`.
+    """
 
     name: TableName
     columns: dict[str, str]
     primary_key: list[str]
+    identity: int | None = None
+    intercepts: bool = False
+    referenced: bool = False
+    cascades: Sequence[TableName] = ()
 
     def column(self, name: str) -> str | None:
         """A DBA's unquoted names are folded to one case."""

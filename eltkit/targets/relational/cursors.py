@@ -4,13 +4,13 @@ Each schema has its own cursors, so that no right beyond the schema is needed. A
 """
 
 import json
-from functools import partial
+from functools import cached_property, partial
 
 from eltkit.engine.migrations import newer_format
 from eltkit.errors import PassingError, TargetError
 from eltkit.project.names import TableName
 from eltkit.targets.base import CURSOR_FORMAT, Cursor
-from eltkit.targets.relational.connection import Connection
+from eltkit.targets.relational.connection import Connection, Found
 
 
 class Cursors:
@@ -19,8 +19,12 @@ class Cursors:
         self.name = TableName(connection.schema(schema), self.dialect.cursor_table)
         self.sql = self.dialect.qualified(self.name)
 
+    @cached_property
+    def table(self) -> Found | None:
+        return self.connection.find_table(self.name)
+
     def exist(self) -> bool:
-        return self.connection.find_table(self.name) is not None
+        return self.table is not None
 
     @property
     def definition(self) -> str:

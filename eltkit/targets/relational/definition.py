@@ -11,7 +11,7 @@ from eltkit.project.names import TableName
 from eltkit.sql.types import TEXT, Column, family, holds, widens
 from eltkit.targets.base import Delivery, Sent, TableRefusedError
 from eltkit.targets.fitting import find_misfit
-from eltkit.targets.relational.connection import Connection, Found
+from eltkit.targets.relational.connection import Connection, Found, ServerError
 from eltkit.targets.relational.dialect import Size
 from eltkit.targets.relational.sizes import measure
 
@@ -69,26 +69,59 @@ class Definition:
         columns = ", ".join(f"{dialect.quote(name)} {type}" for name, type in types.items())
         options = dialect.table_options(self.delivery)
         self.connection.execute(f"CREATE TABLE {dialect.qualified(self.name)} ({columns}){options}")
-        return Found(self.name, types, [])
+        made = self.connection.find_table(self.name) if dialect.tells_tables_apart else None
+        return Found(self.name, types, [], made.identity if made else None)
 
     def _evolve(self) -> None:
         """A column whose type a DBA has changed is left."""
-        dialect, table, before = self.dialect, self.table, self.notes["types"]
+        dialect, table, before = self.dialect, self.table, dict(self.notes["types"])
+        lost, types = set(self.notes.get("lost", ())), self.notes["types"]
         for name, type in self.delivery.columns:
             own, old = table.column(name), before.get(name.lower(), type)
             if own is None:
                 own, new = self._new_column(Column(name, type))
-                self.connection.execute(dialect.add_column.format(table=self.sql, column=dialect.quote(own), type=new))
-                table.columns[own] = new
+                self._add_column(own, new)
+            elif before and name.lower() not in before:
+                self._take_column(own, lost=name.lower() in lost)
             outdated = dialect.made_for(old, table.columns[own]) and not dialect.made_for(type, table.columns[own])
             if outdated and not self._retype(Column(name, type), own, old):
                 continue
-            before[name.lower()] = type
+            types[name.lower()] = type
         current = {name.lower() for name, _ in self.delivery.columns}
         for name in [name for name in before if name not in current]:
-            del before[name]
+            del types[name]
             if table.column(name):
+                lost.add(name)
                 self.sent.warnings.append(f"{table.name} keeps its column {name}, which the engine's table has lost")
+        self.notes["lost"] = sorted(lost - current)
+
+    def _add_column(self, name: str, type: str) -> None:
+        statement = self.dialect.add_column.format(table=self.sql, column=self.dialect.quote(name), type=type)
+        try:
+            self.connection.execute(statement)
+        except ServerError as error:
+            if error.kind != "denied" and "must be owner" not in str(error):
+                raise
+            raise TableRefusedError(
+                f"it lacks the column {name}, and the login may not add one. Have its owner run: {statement};"
+            ) from None
+        self.table.columns[name] = type
+
+    def _take_column(self, name: str, *, lost: bool) -> None:
+        """The engine has a new column, and the table has one of that name already: its DBA's, or one it once `lost`."""
+        column, delivery = self.dialect.quote(name), self.delivery
+        if not self.has_rows or delivery.adopt or (lost and delivery.scope != "delta"):
+            return
+        if lost:
+            self.connection.execute(f"UPDATE {self.sql} SET {column} = NULL WHERE {column} IS NOT NULL")
+        elif delivery.scope != "replace" and self.connection.rows(
+            f"SELECT 1 FROM {self.sql} WHERE {column} IS NOT NULL {self.dialect.first_row}"
+        ):
+            own = self.dialect.quote(self.dialect.fold(f"{name}_own"))
+            raise TableRefusedError(
+                f"its own column {name} has values, and the engine's table now has a column of that name. "
+                f"To keep both, run in the target: ALTER TABLE {self.sql} RENAME COLUMN {column} TO {own};"
+            )
 
     def _retype(self, column: Column, own: str, old: str) -> bool:
         """If it can't be done, the old type stays for as long as the values fit it."""
@@ -111,7 +144,7 @@ class Definition:
             )
         if statements and not widening:
             self.sent.deleted += self.connection.execute(f"DELETE FROM {self.sql}")
-        if done := bool(statements) and self.connection.attempt(partial(self._run, statements), "in use"):
+        if done := bool(statements) and self.connection.attempt(partial(self._run, statements), "in use", "denied"):
             self.table.columns[own] = wanted
         return done
 
@@ -137,6 +170,8 @@ class Definition:
         if not (self.dialect.indexes and self.delivery.unique and self.notes["own"]):
             return None
         name, key = self.table.name.name, [name.lower() for name in self.delivery.key]
+        if not self.notes.get("index") and set(key) == {name.lower() for name in self.table.primary_key}:
+            return None
         digest = hashlib.sha256(repr((name, key)).encode()).hexdigest()
         return self.dialect.fold(f"{name.encode()[:48].decode(errors='ignore')}_key_{digest[:8]}")
 

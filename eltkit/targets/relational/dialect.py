@@ -21,7 +21,8 @@ class Route:
     """How values reach a column, and come back. In each template, `{0}` stands for the value.
 
     The engine applies `send`. If the stage's column is `staged_as` another type, the target then applies `store`.
-    To compare, the target applies `fetch` and the engine `back`.
+    To compare, the target applies `fetch` and the engine `back`. A value is `respelt` if that can't undo what the
+    target does to it.
     """
 
     room: Room
@@ -30,6 +31,7 @@ class Route:
     store: str = "{0}"
     fetch: str = "{0}"
     back: str = "{0}"
+    respelt: bool = False
 
 
 @dataclass(frozen=True)
@@ -50,6 +52,8 @@ class Dialect(ABC):
     # Whether a change of type is so costly that it waits until some value needs it.
     retypes_late: ClassVar[bool] = False
     indexes: ClassVar[bool] = True
+    # Whether the catalog gives each table an identity.
+    tells_tables_apart: ClassVar[bool] = False
     delete_alias: ClassVar[bool] = True
     # DELETE ... USING and UPDATE ... FROM. Without them: EXISTS and MERGE.
     joins_in_changes: ClassVar[bool] = True
@@ -64,6 +68,8 @@ class Dialect(ABC):
     create_stage: ClassVar[str]
     drop_stage: ClassVar[str] = ""
     first_row: ClassVar[str] = "LIMIT 1"
+    # What lets an INSERT give a value to an identity column.
+    overriding: ClassVar[str] = ""
     # The words that start a statement which would end the transaction.
     committing: ClassVar[tuple[str, ...]] = ("COMMIT", "ROLLBACK", "ABORT", "END", "BEGIN", "START", "VACUUM")
 
@@ -131,7 +137,12 @@ class Dialect(ABC):
 
     def same(self, left: str, right: str, column_type: str) -> str:
         """Equality of two values that are not NULL."""
-        return f"{left} = {right}"
+        pairs = zip(self.grouped(left, column_type), self.grouped(right, column_type), strict=True)
+        return " AND ".join(f"{one} = {other}" for one, other in pairs)
+
+    def grouped(self, value: str, column_type: str) -> list[str]:
+        """What to group by, so that only equal values fall together."""
+        return [value]
 
     def differ(self, pairs: Sequence[tuple[str, str, str]]) -> str:
         """Whether any of these (left, right, column type) differ, where NULL equals NULL."""

@@ -24,6 +24,7 @@ def streamed(
     schema: pa.Schema,
     fetch: Callable[[], Sequence[Sequence[Any]]],
     sorted_errors: Callable[[], AbstractContextManager[None]],
+    array: Callable[[Sequence[Any], pa.DataType], pa.Array] = pa.array,
 ) -> Iterator[pa.RecordBatchReader]:
     """`fetch` gives the next rows. Its error is raised as it is, though DuckDB would report it as its own."""
     failures: list[Exception] = []
@@ -33,7 +34,7 @@ def streamed(
             with sorted_errors():
                 while rows := fetch():
                     columns = zip(zip(*rows, strict=True), schema, strict=True)
-                    yield pa.record_batch([pa.array(values, field.type) for values, field in columns], schema=schema)
+                    yield pa.record_batch([array(values, field.type) for values, field in columns], schema=schema)
         except Exception as error:
             failures.append(error)
             raise

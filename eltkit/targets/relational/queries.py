@@ -34,7 +34,7 @@ class QueryWriter(Writer):
                 raise TableRefusedError(f"it has rows with a NULL {name}, which is in its unique_key.")
         if not self.connection.rows(f"{statements.repeated_keys(stage)} {dialect.first_row}"):
             return stage
-        distinct = f"(SELECT DISTINCT {dialect.listed(self.names)} FROM {stage})"
+        distinct = f"({statements.distinct(stage)})"
         repeats = f"{statements.repeated_keys(distinct)} {dialect.first_row}"
         self._refuse_if(repeats, "would have different rows with the duplicate key", "Make the query give one.")
         return distinct

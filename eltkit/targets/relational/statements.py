@@ -113,8 +113,20 @@ class Statements:
 
     def repeated_keys(self, source: str) -> str:
         keyed = _all(*(exp.Not(this=column.is_(exp.null())) for column in _columns(self.key)))
-        groups = _select(_columns(self.key), _table(source, "t"), keyed).group_by(*_columns(self.key))
+        groups = _select(_columns(self.key), _table(source, "t"), keyed).group_by(*self._grouped(self.key))
         return self._sql(groups.having("COUNT(*) > 1"))
+
+    def distinct(self, source: str) -> str:
+        return self._sql(_select(_columns(self.types), _table(source, "t")).group_by(*self._grouped(self.types)))
+
+    def under_keys(self, staged: str) -> str:
+        """The table's rows that have one of the staged keys, none of which is repeated."""
+        keyed = exp.Join(this=_table(staged, "s"), on=self._same(self.key, "s", "t"))
+        return self._sql(_select(_columns(self.types, "t"), _table(self.table, "t")).join(keyed))
+
+    def _grouped(self, names: Iterable[str]) -> list[Tree]:
+        dialect = self.dialect
+        return [_raw(part) for name in names for part in dialect.grouped(dialect.quote(name), self.types[name])]
 
     def _first(self, condition: Tree) -> str:
         return self._sql(_select(_columns(self.key, "t"), _table(self.table, "t"), condition).limit(1))
@@ -129,8 +141,10 @@ class Statements:
         )
         order = exp.Order(expressions=_columns([ignoring or side]))
         numbers = {
-            copy: exp.Window(this=exp.RowNumber(), partition_by=_columns([*compared, side]), order=order),
-            copies: exp.Window(this=exp.Sum(this=_columns([side])[0]), partition_by=_columns(compared)),
+            copy: exp.Window(
+                this=exp.RowNumber(), partition_by=[*self._grouped(compared), *_columns([side])], order=order
+            ),
+            copies: exp.Window(this=exp.Sum(this=_columns([side])[0]), partition_by=self._grouped(compared)),
         }
         counted = _select(
             [*_columns([*names, side]), *(exp.alias_(value, name, quoted=True) for name, value in numbers.items())],
@@ -141,7 +155,7 @@ class Statements:
 
     def _insert(self, query: Tree) -> str:
         into = exp.Schema(this=_table(self.table), expressions=[_name(name) for name in self.types])
-        return self._sql(exp.Insert(this=into, expression=query))
+        return self._sql(exp.Insert(this=into, expression=_raw(self.dialect.overriding + self._sql(query))))
 
     def _delete(self, condition: Tree, using: Tree = None) -> str:
         table = _table(self.table, "t" if self.dialect.delete_alias else None)

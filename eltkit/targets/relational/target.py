@@ -1,7 +1,9 @@
 """A database as a target: each publish is one transaction, which also moves the cursors."""
 
-from collections.abc import Iterable, Iterator, Sequence
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import ClassVar
 
 import pyarrow as pa
@@ -10,6 +12,7 @@ from eltkit.project.names import TableName
 from eltkit.results import Comparison
 from eltkit.targets.base import Cursor, Delivery, Hooks, Sent, Standing, TableRefusedError
 from eltkit.targets.comparing import note_absent
+from eltkit.targets.relational import marks
 from eltkit.targets.relational.connection import Connection, ServerError
 from eltkit.targets.relational.cursors import Cursors
 from eltkit.targets.relational.definition import Definition
@@ -61,13 +64,23 @@ class SqlTarget:
     def inspect(self, table: TableName) -> Standing:
         connection = self.connection
         with connection.transaction(commit=False):
-            found = connection.find_table(table)
-            # Rows first: if a publish commits in between, the cursor that explains them is seen too.
-            has_rows = found is not None and connection.has_rows(found.name)
-            cursor = Cursors(connection, table.schema).read(table)
+            found, cursors = connection.find_table(table), Cursors(connection, table.schema)
+            try:
+                # Rows first: if a publish commits in between, the cursor that explains them is seen too.
+                has_rows = found is not None and connection.has_rows(found.name)
+            except ServerError as error:
+                raise TableRefusedError(f"{error}{self._rights_on(table, error)}") from None
+            cursor = cursors.read(table)
             if not found:
                 return Standing(cursor, exists=False, has_rows=False)
-            return Standing(cursor, True, has_rows, found.primary_key, found.name, found.columns)
+            standing = Standing(cursor, True, has_rows, found.primary_key, found.name, found.columns)
+            notes = cursor.notes if cursor else {}
+            return replace(
+                standing,
+                remade=marks.remade(notes, found, cursors.table),
+                disturbed=marks.disturbed(notes, found, self.dialect),
+                referenced=found.referenced,
+            )
 
     def publish(
         self,
@@ -77,23 +90,44 @@ class SqlTarget:
         before: Hooks | None = None,
         after: Hooks | None = None,
     ) -> list[Sent]:
-        connection, ready = self.connection, self.prepare(deliveries)
-        with connection.transaction(commit=commit):
-            self.start(deliveries)
-            # In one order, so that two runs can't deadlock.
-            for delivery in sorted(deliveries, key=lambda delivery: delivery.table.id):
-                Cursors(connection, delivery.table.schema).claim(delivery.table, delivery.after)
-            definitions = [ready.get(delivery.table) or self._define(delivery) for delivery in deliveries]
-            if before:
-                self._call(before, definitions)
-            for definition in definitions:
-                with self.blaming(definition.delivery):
-                    if before:
-                        definition.has_rows = connection.has_rows(definition.table.name)
-                    self._write(definition)
-            if after:
-                self._call(after, definitions)
+        connection, ready, written = self.connection, self.prepare(deliveries), False
+        try:
+            with connection.transaction(commit=commit):
+                definitions = self._transact(deliveries, ready, before, after)
+                written = True
+        except ServerError as error:
+            if written and error.kind in ("rows", "duplicate"):
+                # A deferred constraint. Another run would meet it again.
+                raise TableRefusedError(f"{error} Load the rows that it asks for, or correct these.") from None
+            raise
         return [definition.sent for definition in definitions]
+
+    def _transact(
+        self,
+        deliveries: Sequence[Delivery],
+        ready: Mapping[TableName, Definition],
+        before: Hooks | None,
+        after: Hooks | None,
+    ) -> list[Definition]:
+        self.start(deliveries)
+        cursors = {schema: Cursors(self.connection, schema) for schema in {d.table.schema for d in deliveries}}
+        # In one order, so that two runs can't deadlock.
+        for delivery in sorted(deliveries, key=lambda delivery: delivery.table.id):
+            cursors[delivery.table.schema].claim(delivery.table, delivery.after)
+        definitions = [ready.get(delivery.table) or self._define(delivery) for delivery in deliveries]
+        if before:
+            self._call(before, definitions)
+        for definition in definitions:
+            with self.blaming(definition.delivery):
+                if before:
+                    definition.has_rows = self.connection.has_rows(definition.table.name)
+                self._write(definition, cursors[definition.delivery.table.schema])
+        for definition in (definition for definition in definitions if definition.sent.deleted):
+            for table in (table for table in definition.table.cascades if table != definition.table.name):
+                marks.disturb(Cursors(self.connection, table.schema), table)
+        if after:
+            self._call(after, definitions)
+        return definitions
 
     def _define(self, delivery: Delivery) -> Definition:
         with self.blaming(delivery):
@@ -101,7 +135,7 @@ class SqlTarget:
             definition.define()
             return definition
 
-    def _write(self, definition: Definition) -> None:
+    def _write(self, definition: Definition, cursors: Cursors) -> None:
         delivery, sender = definition.delivery, self.sender_for(definition)
         sender.check_key()
         (QueryWriter if delivery.query else self.writer)(sender, definition).write()
@@ -111,8 +145,13 @@ class SqlTarget:
             definition.notes["pushed"] = {"columns": delivery.columns, "mark": delivery.query.mark, "filled": filled}
         definition.sent.warnings += dict.fromkeys(sender.warnings)
         self.finish(definition)
+        marks.note(definition.notes, definition.table, cursors)
         cursor = Cursor(delivery.version, delivery.token, definition.sent.adopted, delivery.grants, definition.notes)
-        Cursors(self.connection, delivery.table.schema).move(delivery.table, cursor)
+        if definition.table.intercepts and not delivery.query:
+            from eltkit.targets.relational.comparison import read_back
+
+            read_back(sender, cursor)
+        cursors.move(delivery.table, cursor)
 
     def sender_for(self, definition: Definition) -> Sender:
         sender = self.sender(self.connection, definition.table, definition.delivery)
@@ -129,12 +168,19 @@ class SqlTarget:
         try:
             yield
         except ServerError as error:
-            refusal = TableRefusedError(self.explained(error, delivery), by_rows=error.kind in ("rows", "duplicate"))
+            message = self.explained(error, delivery) + self._rights_on(delivery.table, error)
+            refusal = TableRefusedError(message, by_rows=error.kind in ("rows", "duplicate"))
             refusal.table = delivery.table
             raise refusal from None
         except TableRefusedError as error:
             error.table = delivery.table
             raise
+
+    def _rights_on(self, table: TableName, error: ServerError) -> str:
+        if not re.match(r"permission denied for (table|relation)", str(error)):
+            return ""
+        name = self.dialect.qualified(self.dialect.stored(table))
+        return f" Have its owner run: GRANT SELECT, INSERT, UPDATE, DELETE ON {name} TO <the login>;"
 
     def compare(self, delivery: Delivery, result: Comparison) -> None:
         with self.connection.transaction(commit=False):
@@ -146,9 +192,9 @@ class SqlTarget:
                 note_absent(result, f"the table lacks the column {lacking[0]}." if table else "the table is not there.")
 
     def compare_rows(self, sender: Sender, result: Comparison) -> None:
-        from eltkit.targets.relational.comparison import compare_in_engine
+        from eltkit.targets.relational.comparison import compare_table
 
-        compare_in_engine(sender, result)
+        compare_table(sender, result)
 
     @contextmanager
     def read(self, query: str) -> Iterator[pa.RecordBatchReader]:

@@ -1,0 +1,149 @@
+"""A connection to a SQLite file."""
+
+import re
+import sqlite3
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from types import NoneType
+from typing import Any
+
+import pyarrow as pa
+
+from eltkit.errors import PassingError, TargetError
+from eltkit.project.names import TableName
+from eltkit.sql.text import quote
+from eltkit.targets.base import Answer
+from eltkit.targets.relational.connection import ANSWER_ROWS, Connection, Found, Kind, ServerError, not_a_table
+from eltkit.targets.relational.fetching import FETCH_ROWS, streamed
+from eltkit.targets.settings import need
+from eltkit.targets.sqlite.dialect import Sqlite, flat, unflat
+
+
+class SqliteConnection(Connection):
+    def __init__(self, settings: dict[str, Any], root: Path) -> None:
+        super().__init__(Sqlite())
+        self._settings, self._root = settings, root
+        self._database: sqlite3.Connection | None = None
+
+    def _open(self) -> sqlite3.Connection:
+        if not self._database:
+            need(self._settings, "path")
+            path = self._root / Path(self._settings["path"]).expanduser()
+            self._database = sqlite3.connect(path, timeout=30, isolation_level=None, check_same_thread=False)
+            self._database.execute("PRAGMA foreign_keys = ON")
+        return self._database
+
+    def close(self) -> None:
+        if self._database:
+            self._database.close()
+        self._database = None
+
+    def begin(self) -> None:
+        self.execute("BEGIN")
+
+    def end(self, *, commit: bool) -> None:
+        self.execute("COMMIT" if commit else "ROLLBACK")
+
+    def attempt(self, action: Callable[[], object], *kinds: Kind) -> bool:
+        def undoably() -> None:
+            with self.undoable():
+                action()
+
+        return super().attempt(undoably, *kinds)
+
+    def execute(self, statement: str) -> int:
+        with _sorted_errors():
+            return self._open().execute(statement).rowcount
+
+    def rows(self, query: str) -> list[tuple[Any, ...]]:
+        with _sorted_errors():
+            return self._open().execute(query).fetchall()
+
+    def answer(self, statement: str, seconds: float | None) -> Answer:
+        with _sorted_errors():
+            database, end = self._open(), time.monotonic() + (seconds or float("inf"))
+            database.set_progress_handler(lambda: time.monotonic() > end, 10_000)
+            try:
+                cursor = database.execute(statement)
+                rows = cursor.fetchmany(ANSWER_ROWS)
+                answer = Answer([column[0] for column in cursor.description or ()], rows, max(cursor.rowcount, 0))
+                cursor.close()
+                return answer
+            finally:
+                database.set_progress_handler(None, 0)
+
+    @contextmanager
+    def read(self, query: str) -> Iterator[pa.RecordBatchReader]:
+        """All as text, since a column may hold values of any type."""
+        with _sorted_errors():
+            cursor = self._open().execute(query)
+        schema = pa.schema([(column[0], pa.string()) for column in cursor.description])
+
+        with streamed(schema, lambda: cursor.fetchmany(FETCH_ROWS), _sorted_errors, _texts) as batches:
+            yield batches
+
+    def load_statement(self, table: TableName | str, schema: pa.Schema, options: Sequence[str]) -> str:
+        name = quote(table if isinstance(table, str) else flat(table))
+        return f"INSERT INTO {name} ({self.dialect.listed(schema.names)}) VALUES ({', '.join('?' * len(schema))})"
+
+    def load(self, table: TableName | str, batches: pa.RecordBatchReader, options: Sequence[str]) -> int:
+        statement, count = self.load_statement(table, batches.schema, options), 0
+        with batches, _sorted_errors():
+            for batch in batches:
+                self._open().executemany(statement, zip(*(column.to_pylist() for column in batch.columns), strict=True))
+                count += batch.num_rows
+        return count
+
+    def _kind_of(self, name: TableName) -> str | None:
+        query = f"SELECT type FROM sqlite_master WHERE name = {self.dialect.literal(flat(name))} COLLATE NOCASE"
+        return next((kind for (kind,) in self.rows(query)), None)
+
+    def find_table(self, table: TableName) -> Found | None:
+        if not (kind := self._kind_of(table)):
+            return None
+        if kind != "table":
+            raise not_a_table(table)
+        found = self.rows(f"SELECT name, type, pk FROM pragma_table_info({self.dialect.literal(flat(table))})")
+        columns, key = {name: type for name, type, _ in found}, [name for name, _, key in found if key]
+        name = f"{self.dialect.literal(flat(table))} COLLATE NOCASE"
+        definitions = " ".join(
+            sql or "" for (sql,) in self.rows(f"SELECT sql FROM sqlite_master WHERE tbl_name = {name}")
+        )
+        intercepts = re.search(r"\b(TRIGGER|CONFLICT|COLLATE)\b", definitions, re.IGNORECASE)
+        links = self.rows(
+            "SELECT m.name, on_delete FROM sqlite_master m, pragma_foreign_key_list(m.name) "
+            f"WHERE m.type = 'table' AND m.sql LIKE '%REFERENCES%' AND \"table\" = {name}"
+        )
+        cascades = [unflat(other) for other, action in links if action not in ("NO ACTION", "RESTRICT")]
+        return Found(table, columns, key, intercepts=bool(intercepts), referenced=bool(links), cascades=cascades)
+
+    def has_index(self, name: TableName) -> bool:
+        return self._kind_of(name) == "index"
+
+
+def _texts(cells: Sequence[object], _: pa.DataType) -> pa.Array:
+    if set(map(type, cells)) - {NoneType} in ({str}, {int}, {float}):
+        return pa.array(cells).cast(pa.string())
+    return pa.array(map(_as_text, cells), pa.string())
+
+
+def _as_text(cell: object) -> str | None:
+    if isinstance(cell, bytes):
+        return "".join(f"\\x{byte:02X}" for byte in cell)
+    return None if cell is None else str(cell)
+
+
+@contextmanager
+def _sorted_errors() -> Iterator[None]:
+    try:
+        yield
+    except sqlite3.Error as error:
+        name, cause = getattr(error, "sqlite_errorname", ""), f"{error}."
+        if name.startswith(("SQLITE_BUSY", "SQLITE_LOCKED")):
+            raise PassingError(cause) from None
+        if name.startswith(("SQLITE_CANTOPEN", "SQLITE_NOTADB")):
+            raise TargetError(f"can't open the file: {cause} Check its path.", whole_target=True) from None
+        kind: Kind = "rows" if "CONSTRAINT" in name else "in use" if "drop column" in cause else "other"
+        raise ServerError(cause, "duplicate" if name.endswith(("UNIQUE", "PRIMARYKEY")) else kind) from None

@@ -1,0 +1,82 @@
+"""SQLite's SQL and types. Decimals and times are stored as text, since a REAL would round them."""
+
+import re
+from collections.abc import Sequence
+
+from eltkit.project.names import TableName
+from eltkit.sql.text import quote
+from eltkit.sql.types import INTEGERS, TEXT, TIMESTAMPTZ, decimal_digits
+from eltkit.targets.fitting import Room
+from eltkit.targets.relational.dialect import Dialect, Route, Size
+
+MAIN = "main"
+_PLAIN = {"BOOLEAN": "BOOLEAN", "FLOAT": "REAL", "DOUBLE": "REAL", "BLOB": "BLOB"}
+# TEXT in a column's type makes SQLite leave its values alone. The rest says how they are spelt.
+_SPELT = {name: f"TEXT {name}" for name in ("DATE", "TIME", "TIMESTAMP")} | {TIMESTAMPTZ: "TEXT TIMESTAMPTZ"}
+_ENGINE_TYPES = {theirs: ours for ours, theirs in _SPELT.items()}
+_ENGINE_TYPES |= {"DATE": "DATE", "TIME": "TIME", "DATETIME": "TIMESTAMP", "TIMESTAMP": "TIMESTAMP"}
+
+
+class Sqlite(Dialect):
+    name, title, longest_name = "sqlite", "SQLite", 1 << 16
+    cursor_columns = (
+        "table_name TEXT, piece INTEGER, format_version INTEGER, version INTEGER, token TEXT, details TEXT, "
+        "published_at TEXT, PRIMARY KEY (table_name, piece)"
+    )
+    create_stage = "CREATE TEMP TABLE {name} ({columns})"
+    drop_stage = "DROP TABLE temp.{name}"
+
+    def qualified(self, table: TableName) -> str:
+        return quote(flat(table))
+
+    def natural(self, type: str, size: Size | None = None) -> str:
+        if decimal_digits(type):
+            return f"TEXT {type}"
+        narrow = type in INTEGERS and type not in ("UBIGINT", "HUGEINT", "UHUGEINT", "BIGNUM")
+        return "INTEGER" if narrow else _PLAIN.get(type) or _SPELT.get(type, "TEXT")
+
+    def route(self, type: str, column_type: str) -> Route | None:
+        """By SQLite's own rules for what a declared type does to a value."""
+        declared = column_type.upper()
+        if spelt := _ENGINE_TYPES.get(declared) or (declared.startswith("TEXT DECIMAL(") and declared[5:]):
+            in_utc = "({0} AT TIME ZONE 'UTC')::VARCHAR || '+00:00'" if spelt == TIMESTAMPTZ else "{0}::VARCHAR"
+            return Route(Room(spelt, limits=("isfinite({0})",) * (spelt == TIMESTAMPTZ)), send=in_utc)
+        if "INT" in declared or declared == "BOOLEAN":
+            return Route(Room("BIGINT" if "INT" in declared else declared))
+        if re.search("CHAR|CLOB|TEXT", declared):
+            # SQLite ignores a length, but the programs that read the table may rely on it.
+            return Route(Room(TEXT, length=next(map(int, re.findall("[0-9]+", declared)), None)))
+        if "BLOB" in declared:
+            return Route(Room("BLOB")) if type == "BLOB" else None
+        # SQLite stores NaN as NULL.
+        return Route(Room("DOUBLE", limits=("NOT isnan({0})",))) if declared else None
+
+    def retyping(self, table: str, column: str, old: str, new: str, column_type: str, *, empty: bool) -> list[str]:
+        scales = [0 if type in INTEGERS else (decimal_digits(type) or (0, None))[1] for type in (old, new)]
+        if empty or (old not in _PLAIN and new == TEXT) or (old in INTEGERS and column_type == "REAL"):
+            value = "NULL" if empty else column
+        elif (old, new) == ("DATE", "TIMESTAMP"):
+            value = f"{column} || ' 00:00:00'"
+        elif scales[0] is not None and scales[1] is not None:
+            value = f"{column} || '{'.' * (scales[0] == 0 < scales[1])}{'0' * (scales[1] - scales[0])}'"
+        else:
+            return []
+        return self.swapping(table, column, column_type, value)
+
+    def mend(self, table: str, column: str, column_type: str, type: str, size: Size | None) -> str:
+        wanted = self.natural(type)
+        return "; ".join(self.swapping(table, column, "TEXT" if wanted == column_type else wanted, column))
+
+    def differ(self, pairs: Sequence[tuple[str, str, str]]) -> str:
+        left, right = (", ".join(f"{pair[side]} COLLATE BINARY" for pair in pairs) for side in (0, 1))
+        return f"({left}) IS NOT ({right})"
+
+
+def flat(table: TableName) -> str:
+    """A file has one schema, so any other becomes part of the name."""
+    return table.name if table.schema == MAIN else str(table)
+
+
+def unflat(name: str) -> TableName:
+    schema, _, table = name.rpartition(".")
+    return TableName(schema or MAIN, table)
