@@ -28,6 +28,7 @@ RULES = {
         r"\bVARCHAR\b(?!\()": "a bare VARCHAR holds 256 bytes",
         r"\bALTER COLUMN \S+ TYPE (?!CHARACTER VARYING\(\d+\)$)": "only a VARCHAR's size can be altered",
         r"\bADD COLUMN .*\bADD COLUMN\b": "one column in each ALTER",
+        r"^FETCH (FORWARD )?(ALL|(?!1000\b)\d{4,})": "a cluster of one node fetches 1,000 rows at most",
         r"\bLOCK .* MODE\b": "LOCK has no modes",
         r"\bCOLLATE\b \"": "no named collations",
     },

@@ -25,6 +25,8 @@ from tests.support.postgres import Database
 _SETUP = """
 CREATE TABLE sys_load_error_detail (file_name text, column_name text, column_type text, error_message text);
 CREATE FUNCTION getdate() RETURNS timestamp LANGUAGE sql AS 'SELECT now()::timestamp(0)';
+CREATE FUNCTION to_date(text, text, boolean) RETURNS date LANGUAGE sql AS 'SELECT to_date($1, $2)';
+CREATE FUNCTION to_timestamp(text, text, boolean) RETURNS timestamptz LANGUAGE sql AS 'SELECT to_timestamp($1, $2)';
 CREATE FUNCTION from_hex(text) RETURNS bytea LANGUAGE sql AS $$SELECT decode($1, 'hex')$$;
 CREATE FUNCTION to_hex(bytea) RETURNS text LANGUAGE sql AS $$SELECT encode($1, 'hex')$$;
 ALTER DATABASE {0} SET standard_conforming_strings = off;

@@ -3,6 +3,7 @@
 import oracledb
 import pytest
 
+import eltkit
 from tests.support.forbidden import offences
 
 
@@ -83,3 +84,11 @@ def test_a_wrong_password_is_not_shown(project, oracle):
     message = project.run(target="ora").published[0].message
     assert "can't connect" in message
     assert "not-the-password" not in message
+
+
+def test_a_float_keeps_its_shortest_spelling_in_a_dbas_number(project, sql):
+    sql('CREATE TABLE "M" ("V" NUMBER)')
+    project.model("m", "select unnest([0.1::double, 0.1::double + 0.2::double, 1e-20]) as v", materialized="table")
+    assert project.run(target="ora").ok
+    assert sql('SELECT COUNT(*) FROM "M" WHERE "V" IN (0.1, 0.30000000000000004, 1e-20)') == [(3,)]
+    assert eltkit.verify(project.root, target="ora").ok

@@ -46,7 +46,7 @@ class Aggregate(Call):
 def _count(call: Aggregate) -> str:
     if not call.arguments:
         return call.apply("COUNT", "1" if call.only else "*")
-    return call.apply("COUNT", call.speller.comparable(call.arguments[0]) if call.distinct else call.arguments[0])
+    return call.apply("COUNT", call.speller.exact(call.arguments[0]) if call.distinct else call.arguments[0])
 
 
 def _average(call: Aggregate) -> str:
@@ -67,7 +67,7 @@ def _extreme(call: Aggregate) -> str | Value:
         raise call.refuse()
     if value.type == "BOOLEAN":
         return speller.condition(f"{call.apply(function, cast(speller, value, 'INTEGER'))} = 1")
-    return call.apply(function, speller.ordered(value))
+    return speller.chosen(call.apply(function, speller.ordered(value)), value)
 
 
 def _quantile(call: Aggregate) -> str:
@@ -84,7 +84,10 @@ def _string_agg(call: Aggregate) -> str:
     speller, between = call.speller, call.speller.string(call.fixed(1, ","))
     if call.distinct and call.only:
         raise call.refuse("with both DISTINCT and FILTER")
-    text = "DISTINCT " * call.distinct + call.kept(speller.ordered(cast(speller, call.arguments[0], TEXT)))
+    if call.distinct and speller.pads(call.arguments[0]):
+        raise call.refuse("with DISTINCT", "It would overlook trailing spaces: select the distinct values first.")
+    value = cast(speller, call.arguments[0], TEXT)
+    text = "DISTINCT " * call.distinct + call.kept(value if speller.redshift else speller.ordered(value))
     listed = f"LISTAGG({text}, {between}) WITHIN GROUP (ORDER BY {call.order})"
     return call.pick(f"STRING_AGG({text}, {between} ORDER BY {call.order})", listed, listed)
 

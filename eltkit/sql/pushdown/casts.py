@@ -15,6 +15,19 @@ def rounded(number: str) -> str:
     return f"CASE WHEN ABS({number}) < {_WHOLE} THEN TRUNC(2 * {number}) - TRUNC({number}) ELSE {number} END"
 
 
+def parsed(speller: Speller, type: str, text: object, format: str, pattern: str | None = None) -> str:
+    """Text as a DATE or TIMESTAMP. Where DuckDB fails, so does this.
+
+    Left to themselves the targets read empty or partial text as some date, and Redshift reads 31 June as 1 July.
+    """
+    value = speller.as_type(f"TO_{type}({text}, '{format}'{', TRUE' * speller.redshift})", type)
+    if not pattern:
+        return value
+    fits = speller.pick("", f"{text} ~ '^ *{pattern} *$'", oracle=f"REGEXP_LIKE({text}, '^ *{pattern} *$')")
+    failure = speller.as_type(f"'not like {format}: ' || {text}", type)
+    return f"CASE WHEN {fits} THEN {value} WHEN {text} IS NOT NULL THEN {failure} END"
+
+
 def unified(speller: Speller, values: Sequence[Value]) -> list[Value]:
     """In the one type that DuckDB would give them all."""
     if len({value.type for value in values}) == 1:
@@ -97,5 +110,5 @@ def _to_other(speller: Speller, value: Value, type: str) -> str | None:
         )
         return speller.pick("a cast from text to TIMESTAMP", speller.as_type(iso, type), None, None)
     if (source, type) == (TEXT, "DATE"):
-        return f"TO_DATE({value}, 'YYYY-MM-DD')"
+        return parsed(speller, "DATE", value, "YYYY-MM-DD", "[0-9]{1,4}-[0-9]{1,2}-[0-9]{1,2}([ T].*)?")
     return plain if source in ("DATE", "TIMESTAMP") and type in ("TIMESTAMP", TIMESTAMPTZ) else None

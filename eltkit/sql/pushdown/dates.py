@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable
 
 from eltkit.sql.pushdown import numbers
-from eltkit.sql.pushdown.casts import cast
+from eltkit.sql.pushdown.casts import cast, parsed
 from eltkit.sql.pushdown.texts import joined
 from eltkit.sql.pushdown.values import Call, Speller, Value
 from eltkit.sql.types import INTEGERS, TEXT, TIMESTAMPTZ
@@ -189,14 +189,16 @@ def _strptime(call: Call) -> str:
     if odd := [code for code in codes if code not in (*_DIGITS, *"-/.:, T")]:
         raise call.refuse(f"with {odd[0]} in its format")
     format = "".join(_DIGITS.get(code, '"T"' if code == "T" else code) for code in codes)
-    return call.speller.as_type(f"TO_TIMESTAMP({text}, '{format}')", "TIMESTAMP")
+    signs = {"%Y": "[0-9]{1,4}", ".": "[.]", " ": " +"}
+    pattern = "".join(signs.get(code, "[0-9]{1,2}" if code in _DIGITS else code) for code in codes)
+    return parsed(call.speller, "TIMESTAMP", text, format, pattern)
 
 
 def _make_date(call: Call) -> str:
     call.takes(3)
     speller, dash = call.speller, Value("'-'", TEXT)
     year, month, day = (cast(speller, cast(speller, value, "INTEGER"), TEXT) for value in call.arguments)
-    return f"TO_DATE({joined(speller, [year, dash, month, dash, day])}, 'YYYY-MM-DD')"
+    return parsed(speller, "DATE", joined(speller, [year, dash, month, dash, day]), "YYYY-MM-DD")
 
 
 def _last_day(call: Call) -> str:

@@ -30,8 +30,8 @@ class Expressions(ABC):
     def column(self, names: list[str]) -> Value: ...
 
     @abstractmethod
-    def subquery(self, node: Node, type: str | None = None) -> tuple[str, str]:
-        """Its SQL and the type of its first column, which is cast to `type` if that is given."""
+    def subquery(self, node: Node, type: str | None = None) -> tuple[str, Value]:
+        """Its SQL and its first column, which is cast to `type` if that is given."""
 
     def value(self, node: Node) -> Value:
         try:
@@ -126,7 +126,7 @@ class Expressions(ABC):
         spelt = list(map(speller.comparable, items))
         lists = (", ".join(spelt[start : start + _LONGEST_LIST]) for start in range(0, len(spelt), _LONGEST_LIST))
         test = " OR ".join(f"{speller.comparable(value)} IN ({part})" for part in lists)
-        if speller.redshift and value.type == TEXT:
+        if speller.pads(value):
             test = " OR ".join(self.compare(value, "=", item) for item in items)
         return speller.condition(f"NOT ({test})" if "NOT" in kind else test)
 
@@ -158,16 +158,18 @@ class Expressions(ABC):
 
     def _subquery(self, node: Node) -> Value:
         speller, query = self.speller, node["subquery"]["node"]
-        sql, type = self.subquery(query)
+        sql, first = self.subquery(query)
         if node["subquery_type"] == "EXISTS":
             return speller.condition(f"EXISTS ({sql})", nullable=False)
         if node["subquery_type"] == "SCALAR":
-            return speller.value(f"({sql})", type)
+            return speller.value(f"({sql})", first.type)
         sign = _SIGNS[node["comparison_type"].removeprefix("COMPARE_")]
-        value, _ = unified(speller, [self.value(node["child"]), Value("NULL", type)])
-        sql = sql if value.type == type else self.subquery(query, value.type)[0]
+        value, _ = unified(speller, [self.value(node["child"]), Value("NULL", first.type)])
+        sql, first = (sql, first) if value.type == first.type else self.subquery(query, value.type)
         if sign == "=":
-            return speller.condition(f"{speller.comparable(value)} IN ({sql})")
+            if speller.pads(value):
+                sql = f"SELECT {speller.exact(first)} FROM ({sql}) listed"
+            return speller.condition(f"{speller.exact(value)} IN ({sql})")
         return speller.condition(speller.pick("ANY or ALL", f"{speller.ordered(value)} {sign} ANY ({sql})", None))
 
     def _arguments(self, node: Node) -> tuple[str, list[Value]]:

@@ -44,6 +44,9 @@ def _modulo(call: Call) -> str:
     if call.type == "DOUBLE":
         raise call.refuse()
     top, bottom = operands(call)
+    if call.speller.oracle and not (bottom.text and float(bottom.text)):
+        # Oracle's MOD by zero gives the first number, where DuckDB fails.
+        return f"CASE WHEN {bottom} = 0 THEN {top} / {bottom} ELSE MOD({top}, {bottom}) END"
     return f"MOD({top}, {bottom})"
 
 
@@ -112,13 +115,13 @@ def _is_special(call: Call) -> Value:
 
 
 def _extreme(call: Call) -> str:
-    speller, values = call.speller, [call.speller.ordered(value) for value in unified(call.speller, call.arguments)]
-    if len(values) == 1:
-        return values[0]
+    speller, given = call.speller, unified(call.speller, call.arguments)
+    if len(values := [speller.ordered(value) for value in given]) == 1:
+        return str(given[0])
     if speller.oracle:
         # There, one NULL makes the result NULL.
         values = [f"COALESCE({', '.join(values[n:] + values[:n])})" for n in range(len(values))]
-    return f"{call.name.upper()}({', '.join(values)})"
+    return speller.chosen(f"{call.name.upper()}({', '.join(values)})", given[0])
 
 
 FUNCTIONS: dict[str, Callable[[Call], str | Value]] = {

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial, reduce
+from functools import partial
 from itertools import count
 from typing import Any
 
@@ -13,7 +13,7 @@ from eltkit.sql.pushdown.casts import cast, unified
 from eltkit.sql.pushdown.expressions import KNOWN_FUNCTIONS
 from eltkit.sql.pushdown.joins import join
 from eltkit.sql.pushdown.scopes import Hidden, Scope, Sources, qualified_by
-from eltkit.sql.pushdown.selects import Relation, Select, renamed, selecting
+from eltkit.sql.pushdown.selects import Relation, Select, renamed, selecting, with_lengths
 from eltkit.sql.pushdown.values import NULL, Node, Speller, UntranslatableError, Value
 from eltkit.sql.text import literal
 from eltkit.sql.types import TIMESTAMPTZ, Column, is_nested
@@ -129,14 +129,14 @@ class _Translator:
     def _scope(self, sources: Sources, known: Mapping[str, Relation], outer: Scope | None) -> Scope:
         return Scope(self.speller, sources, outer, partial(self._subquery, known))
 
-    def _subquery(self, known: Mapping[str, Relation], node: Node, outer: Scope, type: str | None) -> tuple[str, str]:
+    def _subquery(self, known: Mapping[str, Relation], node: Node, outer: Scope, type: str | None) -> tuple[str, Value]:
         relation = self.query(node, known, outer)
         if type:
             relation = self._conformed(relation, [(0, type)])
         first = relation.columns[0][1]
         if first.hollow:
             self.speller.comparable(first)
-        return relation.sql, first.type
+        return relation.sql, first
 
     def _define(
         self, name: str, node: Node, names: Sequence[str], known: Mapping[str, Relation], outer: Scope | None
@@ -203,7 +203,12 @@ class _Translator:
         if keep_all and word != "UNION":
             speller.pick(f"{word} ALL", "", None, None)
         word = ("MINUS" if speller.oracle and word == "EXCEPT" else word) + " ALL" * keep_all
-        sql = reduce(lambda left, right: f"{left}\n{word}\n{right}", (f"({side.sql})" for side in sides))
+        if measured := word != "UNION ALL" and any(speller.pads(value) for _, value in sides[0].columns):
+            sides = [selecting(speller, with_lengths(speller, s.columns), f"\nFROM ({s.sql}) side") for s in sides]
+        sql = f"\n{word}\n".join(f"({side.sql})" for side in sides)
+        if measured:
+            sides = [selecting(speller, sides[0].columns[: len(names)], f"\nFROM ({sql}) {self.alias()}")]
+            sql = sides[0].sql
         first = zip(names, sides[0].columns, columns, strict=True)
         return Relation(
             sql,

@@ -34,7 +34,7 @@ class Sources:
 
 
 class Subqueries(Protocol):
-    def __call__(self, node: Node, outer: "Scope", type: str | None) -> tuple[str, str]: ...
+    def __call__(self, node: Node, outer: "Scope", type: str | None) -> tuple[str, Value]: ...
 
 
 class Scope(Expressions):
@@ -46,7 +46,7 @@ class Scope(Expressions):
         self.aliases: Mapping[str, Node] = {}
         self.groups: list[str] | None = None
 
-    def subquery(self, node: Node, type: str | None = None) -> tuple[str, str]:
+    def subquery(self, node: Node, type: str | None = None) -> tuple[str, Value]:
         return self.subqueries(node, self, type)
 
     def column(self, names: list[str]) -> Value:

@@ -19,7 +19,19 @@ class Relation:
     columns: list[tuple[str, Value]]
 
 
+def with_lengths(speller: Speller, items: Sequence[tuple[str, Value]]) -> list[tuple[str, Value]]:
+    """The items, and then what tells apart the rows that the target would take for the same."""
+    return [*items, *(("", Value(key, "INTEGER")) for _, value in items for key in speller.keys(value)[1:])]
+
+
 def selecting(speller: Speller, items: Sequence[tuple[str, Value]], rest: str, *, distinct: bool = False) -> Relation:
+    if distinct and len(measured := with_lengths(speller, items)) > len(items):
+        inner = _selecting(speller, measured, rest, distinct=True)
+        return _selecting(speller, inner.columns[: len(items)], f"\nFROM ({inner.sql}) measured", distinct=False)
+    return _selecting(speller, items, rest, distinct=distinct)
+
+
+def _selecting(speller: Speller, items: Sequence[tuple[str, Value]], rest: str, *, distinct: bool) -> Relation:
     columns, spelt, taken = [], [], set[str]()
     for number, (name, value) in enumerate(items, 1):
         own = name if name and len(name.encode()) <= _LONGEST_NAME and '"' not in name else f"column_{number}"

@@ -10,6 +10,8 @@ from eltkit.sql.types import TEXT
 _SPACES = " \xa0\u1680" + "".join(map(chr, range(0x2000, 0x200B))) + "\u202f\u205f\u3000"
 # Where DuckDB, which maps each character alone, differs from the fuller rules of ICU.
 _CASES = {"UPPER": ("\xdf", "\u1e9e"), "LOWER": ("\u0130\u03a3", "i\u03c3")}
+# At four bytes each, what an Oracle literal holds.
+_LONGEST_PAD = 1000
 _LIKES = {"~~": "", "~~*": "i", "!~~": "not", "!~~*": "not i", "like_escape": "", "ilike_escape": "i"}
 _LIKES |= {"not_like_escape": "not", "not_ilike_escape": "not i"}
 # These give the same whether an argument is empty or NULL, but for being empty or NULL themselves.
@@ -136,7 +138,15 @@ def _pad(call: Call) -> str:
     (text,), filler = texts(call, 1), call.arguments[2]
     if not filler.text or not _sure(call, 1, 1):
         raise call.refuse("without a constant width and filler")
-    return f"{call.name.upper()}({text}, {_count(call, 1)}, {filler})"
+    width = int(call.fixed(1))
+    if not call.speller.oracle:
+        return f"{call.name.upper()}({text}, {width}, {filler})"
+    if width > _LONGEST_PAD:
+        raise call.refuse(f"to over {_LONGEST_PAD:,} characters")
+    # Oracle's own count the width on a screen, where some characters take two places.
+    padding = f"SUBSTR({call.speller.string((filler.text * width)[:width])}, 1, {width} - LENGTH({text}))"
+    parts = [padding, f"SUBSTR({text}, 1, {width})"]
+    return f"({' || '.join(parts if call.name == 'lpad' else parts[::-1])})"
 
 
 def _like(call: Call) -> Value:

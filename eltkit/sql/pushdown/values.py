@@ -125,8 +125,20 @@ class Speller:
 
     def ordered(self, value: Value) -> str:
         """DuckDB orders text by its bytes."""
-        self.comparable(value)
-        return f'({value} COLLATE "C")' if value.type == TEXT and self.dialect == "postgres" else str(value)
+        exact = self.exact(value)
+        return f'({exact} COLLATE "C")' if value.type == TEXT and self.dialect == "postgres" else exact
+
+    def pads(self, value: Value) -> bool:
+        """Whether the target would overlook trailing spaces in comparing it."""
+        return self.redshift and value.type == TEXT
+
+    def exact(self, value: Value) -> str:
+        """One value that compares as DuckDB's does. After the lowest character, no space is trailing."""
+        return f"({value} || CHR(1))" if self.pads(value) else self.comparable(value)
+
+    def chosen(self, sql: str, like: Value) -> str:
+        """The value itself, given `sql` that picks one of several which are `ordered`."""
+        return f"LEFT({sql}, LENGTH({sql}) - 1)" if self.pads(like) else sql
 
     def comparable(self, value: Value) -> str:
         """Other types are stored as text, or compare in their own way."""
@@ -139,8 +151,8 @@ class Speller:
         return str(value)
 
     def keys(self, value: Value) -> list[str]:
-        """What to group by. Redshift's equality overlooks trailing spaces."""
-        return [self.comparable(value), *[f"OCTET_LENGTH({value})"] * (self.redshift and value.type == TEXT)]
+        """What to group or join by."""
+        return [self.comparable(value), *[f"OCTET_LENGTH({value})"] * self.pads(value)]
 
     def result(self, template: str, arguments: Sequence[Value]) -> str:
         """The type of a DuckDB expression, in which `{}` stands for the arguments."""

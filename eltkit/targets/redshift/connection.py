@@ -16,12 +16,21 @@ from eltkit.targets.redshift.dialect import Redshift
 from eltkit.targets.redshift.login import login
 from eltkit.targets.redshift.staging import Bucket, value_lists
 from eltkit.targets.relational.connection import ANSWER_ROWS, Connection, Found, Kind, ServerError, not_a_table
-from eltkit.targets.relational.fetching import FETCH_ROWS, loose_number, streamed
+from eltkit.targets.relational.fetching import loose_number, streamed
 
 # Redshift gives its conflicts a general SQLSTATE, so they are known by their words.
 _CONFLICT = re.compile(r"^(1023|1018)\b|serializable isolation violation|deadlock detected", re.IGNORECASE)
 _FINAL_AT_LOGIN = re.compile("authentication|does not exist|no password|pg_hba|invalid|permission denied")
-_KINDS: dict[str, Kind] = {"42704": "absent", "0A000": "in use", "42P07": "exists", "22": "rows", "23": "rows"}
+_KINDS: dict[str, Kind] = {
+    "42501": "denied",
+    "42704": "absent",
+    "0A000": "in use",
+    "42P07": "exists",
+    "22": "rows",
+    "23": "rows",
+}
+# The most that a cluster of one node allows.
+_FETCH_ROWS = 1000
 _NUMERIC = 1700
 _ARROW = {
     16: pa.bool_(),
@@ -107,7 +116,7 @@ class RedshiftConnection(Connection):
     @contextmanager
     def read(self, query: str) -> Iterator[pa.RecordBatchReader]:
         self.execute(f"DECLARE eltkit_read CURSOR FOR {query}")
-        fetch = f"FETCH FORWARD {FETCH_ROWS} FROM eltkit_read"
+        fetch = f"FETCH FORWARD {_FETCH_ROWS} FROM eltkit_read"
         cursors = [self._run(fetch)]
         schema = pa.schema(map(_field, cursors[0].description))
         texts = [number for number, field in enumerate(schema) if field.type == pa.string()]
