@@ -17,6 +17,9 @@ _FROM_DBT = {
     "snapshot": " eltkit run takes snapshots too. For those alone: eltkit run --select resource_type:snapshot",
     "deps": " The commonest macros and tests of dbt_utils are built in, so go on with: eltkit run",
     "docs": " To browse the project: eltkit ui",
+    "list": " Use: eltkit ls",
+    "source": " A feed's sla does the job of source freshness. See: eltkit status",
+    "run-operation": " Call the macro from on-run-end, or try it with: eltkit show --inline",
     "parse": " To check the project: eltkit validate",
 }
 

@@ -140,7 +140,10 @@ class Pipeline:
         session, chosen = self.session, model.name in self.due
         self.workers.wait(session.project.graph.waits[model.name])
         if not chosen and model.stores_rows:
-            if session.engine.state(session.project.table(model)).recipe.get("failed"):
+            # It is published along with the models that read it, so it must pass the tests that it has now.
+            table = session.project.table(model)
+            sent = self.destinations and session.engine.kind(table) and not is_pushed(model)
+            if sent or session.engine.state(table).recipe.get("failed"):
                 self._check(model.name)
         elif reason := self._held_up(model):
             self._skip(model, reason)
@@ -228,8 +231,11 @@ class Pipeline:
         """A SQL test can't say which of its tables is at fault, so those that `gate` isn't made from wait too."""
         project = self.session.project
         for test in project.gates.get(gate, ()) if gate in project.graph.nodes else ():
-            if test.name in failed and isinstance(test, DataTest) and not test.subject:
+            if test.name in failed and isinstance(test, DataTest) and test.subject != gate:
                 others = (project.graph.nodes.keys() & test.parents) - project.graph.with_ancestors([gate])
+                if test.subject:
+                    # It was built before the test could run, since that reads a descendant of it.
+                    others = project.graph.nodes.keys() & {test.subject}
                 for name in project.graph.with_descendants(others):
                     self.broken.setdefault(name, f"the test {test.name} failed")
 

@@ -13,7 +13,7 @@ import duckdb
 from eltkit.engine.connection import brief, connect
 from eltkit.engine.engine import Engine
 from eltkit.engine.lock import run_lock
-from eltkit.errors import EltkitError, ProjectError
+from eltkit.errors import EltkitError, ProjectError, full_disk
 from eltkit.flow.receiving.intake import Intake
 from eltkit.history.journal import Journal, journal_path
 from eltkit.project.project import Project
@@ -50,6 +50,8 @@ class Session:
 
 
 def explain(error: BaseException) -> str:
+    if not isinstance(error, EltkitError) and (advice := full_disk(error)):
+        return advice
     if isinstance(error, OSError) and error.strerror:
         return f"{error.filename2 or error.filename or 'a file'} can't be read or written: {error.strerror}."
     if isinstance(error, MemoryError | duckdb.OutOfMemoryException):

@@ -36,6 +36,12 @@ def read(content: Content, layout: Layout, findings: Findings) -> Iterator[pa.Re
     judge.report()
 
 
+def finder(layout: Layout, top: list[str]) -> object:
+    from eltkit.readers.finding import cell_finder
+
+    return cell_finder(layout, top)
+
+
 def excerpt(content: Content, layout: Layout, lines: Collection[int], out: IO[bytes]) -> None:
     copy_records(read, content, layout, lines, out)
 
