@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -59,7 +60,7 @@ class Profile:
     connections: Mapping[str, Output]
     settings: Output
 
-    @property
+    @cached_property
     def schema(self) -> str:
         return str(self.engine.get("schema", "main"))
 
@@ -183,5 +184,5 @@ def _secrets(value: Any, secret: bool = False) -> list[str]:
     if isinstance(value, list):
         return [s for item in value for s in _secrets(item, secret)]
     text = str(_render(value, Place(PROFILES), lenient=True) or "")
-    found = [text] if secret else re.findall(r"(?:password=|://[^:/@]+:)([^\s@]+)", text)
+    found = [text] if secret else re.findall(r"password=(\S+)", text) + re.findall(r"://[^:/@]+:(\S+)@", text)
     return [item for item in found if item]

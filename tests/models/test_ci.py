@@ -85,3 +85,17 @@ def test_a_table_that_is_named_without_ref_gets_a_warning_unless_it_comes_first_
     pair.model("orderly", "from parent, {{ ref('child') }} c(m)")
     (warning,) = succeed(pair).warnings
     assert warning.startswith("stray: it reads parent by name")
+
+
+def test_an_unselected_parent_is_not_published_without_its_tests(pair):
+    pair.write("models/p.yml", TESTED.format("parent", "not_null"))
+    report = pair.run(select="child", target="copy")
+    assert (outcomes(report), report.published) == ({"parent": "failed", "child": "skipped"}, [])
+
+
+def test_a_model_is_not_published_if_its_test_against_a_descendant_fails(pair):
+    pair.model("parent", "select 1 as n", materialized="table")
+    pair.model("child", "select n + 1 as n from {{ ref('parent') }}", materialized="table")
+    pair.write("models/p.yml", TESTED.format("parent", "{relationships: {to: ref('child'), field: n}}"))
+    report = pair.run(target="copy")
+    assert (report.ok, report.published) == (False, [])

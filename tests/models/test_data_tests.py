@@ -4,6 +4,8 @@ import yaml
 import eltkit
 from tests.models.support import DAYS, outcomes, result, succeed, texts, verdicts
 
+RANGES = {"column_name": None, "lower_bound_column": "v", "upper_bound_column": "v + 2"}
+
 
 def declare(project, tests, model="m", column="v"):
     project.write(
@@ -30,6 +32,21 @@ def values(project, *rows, **config):
         ({"dbt_utils.not_accepted_values": {"values": [2]}}, [1], [2]),
         ("dbt_utils.not_empty_string", ["'a'"], ["' '"]),
         ("dbt_utils.at_least_one", [1, "null"], ["null::int"]),
+        ({"dbt_utils.sequential_values": {"interval": 2}}, [3, 1, "null"], [1, 3, 4]),
+        (
+            {"dbt_utils.sequential_values": {"datepart": "month"}},
+            ["date '2026-01-01'", "date '2026-02-01'"],
+            ["date '2026-01-01'", "date '2026-01-02'"],
+        ),
+        ({"dbt_utils.mutually_exclusive_ranges": RANGES}, [1, 3, 9], [1, 2]),
+        ({"dbt_utils.mutually_exclusive_ranges": RANGES}, [1], [1, "null"]),
+        ({"dbt_utils.mutually_exclusive_ranges": RANGES | {"gaps": "not_allowed"}}, [1, 3], [1, 4]),
+        ({"dbt_utils.mutually_exclusive_ranges": RANGES | {"gaps": "required"}}, [1, 4], [1, 3]),
+        (
+            {"dbt_utils.equality": {"column_name": None, "compare_model": "(select 1.01 as v)", "precision": 1}},
+            [1.04],
+            [1.06],
+        ),
         ("dbt_utils.not_constant", [1, 2], [1, 1]),
         ({"dbt_utils.not_null_proportion": {"at_least": 0.5}}, [1, "null"], [1, "null", "null"]),
         ({"dbt_utils.cardinality_equality": {"to": "ref('other')", "field": "n"}}, [1], [1, 1]),
@@ -230,3 +247,11 @@ def test_a_sql_test_of_two_unrelated_models_holds_both_back(project, pg):
     project.model("other", "select 1 as v", materialized="table")
     project.write("tests/apart.sql", "from {{ ref('m') }} join {{ ref('other') }} using (v)")
     assert [project.run(target="pg").published for _ in range(2)] == [[], []]
+
+
+@pytest.mark.parametrize(("test", "failures"), [("equal_rowcount", 3), ("fewer_rows_than", 3), ("equality", 6)])
+def test_comparisons_count_their_failures_as_dbt_utils_does(project, test, failures):
+    values(project, 1, 2, 3, 4)
+    given = {"column_name": None, "compare_model": "(select 1 as v)", "error_if": ">2"}
+    declare(project, [{f"dbt_utils.{test}": given}])
+    assert [(test.status, test.failures) for test in project.run().tests] == [("failed", failures)]

@@ -29,6 +29,16 @@ date_diff('{{ datepart }}', ({{ first_date }})::timestamp, ({{ second_date }})::
 (date_trunc('{{ datepart }}', {{ date }}) + interval 1 {{ datepart }} - interval 1 day)::date
 {%- endmacro %}
 
+{% macro generate_series(upper_bound) -%}
+select generated_number from generate_series(1, {{ upper_bound }}) as numbers(generated_number)
+{%- endmacro %}
+
+{% macro date_spine(datepart, start_date, end_date) -%}
+select {{ dateadd(datepart, '"#step"', start_date) }} as date_{{ datepart }}
+from (select unnest(range({{ datediff(start_date, end_date, datepart) }})) as "#step")
+{%- endmacro %}
+
+{% macro equals(expr1, expr2) %}({{ expr1 }} = {{ expr2 }}){% endmacro %}
 {% macro cast(field, type) %}cast({{ field }} as {{ type }}){% endmacro %}
 {% macro safe_cast(field, type) %}try_cast({{ field }} as {{ type }}){% endmacro %}
 {% macro cast_bool_to_text(field) %}cast({{ field }} as text){% endmacro %}

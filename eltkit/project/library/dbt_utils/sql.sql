@@ -15,14 +15,8 @@ md5(concat_ws('-'{% for field in eltkit.as_list(field_list) %}, coalesce(({{ fie
     {{ return('_' ~ slug if slug[:1].isdigit() else slug) }}
 {% endmacro %}
 
-{% macro generate_series(upper_bound) -%}
-select generated_number::integer as generated_number from generate_series(1, {{ upper_bound }}) as numbers(generated_number)
-{%- endmacro %}
-
-{% macro date_spine(datepart, start_date, end_date) -%}
-select {{ dbt.dateadd(datepart, '"#step"', start_date) }} as date_{{ datepart }}
-from (select unnest(range({{ dbt.datediff(start_date, end_date, datepart) }})) as "#step")
-{%- endmacro %}
+{% macro generate_series(upper_bound) %}select generated_number::integer as generated_number from ({{ dbt.generate_series(upper_bound) }}){% endmacro %}
+{% macro date_spine(datepart, start_date, end_date) %}{{ dbt.date_spine(datepart, start_date, end_date) }}{% endmacro %}
 
 {% macro get_filtered_columns_in_relation(from, except=[]) %}
     {%- set unwanted, names = except | map('lower') | list, [] -%}
@@ -49,7 +43,7 @@ from (select unnest(range({{ dbt.datediff(start_date, end_date, datepart) }})) a
         select {{ column }} as value from {{ table }} where {{ where or 'true' }}
         group by {{ column }} order by {{ order_by }}, 1 limit {{ 'all' if max_records is none else max_records }}
     {%- endset -%}
-    {{ return(run_query(query).columns[0].values() | list) }}
+    {{ return(run_query(query).columns[0].values() | list or default or []) }}
 {% endmacro %}
 
 {% macro get_single_value(query, default=none) %}

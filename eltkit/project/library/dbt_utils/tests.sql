@@ -61,11 +61,14 @@ select * from (
 ) where own_rows {{ failing }} other_rows
 {% endmacro %}
 
+{# A threshold applies to the size of the difference, not to the one row that reports it. #}
 {% test equal_rowcount(model, compare_model, group_by_columns=[]) %}
+{{ config(fail_calc='sum(abs(own_rows - other_rows))') }}
 {{ counts_compared(model, compare_model, group_by_columns, '<>') }}
 {% endtest %}
 
 {% test fewer_rows_than(model, compare_model, group_by_columns=[]) %}
+{{ config(fail_calc='sum(greatest(own_rows - other_rows, 1))') }}
 {{ counts_compared(model, compare_model, group_by_columns, '>=') }}
 {% endtest %}
 
@@ -73,8 +76,18 @@ select * from (
 {{ counts_compared('(select ' ~ column_name ~ ' as value from ' ~ model ~ ')', '(select ' ~ field ~ ' as value from ' ~ to ~ ')', ['value'], '<>') }}
 {% endtest %}
 
-{% test equality(model, compare_model, compare_columns=none, exclude_columns=none) %}
-    {%- set names %}{{ compare_columns | join(', ') if compare_columns else dbt_utils.star(model, except=exclude_columns or []) }}{% endset -%}
+{% test equality(model, compare_model, compare_columns=none, exclude_columns=none, precision=none) %}
+    {{- config(fail_calc="count(*) + abs(sum(case which_diff when 'a_minus_b' then 1 else -1 end))") -}}
+    {%- set rounded = [] -%}
+    {%- for column in ([] if precision is none else adapter.get_columns_in_relation(model)) if column.is_float() or column.is_numeric() -%}
+        {%- do rounded.append(column.name | lower) -%}
+    {%- endfor -%}
+    {%- set names -%}
+        {%- for name in compare_columns or dbt_utils.get_filtered_columns_in_relation(model, exclude_columns or []) -%}
+            {%- set sql = name if compare_columns else adapter.quote(name) -%}
+{{ '' if loop.first else ', ' }}{{ 'round(%s, %s) as %s' % (sql, precision, sql) if name | lower in rounded else sql }}
+        {%- else %}*{% endfor -%}
+    {%- endset -%}
 with own as (select {{ names }} from {{ model }}), other as (select {{ names }} from {{ compare_model }})
 select 'a_minus_b' as which_diff, * from (from own except from other)
 union all select 'b_minus_a', * from (from other except from own)
@@ -84,4 +97,25 @@ union all select 'b_minus_a', * from (from other except from own)
 select from_field from (select {{ column_name }} as from_field from {{ model }} where {{ from_condition }})
 anti join (select {{ field }} as to_field from {{ to }} where {{ to_condition }}) on from_field = to_field
 where from_field is not null
+{% endtest %}
+
+{% test sequential_values(model, column_name, interval=1, datepart=none, group_by_columns=[]) %}
+    {%- set groups = 'partition by ' ~ group_by_columns | join(', ') if group_by_columns else '' -%}
+select * from (
+    select {% for name in group_by_columns %}{{ name }}, {% endfor %}{{ column_name }} as this_value,
+        lag({{ column_name }}) over ({{ groups }} order by {{ column_name }}) as value_before
+    from {{ model }}
+) where this_value <> {{ dbt.dateadd(datepart, interval, 'value_before') if datepart else 'value_before + ' ~ interval }}
+{% endtest %}
+
+{% test mutually_exclusive_ranges(model, lower_bound_column, upper_bound_column, partition_by=none, gaps='allowed', zero_length_range_allowed=false) %}
+    {%- set overlap = {'allowed': '>', 'not_allowed': '<>', 'required': '>='}.get(gaps) -%}
+    {{- exceptions.raise_compiler_error('gaps must be allowed, not_allowed or required.') if not overlap else '' -}}
+select * from (
+    select {{ partition_by ~ ', ' if partition_by else '' }}{{ lower_bound_column }} as starts, {{ upper_bound_column }} as ends,
+        lead({{ lower_bound_column }}) over (
+            {{ 'partition by ' ~ partition_by if partition_by else '' }} order by {{ lower_bound_column }}, {{ upper_bound_column }}
+        ) as next_starts
+    from {{ model }}
+) where starts is null or ends is null or starts {{ '>' if zero_length_range_allowed else '>=' }} ends or ends {{ overlap }} next_starts
 {% endtest %}
