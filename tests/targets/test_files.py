@@ -8,6 +8,8 @@ from xml.etree import ElementTree
 import openpyxl
 import pytest
 import yaml
+from openpyxl.utils.escape import unescape
+from python_calamine import CalamineWorkbook
 
 import eltkit
 
@@ -52,14 +54,17 @@ def test_excel_gets_text_where_a_number_cell_would_change_the_value(export):
 def test_text_never_becomes_a_formula(export):
     cells = [row[0] for row in openpyxl.load_workbook(export("xlsx", FORMULAS)).active.rows]
     assert [(cell.value, cell.data_type) for cell in cells[:3]] == [("=text", "s"), ("=1+1", "s"), ("@SUM(A1)", "s")]
-    assert export("csv", FORMULAS).read_text().split() == ["'=text,n", "'=1+1,-1", "'@SUM(A1),2", "-5,3", "'", "+A1,4"]
-    assert "3 values that a spreadsheet would run" in export.report.warnings[0]
+    assert not export("csv", FORMULAS).exists()
+    assert "would run '\\t+A1', in the column =text, as a formula" in export.message
+    assert export("csv", "select '-5' as v, 'a=b' as w, '-' as x").read_text() == "v,w,x\n-5,a=b,-\n"
+    escaped = export("csv", FORMULAS, escape_formulas=True).read_text()
+    assert escaped.split() == ["'=text,n", "'=1+1,-1", "'@SUM(A1),2", "-5,3", "'", "+A1,4"]
     assert export("csv", FORMULAS, escape_formulas=False).read_text().startswith("=text,n\n=1+1,-1\n")
 
 
 def test_rows_beyond_a_sheet_go_on_to_the_next(export, monkeypatch):
     monkeypatch.setattr("eltkit.targets.file.xlsx.SHEET_ROWS", 2)
-    book = openpyxl.load_workbook(export("xlsx", "from range(3) r(n)"))
+    book = openpyxl.load_workbook(export("xlsx", "select 2 - n as n from range(3) r(n)", {"sort": "n"}))
     assert [list(sheet.values) for sheet in book] == [[("n",), (0,), (1,)], [("n",), (2,)]]
 
 
@@ -83,6 +88,22 @@ def test_fixed_width_pads_and_never_cuts(export):
     assert export("fixed", query, {"widths": "n=4;t=3"}).read_text() == "  12é  2026-01-02\n    abc          \n"
     export("fixed", query, {"widths": "n=4;t=2"})
     assert "can't hold the value 'abc'" in export.message
+
+
+def test_fields_with_no_stated_width_never_move(export):
+    assert export("fixed", "select 1 as n, 'ab' as t").read_text() == f"{1:11}ab\n"
+    assert export("fixed", "select -2147483647 as n, 'a' as t").read_text() == "-2147483647a \n"
+    assert export("fixed", "select 1 as n, 'abc' as t").read_text() == "-2147483647a \n"
+    assert "widths: n=11;t=2" in export.message
+
+
+def test_two_readers_find_any_text_in_a_workbook_as_it_was(export):
+    texts = ["_x0041_", "_x0041_x0042_", "\x01\r\n", " <&> ", "\uffff", "a_b"]
+    values = ", ".join(f"decode(unhex('{text.encode().hex()}')) as \"c{n} <\"" for n, text in enumerate(texts * 5))
+    path = export("xlsx", f"select null::int as gap, {values}, true as yes")
+    names, row = openpyxl.load_workbook(path, read_only=True).active.values
+    assert (names[-2], row[0], [unescape(cell) for cell in row[1:-1]], row[-1]) == ("c29 <", None, texts * 5, True)
+    assert CalamineWorkbook.from_path(path, load_merged_cells=False).get_sheet_by_name("m").to_python()[1][4] == " <&> "
 
 
 @pytest.mark.parametrize(

@@ -95,8 +95,7 @@ class Pushdown:
         renderer, dialect = self._renderer(model), self.target.dialect
         if renderer.native and model.storage.dialect != dialect.name:
             raise EltkitError(f"it is written for {model.storage.dialect}, and {self.name} is {dialect.title}.")
-        asked = self.builder.renderer.invocation.full_refresh
-        refresh = asked if model.full_refresh is None else model.full_refresh and (asked or bool(model.incremental))
+        refresh = model.refreshes(asked=self.builder.renderer.invocation.full_refresh)
         continues = stored and not refresh and bool(model.incremental and model.incremental.method != "partitions")
         sql = renderer.model(model, incremental=continues)
         if renderer.native:

@@ -4,7 +4,10 @@ import re
 
 from eltkit.project.rules import NUMBER
 from eltkit.sql.text import literal
+from eltkit.sql.types import TEXT
+from eltkit.targets.base import TableRefusedError
 from eltkit.targets.file.export import Export, as_text, is_free_text
+from eltkit.targets.fitting import Room, find_misfit
 
 _FORMULA = r"^\s*[=+@-]"
 _HARMLESS = rf"\s*(?:{NUMBER}|[+-]?[0-9.,]*)"
@@ -13,9 +16,12 @@ _HARMLESS = rf"\s*(?:{NUMBER}|[+-]?[0-9.,]*)"
 def write(export: Export) -> None:
     settings, names = export.settings, [name for name, _ in export.columns]
     values = {column.name: as_text(column) for column in export.columns}
-    if settings.get("escape_formulas", True):
-        _escape_formulas(export, values)
+    if "escape_formulas" not in settings:
+        _refuse_formulas(export)
+    elif settings["escape_formulas"]:
         names = ["'" * bool(re.match(_FORMULA, name)) + name for name in names]
+        for name, _ in filter(is_free_text, export.columns):
+            values[name] = f"CASE WHEN {_is_formula(values[name])} THEN '''' || {values[name]} ELSE {values[name]} END"
     delimiter = settings.get("delimiter", "\t" if settings["format"] == "tsv" else ",")
     # Not by DuckDB's COPY, which holds much of the table in memory in order to keep its order.
     fields = [
@@ -38,21 +44,26 @@ def _line(fields: list[str], delimiter: str) -> str:
     return f"concat({f', {literal(delimiter)}, '.join(fields)}, chr(10))"
 
 
-def _escape_formulas(export: Export, values: dict[str, str]) -> None:
-    """A spreadsheet would run such text, even in quotes. An apostrophe before it is the usual guard."""
-    texts = [column.name for column in export.columns if is_free_text(column)]
-    tests = [
-        f"regexp_matches({values[name]}, {literal(_FORMULA)}) "
-        f"AND NOT regexp_full_match({values[name]}, {literal(_HARMLESS)})"
-        for name in texts
-    ]
-    counted = ", ".join(["count(*)", *(f"count(*) FILTER ({test})" for test in tests)])
-    for name, test, count in zip(
-        texts, tests, export.delivery.everything.aggregate(counted).fetchall()[0][1:], strict=True
-    ):
-        if count:
-            values[name] = f"CASE WHEN {test} THEN '''' || {values[name]} ELSE {values[name]} END"
-            export.warnings.append(
-                f"{export.delivery.table.name}.{name} has {count:,} values that a spreadsheet would run as formulas, "
-                "so each has an apostrophe before it. If only programs read the file, set escape_formulas: false"
-            )
+def _is_formula(text: str) -> str:
+    """A spreadsheet would run such text, even in quotes. Each sign that starts one sorts before A."""
+    starts, harmless = (
+        f"regexp_matches({text}, {literal(_FORMULA)})",
+        f"regexp_full_match({text}, {literal(_HARMLESS)})",
+    )
+    return f"CASE WHEN {text} < 'A' THEN {starts} AND NOT {harmless} ELSE false END"
+
+
+def _refuse_formulas(export: Export) -> None:
+    """The only guard that these formats have would change the value. So the owner of the file must choose."""
+    delivery, inert = export.delivery, Room(TEXT, limits=(f"NOT {_is_formula('{0}')}",))
+    rooms = [(column, inert) for column in export.columns if is_free_text(column)]
+    names = [name for name, _ in export.columns if export.settings.get("header", True) and re.match(_FORMULA, name)]
+    misfit = find_misfit(delivery.everything, rooms, from_files=delivery.from_files)
+    if misfit or names:
+        text = f"{misfit.value[:80]!r}, in the column {misfit.column.name}," if misfit else f"the name {names[0]!r}"
+        raise TableRefusedError(
+            f"a spreadsheet would run {text} as a formula. In the output, set escape_formulas: false if only programs "
+            "read the file, or true to put an apostrophe before such text. The format xlsx needs neither.",
+            by_rows=bool(misfit),
+            file_id=misfit.file_id if misfit else None,
+        )

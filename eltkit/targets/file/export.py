@@ -5,14 +5,16 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+import pyarrow as pa
 from duckdb import DuckDBPyRelation
 
+from eltkit.sql.text import quote
 from eltkit.sql.types import TEXT, TIMESTAMPTZ, Column, family
 from eltkit.targets.base import Delivery
 from eltkit.targets.filed.columns import check_fit
 from eltkit.targets.fitting import Room, fitted
 
-_BATCH_ROWS = 1 << 13
+_BATCH_CELLS = 1 << 17
 
 
 @dataclass
@@ -34,13 +36,21 @@ class Export:
     def check(self, rooms: Sequence[tuple[Column, Room]], holder: str) -> None:
         check_fit(self.delivery, self.delivery.everything, rooms, holder)
 
+    def batches(self, texts: DuckDBPyRelation) -> Iterator[pa.RecordBatch]:
+        # Fewer of a wide table's rows at a time, so that memory stays flat.
+        with texts.to_arrow_reader(max(_BATCH_CELLS // len(self.columns), 1)) as batches:
+            yield from (batch for batch in batches if batch.num_rows)
+
     def text_of(self, record: str) -> Iterator[bytes]:
-        """The SQL expression `record` for every row, joined. An Arrow array holds its strings end to end."""
-        with self.rows.project(record).to_arrow_reader(_BATCH_ROWS) as batches:
-            for batch in (batch for batch in batches if batch.num_rows):
-                _, offsets, text = batch.column(0).buffers()
-                ends = memoryview(offsets).cast("B").cast("i")
-                yield text[ends[0] : ends[batch.num_rows]].to_pybytes()
+        """The SQL expression `record` for every row, joined."""
+        return (joined(batch.column(0)) for batch in self.batches(self.rows.project(record)))
+
+
+def joined(texts: pa.StringArray) -> bytes:
+    """An Arrow array holds its strings end to end."""
+    _, offsets, text = texts.buffers()
+    ends = memoryview(offsets).cast("B").cast("i")
+    return bytes(text[ends[texts.offset] : ends[texts.offset + len(texts)]].to_pybytes())
 
 
 def as_text(column: Column) -> str:
@@ -52,7 +62,9 @@ def as_iso(column: Column) -> str:
     """As text, with times as XML Schema and RFC 3339 spell them."""
     text = as_text(column)
     if family(column.type) == "moment" and column.type != "DATE":
-        text = f"regexp_replace({text}, '^([0-9-]+) ([0-9])', '\\1T\\2')"
+        # Earlier times have their era between the day and the clock.
+        common_era = f"{quote(column.name)}::DATE >= DATE '0001-01-01'"
+        text = f"CASE WHEN {common_era} THEN replace({text}, ' ', 'T') ELSE {text} END"
     return f"regexp_replace({text}, '([+-][0-9][0-9])$', '\\1:00')" if column.type == TIMESTAMPTZ else text
 
 

@@ -4,7 +4,7 @@ import json
 
 from eltkit.sql.text import literal, quote
 from eltkit.sql.types import FLOATS, TEXT, Column, family, is_nested
-from eltkit.targets.file.export import Export, as_iso, as_text
+from eltkit.targets.file.export import Export, as_iso, as_text, is_free_text
 from eltkit.targets.fitting import Room
 
 _STRICT = Room(
@@ -14,8 +14,8 @@ _STRICT = Room(
 
 def write(export: Export) -> None:
     check_nested(export)
-    members = (f"{literal(json.dumps(c.name, ensure_ascii=False) + ':')} || {value(c)}" for c in export.columns)
-    record = f"concat_ws(',', {', '.join(members)})"
+    members = (f"{literal(json.dumps(c.name, ensure_ascii=False) + ':')}, {value(c)}" for c in export.columns)
+    record = ", ',', ".join(members)
     with export.path.open("wb") as file:
         if export.settings["format"] == "jsonl":
             file.writelines(export.text_of(f"concat('{{', {record}, e'}}\\n')"))
@@ -45,6 +45,8 @@ def value(column: Column) -> str:
         text = f"regexp_replace({text}, '^(-?)\\.', '\\10.')" if column.type.startswith("DECIMAL") else text
     elif column.type == "JSON":
         text = f"json({name})::VARCHAR"
+    elif not is_free_text(column):
+        text = f"""'"' || {as_iso(column)} || '"' """
     else:
         text = as_text(column) if is_nested(column.type) else f"to_json({as_iso(column)})::VARCHAR"
     return f"coalesce({text}, 'null')"

@@ -16,8 +16,8 @@ _WORDS = ("y", "n", "yes", "no", "on", "off", "true", "false", "null")
 
 def write(export: Export) -> None:
     json_format.check_nested(export)
-    lines = (f"{literal(_key(column.name) + ': ')} || {_value(column)}" for column in export.columns)
-    record = "concat('- ', concat_ws(e'\\n  ', " + ", ".join(lines) + "), e'\\n')"
+    lines = (f"{literal(_key(column.name) + ': ')}, {_value(column)}" for column in export.columns)
+    record = "concat('- ', " + ", e'\\n  ', ".join(lines) + ", e'\\n')"
     with export.path.open("w", encoding="utf-8", newline="") as file:
         for text in export.text_of(record):
             plain = text.isascii() and b"\x7f" not in text
@@ -35,7 +35,9 @@ def _value(column: Column) -> str:
     name = quote(column.name)
     if column.type in FLOATS:
         # YAML 1.1 takes a number with an exponent and no point for text.
-        finite = rf"regexp_replace({name}::VARCHAR, '^(-?[0-9]+)e', '\1.0e')"
+        text = f"{name}::VARCHAR"
+        pointed = f"abs({name}) BETWEEN 0.001 AND 1e6 OR contains({text}, '.')"
+        finite = f"CASE WHEN {pointed} THEN {text} ELSE replace({text}, 'e', '.0e') END"
         return json_format.floating(name, finite, ".nan", ".inf", "-.inf")
     if column.type == "DATE":
         return f"CASE WHEN {CALENDAR.format(name)} THEN {name}::VARCHAR ELSE {json_format.value(column)} END"
