@@ -103,7 +103,7 @@ def test_two_readers_find_any_text_in_a_workbook_as_it_was(export):
     path = export("xlsx", f"select null::int as gap, {values}, true as yes")
     names, row = openpyxl.load_workbook(path, read_only=True).active.values
     assert (names[-2], row[0], [unescape(cell) for cell in row[1:-1]], row[-1]) == ("c29 <", None, texts * 5, True)
-    assert CalamineWorkbook.from_path(path, load_merged_cells=False).get_sheet_by_name("m").to_python()[1][4] == " <&> "
+    assert CalamineWorkbook.from_path(path).get_sheet_by_name("m", load_merged_cells=False).to_python()[1][4] == " <&> "
 
 
 @pytest.mark.parametrize(
