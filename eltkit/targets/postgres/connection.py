@@ -157,8 +157,19 @@ class PostgresConnection(Connection):
             where = {"adbc.ingest.target_table": table.name, "adbc.ingest.target_db_schema": table.schema}
         with _sorted_errors(), adbc.AdbcStatement(self._connection) as command, batches:
             command.set_options(**where, **{"adbc.ingest.mode": "adbc.ingest.mode.append"})
-            command.bind_stream(batches)
+            command.bind_stream(pa.RecordBatchReader.from_batches(batches.schema, map(_unmasked, batches)))
             return int(command.execute_update())
+
+
+def _unmasked(batch: pa.RecordBatch) -> pa.RecordBatch:
+    """DuckDB gives every column a mask of its NULLs, which the driver would consult for each value."""
+    columns = [
+        column
+        if column.null_count or column.type.num_fields
+        else pa.Array.from_buffers(column.type, len(column), [None, *column.buffers()[1:]], 0, column.offset)
+        for column in batch.columns
+    ]
+    return pa.record_batch(columns, schema=batch.schema)
 
 
 @contextmanager
