@@ -7,6 +7,8 @@ from contextlib import contextmanager
 from datetime import UTC, datetime
 from pathlib import Path
 
+from eltkit.engine.seal import sealed
+
 
 @contextmanager
 def run_lock(engine: Path, command: str, waiting: Callable[[str], None]) -> Iterator[None]:
@@ -29,7 +31,8 @@ def run_lock(engine: Path, command: str, waiting: Callable[[str], None]) -> Iter
         host = "" if sys.platform == "win32" else f" on {os.uname().nodename}"
         since = f"{datetime.now(UTC):%Y-%m-%d %H:%M:%S} UTC"
         holder.write_text(f"eltkit {command} (pid {os.getpid()}{host}, since {since})", encoding="utf-8")
-        yield
+        with sealed(engine):
+            yield
     finally:
         holder.unlink(missing_ok=True)
         lock.release()

@@ -98,6 +98,7 @@ class Reader(Protocol):
     """A module named in the entry point group `eltkit.readers`.
 
     If its files don't list their fields, it also has `outline(content, layout) -> Outline`, for `infer`.
+    If it can tell where a field lies in a line, it has `finder(layout, top)`, as in `finding.py`, for the browser.
     """
 
     def read(self, content: Content, layout: Layout, findings: Findings) -> Iterator[pa.RecordBatch]:

@@ -63,6 +63,12 @@ class _Margin:
         return lines, numbers
 
 
+def finder(layout: Layout, top: list[str]) -> object:
+    from eltkit.readers.finding import column_finder
+
+    return column_finder(layout), None
+
+
 def excerpt(content: Content, layout: Layout, lines: Collection[int], out: IO[bytes]) -> None:
     copy_records(read, content, layout, lines, out)
 
