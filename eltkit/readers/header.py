@@ -11,7 +11,7 @@ from eltkit.project.layout import Layout
 from eltkit.project.names import distinct_names, squashed
 from eltkit.readers.base import Findings
 from eltkit.readers.cells import NOT_TEXT, why_not_text
-from eltkit.readers.columns import check_width, find_fields, match_fields
+from eltkit.readers.columns import check_skipped, check_width, find_fields, match_fields
 from eltkit.readers.records import LINE_END, Record, split_records
 
 DELIMITERS = (",", ";", "\t", "|")
@@ -64,6 +64,10 @@ def is_blank(cells: list[str]) -> bool:
 
 def _digits_first(cells: list[str]) -> list[bool]:
     return [cell.lstrip(" +-")[:1].isdigit() for cell in cells]
+
+
+def _filled(cells: list[str]) -> list[str]:
+    return [cell.strip() for cell in cells if cell.strip()]
 
 
 def filled_width(cells: list[str]) -> int:
@@ -128,7 +132,7 @@ class _Top:
         starts = self._line_starts(self.start, TITLE_LINES + 1)
         first = None
         for delimiter, record in (splits[0] for splits in map(self._splits, starts) if splits):
-            wide = sum(bool(cell.strip()) for cell in record.cells) > 1
+            wide = len(_filled(record.cells)) > 1
             wide = wide and not self._is_a_sentence(record, delimiter) and not self._is_a_caption(record, delimiter)
             if wide and first and (self._is_data(record, delimiter) or self._ends_a_list(first[1], record, delimiter)):
                 break
@@ -153,17 +157,16 @@ class _Top:
         return any(len(widths) > 1 and len(set(widths)) == 1 and widths[0] > 1 for widths in samples)
 
     def _is_a_caption(self, record: Record, delimiter: str) -> bool:
-        """Whether it is a title of a few cells, like `Printed,2026-03-01`, above a wider line of names and its rows."""
-        width = filled_width(record.cells)
-        below = self._sample(record.end, delimiter, _CAPTIONS)
-        at = next((at for at, cells in enumerate(below[:-1]) if filled_width(cells) > width), None)
-        if at is None or filled_width(below[at + 1]) <= width:
+        """Whether it is a few cells above a fuller line of names, like `Printed,2026-03-01` or names of groups."""
+        labels, below = _filled(record.cells), self._sample(record.end, delimiter, _CAPTIONS)
+        at = next((at for at, cells in enumerate(below[:-1]) if len(_filled(cells)) > len(labels)), None)
+        if at is None or len(_filled(below[at + 1])) <= len(labels):
             return False
-        names = below[at][: filled_width(below[at])]
-        if not all(map(str.strip, names)) or any(_digits_first(names)):
+        names = _filled(below[at])
+        if len(names) < filled_width(below[at]) or any(_digits_first(names)):
             return False
-        labels = [cell.strip() for cell in record.cells if cell.strip()]
-        return labels[0].endswith(":") or any(_digits_first(labels)) or not self._splits(record.end)
+        groups = at == 0 and len(record.cells) >= len(names) > len(labels) + 1 and any(_digits_first(below[1]))
+        return groups or labels[0].endswith(":") or any(_digits_first(labels)) or not self._splits(record.end)
 
     def _is_data(self, record: Record, delimiter: str) -> bool:
         """Whether the first wide line is no header, but a row below a header with one name."""
@@ -208,17 +211,8 @@ class _Top:
             )
         positions = [at for at, field in enumerate(controlfile.positions) if not field.shadowed]
         for line_start in skipped[-TITLE_LINES:]:
-            cells = self._record(line_start, delimiter).cells
-            found = find_fields(cells, controlfile)
-            moved = [name for (name, at), own in zip(found.items(), positions, strict=True) if at and own not in at]
-            # A title may hold a field's name too, but it is not as wide as a record.
-            is_header = sum(bool(cell.strip()) for cell in cells) >= len(controlfile.positions)
-            if moved and (is_header or (len(moved) > 1 and line_start == skipped[-1])):
-                raise DataError(
-                    f"columns go by position, since skip is set, yet this line has {' and '.join(moved[:2])} elsewhere "
-                    f"than {controlfile.path} does. Give the fields this line's order, or other names.",
-                    self.line_at(line_start),
-                )
+            cells, last = self._record(line_start, delimiter).cells, line_start == skipped[-1]
+            check_skipped(cells, self.line_at(line_start), controlfile, self.findings, last=last)
         count = len(controlfile.positions)
         return self._shape(delimiter, start, controlfile.names, positions, count, count)
 

@@ -45,3 +45,14 @@ def test_a_title_of_a_few_cells_is_not_taken_for_the_header(read, title):
 
 def test_a_header_with_blank_names_is_not_taken_for_a_title(read):
     assert read("t.csv", "shop,town,\na,Oslo,x\nb,Bern,y\n").lines == [2, 3]
+
+
+def test_names_of_groups_of_columns_are_a_title(read):
+    found = read("t.csv", "Shop,,Sales,\nname,town,count,net\na,Oslo,1,2\n")
+    assert (found.names, found.lines) == (["name", "town", "count", "net"], [3])
+
+
+def test_a_record_that_skip_passes_over_is_reported(read):
+    fields = "shop N text\nbefore N integer\nnow N integer"
+    assert "skip left out line 1" in read("t.csv", "a,3,30\nb,4,40\n", fields, skip=1).warnings
+    assert read("t.csv", "name,2025,2026\nb,4,40\n", fields, skip=1).warnings == ""
