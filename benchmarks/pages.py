@@ -1,4 +1,7 @@
-"""How fast `eltkit ui` answers with 100,000 files in the history and 500 models: python -m benchmarks.pages"""
+"""How fast `eltkit ui` answers with 100,000 files in the history and 500 models: python -m benchmarks.pages
+
+With --large, there are 2,000 models and 1,000 feeds.
+"""
 
 import argparse
 import compileall
@@ -14,7 +17,7 @@ from tests.support.site import serving
 from tests.support.workspace import Workspace
 
 AREAS = "sales stock billing payroll fleet energy claims web support finance".split()  # noqa: SIM905
-FEEDS = [f"{area}_{part}" for area in AREAS for part in ("daily", "master", "events")]
+PARTS = ["daily", "master", "events"]
 RUNS, FILES_A_RUN = 20_000, 5
 FAILED = "feed=sales_daily&name=sales_daily_bad.csv"
 PAGES = [
@@ -26,33 +29,35 @@ PAGES = [
 ]
 
 
-def add_models(project, chance):
-    """Ten areas of fifty models. Each reads one or two recent ones of its area, and now and then another area's."""
-    made = {area: [feed for feed in FEEDS if feed.startswith(area)] for area in AREAS}
+def add_models(project, chance, areas, feeds):
+    """Fifty models in each area. Each reads one or two recent ones of its area, and now and then another area's."""
+    made = {area: [feed for feed in feeds if feed.startswith(f"{area}_")] for area in areas}
     for number in range(50):
-        for area in AREAS:
+        for area in areas:
             near = made[area][-14:] if number > 8 else made[area][:3]
             parents = {*chance.sample(near, chance.choice([1, 1, 2]))}
-            parents |= {chance.choice(made[chance.choice(AREAS)][-14:])} if chance.random() < 0.04 else set()
+            parents |= {chance.choice(made[chance.choice(areas)][-14:])} if chance.random() < 0.04 else set()
             name = f"{area}_{'stg' if number < 9 else 'int' if number < 35 else 'mart'}_{number}"
             selects = (f"SELECT id, amount * 2 AS amount FROM {{{{ ref('{parent}') }}}}" for parent in sorted(parents))
             project.model(name, "\nUNION ALL ".join(selects), materialized="table")
             made[area].append(name)
-    return [name for names in made.values() for name in names if name not in FEEDS]
+    return [name for names in made.values() for name in names if name not in feeds]
 
 
-def build(project):
+def build(project, large):
     """Two real runs, and between them a long history that the journal is told of. Its 2,000 failed files stay."""
     chance = random.Random(1)
-    project.write("rules.csv", "name,controlfile,sla\n" + "".join(f"{feed},all.ctl,26h\n" for feed in FEEDS))
+    areas = AREAS + [f"{area}{number}" for area in AREAS for number in range(3 * large)]
+    feeds = [f"{area}_{part}" for area in areas for part in [*PARTS, *range(22 * large)]]
+    project.write("rules.csv", "name,controlfile,sla\n" + "".join(f"{feed},all.ctl,26h\n" for feed in feeds))
     project.write("controlfiles/all.ctl", "id N integer\namount N float\n")
     project.output("lake", {"type": "lake", "path": "lake"})
-    models = add_models(project, chance)
+    models = add_models(project, chance, areas, feeds)
     assert project.run().ok
     with closing(Journal(journal_path(project.root / "warehouse.duckdb"))) as journal:
         for run in range(RUNS):
             journal.start("watch")
-            report, feed = Report(), chance.choice(FEEDS)
+            report, feed = Report(), chance.choice(feeds)
             for number in range(run * FILES_A_RUN, (run + 1) * FILES_A_RUN):
                 errors = [Fault(line, "id", "x", "not an integer") for line in range(2, 12)] * (number % 50 == 0)
                 found = {"status": "failed" if errors else "loaded", "errors": errors, "error_count": len(errors)}
@@ -71,9 +76,11 @@ def build(project):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--cache", type=Path, default=Path(__file__).with_name(".cache"))
-    project = Workspace(parser.parse_args().cache.absolute() / "pages")
+    parser.add_argument("--large", action="store_true")
+    given = parser.parse_args()
+    project = Workspace(given.cache.absolute() / ("pages-large" if given.large else "pages"))
     if not project.files("fail"):
-        build(project)
+        build(project, given.large)
     compileall.compile_dir(Path(__file__).parents[1] / "eltkit", quiet=1)
     print("| Page | First, ms | Median of 9 more, ms |\n|---|---|---|")
     with serving(project.root) as site:

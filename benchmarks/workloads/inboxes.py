@@ -1,5 +1,6 @@
 """Each kind of inbox, on a loopback server, with 1,000 small files and with one large one."""
 
+import logging
 import sqlite3
 from contextlib import closing
 from functools import partial
@@ -26,6 +27,7 @@ def served(folder, files):
 def on_s3(folder, stack, files):
     import boto3
 
+    logging.getLogger("werkzeug").setLevel(logging.ERROR)
     settings = stack.enter_context(servers.s3_server())
     keys = {"aws_access_key_id": "testing", "aws_secret_access_key": "testing", "region_name": "us-east-1"}
     client = boto3.client("s3", endpoint_url=settings["endpoint_url"], **keys)

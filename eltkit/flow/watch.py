@@ -80,7 +80,7 @@ class _Watcher:
         self.tell, self.observer = tell, observer
         self.sightings: dict[Path, Sightings] = defaultdict(Sightings)
         self.files: Hashable | None = fingerprint(root)
-        self.checked = time.monotonic()
+        self.reload_at = 0.0
         self.agenda = self._agenda()
         self.pending = self.agenda.start()
         # Feeds whose input met an outage, and tables that a target lacks.
@@ -108,10 +108,10 @@ class _Watcher:
 
     def step(self) -> float:
         """Do what is due. Returns how long to rest."""
-        start = time.perf_counter()
         try:
-            if time.monotonic() - self.checked > _RELOAD_TICK:
+            if time.monotonic() > self.reload_at:
                 self._reload()
+            start = time.perf_counter()
             now = time.time()
             self.pending |= self.agenda.due(now)
             self.stopped = {name: path for name, path in self.stopped.items() if path.exists()}
@@ -136,8 +136,10 @@ class _Watcher:
 
     def _reload(self) -> bool:
         """Returns whether the project has changed."""
-        self.checked = time.monotonic()
-        if (files := fingerprint(self.root)) == self.files:
+        start, files = time.thread_time(), fingerprint(self.root)
+        # However large the project, looking at it takes about a hundredth of a core.
+        self.reload_at = time.monotonic() + max(_RELOAD_TICK, 100 * (time.thread_time() - start))
+        if files == self.files:
             return False
         # An editor that empties a file and then writes it must have finished.
         time.sleep(0.1)
@@ -194,7 +196,7 @@ class _Watcher:
             self.pending |= self.agenda.with_dependents(touched) - touched - names
         # The default rule's tables are named as the project is read. A new one is published once it is read again.
         if any(file.status == "loaded" and file.feed not in project.feeds for file in report.files):
-            self.files, self.checked = None, 0.0
+            self.files, self.reload_at = None, 0.0
         if repeated:
             self._forget_repeat(retries)
         if repeated or is_idle(report):

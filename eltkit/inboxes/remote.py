@@ -29,6 +29,7 @@ class RemoteInbox(Protocol):
     """A class named, by its URL scheme, in the entry point group `eltkit.inboxes`.
 
     `atomic` says that a file is never listed before it is whole. `faults` are the errors that its library raises.
+    If it has `at_once`, that many threads may download, move and delete through it together.
     """
 
     atomic: ClassVar[bool]

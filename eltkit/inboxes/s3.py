@@ -25,6 +25,7 @@ _SESSION = {
 class S3Inbox:
     atomic: ClassVar[bool] = True
     faults: ClassVar[tuple[type[Exception], ...]] = (BotoCoreError, ClientError, Boto3Error)
+    at_once: ClassVar[int] = 8
 
     def __init__(self, address: Address, root: Path) -> None:
         given = login_settings(address.login, (*_SESSION, "bucket", "endpoint_url"))

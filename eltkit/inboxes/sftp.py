@@ -1,6 +1,8 @@
 """A folder on an SFTP server, whose host key must be known."""
 
 import logging
+import shutil
+import socket
 import stat
 from collections.abc import Mapping
 from contextlib import suppress
@@ -49,6 +51,9 @@ class SftpInbox:
                 allow_agent=own_keys,
                 look_for_keys=own_keys,
             )
+            if (transport := self._client.get_transport()) and isinstance(transport.sock, socket.socket):
+                # Otherwise a request that follows another waits 40 ms for the server's delayed acknowledgement.
+                transport.sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             self._sftp = self._client.open_sftp()
             if channel := self._sftp.get_channel():
                 channel.settimeout(given["timeout"])
@@ -68,7 +73,11 @@ class SftpInbox:
         return entries
 
     def download(self, name: str, out: IO[bytes]) -> None:
-        self._sftp.getfo(name, out, max_concurrent_prefetch_requests=64)
+        with self._sftp.open(name, "rb") as file:
+            # Reading ahead costs a thread and a request for the size, which a small file can do without.
+            if out.write(file.read(file.MAX_REQUEST_SIZE)) == file.MAX_REQUEST_SIZE:
+                file.prefetch(max_concurrent_requests=64)
+                shutil.copyfileobj(file, out, file.MAX_REQUEST_SIZE)
 
     def move(self, name: str, folder: str, new_name: str) -> None:
         with suppress(OSError):

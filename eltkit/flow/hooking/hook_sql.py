@@ -14,12 +14,12 @@ from eltkit.engine.changes import ChangeLog
 from eltkit.engine.connection import prepare
 from eltkit.errors import EltkitError, Place
 from eltkit.flow.session import Session
+from eltkit.flow.statements import in_dry_run, only_reads, written_nodes
 from eltkit.project.context import Names
 from eltkit.project.dbt_objects import Relation
 from eltkit.project.hooks import Hook
 from eltkit.project.jinja import blaming, compile_template, run
 from eltkit.project.node import Node
-from eltkit.sql.writes import writes
 
 KEPT_ROWS = 1000
 Rows = list[dict[str, str | None]]
@@ -82,28 +82,28 @@ def run_sql(session: Session, script: str, seconds: float) -> Rows:
 
     timer = threading.Thread(target=interrupt, daemon=True)
     timer.start()
-    changed: set[str] = set()
+    changed, only_queries = set[str](), True
     try:
         for statement in connection.extract_statements(script):
             if statement.type == duckdb.StatementType.TRANSACTION:
                 raise EltkitError("it runs inside a transaction already. Remove its BEGIN, COMMIT or ROLLBACK")
-            if session.dry_run and statement.type.name in ("COPY", "EXPORT") and not any(writes(statement.query)):
+            if not (sql := in_dry_run(statement) if session.dry_run else statement.query):
                 continue
-            managed = _managed(session, statement.query)
-            if statement.type == _QUERY and not any(writes(statement.query)):
+            if statement.type == _QUERY and only_reads(statement):
                 # As text, which every type has, whatever Python lacks.
-                answer = connection.sql(statement.query).limit(KEPT_ROWS).project("COLUMNS(*)::VARCHAR")
+                answer = connection.sql(sql).project("COLUMNS(*)::VARCHAR").limit(KEPT_ROWS)
                 rows += as_texts(answer.columns, answer.fetchall())
-            else:
-                found = connection.execute(statement).fetchall()
-                if not (found == [(0,)] and connection.description[0][0] == "Count"):
-                    changed |= managed
+                continue
+            managed, only_queries = _managed(session, sql), False
+            if not (connection.execute(sql).fetchall() == [(0,)] and connection.description[0][0] == "Count"):
+                changed |= managed
             if statement.type == _SET:
                 prepare(connection)
     finally:
         done.set()
         timer.join()
-    session.engine.reread_catalog()
+    if not only_queries:
+        session.engine.reread_catalog()
     session.intake.touched.update(changed)
     for table in {session.project.table(session.project.graph.nodes[name]) for name in changed}:
         # Which rows changed is not known, so targets and models take the whole table again.
@@ -117,12 +117,7 @@ def as_texts(names: Sequence[str], rows: Sequence[Sequence[Any]]) -> Rows:
 
 def _managed(session: Session, statement: str) -> set[str]:
     """The feeds and models whose tables a statement writes to."""
-    project, found = session.project, set()
-    for write in writes(statement):
-        for node in (node for node in project.graph.nodes.values() if node.table.lower() == write.parts[-1]):
-            table = project.table(node)
-            if write.parts[-2:-1] in ((), (table.schema.lower(),), ("eltkit_engine",)) and session.engine.kind(table):
-                if write.redefines:
-                    raise EltkitError(f"it alters or drops the table of {node.name}, which only eltkit may do")
-                found.add(node.name)
-    return found
+    written = list(written_nodes(session.project, session.engine, statement))
+    if redefined := next((node for node, redefines in written if redefines), None):
+        raise EltkitError(f"it alters or drops the table of {redefined.name}, which only eltkit may do")
+    return {node.name for node, _ in written}

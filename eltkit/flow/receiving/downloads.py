@@ -1,7 +1,8 @@
 """Bringing a remote inbox's files to its spool, and moving or deleting them there once they have their verdicts."""
 
-from collections.abc import Iterator, Mapping
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from time import gmtime, sleep, strftime
 
@@ -95,25 +96,46 @@ class Downloads:
     ) -> Iterator[str]:
         """Under names that no feed takes, until they are known to be whole."""
         held, failures = held_back(new, unready), 0
-        for number, (name, route) in enumerate(new.items()):
-            if name in held:
-                continue
-            self.session.observer.progress(f"Fetching from {self.inlet.shown}", number, len(new))
+        parts = {name: self.inlet.folder / f".{number}.part" for number, name in enumerate(new) if name not in held}
+
+        def download(name: str) -> None:
+            with writing(parts[name]) as out:
+                inbox.download(name, out)
+
+        with self._each(inbox, download, parts) as outcomes:
+            for number, (name, error) in enumerate(outcomes):
+                self.session.observer.progress(f"Fetching from {self.inlet.shown}", number, len(parts))
+                failures = failures + 1 if error else 0
+                if error and failures == _FAILURES_IN_A_ROW:
+                    raise error
+                if error:
+                    self.session.report.errors.append(f"{new[name].feed.name}: {name}: {error}")
+                    self.session.intake.unfinished.add(new[name].feed.name)
+                    unready[name] = "it could not be fetched"
+                    continue
+                if parts[name].stat().st_size != listing[name].size:
+                    unready[name] = "it changed while it was being fetched"
+                yield name
+
+    @contextmanager
+    def _each(
+        self, inbox: RemoteInbox, work: Callable[[str], None], names: Iterable[str]
+    ) -> Iterator[Iterator[tuple[str, RemoteError | None]]]:
+        """Each name with its fault, in order. Several are under way if the inbox allows, since most time is waiting."""
+
+        def attempt(name: str) -> tuple[str, RemoteError | None]:
             try:
-                with explained(self.address, inbox.faults), writing(self.inlet.folder / f".{number}.part") as out:
-                    inbox.download(name, out)
-                    size = out.tell()
+                with explained(self.address, inbox.faults):
+                    work(name)
             except RemoteError as error:
-                if (failures := failures + 1) == _FAILURES_IN_A_ROW:
-                    raise
-                self.session.report.errors.append(f"{route.feed.name}: {name}: {error}")
-                self.session.intake.unfinished.add(route.feed.name)
-                unready[name] = "it could not be fetched"
-                continue
-            failures = 0
-            if size != listing[name].size:
-                unready[name] = "it changed while it was being fetched"
-            yield name
+                return name, error
+            return name, None
+
+        pool = ThreadPoolExecutor(at_once := getattr(inbox, "at_once", 1))
+        try:
+            yield (pool.map if at_once > 1 else map)(attempt, names)
+        finally:
+            pool.shutdown(cancel_futures=True)
 
     def _await_the_rest(self, new: Mapping[str, Route], listing: Mapping[str, Entry], taken: list[str]) -> None:
         """An upload that has stalled nearly always stops within a line, so such a file gets longer to change."""
@@ -158,21 +180,26 @@ class Downloads:
         # Listed afresh, since a file that has been sent again must stay.
         listing = inbox.list({}) if due else {}
         stamp = strftime("%Y%m%dT%H%M%S", gmtime())
+        ready = [name for name in due if name in listing and listing[name].version == known[name].version]
+
+        def clear(name: str) -> None:
+            if due[name].after_load == "move":
+                inbox.move(name, "archive" if known[name].state == "accepted" else "fail", f"{stamp}_{name}")
+            else:
+                inbox.delete(name)
+            for marker in marker_names(name, due[name].done_marker or "/"):
+                if listing.pop(marker, None):
+                    inbox.delete(marker)
+
         gone = []
-        for name in (name for name in due if name in listing and listing[name].version == known[name].version):
-            try:
-                with explained(self.address, inbox.faults):
-                    if due[name].after_load == "move":
-                        inbox.move(name, "archive" if known[name].state == "accepted" else "fail", f"{stamp}_{name}")
-                    else:
-                        inbox.delete(name)
-                    for marker in listing.keys() & marker_names(name, due[name].done_marker or "/"):
-                        inbox.delete(marker)
-                        del listing[marker]
-            except RemoteError as error:
-                self.session.report.warnings.append(f"{name} was loaded from, and for now stays in, its inbox: {error}")
-                break
-            gone.append(name)
+        with self._each(inbox, clear, ready) as outcomes:
+            for name, error in outcomes:
+                if error:
+                    self.session.report.warnings.append(
+                        f"{name} has its verdict, and for now stays in its inbox: {error}"
+                    )
+                    break
+                gone.append(name)
         # After a crash before this, the next listing shows that they have gone.
         self.ledger.change(gone=gone)
 
