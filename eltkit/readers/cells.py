@@ -9,7 +9,8 @@ import pyarrow.compute as pc
 
 from eltkit.project.layout import Layout
 
-SPACES = " \t\r\n\v\f\u00a0"
+_ASCII_SPACES = b" \t\r\n\v\f"
+SPACES = _ASCII_SPACES.decode() + "\u00a0"
 NO_TEXT = pa.scalar(None, pa.string())
 NOT_TEXT = re.compile("[\x00\ud800-\udfff]")
 _ACCENT = "[\u0300-\u036f\u1161-\u11c2\u3099\u309a]"
@@ -47,20 +48,14 @@ def why_not_text(value: str, layout: Layout) -> str:
 
 def trimmed(column: pa.Array, layout: Layout) -> pa.Array:
     """A text column with its values trimmed and their accents composed, if the layout says so."""
-    lowest, highest = _byte_range(column)
-    if highest > 0x7F:
+    data = bytes_of(column)
+    if not data.isascii():
         column = composed(column) if layout.compose else column
-        if layout.trim and b"\xa0" in bytes_of(column):
+        if layout.trim and b"\xa0" in data:
             return emptied(pc.utf8_trim(column, SPACES))
-    return emptied(pc.ascii_trim_whitespace(column)) if layout.trim and lowest <= ord(" ") else column
-
-
-def _byte_range(column: pa.Array) -> tuple[int, int]:
-    data = column.buffers()[2]
-    if not data or not data.size:
-        return 0x7F, 0
-    found = pc.min_max(pa.Array.from_buffers(pa.uint8(), data.size, [None, data])).as_py()
-    return found["min"], found["max"]
+    if layout.trim and any(space in data for space in _ASCII_SPACES):
+        return emptied(pc.ascii_trim_whitespace(column))
+    return column
 
 
 def composed(column: pa.Array) -> pa.Array:

@@ -14,7 +14,7 @@ from eltkit.errors import DataError
 from eltkit.project.layout import Layout
 from eltkit.readers.containers import check_expansion, opened_zip, packing, unpacking, zip_members
 
-BLOCK = 1 << 20
+BLOCK = 1 << 21
 LONGEST_RECORD = 64 << 20
 _BOM = codecs.BOM_UTF8
 
