@@ -39,7 +39,7 @@ _SESSION = {
 # Connection lost, conflict, out of resources, lock not available, shutting down.
 _PASSING = ("08", "40", "53", "55P03", "57P")
 # After the first three: a bad value, a broken constraint, a value too big for an index, a trigger's objection.
-_KINDS: dict[str, Kind] = {"23505": "duplicate", "0A000": "in use", "42704": "absent"}
+_KINDS: dict[str, Kind] = {"23505": "duplicate", "0A000": "in use", "42704": "absent", "42501": "denied"}
 _KINDS |= dict.fromkeys(("22", "23", "54", "P0"), "rows")
 RIGHTS = "The login needs USAGE and CREATE on the schema, and TEMPORARY on the database."
 _FINAL_AT_LOGIN = re.compile("authentication|does not exist|no password|pg_hba|invalid|permission denied")

@@ -11,7 +11,8 @@ from eltkit.targets.relational.sender import Routes, Sender
 class PostgresSender(Sender):
     def insert(self, rows: DuckDBPyRelation) -> int:
         routes = self.checked_routes(rows)
-        if any(way.staged_as for way in routes.values()):
+        # COPY passes rules by, and is refused under row security.
+        if self.table.intercepts or any(way.staged_as for way in routes.values()):
             return self.connection.execute(self.statements.insert(self._stage(rows, routes)))
         return self.connection.load(self.table.name, self.batches(rows, routes), ())
 

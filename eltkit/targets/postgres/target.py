@@ -5,16 +5,13 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from eltkit.project.profiles import Output
-from eltkit.results import Comparison
 from eltkit.sql.text import literal, qualified, quote
 from eltkit.targets.base import Delivery
-from eltkit.targets.postgres import comparison
 from eltkit.targets.postgres.connection import PostgresConnection
 from eltkit.targets.postgres.sender import PostgresSender
 from eltkit.targets.postgres.writer import PostgresWriter
 from eltkit.targets.relational.connection import ServerError
 from eltkit.targets.relational.definition import Definition
-from eltkit.targets.relational.sender import Sender
 from eltkit.targets.relational.target import SqlTarget
 
 
@@ -59,6 +56,3 @@ class PostgresTarget(SqlTarget):
             mend = f"DROP CONSTRAINT {quote(found[1])}"
         advice = f" To allow it, run in the target: ALTER TABLE {qualified(delivery.table)} {mend};" if mend else ""
         return f"{error}{advice}"
-
-    def compare_rows(self, sender: Sender, result: Comparison) -> None:
-        comparison.compare(sender, result)

@@ -1,15 +1,11 @@
 """What Postgres can do better than the others, since its rows have ids."""
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
-from functools import cached_property
+from collections.abc import Sequence
 
 from duckdb import DuckDBPyRelation
 
-from eltkit.errors import plural
 from eltkit.project.names import FILE_ID
-from eltkit.sql.text import listed, literal, quote, same_key
-from eltkit.targets.base import TableRefusedError
+from eltkit.sql.text import listed, quote
 from eltkit.targets.postgres.dialect import row_text
 from eltkit.targets.relational.writer import Writer
 
@@ -19,44 +15,6 @@ def row_of(names: Sequence[str], alias: str) -> str:
 
 
 class PostgresWriter(Writer):
-    @cached_property
-    def _intercepted(self) -> bool:
-        """Whether a trigger or a rule could drop a row without an error. Only then is it worth counting."""
-        table = f"{literal(self.table)}::regclass"
-        parts = f"SELECT {table} UNION SELECT relid FROM pg_partition_tree({table})"
-        triggers = f"SELECT 1 FROM pg_trigger WHERE tgrelid IN ({parts}) AND NOT tgisinternal"
-        return bool(self.connection.rows(f"{triggers} UNION ALL SELECT 1 FROM pg_rewrite WHERE ev_class = {table}"))
-
-    @contextmanager
-    def _expecting(self, count: Callable[[], int]) -> Iterator[None]:
-        due, before = count() if self._intercepted else 0, self.sent.rows
-        yield
-        if (lost := due - (self.sent.rows - before)) > 0:
-            raise TableRefusedError(
-                f"a trigger or rule of the table dropped {plural(lost, 'row')}, so it would not equal the engine's. "
-                "Have it raise an error or keep the row, or publish a model that leaves such rows out."
-            )
-
-    def _count(self, rows: str) -> int:
-        return int(self.connection.rows(f"SELECT count(*) FROM {rows}")[0][0])
-
-    def _insert(self) -> None:
-        if not self._intercepted:
-            super()._insert()
-            return
-        # The driver's count for a COPY is of the rows that it sent.
-        staged = self.sender.stage(self.delivery.rows)
-        with self._expecting(lambda: self._count(f"{staged} s")):
-            self._write(self.sender.statements.insert(staged))
-
-    def upsert(self, staged: str) -> None:
-        others = [name for name in self.names if name not in self.key]
-        alike = f"{same_key(self.key)} AND {row_of(others, 's')} = {row_of(others, 't')}"
-        with self._expecting(
-            lambda: self._count(f"{staged} s WHERE NOT EXISTS (SELECT FROM {self.table} t WHERE {alike})")
-        ):
-            super().upsert(staged)
-
     def _withdraw(self, gone: DuckDBPyRelation, withdrawn: DuckDBPyRelation) -> None:
         only = f"({listed(self.key, 't')}) IN (SELECT {listed(self.key)} FROM {self.sender.stage(gone)} g)"
         pairs = self._pair(self.sender.stage(withdrawn), self.names, only)
@@ -85,8 +43,7 @@ class PostgresWriter(Writer):
                 f"UPDATE {self.table} t SET {change} WHERE {theirs} AND {differs}"
             )
         lacking = f'SELECT {names} FROM {staged} s WHERE s."#row" IN (SELECT ours FROM {pairs} WHERE theirs IS NULL)'
-        with self._expecting(lambda: self._count(f"{pairs} WHERE theirs IS NULL")):
-            self._write(f"INSERT INTO {self.table} ({names}) {lacking}")
+        self._write(f"INSERT INTO {self.table} ({names}) {lacking}")
         if self.sent.adopted:
             self.sent.adopted = self.connection.rows(f"SELECT EXISTS (SELECT FROM {pairs} WHERE ours IS NULL)")[0][0]
 

@@ -100,7 +100,7 @@ class Definition:
         try:
             self.connection.execute(statement)
         except ServerError as error:
-            if error.kind != "denied" and "must be owner" not in str(error):
+            if error.kind != "denied":
                 raise
             raise TableRefusedError(
                 f"it lacks the column {name}, and the login may not add one. Have its owner run: {statement};"

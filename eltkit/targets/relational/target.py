@@ -13,6 +13,7 @@ from eltkit.results import Comparison
 from eltkit.targets.base import Cursor, Delivery, Hooks, Sent, Standing, TableRefusedError
 from eltkit.targets.comparing import note_absent
 from eltkit.targets.relational import marks
+from eltkit.targets.relational.comparison import compare_table, read_back
 from eltkit.targets.relational.connection import Connection, ServerError
 from eltkit.targets.relational.cursors import Cursors
 from eltkit.targets.relational.definition import Definition
@@ -148,8 +149,6 @@ class SqlTarget:
         marks.note(definition.notes, definition.table, cursors)
         cursor = Cursor(delivery.version, delivery.token, definition.sent.adopted, delivery.grants, definition.notes)
         if definition.table.intercepts and not delivery.query:
-            from eltkit.targets.relational.comparison import read_back
-
             read_back(sender, cursor)
         cursors.move(delivery.table, cursor)
 
@@ -177,7 +176,7 @@ class SqlTarget:
             raise
 
     def _rights_on(self, table: TableName, error: ServerError) -> str:
-        if not re.match(r"permission denied for (table|relation)", str(error)):
+        if error.kind != "denied" or not re.match(r"permission denied for (table|relation)", str(error)):
             return ""
         name = self.dialect.qualified(self.dialect.stored(table))
         return f" Have its owner run: GRANT SELECT, INSERT, UPDATE, DELETE ON {name} TO <the login>;"
@@ -187,14 +186,9 @@ class SqlTarget:
             table = self.connection.find_table(delivery.table)
             lacking = [name for name, _ in delivery.columns if not (table and table.column(name))]
             if table and not lacking:
-                self.compare_rows(self.sender(self.connection, table, delivery), result)
+                compare_table(self.sender(self.connection, table, delivery), result)
             else:
                 note_absent(result, f"the table lacks the column {lacking[0]}." if table else "the table is not there.")
-
-    def compare_rows(self, sender: Sender, result: Comparison) -> None:
-        from eltkit.targets.relational.comparison import compare_table
-
-        compare_table(sender, result)
 
     @contextmanager
     def read(self, query: str) -> Iterator[pa.RecordBatchReader]:

@@ -3,7 +3,7 @@
 from duckdb import DuckDBPyRelation
 
 from eltkit.project.names import FILE_ID
-from eltkit.sql.text import any_of, quote
+from eltkit.sql.text import any_of, listed, quote
 from eltkit.targets.base import TableRefusedError
 from eltkit.targets.relational.definition import Definition
 from eltkit.targets.relational.sender import Sender
@@ -84,6 +84,10 @@ class Writer:
         self.upsert(self.sender.stage(self.delivery.rows))
 
     def _merge_whole(self) -> None:
+        key = listed(self.delivery.key)
+        counted = self.delivery.rows.aggregate(f"concat_ws(', ', {key}), count(*) AS n", key)
+        for found, _ in counted.filter("n > 1").limit(1).fetchall():
+            raise TableRefusedError(f"a hook has left two rows with the key {found} in the engine. Delete one there.")
         statements, staged = self.sender.statements, self.sender.stage(self.delivery.rows)
         self._delete(statements.delete_missing(staged, self.ours(statements.deleted)))
         if not self.definition.indexed:
