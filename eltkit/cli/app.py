@@ -22,6 +22,14 @@ _FROM_DBT = {
     "run-operation": " Call the macro from on-run-end, or try it with: eltkit show --inline",
     "parse": " To check the project: eltkit validate",
 }
+_DBT_OPTIONS = {
+    "--state": "state: selectors compare with the engine. For another one: eltkit run --dry-run --against FILE",
+    "--defer": "To build on the real engine's tables without changing them: eltkit run --dry-run --against",
+    "--empty": "To build with no data: eltkit run --dry-run",
+    "--store-failures": "Failing rows are always kept.",
+    "--models": "Use --select.",
+    "-m": "Use --select.",
+}
 
 
 class _Commands(click.Group):
@@ -40,6 +48,14 @@ class _Commands(click.Group):
         command.name = cmd_name
         command.short_help = "Another name for run." if cmd_name == "build" else command.get_short_help_str(120)
         return command
+
+    def invoke(self, ctx: click.Context) -> object:
+        try:
+            return super().invoke(ctx)
+        except click.NoSuchOption as error:
+            if advice := _DBT_OPTIONS.get(error.option_name):
+                raise click.UsageError(f"eltkit has no option {error.option_name}. {advice}", error.ctx) from None
+            raise
 
 
 def _print_completion(context: click.Context, _: click.Parameter, shell: str | None) -> None:
@@ -80,6 +96,8 @@ def _spread(arguments: list[str]) -> list[str]:
 def main() -> None:
     # Python has None for a stream that the caller closed.
     sys.stdout, sys.stderr = (stream or io.TextIOWrapper(io.BytesIO()) for stream in (sys.stdout, sys.stderr))
+    for stream in (sys.stdout, sys.stderr):
+        stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     # Start-up makes many objects and next to no garbage, and at the exit none needs collecting.
     gc.set_threshold(200_000)
     try:

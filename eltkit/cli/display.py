@@ -153,8 +153,6 @@ def show(
     as_json: bool, command: Callable[[Observer], Report], *, summarise: bool = True, passes: bool = False
 ) -> NoReturn:
     """Run a command, show its report, and exit with its status."""
-    for stream in (sys.stdout, sys.stderr):
-        stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     display = Display(as_json, passes=passes)
     try:
         with interruptible(display):

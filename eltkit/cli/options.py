@@ -1,6 +1,7 @@
 """Options that several commands share."""
 
 import os
+import sys
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -36,6 +37,13 @@ def _use_profiles(_: click.Context, __: click.Parameter, folder: Path | None) ->
         os.environ["DBT_PROFILES_DIR"] = str(folder.resolve())
 
 
+def legible(_: click.Context, __: click.Parameter, text: str | None) -> str | None:
+    """Python keeps bytes that are not in the locale's encoding as lone surrogates, which no SQL or YAML can hold."""
+    if text and any("\ud800" <= character <= "\udfff" for character in text):
+        raise click.BadParameter(f"it is not valid {sys.getfilesystemencoding()}. Use UTF-8, with PYTHONUTF8=1.")
+    return text
+
+
 PATH = click.Path(path_type=Path, readable=False)
 project_dir = click.option("--project-dir", type=PATH, default=".", help="The project's folder.")
 select = click.option(
@@ -47,7 +55,7 @@ select = click.option(
 )
 exclude = click.option("--exclude", multiple=True, shell_complete=_nodes, help="Selectors to leave out.")
 target = click.option("--target", "-t", shell_complete=_outputs, help="An output of profiles.yml.")
-vars = click.option("--vars", help="Values for var(), as YAML: '{floor: 3}'.")
+vars = click.option("--vars", callback=legible, help="Values for var(), as YAML: '{floor: 3}'.")
 json = click.option("--json", is_flag=True, help="Print one JSON object on standard output.")
 profiles_dir = click.option(
     "--profiles-dir",

@@ -18,9 +18,13 @@ from eltkit.sql.types import Column
 class Engine:
     def __init__(self, connection: duckdb.DuckDBPyConnection) -> None:
         self.connection = connection
-        self._states: dict[str, TableState] | None = None
+        # Each table's state as it is committed, in JSON, and as it is now for those that were asked about.
+        self._saved: dict[str, str] | None = None
+        self._states: dict[str, TableState] = {}
         self._changed: set[str] = set()
-        self._kinds: dict[str, str] | None = None
+        self._kinds: dict[str, str | None] | None = None
+        # What the open transaction has overwritten in `_kinds`. None if that is not known.
+        self._old_kinds: dict[str, str | None] | None = {}
         self._patterns: dict[str, bool] = {}
         # Bookkeeping that has been read, since a statement costs more than a small file does. A rollback clears it.
         self.remembered: dict[str, Any] = {}
@@ -78,13 +82,17 @@ class Engine:
     def transaction(self) -> Iterator[None]:
         """Commits tables and their state together. Never swallow a DuckDB error inside: the commit would be lost."""
         self.connection.begin()
+        self._old_kinds = {}
         try:
             yield
-            self._save_states()
+            saved = self._save_states()
             self.connection.commit()
         except BaseException:
             self._roll_back()
             raise
+        if saved:
+            self._committed().update(saved)
+            self._changed = set()
 
     def start_over(self) -> None:
         """Undo the open transaction's work so far."""
@@ -92,7 +100,14 @@ class Engine:
         self.connection.begin()
 
     def _roll_back(self) -> None:
-        self._states, self._kinds, self._changed = None, None, set()
+        """It forgets only what the transaction changed, so that a failure costs no more in a large project."""
+        for id in self._changed:
+            self._states.pop(id, None)
+        if self._old_kinds is None:
+            self._kinds = None
+        elif self._kinds is not None:
+            self._kinds.update(self._old_kinds)
+        self._changed, self._old_kinds = set(), {}
         self.remembered.clear()
         # A commit that failed has rolled back already.
         with suppress(duckdb.Error):
@@ -100,22 +115,29 @@ class Engine:
 
     def state(self, table: TableName, *, change: bool = False) -> TableState:
         """With `change`, whatever is done to the state is committed with the open transaction."""
-        if self._states is None:
-            self._states = {id: TableState.from_json(text) for id, text in self.rows(f"FROM {SCHEMA}.tables")}
+        if (state := self._states.get(id := table.id)) is None:
+            text = self._committed().get(id)
+            state = self._states.setdefault(id, TableState.from_json(text) if text else TableState())
         if change:
-            self._changed.add(table.id)
-        return self._states.setdefault(table.id, TableState())
+            self._changed.add(id)
+        return state
+
+    def _committed(self) -> dict[str, str]:
+        if self._saved is None:
+            self._saved = dict(self.rows(f"FROM {SCHEMA}.tables"))
+        return self._saved
 
     def forget(self, table: TableName) -> None:
         """Start a table's story afresh, so that no target takes it for the one that it follows."""
         vars(self.state(table, change=True)).update(vars(TableState()))
 
-    def _save_states(self) -> None:
-        if self._changed and self._states:
-            self.execute(f"DELETE FROM {SCHEMA}.tables WHERE id IN ({', '.join(map(literal, self._changed))})")
-            values = ", ".join(f"({literal(id)}, {literal(self._states[id].to_json())})" for id in self._changed)
+    def _save_states(self) -> dict[str, str]:
+        texts = {id: self._states[id].to_json() for id in self._changed}
+        if old := [id for id in texts if id in self._committed()]:
+            self.execute(f"DELETE FROM {SCHEMA}.tables WHERE id IN ({', '.join(map(literal, old))})")
+        if values := ", ".join(f"({literal(id)}, {literal(text)})" for id, text in texts.items()):
             self.execute(f"INSERT INTO {SCHEMA}.tables VALUES {values}")
-        self._changed = set()
+        return texts
 
     def kind(self, table: TableName) -> str | None:
         """TABLE, VIEW, or None if there is no such thing."""
@@ -123,33 +145,43 @@ class Engine:
 
     def has_schema(self, name: str) -> bool:
         """False may only mean that nothing has been created there through this connection."""
-        return f"{name.lower()}." in self._catalog()
+        return bool(self._catalog().get(f"{name.lower()}."))
 
-    def create(self, table: TableName, kind: str, definition: str) -> None:
-        """Make a TABLE or VIEW, in place of any that has the name."""
+    def create(self, table: TableName, kind: str, definition: str) -> int:
+        """Make a TABLE or VIEW, in place of any that has the name. Returns the count of rows stored."""
         if self.kind(table) not in (None, kind):
             self.drop(table)
         if not self.has_schema(table.schema):
             self.execute(f"CREATE SCHEMA IF NOT EXISTS {quote(table.schema)}")
-        self.execute(f"CREATE OR REPLACE {kind} {qualified(table)} {definition}")
-        self._catalog().update({table.id: kind, f"{table.schema.lower()}.": "SCHEMA"})
+            self._note_kind(f"{table.schema.lower()}.", "SCHEMA")
+        stored = self.rows(f"CREATE OR REPLACE {kind} {qualified(table)} {definition}")
+        self._note_kind(table.id, kind)
+        return int(stored[0][0]) if stored else 0
 
     def drop(self, table: TableName) -> None:
-        if kind := self._catalog().pop(table.id, None):
+        if kind := self.kind(table):
             self.execute(f"DROP {kind} {qualified(table)}")
+            self._note_kind(table.id, None)
 
     def rename(self, table: TableName, name: TableName) -> None:
         """Give a table another name in its schema, in place of any that has it."""
         self.drop(name)
+        kind = self.kind(table)
         self.execute(f"ALTER TABLE {qualified(table)} RENAME TO {quote(name.name)}")
-        self._catalog()[name.id] = self._catalog().pop(table.id)
+        self._note_kind(name.id, kind)
+        self._note_kind(table.id, None)
+
+    def _note_kind(self, id: str, kind: str | None) -> None:
+        if self._old_kinds is not None:
+            self._old_kinds.setdefault(id, self._catalog().get(id))
+        self._catalog()[id] = kind
 
     def reread_catalog(self) -> None:
         """After SQL that eltkit did not write."""
-        self._kinds = None
+        self._kinds = self._old_kinds = None
         self.remembered.clear()
 
-    def _catalog(self) -> dict[str, str]:
+    def _catalog(self) -> dict[str, str | None]:
         if self._kinds is None:
             own = f"WHERE database_name = {literal(CATALOG)}"
             found = self.rows(

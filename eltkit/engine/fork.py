@@ -6,7 +6,7 @@ from eltkit.engine.engine import Engine
 class Fork(Engine):
     """It has transactions of its own, and shares what the main engine knows of tables.
 
-    Forks that work at once must write different tables. After one rolls back, let the others finish, then `resync`.
+    Forks that work at once must write different tables.
     """
 
     def __init__(self, main: Engine) -> None:
@@ -14,8 +14,5 @@ class Fork(Engine):
         self._main = main
 
     def attend(self) -> None:
-        """Call it before each task, on the main engine's thread, once that has read a state."""
-        self._states, self._kinds = self._main._states, self._main._catalog()
-
-    def resync(self) -> None:
-        self._main._roll_back()
+        """Call it before each task, on the main engine's thread."""
+        self._saved, self._kinds = self._main._committed(), self._main._catalog()

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 
 from eltkit import plugins
@@ -33,7 +34,7 @@ def debug(project_dir: str | Path = ".", *, target: str | None = None, observer:
 
 def _steps(project: Project, output: Output, observer: Observer | None) -> Iterator[str]:
     if output.type == ENGINE_TYPE:
-        with reading_engine(read_project(project.root, output.name), "debug", observer):
+        with reading_engine(replace(project, profile=replace(project.profile, engine=output)), "debug", observer):
             yield "open the engine"
         return
     plugins.require("targets", output.type, output.raw.place_of("type"))

@@ -1,8 +1,10 @@
 """`eltkit lineage`: where a column comes from, back to a controlfile's field, and what depends on it."""
 
-from collections.abc import Iterator, Mapping
+from collections import defaultdict
+from collections.abc import Mapping
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -144,11 +146,16 @@ class Lineage:
     def users_of(self, node: str, column: str) -> list[ColumnOf]:
         """The columns that are made from this one, one step on."""
         own = ColumnOf(node, column.lower())
-        made = ((name, self._analysed(name)[0]) for name in self._readers(node))
+        made = ((name, self._analysed(name)[0]) for name in self._readers[node])
         return [ColumnOf(name, column) for name, columns in made for column in columns if own in columns[column]]
 
-    def _readers(self, node: str) -> Iterator[str]:
-        return (model.name for model in self.project.models.values() if node in self._inputs(model))
+    @cached_property
+    def _readers(self) -> defaultdict[str, list[str]]:
+        readers = defaultdict[str, list[str]](list)
+        for model in self.project.models.values():
+            for node in dict.fromkeys(self._inputs(model)):
+                readers[node].append(model.name)
+        return readers
 
     def trace(self, node: str, column: str) -> Trace:
         step = self._step(node, column)
@@ -180,7 +187,7 @@ class Lineage:
             if user not in seen:
                 seen.add(user)
                 step.steps = self._on(*user, seen)
-        choosers = (name for name in self._readers(node) if (node, column.lower()) in self._analysed(name)[1])
+        choosers = (name for name in self._readers[node] if (node, column.lower()) in self._analysed(name)[1])
         return steps + [Step(name, None, place=str(self._item(name).place)) for name in choosers]
 
 

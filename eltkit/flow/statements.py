@@ -19,7 +19,9 @@ from eltkit.sql.text import qualified
 # Most statements have none of these words, and so need no tokeniser.
 _WRITING = re.compile(r"\b(into|update|delete|truncate|copy|alter|drop|replace)\b", re.IGNORECASE)
 _QUERIES = (StatementType.SELECT, StatementType.EXPLAIN, StatementType.PRAGMA, StatementType.CALL, StatementType.MULTI)
-_ROWS_ONLY = (StatementType.SELECT, StatementType.INSERT, StatementType.UPDATE, StatementType.DELETE)
+_DEFINING = re.compile(
+    r"\b(create|alter|drop|import|copy)\b.*\b(table|view|schema|database)\b", re.IGNORECASE | re.DOTALL
+)
 
 
 def only_reads(statement: duckdb.Statement) -> bool:
@@ -63,7 +65,7 @@ def written_nodes(project: Project, engine: Engine, sql: str) -> Iterator[tuple[
 
 def note_effects(project: Project, engine: Engine, statement: duckdb.Statement) -> None:
     """Call it after the statement, in its transaction. A table that it wrote to counts as changed throughout."""
-    if statement.type not in _ROWS_ONLY:
+    if _DEFINING.search(statement.query):
         engine.reread_catalog()
     for node, _ in written_nodes(project, engine, statement.query):
         ChangeLog(engine, table := project.table(node)).begin_afresh()

@@ -52,7 +52,7 @@ class Config(dict[str, Any]):
 
     def parsed(self, parsers: Mapping[str, values.Parser]) -> dict[str, Any]:
         found: dict[str, Any] = {}
-        for key in self.keys() & parsers.keys():
+        for key in (key for key in self if key in parsers):
             found |= values.parse_settings({key: self[key]}, parsers, self.place_of(key))
         return found
 

@@ -1,6 +1,5 @@
 """Data tests: generic ones named in YAML, and SQL files. Each is a query for the rows that break it."""
 
-import inspect
 import re
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
@@ -147,10 +146,9 @@ def _generic(name: str, names: Names) -> Callable[..., Any]:
 
         def call(**arguments: Any) -> str:
             try:
-                inspect.signature(_BUILT_IN[bare]).bind(**arguments)
+                return _BUILT_IN[bare](**arguments)
             except TypeError as error:
-                raise ValueError(f"the test {bare}: {error}.") from None
-            return _BUILT_IN[bare](**arguments)
+                raise ValueError(f"the test {bare}: {str(error).removeprefix(f'_{bare}() ')}.") from None
 
         return call
     known = [*_BUILT_IN, *(m[5:] for m in names.scope.macros if m.startswith("test_"))]

@@ -22,6 +22,7 @@ _FOLDERS = {
     "docs": None,
     "function": "functions",
 }
+_OF_A_PROJECT = {DBT_PROJECT, PROFILES, "rules.csv"}
 _TREES = ("models", "seeds", "snapshots", "tests", "data_tests")
 _HOOKS = ("on-run-start", "on-run-end")
 # These describe the project, or steer parts of dbt that have no bearing on any table.
@@ -71,6 +72,7 @@ class DbtProject:
             if rule.names("search_order")[:1] != [self.name]:
                 raise ProjectError("dispatch is supported only with this project first in search_order.", rule.place)
         self._applied: set[int] = set()
+        self._listed: dict[str, list[tuple[str, tuple[str, ...]]]] = {}
         _check_packages(root)
 
     @property
@@ -80,15 +82,22 @@ class DbtProject:
 
     def files(self, kind: str, *suffixes: str) -> list[tuple[Path, tuple[str, ...]]]:
         """Each file in that kind's folders, with the names of the folders between."""
-        key, found = f"{kind}-paths", []
-        for folder in self.file.names(key) if key in self.file else filter(None, [_FOLDERS[kind]]):
-            top = self.root / folder
+        key = f"{kind}-paths"
+        tops = self.file.names(key) if key in self.file else filter(None, [_FOLDERS[kind]])
+        found = (pair for top in tops for pair in self._listing(top) if pair[0].lower().endswith(suffixes))
+        return [(_with_legible_name(Path(path)), between) for path, between in sorted(found)]
+
+    def _listing(self, folder: str) -> list[tuple[str, tuple[str, ...]]]:
+        if folder not in self._listed:
+            top, found = self.root / folder, self._listed.setdefault(folder, [])
             for parent, folders, names in os.walk(top, followlinks=True):
-                folders[:] = [name for name in folders if not name.startswith(".") and not _is_project(parent, name)]
                 between = Path(parent).relative_to(top).parts
-                wanted = (name for name in names if name.lower().endswith(suffixes) and not name.startswith("."))
-                found += [(_with_legible_name(Path(parent, name)), between) for name in wanted]
-        return sorted(found, key=lambda pair: str(pair[0]))
+                # A project that lies inside this one's folders, such as a test's fixture, is no part of it.
+                if between and not _OF_A_PROJECT.isdisjoint(names):
+                    folders[:] = names = []
+                folders[:] = [name for name in folders if not name.startswith(".")]
+                found += [(f"{parent}{os.sep}{name}", between) for name in names if not name.startswith(".")]
+        return self._listed[folder]
 
     def layers(self, tree: str, path: Sequence[str]) -> Iterator[Section]:
         """The configs that apply to what lies at `path`, outermost first."""
@@ -114,11 +123,6 @@ class DbtProject:
 
         for tree in _TREES:
             yield from search(self.file.section(tree))
-
-
-def _is_project(parent: str, folder: str) -> bool:
-    """One that lies inside this one's folders, such as a test's fixture, is no part of it."""
-    return any(Path(parent, folder, name).exists() for name in (DBT_PROJECT, PROFILES, "rules.csv"))
 
 
 def _is_config(key: object, value: object) -> bool:

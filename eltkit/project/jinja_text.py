@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     import jinja2
 
 _CALL = re.compile(r"\{\{\s*((?:ref|source|config|var|doc)\([^\\#{}]*?\))\s*\}\}")
+_REF = re.compile(r"""ref\((['"])(\w+)\1\)""")
 _OPENING = re.compile(r"\{[{%#]")
 _WORDS = {"true": True, "false": False, "none": None}
 
@@ -100,6 +101,8 @@ def _texts(parts: list[str]) -> Iterator[tuple[int, str]]:
 
 
 def _plain_call(text: str) -> tuple[str, list[Any], dict[str, Any]]:
+    if found := _REF.fullmatch(text):
+        return "ref", [found[2]], {}
     call = ast.parse(text, mode="eval").body
     if not isinstance(call, ast.Call) or not isinstance(call.func, ast.Name) or not all(k.arg for k in call.keywords):
         raise ValueError

@@ -184,14 +184,14 @@ def _named_apart(tests: list[DataTest], nodes: Mapping[str, Node]) -> list[Test]
             name, copy = test.name, 1
             while name.lower() in named:
                 name = f"{test.name}_{(copy := copy + 1)}"
-            named[name.lower()] = replace(test, name=name)
+            named[name.lower()] = test if name == test.name else replace(test, name=name)
     return list(named.values())
 
 
 def _gates(tests: list[Test], graph: Graph, scope: Scope, schema: str) -> dict[str, list[Test]]:
     """A test guards the node that declares it or, if another that it reads must come later, the last of them."""
     for node in graph.nodes.values():
-        if isinstance(node, Model):
+        if isinstance(node, Model) and node.controlfile:
             graph.wait(node.name, _looked_up(node.controlfile, graph.nodes, schema))
     reads = [[parent for parent in test.parents if parent in graph.nodes] for test in tests]
     subjects = [test.model if isinstance(test, UnitTest) else test.subject or "" for test in tests]

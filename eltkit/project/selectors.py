@@ -75,7 +75,7 @@ class Selector:
         walks = [(parts["up"], self.parents), (parts["down"], self._children)]
         reached = [reach(found, edges, int(depth) if depth else None) for depth, edges in walks if depth is not None]
         found |= set().union(*reached) - self._tests
-        return found | {test for test in self._tests if with_tests and found.intersection(self.parents[test])}
+        return found | {child for id in found if with_tests for child in self._children[id] if child in self._tests}
 
     @cached_property
     def _tests(self) -> set[str]:

@@ -111,3 +111,16 @@ def test_lineage_reaches_through_a_long_chain(project):
     while step["steps"]:
         (step,) = step["steps"]
     assert (step["type"], step["place"]) == ("BIGINT", "controlfiles/m0.ctl:2")
+
+
+def test_an_ascii_locale_gives_escapes_or_a_clear_error(project):
+    project.model("m", "select 'é' as word")
+    plain = {"env": os.environ | {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}}
+    assert "\\xe9" in project.cli("show", "m", **plain).stdout
+    for words in (["show", "--inline", "select 'é'"], ["run", "--vars", "{a: é}"]):
+        assert "PYTHONUTF8=1" in project.cli(*words, **plain).stderr
+
+
+def test_an_option_of_dbt_that_is_not_needed_says_what_to_do_instead(project):
+    done = project.cli("run", "--select", "state:modified", "--state", "prod")
+    assert (done.returncode, "--against" in done.stderr) == (2, True)

@@ -127,3 +127,11 @@ def test_a_dry_run_against_the_engine_reports_columns_and_rows_and_changes_nothi
     assert "1 column added (new)" in loaded.cli("run", "--dry-run", "--against", "--select", "state:modified").stdout
     assert (loaded.root / "warehouse.duckdb").read_bytes() == before
     assert loaded.files("incoming")[-1] == "t_2.csv"
+
+
+def test_a_setting_that_a_run_hook_takes_from_a_var_is_noticed(project):
+    project.write("dbt_project.yml", """name: p\non-run-start: "set TimeZone = '{{ var('zone', 'UTC') }}'"\n""")
+    project.model("m", "select (timestamptz '2026-01-01 23:00:00+00')::date", materialized="table")
+    succeed(project)
+    succeed(project, vars={"zone": "Pacific/Auckland"})
+    assert texts(project, "from m") == ["2026-01-02"]

@@ -14,7 +14,7 @@ from eltkit.results import to_json
 @click.command()
 @click.argument("model", required=False, help="A model or feed, as with --select.")
 @options.select
-@click.option("--inline", help="A query, which may use ref() and macros.")
+@click.option("--inline", callback=options.legible, help="A query, which may use ref() and macros.")
 @click.option(
     "--limit", type=click.IntRange(-1), default=5, show_default=True, help="The most rows to show; -1 for all."
 )

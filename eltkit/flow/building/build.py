@@ -130,7 +130,6 @@ class Builder:
                 if job.recipe != engine.state(job.table).recipe:
                     engine.state(job.table, change=True).recipe = job.recipe
         except (duckdb.Error, EltkitError, _TestsFailedError) as error:
-            job.rolled_back = True
             if not isinstance(error, _TestsFailedError):
                 self.blame(job, error)
         job.result.seconds += time.perf_counter() - start

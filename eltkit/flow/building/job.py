@@ -32,7 +32,6 @@ class Job:
     partitions: "Partitions | None" = None
     verdicts: "list[Verdict]" = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
-    rolled_back: bool = False
 
     @property
     def failed(self) -> bool:

@@ -42,8 +42,7 @@ def replace(table: Table, sql: str, result: ModelResult, *, compare: bool = Fals
     # Comparing costs less than sending every row to a target again.
     compare = before is not None and (compare or bool(state.followers)) and not state.key
     fresh = TableName(table.name.schema, f"{table.name.name}#new") if compare else table.name
-    engine.create(fresh, "TABLE", f"AS {sql}")
-    result.rows = rows = engine.value(f"SELECT count(*) FROM {qualified(fresh)}")
+    result.rows = rows = engine.create(fresh, "TABLE", f"AS {sql}")
     if compare:
         alike = rows == before and [list(column) for column in engine.describe(qualified(fresh))] == state.columns
         if alike and not engine.rows(f"FROM {qualified(fresh)} EXCEPT ALL FROM {table.sql} LIMIT 1"):

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 from collections.abc import Collection
 from dataclasses import dataclass, field, is_dataclass
 from functools import cached_property
@@ -14,9 +15,12 @@ from eltkit.engine.footprint import Footprint, Surveyor
 from eltkit.engine.seal import era
 from eltkit.errors import ProjectError
 from eltkit.flow.building.functions import steady_functions
+from eltkit.project.context import Names
 from eltkit.project.models import LABELS, Model
 from eltkit.project.project import Project
 
+# Only these of a run hook's statements, since the others may log the time of the run.
+_SETTING = re.compile(r"(?:^|;)\s*((?:set|pragma|use)\s[^;]*)", re.IGNORECASE)
 _NO_BEARING = (*LABELS, "publish", "targets", "grants", "full_refresh")
 
 
@@ -60,7 +64,10 @@ class Staleness:
         self.surveyor = Surveyor(steady_functions(project))
         engine = project.profile.engine
         settings = [engine.get(key, lenient=True) for key in ("settings", "config_options", "extensions")]
-        starting = project.run_hooks.get("on-run-start")
+        starting = [
+            (hook, _SETTING.findall(hook.render(Names(project.scope))))
+            for hook in project.run_hooks.get("on-run-start", ())
+        ]
         self._setting = digest(duckdb.__version__, settings, starting, dict(project.functions))
 
     @cached_property

@@ -35,7 +35,6 @@ class Workers:
             while len(self._running) >= self.size:
                 self._reap()
             fork = self._idle.pop() if self._idle else Fork(self.engine)
-            self.engine.state(job.table)
             fork.attend()
             self._running[self._pool.submit(self.builder.execute, job, fork)] = job, fork
 
@@ -69,9 +68,6 @@ class Workers:
 
     def _reap(self) -> None:
         ended = wait(self._running, return_when=FIRST_COMPLETED).done
-        if any(future.result().rolled_back or _has_failures(future.result()) for future in ended):
-            ended = wait(self._running).done
-            next(iter(self._running.values()))[1].resync()
         for future in [future for future in self._running if future in ended]:
             self._idle.append(self._running.pop(future)[1])
             self.done(future.result())
@@ -82,7 +78,3 @@ class Workers:
         self._pool.shutdown()
         for fork in [*self._idle, *(fork for _, fork in self._running.values())]:
             fork.connection.close()
-
-
-def _has_failures(job: Job) -> bool:
-    return any(verdict.rows for verdict in job.verdicts)
