@@ -28,7 +28,11 @@ class Repeats:
 
 def settle_repeats(engine: Engine, staged: Staged, examples: int) -> Repeats:
     """Drop exact repeats, and rows that a newer one in their file supersedes."""
-    if not staged.key or not engine.value(staging.find_repeated(staged)):
+    if (
+        not staged.key
+        or not engine.value(staging.may_repeat(staged))
+        or not engine.value(staging.find_repeated(staged))
+    ):
         return Repeats()
     repeats = Repeats(dict(engine.rows(staging.COUNT_COPIES)), {}, engine.value(staging.files_overlap(staged)))
     for file, count, found in engine.rows(staging.conflicts(staged, examples)):

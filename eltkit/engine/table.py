@@ -67,7 +67,7 @@ class Table:
     def apply(self, staged: Staged) -> dict[int, Counts]:
         """Apply staged rows, in which no key is repeated. Returns each file's counts, all but `unchanged`."""
         load, state = self.load_of(staged), self.engine.state(self.name, change=True)
-        plan = strategies.plan(load)
+        plan = strategies.plan(load, into_empty=not self.engine.value(f"SELECT EXISTS (FROM {self.sql})"))
         self.engine.execute(*plan.steps)
         counts: dict[int, Counts] = defaultdict(Counts)
         for file, inserted, updated, deleted in self.engine.rows(plan.counts):

@@ -72,6 +72,12 @@ def null_keys(staged: Staged) -> str:
     return f"SELECT count(*), first({_as_texts(staged.names)}) FROM {STAGED} WHERE {any_of(lacking)}"
 
 
+def may_repeat(staged: Staged) -> str:
+    """False if the keys' hashes only ever rise, which proves them distinct. Sorting costs a third of grouping."""
+    hashes = f"SELECT hash({listed(staged.key)}) AS h FROM {STAGED} ORDER BY h"
+    return f"SELECT count(*) > 0 FROM (FROM ({hashes}) QUALIFY h <= lag(h) OVER ())"
+
+
 def find_repeated(staged: Staged) -> str:
     """Fills REPEATED with the rows whose key may occur twice. The hash only narrows the search.
 

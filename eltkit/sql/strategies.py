@@ -17,11 +17,11 @@ def merge(load: Load) -> Plan:
     return load.changes_plan([load.find_changes(stored), load.find_missing(stored)], rows)
 
 
-def plan(load: Load) -> Plan:
+def plan(load: Load, *, into_empty: bool) -> Plan:
     strategy = load.strategy
     if strategy.mode == "scd2":
         return (history.dated if strategy.updated_at else history.clocked)(load, current_rows(load))
-    return merge(load) if strategy.unique_key else append(load)
+    return merge(load) if strategy.unique_key and (load.staged.overlap or not into_empty) else append(load)
 
 
 def current_rows(load: Load) -> str:

@@ -65,6 +65,8 @@ class Stream:
         # With no rule to check, the engine may see no need to read at all.
         for _ in self._pulled():
             pass
+        # Arrow would keep its spare memory while the engine goes on to need more.
+        pa.default_memory_pool().release_unused()
         if self._error:
             raise self._error
         return result
