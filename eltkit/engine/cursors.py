@@ -1,6 +1,7 @@
 """How far an incremental database feed has read."""
 
 import glob
+from datetime import datetime
 from pathlib import Path
 
 import pyarrow as pa
@@ -10,16 +11,21 @@ from eltkit.engine.engine import Engine
 from eltkit.project.names import TableName
 from eltkit.sql.text import all_of, listed, literal, qualified, quote
 
+_OVERLAP = "10 MINUTES"
+
 
 class Cursor:
     """Each pull starts at the `last` value, not after it, since more rows may have come with that value.
 
     So the engine keeps the edge: the rows already taken that the next pull will bring again. Rows with no value
     are among them.
+
+    A row is stamped before it is committed, so it can appear behind the latest time. If the rows are `keyed`, which
+    makes a second look at one harmless, `last` is kept a little behind.
     """
 
-    def __init__(self, engine: Engine, table: TableName, feed: str, column: str) -> None:
-        self.engine, self.column = engine, column
+    def __init__(self, engine: Engine, table: TableName, feed: str, column: str, *, keyed: bool) -> None:
+        self.engine, self.column, self._keyed = engine, column, keyed
         self._mark, self._edge = (side_table(kind, TableName(table.id, feed)) for kind in ("cursor", "edge"))
         self.extracts, self.started, self.last = 0, False, None
         if engine.kind(self._mark):
@@ -30,7 +36,10 @@ class Cursor:
     @property
     def _at_edge(self) -> str:
         column = quote(self.column)
-        return f"coalesce({column} = (SELECT highest FROM {qualified(self._mark)}), {column} IS NULL)"
+        last = f"(SELECT highest FROM {qualified(self._mark)})"
+        # Only times have a width, since the source may order text in its own way.
+        width = f" OR {column} > {last} AND {column} <= (SELECT max({column}) FROM {qualified(self._edge)})"
+        return f"coalesce({column} = {last}{width * isinstance(self.last, datetime)}, {column} IS NULL)"
 
     def copy_new_rows(self, pulled: Path, out: Path) -> int:
         """A row that is there twice, and was taken once, is taken once more."""
@@ -57,9 +66,15 @@ class Cursor:
                     source = qualified(self._mark)
                 else:
                     source = '"#highest"'
-                mark = f"SELECT {self.extracts + 1} AS extracts, {literal(self.column.lower())} AS name, highest"
-                engine.create(self._mark, "TABLE", f"AS {mark} FROM {source}")
-                engine.create(self._edge, "TABLE", f"AS FROM {_parquet(pulled)} WHERE {self._at_edge}")
+                timed, value = pa.types.is_timestamp(highest.type), "highest"
+                if timed and self._keyed and source == '"#highest"':
+                    before = "NULL" if self.last is None else f"(SELECT highest FROM {qualified(self._mark)})"
+                    value = f"greatest(highest - INTERVAL {_OVERLAP}, {before})"
+                mark = f"{self.extracts + 1} AS extracts, {literal(self.column.lower())} AS name, {value} AS highest"
+                engine.create(self._mark, "TABLE", f"AS SELECT {mark} FROM {source}")
+                column, last = quote(self.column), f"(SELECT highest FROM {qualified(self._mark)})"
+                at_edge = f"coalesce({column} {'>=' if timed else '='} {last}, {column} IS NULL)"
+                engine.create(self._edge, "TABLE", f"AS FROM {_parquet(pulled)} WHERE {at_edge}")
         finally:
             engine.connection.unregister("#highest")
 

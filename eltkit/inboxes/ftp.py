@@ -1,9 +1,10 @@
 """A folder on an FTP server. With `ftps`, both the login and the data go over verified TLS."""
 
 import ftplib
+import re
 import socket
 import ssl
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import IO, Any, ClassVar
@@ -48,9 +49,18 @@ class FtpInbox:
             # vsftpd and IIS don't know MLSD.
             if not str(error).startswith("50"):
                 raise
-            listed = {name: {} for name in self._ftp.nlst()}
+            listed = {name: {} for name in self._names()}
         self._ftp.voidcmd("TYPE I")
         return {name: entry for name, facts in listed.items() if (entry := self._entry(name, facts))}
+
+    def _names(self) -> Sequence[str]:
+        try:
+            return self._ftp.nlst()
+        except (ftplib.error_temp, ftplib.error_perm) as error:
+            # Some servers answer for an empty folder with the codes that others use for a forbidden one.
+            if re.match("[45]50 .*no (such )?(files?|data sets|members)", str(error), re.IGNORECASE):
+                return []
+            raise
 
     def _entry(self, name: str, facts: dict[str, str]) -> Entry | None:
         try:

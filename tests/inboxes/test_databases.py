@@ -148,3 +148,24 @@ def test_a_value_that_cannot_be_carried_over_is_named(project, pg):
     project.feed(inbox="postgres://pg", query="select k, nullif(ends, 'infinity') as ends from t")
     project.run()
     assert project.rows("SELECT k, ends FROM t") == [(1, None)]
+
+
+@pytest.mark.parametrize("type", ["timestamp", "timestamptz"])
+def test_a_row_that_is_committed_after_a_later_one_is_still_pulled(project, pg, type):
+    def pulled():
+        report = project.run()
+        assert report.ok, report.errors
+        return sum(file.rows for file in report.files)
+
+    pg(f"CREATE TABLE t (k int, changed {type}); INSERT INTO t VALUES (0, now() - interval '1 day')")
+    project.feed(inbox="postgres://pg", cursor="changed", mode="upsert", unique_key="k")
+    with pg.connect(autocommit=False) as slow:
+        slow.execute("INSERT INTO t VALUES (1, now())")
+        pg("INSERT INTO t VALUES (2, now())")
+        assert pulled() == 2
+    assert (pulled(), pulled()) == (1, 0)
+    pg("DELETE FROM t WHERE k = 2; INSERT INTO t VALUES (3, NULL)")
+    assert pulled() == 1
+    pg("INSERT INTO t VALUES (4, now() + interval '1 hour')")
+    assert (pulled(), pulled()) == (1, 0)
+    assert project.column("SELECT k FROM t ORDER BY k") == [0, 1, 2, 3, 4]

@@ -283,3 +283,11 @@ def test_an_object_that_is_sent_again_at_the_last_moment_is_not_deleted(project,
         project.run()
     project.run()
     assert (project.column("SELECT v FROM t"), remote.names()) == (["2"], [])
+
+
+@on("ftp-old")
+@pytest.mark.parametrize(("answer", "ok"), [("450 No files found", True), ("550 Permission denied", False)])
+def test_an_empty_folder_is_no_fault_however_the_server_says_so(project, remote, monkeypatch, answer, ok):
+    monkeypatch.setattr("pyftpdlib.handlers.FTPHandler.ftp_NLST", lambda handler, _: handler.respond(answer))
+    project.feed(inbox=remote.url)
+    assert project.run().ok == ok

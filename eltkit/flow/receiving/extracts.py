@@ -58,7 +58,9 @@ def extract(session: Session, inlet: Inlet) -> None:
     inlet.folder.mkdir(parents=True, exist_ok=True)
     query = _query(session.project.root, feed)
     if column := feed.operations.cursor:
-        cursor = Cursor(session.engine, session.project.table(feed), feed.name, column)
+        cursor = Cursor(
+            session.engine, session.project.table(feed), feed.name, column, keyed=bool(feed.strategy.unique_key)
+        )
         following = inlet.folder / f"{feed.name}_{cursor.extracts + 1}.parquet"
         # Left by a crash before the cursor moved.
         following.unlink(missing_ok=True)
