@@ -1,6 +1,7 @@
 """`eltkit history`: what ran, and why it failed."""
 
 import time
+from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
 
@@ -17,6 +18,7 @@ def past_runs(
     target: str | None = None,
     run: int | None = None,
     feed: str | None = None,
+    tag: str | None = None,
     file: str | None = None,
     status: str | None = None,
     since: str | None = None,
@@ -25,15 +27,27 @@ def past_runs(
     before: int | None = None,
     steps: bool | int = True,
 ) -> list[Run]:
-    """The latest runs that match, newest first. It needs neither the engine nor a valid project.
+    """The latest runs that match, newest first. It needs neither the engine nor, without `tag`, a valid project.
 
     `since` and `until` are ISO times or ages, like 12h. For the next page, pass the last run's id as `before`.
     Without `steps`, a run has only their counts, and `past_steps` pages through them. With a number, it has that
     many of each kind and status.
     """
     wanted = history_filter(run, feed, file, status, None, since, until)
+    if tag:
+        wanted = replace(wanted, among=_tagged(project_dir, target, tag))
     with reading(engine_file(project_dir, target)) as store:
         return find_runs(store, wanted, limit, before, steps=steps)
+
+
+def _tagged(project_dir: str | Path, target: str | None, tag: str) -> tuple[str, ...]:
+    from eltkit.project.project import read_project
+
+    nodes = read_project(project_dir, target).graph.nodes.values()
+    if not (names := tuple(node.name for node in nodes if tag in node.tags)):
+        known = {own for node in nodes for own in node.tags}
+        raise ProjectError(f'no feed or model has the tag "{tag}".{suggest(tag, known)}')
+    return names
 
 
 def engine_file(project_dir: str | Path, target: str | None) -> Path | None:

@@ -14,7 +14,7 @@ from eltkit.project.project import Project
 
 def recipients(project: Project, node: Node | None, event: str = "failure") -> tuple[str, ...]:
     """A node's `notify`, or else the profile's. Lateness and audit reports go out whatever `notify_on` says."""
-    if node and event in ("failure", "success") and event not in node.operations.notify_on:
+    if node and event in ("failure", "warning", "success") and event not in node.operations.notify_on:
         return ()
     # Not rendered, so that no secret is stored.
     return (node and node.operations.notify) or values.items(project.profile.settings.raw.get("notify") or ())

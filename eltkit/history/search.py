@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -55,7 +55,7 @@ class Run:
 
 @dataclass(frozen=True)
 class Filter:
-    """`feed` may be a model too. `file` is a name or a glob. `since` and `until` are UTC times, as steps have them."""
+    """`feed` may be a model too, as may those of `among`. `file` is a name or a glob. Times are UTC, as in steps."""
 
     run: int | None = None
     feed: str | None = None
@@ -64,12 +64,14 @@ class Filter:
     kind: str | None = None
     since: str | None = None
     until: str | None = None
+    among: tuple[str, ...] | None = None
 
     def on_steps(self) -> tuple[str, list[object]]:
         # The unary plus keeps SQLite off the index of statuses where a narrower one serves.
         status = "+status = ?" if self.run or self.file or (self.feed and self.status != "failed") else "status = ?"
         tests = {"run_id = ?": self.run, "node = ?": self.feed, status: self.status, "kind = ?": self.kind}
         tests |= {"ended >= ?": self.since, "ended < ?": self.until}
+        tests["node IN (SELECT value FROM json_each(?))"] = None if self.among is None else json.dumps(self.among)
         given = {test: value for test, value in tests.items() if value is not None}
         conditions: list[str] = list(given)
         values: list[object] = list(given.values())
@@ -118,8 +120,10 @@ def find_runs(
     If `steps` is a number, a run has only that many of each kind and status (ten times as many that failed), and
     `left_out` counts the rest.
     """
-    of_runs = wanted.status in RUN_STATUSES and (wanted.status != "failed" or not (wanted.feed or wanted.file))
-    of_steps = Filter(None, wanted.feed, wanted.file, None if of_runs else wanted.status, wanted.kind)
+    of_runs = wanted.status in RUN_STATUSES and (
+        wanted.status != "failed" or not (wanted.feed or wanted.file or wanted.among)
+    )
+    of_steps = replace(wanted, run=None, status=None if of_runs else wanted.status, since=None, until=None)
     tests = {"id = ?": wanted.run, "id < ?": before, "started >= ?": wanted.since, "started < ?": wanted.until}
     given = {test: value for test, value in tests.items() if value is not None}
     conditions: list[str] = list(given)
@@ -146,7 +150,7 @@ def find_runs(
             run.counts.setdefault(kind, {})[outcome] = count
         if steps:
             shown = "failed" if wanted.status == "failed" else of_steps.status
-            _add_steps(store, run, Filter(id, wanted.feed, wanted.file, shown, wanted.kind), steps)
+            _add_steps(store, run, replace(of_steps, run=id, status=shown), steps)
         runs.append(run)
     return runs
 

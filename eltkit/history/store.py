@@ -74,8 +74,11 @@ class Store:
         try:
             yield
         except sqlite3.Error as error:
-            damaged = getattr(error, "sqlite_errorname", "").startswith(("SQLITE_NOTADB", "SQLITE_CORRUPT"))
-            advice = " Move it away to start a new one: no loaded data is in it." * damaged
+            kind, advice = getattr(error, "sqlite_errorname", ""), ""
+            if kind.startswith(("SQLITE_NOTADB", "SQLITE_CORRUPT")):
+                advice = " Move it away to start a new one: no loaded data is in it."
+            elif kind.startswith(("SQLITE_READONLY", "SQLITE_CANTOPEN")):
+                advice = " Even to read it, SQLite must write in its folder. Run this as the user that loads the files."
             raise MachineError(f"can't use the run history {self._name}: {error}.{advice}") from None
 
     @contextmanager

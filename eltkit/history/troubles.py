@@ -1,5 +1,6 @@
 """Alerts for what goes wrong in a run, other than a file: each is told once, until it has cleared."""
 
+import hashlib
 import re
 import time
 from collections import defaultdict
@@ -38,6 +39,7 @@ def raise_alerts(journal: Journal, project: Project, report: Report, looked_at: 
         [key for key in known if (outcomes[key].problem is None if key in outcomes else key in gone)]
     )
     _post_successes(outbox, project, report, now)
+    _post_warnings(outbox, project, report)
     raise_late(journal, project, now)
 
 
@@ -103,3 +105,19 @@ def _post_successes(outbox: Outbox, project: Project, report: Report, now: float
         for node in nodes
         if (to := recipients(project, node, "success"))
     )
+
+
+def _post_warnings(outbox: Outbox, project: Project, report: Report) -> None:
+    """Of files that loaded, tests and ignored hooks. The same ones are told once a day."""
+    feeds, found = {file.file: file.feed for file in report.files}, defaultdict[str | None, list[str]](list)
+    for warning in report.warnings:
+        found[feeds.get(warning.partition(": ")[0])].append(warning)
+    for test in (test for test in report.tests if test.status == "warned"):
+        found[test.model].append(f"the test {test.name} found {plural(test.failures, 'row')}.")
+    for hook in (hook for hook in report.hooks if hook.status == "ignored"):
+        found[hook.node].append(f"{hook.hook}: {hook.message}")
+    for name, warnings in found.items():
+        if (node := project.graph.nodes.get(name or "")) and (to := recipients(project, node, "warning")):
+            text, headline = "\n".join(map(printable, warnings)), f"{name} has {plural(len(warnings), 'warning')}"
+            key = f"warning {name} {time.strftime('%F')} {hashlib.sha256(text.encode()).hexdigest()}"
+            outbox.post([(alert(project, key, "warning", node, headline, {"": text}), to)])

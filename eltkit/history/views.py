@@ -114,15 +114,16 @@ def run_of_process(store: Store, pid: int) -> int | None:
     return next((id for id, own in store.rows(recent) if own == pid), None)
 
 
-def days(store: Store, last: date, count: int) -> dict[str | None, list[Day]]:
-    """The `count` days up to `last` for each feed that had files then, and under None for all feeds together."""
+def days(store: Store, feeds: Sequence[str], last: date, count: int) -> dict[str | None, list[Day]]:
+    """The `count` days up to `last` for each of these feeds that had files, and under None for all feeds."""
     span = [str(last - timedelta(back)) for back in reversed(range(count))]
     recent = "FROM days WHERE day >= ?1"
     query = (
-        f"SELECT feed, day, files, failed, rows, errors {recent} UNION ALL "
+        f"SELECT feed, day, files, failed, rows, errors {recent} "
+        "AND feed IN (SELECT value FROM json_each(?2)) UNION ALL "
         f"SELECT NULL, day, sum(files), sum(failed), sum(rows), sum(errors) {recent} GROUP BY day"
     )
     found: dict[str | None, dict[str, Day]] = {None: {}}
-    for feed, *row in store.rows(query, span[:1]):
+    for feed, *row in store.rows(query, [span[0], json.dumps(feeds)]):
         found.setdefault(feed, {})[row[0]] = Day(*row)
     return {feed: [known.get(day) or Day(day) for day in span] for feed, known in found.items()}

@@ -76,6 +76,7 @@ class _Section:
         self._next(sections)
         for address in re.split(r"[,;\s]+", self.shared.get("admin_email", "")):
             draft.add("notify", address)
+            draft.set("notify_on", address and "failure;warning")
         config.settings = [setting for setting in config.settings if setting.name not in self.steps.used]
         self._leftovers(config)
         self._leftovers(self.block)

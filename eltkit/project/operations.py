@@ -29,7 +29,7 @@ class Operations:
 
 
 def _events(value: object) -> tuple[str, ...]:
-    return tuple(map(values.one_of("failure", "success"), values.items(value)))
+    return tuple(map(values.one_of("failure", "warning", "success"), values.items(value)))
 
 
 def _suffix(value: object) -> str:

@@ -152,3 +152,17 @@ def at(text):
 )
 def test_when_a_file_is_due(text, last, now, due):
     assert sla(text).late_since(at(last), at(now), at(now)) == at(due)
+
+
+def test_warnings_are_told_on_request_and_not_twice(project, site):
+    project.write("rules.csv", f"name,mode,notify,notify_on\nt,replace,{site.url},warning\nu,replace,{site.url},\n")
+    project.write("models/t.yml", "models: [{name: t, columns: [{name: b, tests: [{not_null: {severity: warn}}]}]}]")
+    for number, content in enumerate(["a,b\n1,2\n", "a\n3\n"]):
+        project.drop(f"t_{number}.csv", content)
+        project.drop(f"u_{number}.csv", content)
+        project.run()
+    project.run()
+    project.run()
+    assert {post["feed"] for post in site.posts} == {"t"} and len(site.posts) <= 2
+    assert site.posts[0]["event"] == "warning"
+    assert "t_1.csv: it lacks b" in site.posts[0]["text"] and "found 1 row" in site.posts[0]["text"]

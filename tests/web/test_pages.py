@@ -191,3 +191,11 @@ def test_large_graph_has_no_overlap_and_no_line_through_a_box(seed):
         assert boxes[line.parent].x + boxes[line.parent].width < boxes[line.child].x
         for x, y in ((int(x), int(y)) for x, y in re.findall(r"(\d+) (\d+)H", line.path)):
             assert not any(box.x == x and box.y <= y <= box.y + BOX_HEIGHT for box in drawing.boxes)
+
+
+def test_overview_of_many_feeds_puts_the_troubled_first_and_links_to_the_rest(project, serve):
+    project.write("rules.csv", "name,sla\n" + "".join(f"quiet_{n},\n" for n in range(101)) + "tardy,1s\n")
+    site = serve()
+    text = site.text("/")
+    assert "tardy late" in text and "All 102" in text and "quiet_100" not in text
+    assert "quiet_100" in site.text("/", all=1)

@@ -36,7 +36,6 @@ class Overview:
     failed: list[FailedFile]
     statuses: dict[str, str]
     runs: list[Run]
-    days: dict[str | None, list[views.Day]]
     problems: dict[str, str]
     failed_runs: int
     watch: Pulse | None
@@ -44,6 +43,12 @@ class Overview:
     @property
     def late(self) -> list[FeedStatus]:
         return [feed for feed in self.feeds if feed.late]
+
+    def foremost(self, most: int) -> list[FeedStatus]:
+        """The feeds or, of more than `most`, those that need attention and then the first."""
+        if len(self.feeds) <= most:
+            return self.feeds
+        return sorted(self.feeds, key=lambda feed: self.statuses.get(feed.feed) not in ("failed", "late"))[:most]
 
     @property
     def stuck_targets(self) -> list[TargetStatus]:
@@ -84,11 +89,14 @@ def overview(project: Project, store: Store, folders: FailFolders, now: float) -
         failed,
         statuses,
         find_runs(store, Filter(), 8, steps=False),
-        views.days(store, datetime.fromtimestamp(now, UTC).date(), CHART_DAYS),
         problems,
         views.failed_runs_since(store, stamp(now - 86400)),
         pulse(store, now),
     )
+
+
+def recent_days(store: Store, feeds: list[str]) -> dict[str | None, list[views.Day]]:
+    return views.days(store, feeds, datetime.now(UTC).date(), CHART_DAYS)
 
 
 def _problems(project: Project, store: Store, failed: Iterable[str]) -> dict[str, str]:

@@ -2,39 +2,20 @@
 
 import json
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import partial
 from html import escape
-from typing import NamedTuple
 
 from eltkit.errors import DataError
-from eltkit.project.layout import Layout, Quoting
-from eltkit.readers.base import Findings
 from eltkit.readers.choice import reader_for
 from eltkit.readers.content import Content
-from eltkit.readers.header import Shape, find_shape
-from eltkit.readers.records import Record, split_records
+from eltkit.readers.finding import Find, Finder, Span
 from eltkit.readers.text_lines import TextLines, editable
 from eltkit.results import Fault
 
 LONGEST_PASSAGE = 20_000
 _LINES_OF_A_RECORD = 200
-Span = tuple[int, int]
-
-
-class Find(NamedTuple):
-    """An error is in `lines` lines from `line` on, and its value at `span` in their text."""
-
-    line: int
-    lines: int
-    error: Fault
-    span: Span | None
-
-
-# It is given the lines from a record's start on, and counts them from 0.
-Finder = Callable[[list[str], Sequence[Fault]], Iterator[Find]]
 
 
 @dataclass
@@ -93,49 +74,11 @@ def _from(lines: Mapping[int, str], number: int) -> list[str]:
 
 
 def _finder(content: Content, top: list[str]) -> tuple[Finder, str | None]:
-    layout, reader = (
-        content.layout,
-        getattr(reader_for(next(iter(content.members), content), content.layout), "__name__", ""),
-    )
-    if reader.endswith(".fixed"):
-        return partial(_in_columns, layout), None
-    if reader.endswith(".delimited"):
+    if own := getattr(reader_for(next(iter(content.members), content), content.layout), "finder", None):
         with suppress(DataError):
-            shape = find_shape(text := "".join(top), layout, Findings())
-            above = editable(text[: shape.start].splitlines()[-1:])
-            return partial(_in_cells, shape, layout.quoting), above[:LONGEST_PASSAGE] or None
+            finder, header = own(content.layout, top)
+            return finder, header and header[:LONGEST_PASSAGE]
     return _in_text, None
-
-
-def _in_cells(shape: Shape, quoting: Quoting, lines: list[str], errors: Sequence[Fault]) -> Iterator[Find]:
-    def first_record(text: str) -> Record:
-        return next(split_records(f"{text}\n", delimiter, final=True, quoting=quoting))
-
-    delimiter = editable([shape.delimiter])
-    record = first_record(editable(lines[:1]))
-    if record.problem or quoting.escape:
-        record = first_record(editable(lines))
-    text, spans, at = editable(lines[: record.lines]) + delimiter, [], 0
-    for cell in record.cells:
-        # Quotes and escapes make a cell's text longer than its value: it ends at the first delimiter where they agree.
-        end = text.find(delimiter, at + len(cell))
-        while end >= 0 and text[at:end] != cell and first_record(text[at:end]).cells != [cell]:
-            end = text.find(delimiter, end + 1)
-        if end < 0:
-            break
-        spans.append((at, end))
-        at = end + len(delimiter)
-    cells = {name: spans[at] for name, at in zip(shape.names, shape.positions, strict=True) if at < len(spans)}
-    for error in errors:
-        yield Find(0, record.lines, error, cells.get(error.field or ""))
-
-
-def _in_columns(layout: Layout, lines: list[str], errors: Sequence[Fault]) -> Iterator[Find]:
-    rules = {field.name: rule for field, rule in layout.controlfile.rules("position")} if layout.controlfile else {}
-    for error in errors:
-        rule = rules.get(error.field or "")
-        ends = (int(rule.args[0]) - 1, int(rule.args[-1])) if rule else None
-        yield Find(0, 1, error, ends and (len(editable([lines[0][: ends[0]]])), len(editable([lines[0][: ends[1]]]))))
 
 
 def _in_text(lines: list[str], errors: Sequence[Fault]) -> Iterator[Find]:

@@ -6,7 +6,7 @@ from flask import Blueprint, abort, render_template, request
 from flask.typing import ResponseReturnValue
 
 from eltkit.errors import ProjectError
-from eltkit.flow.browsing.overview import Overview
+from eltkit.flow.browsing.overview import Overview, recent_days
 from eltkit.history import views
 from eltkit.history.search import Filter, find_steps
 from eltkit.web.pages import text
@@ -44,6 +44,7 @@ def node() -> str:
         id=id,
         node=details,
         view=view,
+        days=recent_days(history(), [id]),
         picture=_picture(view, f"1+{id}+1"),
         steps=find_steps(history(), Filter(feed=id), 8),
         tested=views.last_named(history(), "test", [test.name for test in details.tests]),

@@ -2,11 +2,17 @@
 
 from flask import Blueprint, render_template
 
-from eltkit.web.site import project, standing
+from eltkit.flow.browsing.overview import recent_days
+from eltkit.web.pages import text
+from eltkit.web.site import history, project, standing
 
 pages = Blueprint("overview", __name__)
+_FEEDS = 100
 
 
 @pages.get("/")
 def index() -> str:
-    return render_template("overview.html", view=standing(), project=project())
+    view = standing()
+    feeds = view.feeds if text("all") else view.foremost(_FEEDS)
+    days = recent_days(history(), [feed.feed for feed in feeds])
+    return render_template("overview.html", view=view, feeds=feeds, days=days, project=project())
