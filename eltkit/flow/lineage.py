@@ -28,6 +28,8 @@ from eltkit.sql.origins import origins
 from eltkit.sql.text import quote
 from eltkit.sql.types import Column
 
+_FARTHEST = 300
+
 
 class ColumnOf(NamedTuple):
     """`node` is a feed's or model's name, or a source's id."""
@@ -170,23 +172,29 @@ class Lineage:
         )
         return Step(node, known.name, known.type or None, str(next(places, item.place)))
 
-    def _back(self, node: str, column: str, seen: set[ColumnOf]) -> list[Step]:
+    def _follows(self, column: ColumnOf, seen: set[ColumnOf], depth: int) -> bool:
         """A column that is reached twice is followed only the first time."""
+        if column in seen:
+            return False
+        seen.add(column)
+        if depth == _FARTHEST:
+            self.warnings.append(f"The trace stops after {depth} steps. Go on from: {'.'.join(column)}")
+        return depth < _FARTHEST
+
+    def _back(self, node: str, column: str, seen: set[ColumnOf], depth: int = 1) -> list[Step]:
         steps = []
         for source in self.sources_of(node, column):
             steps.append(step := self._step(*source))
-            if source not in seen:
-                seen.add(source)
-                step.steps = self._back(*source, seen)
+            if self._follows(source, seen, depth):
+                step.steps = self._back(*source, seen, depth + 1)
         return steps
 
-    def _on(self, node: str, column: str, seen: set[ColumnOf]) -> list[Step]:
+    def _on(self, node: str, column: str, seen: set[ColumnOf], depth: int = 1) -> list[Step]:
         steps = []
         for user in self.users_of(node, column):
             steps.append(step := self._step(*user))
-            if user not in seen:
-                seen.add(user)
-                step.steps = self._on(*user, seen)
+            if self._follows(user, seen, depth):
+                step.steps = self._on(*user, seen, depth + 1)
         choosers = (name for name in self._readers[node] if (node, column.lower()) in self._analysed(name)[1])
         return steps + [Step(name, None, place=str(self._item(name).place)) for name in choosers]
 

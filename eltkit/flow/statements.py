@@ -11,6 +11,7 @@ from eltkit.engine import schema
 from eltkit.engine.changes import ChangeLog
 from eltkit.engine.connection import CATALOG
 from eltkit.engine.engine import Engine
+from eltkit.project.dbt_objects import QueryResult
 from eltkit.project.feeds import Feed
 from eltkit.project.node import Node
 from eltkit.project.project import Project
@@ -63,12 +64,25 @@ def written_nodes(project: Project, engine: Engine, sql: str) -> Iterator[tuple[
                 yield node, write.redefines
 
 
-def note_effects(project: Project, engine: Engine, statement: duckdb.Statement) -> None:
-    """Call it after the statement, in its transaction. A table that it wrote to counts as changed throughout."""
-    if _DEFINING.search(statement.query):
+def run_statement(project: Project, engine: Engine, sql: str) -> QueryResult:
+    """Call it in a transaction. What it does to eltkit's tables is logged for the models and targets that follow."""
+    written, defines = list(written_nodes(project, engine, sql)), _DEFINING.search(sql)
+    if written and not defines:
+        from eltkit.engine.edits import Edits
+
+        Edits(engine).run(sql, {project.table(node) for node, _ in written})
+        return QueryResult([], [])
+    result = fetch(engine, sql)
+    if defines:
         engine.reread_catalog()
-    for node, _ in written_nodes(project, engine, statement.query):
+    for node, _ in written_nodes(project, engine, sql):
         ChangeLog(engine, table := project.table(node)).begin_afresh()
         columns = engine.describe(qualified(table))
         if not isinstance(node, Feed) and [list(column) for column in columns] != engine.state(table).columns:
             schema.remember(engine, table, columns, node.strategy, from_files=False)
+    return result
+
+
+def fetch(engine: Engine, sql: str) -> QueryResult:
+    cursor = engine.connection.execute(sql)
+    return QueryResult([column[0] for column in cursor.description or ()], cursor.fetchall())

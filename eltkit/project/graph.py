@@ -23,6 +23,7 @@ class Graph:
     def sort(self) -> None:
         try:
             self.order = list(TopologicalSorter(self.waits).static_order())
+            self._position: dict[str, int] | None = {name: at for at, name in enumerate(self.order)}
         except CycleError as error:
             cycle = error.args[1][::-1]
             problem = f"a cycle: {' -> '.join(cycle)}. Remove one of these references."
@@ -31,8 +32,10 @@ class Graph:
     def wait(self, name: str, others: Iterable[str]) -> bool:
         """Put `name` after the others, unless one of them comes after it. Then call `sort`."""
         others = [other for other in others if other != name and other not in self.waits[name]]
-        if name in reach(others, self.waits):
-            return False
+        if not self._position or any(self._position[other] > self._position[name] for other in others):
+            if name in reach(others, self.waits):
+                return False
+            self._position = None
         self.waits[name] += others
         return True
 

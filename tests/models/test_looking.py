@@ -124,3 +124,13 @@ def test_an_ascii_locale_gives_escapes_or_a_clear_error(project):
 def test_an_option_of_dbt_that_is_not_needed_says_what_to_do_instead(project):
     done = project.cli("run", "--select", "state:modified", "--state", "prod")
     assert (done.returncode, "--against" in done.stderr) == (2, True)
+
+
+def test_a_very_long_chain_meets_a_stated_limit(project):
+    project.model("m0", "select 1 as v")
+    for link in range(1, 303):
+        project.model(f"m{link}", f"select v from {{{{ ref('m{link - 1}') }}}}")
+    assert eltkit.lineage("m302.v", project.root).warnings == ["The trace stops after 300 steps. Go on from: m2.v"]
+    assert eltkit.show(project.root, select="m64").rows == [["1"]]
+    with pytest.raises(eltkit.EltkitError, match="below 64 models"):
+        eltkit.show(project.root, select="m65")

@@ -104,3 +104,15 @@ on-run-end: "create or replace table other.m as from main.m"\n"""
     succeed(project, dry_run=True, vars={"n": 2})
     with duckdb.connect(other) as connection:
         assert connection.execute("from m").fetchall() == [(1,)]
+
+
+def test_a_hook_that_deletes_a_row_does_not_send_the_whole_table_again(project):
+    sql = "select range as k from range({{ var('first', 0) }}, 100)"
+    trim = "delete from {{ this }} where k < {{ var('first', 0) }}"
+    project.write(
+        "models/m.sql", f'{{{{ config(materialized="incremental", unique_key="k", post_hook="{trim}") }}}}{sql}'
+    )
+    project.output("copy", {"type": "sqlite", "path": "copy.db"})
+    succeed(project, target="copy")
+    (sent,) = succeed(project, target="copy", vars={"first": 1}).published
+    assert (sent.rows_sent, sent.rows_deleted) == (0, 1)

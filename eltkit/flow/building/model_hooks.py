@@ -8,7 +8,7 @@ import duckdb
 from eltkit.engine.connection import brief
 from eltkit.errors import EltkitError, Place
 from eltkit.flow.building.model_sql import Renderer
-from eltkit.flow.statements import in_dry_run, note_effects
+from eltkit.flow.statements import in_dry_run, run_statement
 from eltkit.project.jinja_text import Template
 from eltkit.project.models import Model
 
@@ -42,10 +42,9 @@ def execute(renderer: Renderer, statement: Statement) -> None:
     assert renderer.engine
     if sql := in_dry_run(statement.parsed) if renderer.invocation.dry_run else statement.parsed.query:
         try:
-            renderer.engine.connection.execute(sql).fetchall()
+            run_statement(renderer.project, renderer.engine, sql)
         except duckdb.Error as error:
             raise EltkitError(f"hook: {brief(error)}", statement.place) from None
-        note_effects(renderer.project, renderer.engine, statement.parsed)
 
 
 def run_project_hooks(renderer: Renderer, point: str, *, dry_run: bool) -> None:

@@ -22,6 +22,8 @@ from eltkit.sql.text import quote
 
 _ENDING = re.compile(r";(?:\s|--[^\n']*(?![^\n]))*+\Z")
 _IN_HOME = r"""'[^']*'|--.*|(\b(?:from|join|into|update|table|view|exists)\s+)"?HOME"?\.(?=(?:"[^"]+"|\w+)\.)"""
+# Inlined models nest on Python's stack.
+_DEEPEST = 64
 _BLANK = Template("", Place(""))
 _Inlined = dict[str, tuple[Template, str]]
 
@@ -100,7 +102,13 @@ class Renderer:
         return sql
 
     def _names(
-        self, model: Model | None, inlined: _Inlined, used: set[str], queries: TemplateQueries | None, incremental: bool
+        self,
+        model: Model | None,
+        inlined: _Inlined,
+        used: set[str],
+        queries: TemplateQueries | None,
+        incremental: bool,
+        depth: int = 0,
     ) -> Names:
         home = self.project.scope.target["database"]
 
@@ -109,7 +117,10 @@ class Renderer:
                 return replace(self.relation(item), home=home)
             if (cte := quote(f"__dbt__cte__{id}")) not in inlined:
                 if isinstance(stand_in, Model):
-                    inner = self._names(stand_in, inlined, used, queries, False)
+                    if depth == _DEEPEST:
+                        problem = f"it lies below {_DEEPEST} models that have no table. Build one of them as a table."
+                        raise EltkitError(problem, stand_in.place)
+                    inner = self._names(stand_in, inlined, used, queries, False, depth + 1)
                     inlined[cte] = stand_in.template, self._tidy(stand_in.template.render(inner))
                 else:
                     inlined[cte] = Template("", item.place), self._tidy(stand_in)

@@ -7,7 +7,7 @@ import duckdb
 
 from eltkit.engine.connection import brief
 from eltkit.engine.engine import Engine
-from eltkit.flow.statements import in_dry_run, note_effects, only_reads
+from eltkit.flow.statements import fetch, in_dry_run, only_reads, run_statement
 from eltkit.project.dbt_objects import QueryResult
 from eltkit.project.project import Project
 
@@ -35,10 +35,8 @@ class TemplateQueries:
                 if writes := not only_reads(statement):
                     self._begin()
                 if query := in_dry_run(statement) if self.dry_run or self._rehearsing else statement.query:
-                    cursor = connection.execute(query)
-                    result = QueryResult([column[0] for column in cursor.description or ()], cursor.fetchall())
-                    if writes and not self._rehearsing:
-                        note_effects(self.project, self.engine, statement)
+                    kept = writes and not self._rehearsing
+                    result = run_statement(self.project, self.engine, query) if kept else fetch(self.engine, query)
         except duckdb.Error as error:
             raise ValueError(f"run_query: {brief(error)}") from None
         return result
