@@ -104,6 +104,17 @@ class Receipts:
     def after(self, place: int) -> list[Receipt]:
         return self._find(f"place > {place}")
 
+    def unarchived(self) -> list[Receipt]:
+        return self._find("NOT archived")
+
+    def mentioning(self, text: str) -> list[Receipt]:
+        """Those of the files that have this in their names."""
+        return self._find(f"contains(file, {literal(text)})")
+
+    def has_any_from(self, feed: str) -> bool:
+        own = f"{self._own} AND state = 'live' AND feed = {literal(feed)}"
+        return bool(self.engine.value(f"SELECT EXISTS (FROM {_RECEIPTS} WHERE {own})"))
+
     def live_names(self) -> list[str]:
         return [receipt.name for receipt in self._find("original IS NULL")]
 

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from eltkit.errors import DataError, EltkitError, MachineError, ProjectError, plural
 from eltkit.flow.loading.profiling import Profile
+from eltkit.flow.loading.stream import grouped
 from eltkit.history.file_report import printable
 from eltkit.project.controlfile import parse_controlfile
 from eltkit.project.feeds import read_feeds
@@ -16,6 +17,7 @@ from eltkit.project.text import storable
 from eltkit.readers.base import Findings, Outline
 from eltkit.readers.choice import reader_for
 from eltkit.readers.content import Content
+from eltkit.readers.totals import Endings
 
 
 @dataclass
@@ -77,10 +79,13 @@ def _field_lines(path: Path, layout: Layout, found: Inference) -> list[tuple[str
         batches = reader_for(content, layout).read(content, layout, findings)
         first = next(batches)
         profiles = {column.name: Profile(layout, column.type) for column in list(first.schema)[:-1]}
-        for batch in chain([first], batches):
-            found.rows += batch.num_rows
-            for profile, column in zip(profiles.values(), batch.columns, strict=False):
+        endings = Endings(layout, findings)
+        for lot in grouped(endings.watching(chain([first], batches))):
+            found.rows += lot.num_rows
+            for profile, column in zip(profiles.values(), lot.columns, strict=False):
                 profile.add(column)
+        endings.judge(lambda: reader_for(content, layout).read(content, layout, Findings()), doubts := Findings())
+        found.notes += [f"Line {error.line}: {error.message} Then infer again." for error in doubts.errors]
     except DataError as error:
         findings.fail(str(error), error.line)
     if error_found := next(iter(findings.errors), None):

@@ -45,7 +45,9 @@ def match_fields(names: Sequence[str], layout: Layout, findings: Findings, line:
         hint = near.replace("Did you mean", "Is it").replace("Choose from:", "Its other columns are")
         raise DataError(f"the header lacks {', '.join(missing)}, which {controlfile.path} needs.{hint}", line)
     for name, positions in found.items():
-        if len(positions) > sum(field.name.lower() == name.lower() for field in controlfile.positions):
+        if len(positions) > 1 and len(positions) > sum(
+            field.name.lower() == name.lower() for field in controlfile.positions
+        ):
             raise DataError(f"the header has {len(positions)} columns that could be {name}.", line)
     warn_unknown(unknown, layout, findings)
     return [positions[-1] for positions in found.values()]

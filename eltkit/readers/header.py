@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import islice, takewhile
+from itertools import chain, islice, takewhile
 
 from eltkit.errors import DataError, plural
 from eltkit.project.controlfile import Controlfile
@@ -89,9 +89,9 @@ class _Top:
     def line_at(self, offset: int) -> int:
         return 1 + len(LINE_END.findall(self.text, 0, offset))
 
-    def _line_starts(self, start: int, most: int) -> list[int]:
-        starts = [start, *(end.end() for end in islice(LINE_END.finditer(self.text, start), most - 1))]
-        return [at for at in starts if at < len(self.text)]
+    def _line_starts(self, start: int, most: int) -> Iterator[int]:
+        starts = chain([start], (end.end() for end in LINE_END.finditer(self.text, start)))
+        return (at for at in islice(starts, most) if at < len(self.text))
 
     def _record(self, start: int, delimiter: str) -> Record:
         return next(self._records(start, delimiter))
@@ -101,7 +101,8 @@ class _Top:
 
     def _splits(self, start: int) -> list[tuple[str, Record]]:
         """The record at `start` under each delimiter, widest first. Empty for a blank line."""
-        line = LINE_END.split(self.text[start : start + 65536], maxsplit=1)[0]
+        end = LINE_END.search(self.text, start, start + 65536)
+        line = self.text[start : end.start() if end else start + 65536]
         if not line.strip(' \t"' + "".join(self.delimiters)):
             return []
         present = [delimiter for delimiter in self.delimiters if delimiter in line] or self.delimiters[:1]
@@ -182,7 +183,7 @@ class _Top:
         return is_prose or not self._sample(record.end, delimiter, 1)
 
     def after_skip(self, skip: int) -> Shape:
-        skipped = self._line_starts(0, skip + 1)
+        skipped = list(self._line_starts(0, skip + 1))
         if len(skipped) < skip:
             raise DataError(f"the file has {plural(len(skipped), 'line')}, and skip is {skip}.")
         start = max(skipped[skip] if len(skipped) > skip else len(self.text), self.start)

@@ -2,13 +2,14 @@
 
 import math
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from eltkit.readers.base import LINE, NEXT_RECORD, Findings
+from eltkit.project.layout import Layout
+from eltkit.readers.base import LINE, NEXT_RECORD, Findings, line_of
 from eltkit.sql.causes import totals_hint
 
 # A note or a count may stand below the totals.
@@ -58,29 +59,34 @@ class _Suspect:
 class Endings:
     """The last rows of a file, or of each of its sheets or members."""
 
-    def __init__(self) -> None:
-        self._last: pa.RecordBatch | None = None
+    def __init__(self, layout: Layout, findings: Findings) -> None:
+        # Only reports have totals: the formats that may have a footer.
+        self._wanted = layout.footer != 0 and findings.lists_columns and not findings.may_lack_columns
         self._suspects: list[_Suspect] = []
 
-    def see(self, batch: pa.RecordBatch) -> None:
-        if not len(batch):
-            return
-        if self._last is not None and _part(self._last) != _part(batch):
-            self.close()
-        short = self._last is not None and len(batch) < _LAST_ROWS
-        self._last = pa.concat_batches([self._last[-_LAST_ROWS:], batch]) if short and self._last else batch
+    def watching(self, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        last = None
+        for batch in batches:
+            if self._wanted and len(batch):
+                if last is not None and _part(last) != _part(batch):
+                    self._look_at(last)
+                    last = None
+                short = last is not None and len(batch) < _LAST_ROWS
+                last = pa.concat_batches([last[-_LAST_ROWS:], batch]) if last and short else batch
+            yield batch
+        if last is not None:
+            self._look_at(last)
 
-    def close(self) -> None:
-        last, self._last = self._last, None
-        if last is not None and all(type in _TEXTS for type in last.schema.types[:-1]):
+    def _look_at(self, last: pa.RecordBatch) -> None:
+        if all(type in _TEXTS for type in last.schema.types[:-1]):
             rows = zip(*(column.to_pylist() for column in last[-_LAST_ROWS:].columns), strict=True)
             self._suspects += [_Suspect(row[-1], list(row[:-1])) for row in rows if totals_hint(row)][-1:]
 
-    def judge(self, again: Iterable[pa.RecordBatch], findings: Findings) -> None:
-        """Call it once the rules have run. `again` gives the records afresh, and is read only if there is a suspect."""
+    def judge(self, again: Callable[[], Iterable[pa.RecordBatch]], findings: Findings) -> None:
+        """Call it once the rules have run. `again` reads the records afresh, which only a suspect calls for."""
         suspects = {s.position // NEXT_RECORD: s for s in self._suspects if s.position not in findings.bad_lines}
         names: list[str] = []
-        for batch in filter(len, again if suspects else ()):
+        for batch in filter(len, again() if suspects else ()):
             names = batch.schema.names
             if suspect := suspects.get(_part(batch)):
                 suspect.take_in(batch)
@@ -90,7 +96,7 @@ class Endings:
                 findings.fail(f"this looks like a totals row: {evidence}. {advice}", suspect.position)
             elif suspect.rows:
                 findings.warn(
-                    f"line {suspect.position % NEXT_RECORD} is named like a totals row, but is not the sum of those "
+                    f"line {line_of(suspect.position)} is named like a totals row, but is not the sum of those "
                     "above, so it counts as a record. Set footer to leave it out, or to 0 to keep it without a warning"
                 )
 

@@ -85,7 +85,7 @@ def require_own_table(session: Session, feed: Feed) -> None:
     """A file's name alone must not be enough to replace a table that the default rule did not make."""
     table = session.project.table(feed)
     kind = session.engine.kind(table)
-    if not kind or any(receipt.feed == DEFAULT_RULE for receipt in receipts_of(session, feed).after(0)):
+    if not kind or receipts_of(session, feed).has_any_from(DEFAULT_RULE):
         return
     if kind != "TABLE" or session.engine.value(f"SELECT EXISTS (FROM {qualified(table)})"):
         raise EltkitError(f"{table} was not made by the * rule. Rename the file, or give it a row in rules.csv.")

@@ -31,7 +31,7 @@ class Profile:
             "float": f"-?(?:0|[1-9][0-9]*)(?:{point}[0-9]+(?:[eE][-+]?[0-9][0-9]?)?|[eE][-+][0-9][0-9]?)?",
         }
 
-    def add(self, column: pa.Array) -> None:
+    def add(self, column: pa.ChunkedArray) -> None:
         self.empties += column.null_count
         if self.type != pa.string() or self.candidates == [] or column.null_count == len(column):
             return

@@ -59,7 +59,7 @@ class Reading:
         self.follows: Reading | None = None
         self._batches: Iterator[pa.RecordBatch] | None = None
         self._schema: pa.Schema | None = None
-        self._endings = Endings()
+        self._endings: Endings | None = None
         self.content = Content(path, layout)
 
     @property
@@ -103,18 +103,15 @@ class Reading:
 
     def batches(self) -> Iterator[pa.RecordBatch]:
         batches, self._batches = self._batches, iter(())
+        self._endings = Endings(self.layout, self.findings)
         with self.guarded():
-            for batch in batches or ():
-                if self.layout.footer != 0 and self.findings.lists_columns and not self.findings.may_lack_columns:
-                    self._endings.see(batch)
-                yield batch
-            self._endings.close()
+            yield from self._endings.watching(batches or ())
 
     def check_last_rows(self, *, passes: bool) -> None:
         """Call it after the scan. A totals row that broke a rule has been reported already."""
-        if passes and not self.trouble:
+        if passes and self._endings and not self.trouble:
             with self.guarded():
-                self._endings.judge(self._records(Findings()), self.findings)
+                self._endings.judge(lambda: self._records(Findings()), self.findings)
 
     def conclude(self) -> FileResult:
         """The result, with what was found."""

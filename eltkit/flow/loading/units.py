@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import cache
 
 from eltkit.engine.receipts import Receipt
 from eltkit.errors import plural
@@ -45,8 +44,9 @@ class _Deliveries:
 
     def __init__(self, session: Session, team: Sequence[Feed]) -> None:
         self.session, self.team = session, team
-        self.failures = {feed.name: receipts_of(session, feed).failures() for feed in team}
-        self.receipts = cache(lambda: [r for feed in team for r in receipts_of(session, feed).after(0)])
+        self.receipts = {feed.name: receipts_of(session, feed) for feed in team}
+        self.failures = {name: own.failures() for name, own in self.receipts.items()}
+        self.unarchived = {receipt.file: receipt for own in self.receipts.values() for receipt in own.unarchived()}
 
     def gather(self, arrivals: Sequence[Arrival]) -> list[Unit]:
         groups: dict[object, dict[tuple[str, str], Arrival]] = defaultdict(dict)
@@ -78,8 +78,8 @@ class _Deliveries:
 
     def _stranded(self, arrival: Arrival) -> Receipt | None:
         """The receipt of a file that was committed, but not archived."""
-        found = [r for r in self.receipts() if not r.archived and r.file == arrival.path.name]
-        return found[-1] if found and found[-1].digest == Attempt(arrival).content.digest else None
+        found = self.unarchived.get(arrival.path.name)
+        return found if found and found.digest == Attempt(arrival).content.digest else None
 
     def _failed(self) -> list[Arrival]:
         root, found = self.session.project.root, []
@@ -96,7 +96,8 @@ class _Deliveries:
         if arrivals[0].route.original or self._stranded(arrivals[0]):
             return unit
         present = {attempt.name for attempt in unit.attempts}
-        earlier = [r for r in self.receipts() if name and self._name(r.file) == name and r.name not in present]
+        alike = [receipt for own in self.receipts.values() for receipt in own.mentioning(name)] if name else []
+        earlier = [receipt for receipt in alike if self._name(receipt.file) == name and receipt.name not in present]
         if (count := len(present | {receipt.name for receipt in earlier})) < parts and name != "":
             files = ", ".join(arrival.path.name for arrival in arrivals[:5])
             unit.lacks = f"A delivery waits, with {count} of its {plural(parts, 'part')}: {files}."
