@@ -10,7 +10,6 @@ from typing import Any, cast
 
 import duckdb
 
-from eltkit.engine.changes import ChangeLog
 from eltkit.engine.connection import prepare
 from eltkit.errors import EltkitError, Place
 from eltkit.flow.session import Session
@@ -82,7 +81,7 @@ def run_sql(session: Session, script: str, seconds: float) -> Rows:
 
     timer = threading.Thread(target=interrupt, daemon=True)
     timer.start()
-    changed, only_queries = set[str](), True
+    project, edits = session.project, None
     try:
         for statement in connection.extract_statements(script):
             if statement.type == duckdb.StatementType.TRANSACTION:
@@ -94,20 +93,20 @@ def run_sql(session: Session, script: str, seconds: float) -> Rows:
                 answer = connection.sql(sql).project("COLUMNS(*)::VARCHAR").limit(KEPT_ROWS)
                 rows += as_texts(answer.columns, answer.fetchall())
                 continue
-            managed, only_queries = _managed(session, sql), False
-            if not (connection.execute(sql).fetchall() == [(0,)] and connection.description[0][0] == "Count"):
-                changed |= managed
+            # Only now, since it brings in the SQL parser, which an audit does without.
+            from eltkit.engine.edits import Edits
+
+            edits, managed = edits or Edits(session.engine), _managed(session, sql)
+            if edits.run(sql, {project.table(project.graph.nodes[name]) for name in managed}):
+                session.intake.touched.update(managed)
             if statement.type == _SET:
                 prepare(connection)
     finally:
         done.set()
         timer.join()
-    if not only_queries:
+    if edits:
         session.engine.reread_catalog()
-    session.intake.touched.update(changed)
-    for table in {session.project.table(session.project.graph.nodes[name]) for name in changed}:
-        # Which rows changed is not known, so targets and models take the whole table again.
-        ChangeLog(session.engine, table).begin_afresh()
+        edits.check_keys()
     return rows[:KEPT_ROWS]
 
 
