@@ -71,13 +71,20 @@ def dbt_load(source, bench, folder, _):
     return Trial(command(source(bench)), stored_in(folder / "bench.duckdb", "prices", source(bench)))
 
 
-def floor_postgres(bench, _, stack):
-    database, file = bench.database(stack), prices.big_file(bench)
+def psql_with_table(database):
     columns = ", ".join(f"{name} {POSTGRES_TYPES.get(type, type)}" for name, type in prices.TYPES.items())
     database(f"CREATE TABLE prices ({columns})")
     login = f"host=127.0.0.1 port={database.port} user=postgres dbname={database.name} options=-cDateStyle=DMY"
-    command = ["psql", "-X", login, "-c", f"\\copy prices FROM '{file}' (FORMAT csv, HEADER)"]
-    return Trial(command, published_in(database, "prices", file))
+    return ["psql", "-X", login]
+
+
+def copy_from(file):
+    return f"\\copy prices FROM '{file}' (FORMAT csv, HEADER)"
+
+
+def floor_postgres(bench, _, stack):
+    database, file = bench.database(stack), prices.big_file(bench)
+    return Trial([*psql_with_table(database), "-c", copy_from(file)], published_in(database, "prices", file))
 
 
 def to_postgres(start, table, change, bench, folder, stack):

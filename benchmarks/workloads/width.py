@@ -4,6 +4,7 @@ The files are a fifth of the big one, so each can be compared by the byte with `
 """
 
 import gzip
+import re
 import shutil
 import sys
 from functools import partial
@@ -62,10 +63,17 @@ def loaded(source, bench, folder, _, *, controlfile=None, share=1, **settings):
     return Trial([ELTKIT, "run"], holds(folder, count(bench) // share))
 
 
-def refused(source, errors, bench, folder, _):
+def big_with_a_bad_row(bench):
+    island = "if(row_number() OVER () = 50000, 'South', island)"
+    query = f"SELECT * REPLACE ({island} AS island) FROM ({prices.rows(0, bench.days)})"
+    return prices.written(bench, f"prices_one_south_{bench.days}.csv", query)
+
+
+def refused(source, share, bench, folder, _):
+    """One row in `share` is bad. With None, just one is."""
     eltkit_project(bench, folder)
     deliver(folder, source(bench))
-    return Trial([ELTKIT, "run"], says(f"failed: {errors or count(bench):,} error"), status=1)
+    return Trial([ELTKIT, "run"], says(f"failed: {count(bench) // share if share else 1:,} error"), status=1)
 
 
 def changed(bench, folder, _, **settings):
@@ -145,6 +153,9 @@ DBA_TABLE = (
     "grid_point varchar(8), trading_date date, trading_period smallint, market_time varchar(8), price numeric(9,2), "
     "island char(2), area char(2), market_flag char(1), runtime timestamp(0), file_id integer"
 )
+VARIED = """
+  strftime(make_timestamp((hash(grid_point, runtime) % 1e15::BIGINT)::BIGINT), '%d/%m/%Y %H:%M:%S') AS runtime,
+  runtime[12:16] || ':' || lpad((hash(price) % 60)::VARCHAR, 2, '0') AS market_time"""
 LOOKAHEAD = prices.CONTROLFILE.read_text().replace("qr/^", "qr/^(?!99)")
 TRIALS = {
     "shape:clean": partial(loaded, clean),
@@ -169,10 +180,17 @@ TRIALS = {
         share=25,
     ),
     "shape:lookahead": partial(loaded, clean, controlfile=LOOKAHEAD),
-    "shape:one-bad-row": partial(refused, rewritten("one_bad", lambda data: data + b"x\n"), 1),
+    "shape:no-repeats": partial(
+        loaded, selected("varied", f"SELECT * REPLACE ({VARIED}) FROM {{}} ORDER BY hash(grid_point, runtime)")
+    ),
+    "shape:one-bad-row-in-the-big-file": partial(refused, big_with_a_bad_row, None),
+    "shape:some-rows-ragged": partial(
+        refused, rewritten("some_ragged", partial(re.sub, rb"(?m)^(AAA2201),", rb"\1,,")), 250
+    ),
+    "shape:one-bad-row": partial(refused, rewritten("one_bad", lambda data: data + b"x\n"), None),
     "shape:one-set-aside": partial(loaded, rewritten("one_bad", lambda data: data + b"x\n"), max_errors="1"),
-    "shape:every-row-bad": partial(refused, rewritten("all_bad", lambda data: data.replace(b",F,", b",FF,")), None),
-    "shape:every-row-ragged": partial(refused, rewritten("ragged", lambda data: data.replace(b",F,", b",")), None),
+    "shape:every-row-bad": partial(refused, rewritten("all_bad", lambda data: data.replace(b",F,", b",FF,")), 1),
+    "shape:every-row-ragged": partial(refused, rewritten("ragged", lambda data: data.replace(b",F,", b",")), 1),
     "mode:replace": partial(changed, mode="replace"),
     "mode:keyed-replace": partial(changed, mode="replace", unique_key=KEY),
     "mode:upsert": partial(changed, mode="upsert", unique_key=KEY),
