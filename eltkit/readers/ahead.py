@@ -29,7 +29,7 @@ def ahead(work: Callable[[T], R], items: Iterator[T]) -> Iterator[R]:
                     return
                 raise
             started.append(pool.submit(work, item))
-            if len(started) > 2 * threads:
+            if len(started) > threads + 1:
                 yield started.popleft().result()
     finally:
         pool.shutdown(wait=False, cancel_futures=True)

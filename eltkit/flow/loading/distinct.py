@@ -43,6 +43,7 @@ def with_proved(engine: Engine, cells: Sequence[Cell], groups: Iterator[pa.Table
                 spread = [pc.take(known, part.indices, boundscheck=False) for part in column.chunks]
                 group = group.append_column(name, pa.chunked_array(spread))
             yield group
+            del group, columns, spread
 
 
 class _Values:

@@ -2,7 +2,7 @@
 
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from itertools import chain
+from functools import partial
 
 import pyarrow as pa
 
@@ -11,7 +11,7 @@ from eltkit.errors import MachineError
 from eltkit.flow.loading.distinct import matches, repetitive, with_proved
 from eltkit.flow.loading.faults import faults_of
 from eltkit.flow.loading.reading import Reading
-from eltkit.flow.loading.stream import Stream, for_storing, grouped
+from eltkit.flow.loading.stream import Stream, for_storing, grouped, peek
 from eltkit.readers.base import LINE, STORED_ERRORS
 from eltkit.sql.checks import Cell
 from eltkit.sql.scan import CREATE_FAULTS, FAULTS, RECORDS, Sink, scan_statement
@@ -56,16 +56,14 @@ def scan(
                         [*batch.columns, pa.repeat(number, len(batch)), *verdicts], schema=wire
                     )
 
-    groups = grouped(batches())
-    first = next(groups, wire.empty_table())
-    groups, proved = chain([first], groups), repetitive(cells, first)
+    groups, given = grouped(batches()), wire
+    proved, groups = peek(groups, partial(repetitive, cells), [])
     if proved:
-        groups = with_proved(engine, proved, groups)
-        groups = chain([first := next(groups)], groups)
+        given, groups = peek(with_proved(engine, proved, groups), lambda group: group.schema, wire)
     statement = scan_statement(cells, sink, examples=STORED_ERRORS, all_lines=all_lines, proved=proved)
     engine.execute(CREATE_FAULTS)
     joined = (batch for group in groups for batch in (for_storing(group) if sink else group.to_batches()))
-    [(stored,)] = Stream(first.schema, joined).run(engine.connection, RECORDS, statement)
+    [(stored,)] = Stream(given, joined).run(engine.connection, RECORDS, statement)
     for number, bad_rows, errors, lines, examples in engine.rows(f"FROM {FAULTS}"):
         reading = taken[number]
         reading.good_rows -= bad_rows

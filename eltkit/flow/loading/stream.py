@@ -1,11 +1,14 @@
 """Handing Arrow batches to the engine as it asks for them."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
-from typing import Any
+from itertools import chain, islice
+from typing import Any, TypeVar
 
 import duckdb
 import pyarrow as pa
+
+T = TypeVar("T")
 
 # The engine stores a batch of just this many rows as it is. Any other it copies first, at a third more time.
 _ROW_GROUP = 122_880
@@ -20,10 +23,17 @@ def grouped(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.Table]:
         if (size := size + batch.get_total_buffer_size()) >= _GROUP_BYTES:
             table = pa.Table.from_batches(held)
             end = len(table) // _ROW_GROUP * _ROW_GROUP or len(table)
-            yield table[:end]
             held, size = table[end:].to_batches(), size * (len(table) - end) // len(table)
+            yield table[:end]
+            del table
     if any(map(len, held)):
         yield pa.Table.from_batches(held)
+
+
+def peek(groups: Iterator[pa.Table], look: Callable[[pa.Table], T], otherwise: T) -> tuple[T, Iterator[pa.Table]]:
+    """What `look` finds in the first group, and all the groups. That one is let go once it has been passed on."""
+    held = list(islice(groups, 1))
+    return look(held[0]) if held else otherwise, chain((held.pop() for _ in range(len(held))), groups)
 
 
 def for_storing(group: pa.Table) -> Iterator[pa.RecordBatch]:
