@@ -41,7 +41,7 @@ def test_they_give_the_same_rows_and_errors(project, monkeypatch, block_size, mo
             (result,), rows = eltkit.validate(project.drop(f"{name}.csv", text), project.root).files, []
         else:
             result = project.load(f"{name}.csv", text)
-            rows = project.rows(f"SELECT COLUMNS(* EXCLUDE (file_id))::VARCHAR FROM {name}")
+            rows = project.rows(f"SELECT COLUMNS(* EXCLUDE (file_id))::VARCHAR FROM {name} ORDER BY ALL")
         outcomes.append((result.status, result.rows, result.rejected, result.errors, rows))
     assert outcomes[0] == outcomes[1]
     assert 100 < outcomes[0][2] < 1000
