@@ -163,7 +163,8 @@ Hooks = Callable[[InTarget], None]
 class Target(Protocol):
     """A class named, by its `type`, in the entry point group `eltkit.targets`.
 
-    Methods raise PassingError for a fault worth another try, and TargetError for any other.
+    Methods raise PassingError for a fault worth another try, and TargetError for any other. If many tables can be
+    inspected at once, a method `survey(tables)` may give the standing of each, by its name.
     """
 
     schema: str

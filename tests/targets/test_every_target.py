@@ -173,7 +173,6 @@ import os, sys, eltkit
 from eltkit.targets.filed.stores import Bucket, Folder
 from eltkit.targets.relational.connection import Connection
 from eltkit.targets.relational.cursors import Cursors
-from eltkit.flow.publishing.publish import Publisher
 left = int(sys.argv[2])
 def fatal(owner, name):
     def call(*arguments, original=getattr(owner, name), **options):
@@ -300,3 +299,16 @@ def test_a_failing_hook_takes_the_rows_and_the_cursor_back(project, database):
     assert database.texts("t", "id", "v") == [("1", "a"), ("2", "b"), ("3", None)]
     (project.root / "hooks/out/t.post.sql").unlink()
     assert publish(project)["t"].rows_sent == 2
+
+
+def test_among_many_tables_each_gets_just_what_it_lacks(project, database, monkeypatch):
+    monkeypatch.setattr("eltkit.targets.relational.target._SURVEYED_TOGETHER", 3)
+    for name in "tmns":
+        project.model(name, "select 1 as id", materialized="table")
+    publish(project)
+    project.model("m", "select 2 as id", materialized="table")
+    database.sql(f"DELETE FROM {database.name('n')}")
+    database.sql(f"DROP TABLE {database.name('t')}")
+    assert {name: table.rows_sent for name, table in publish(project).items()} == {"t": 1, "m": 1, "n": 1, "s": 0}
+    assert {table.status for table in publish(project).values()} == {"unchanged"}
+    assert [database.texts(name, "id") for name in "tmns"] == [[("1",)], [("2",)], [("1",)], [("1",)]]

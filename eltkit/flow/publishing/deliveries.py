@@ -1,5 +1,6 @@
 """Working out what a target lacks, from its cursor and the engine's change log."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Literal
 
@@ -87,6 +88,20 @@ def adoption(
     raise TableRefusedError("it holds rows that eltkit did not write. To take it over, run once with --adopt.")
 
 
+def is_current(engine: Engine, source: TableName, standing: Standing, grants: Mapping[str, Sequence[str]]) -> bool:
+    state, cursor = engine.state(source), standing.cursor
+    if not (cursor and standing.exists and (cursor.version, cursor.token) == (state.version, state.token)):
+        return False
+    same_grants = {right: list(roles) for right, roles in grants.items()} == cursor.grants
+    return same_grants and not standing.remade and not _doubtful(engine, source, standing)
+
+
+def _doubtful(engine: Engine, source: TableName, standing: Standing) -> bool:
+    """Whether the cursor may not speak for the rows. A table that was emptied by hand is filled again."""
+    emptied = not standing.has_rows and engine.value(f"SELECT EXISTS (FROM {qualified(source)})")
+    return bool(standing.disturbed or emptied)
+
+
 def narrowed(
     engine: Engine, reader: duckdb.DuckDBPyConnection, source: TableName, whole: Delivery, standing: Standing
 ) -> Delivery | None:
@@ -95,13 +110,12 @@ def narrowed(
     known = cursor is not None and standing.exists and state.knows(cursor.version, cursor.token)
     if not cursor or not known or whole.adopt or cursor.notes.get("layout", whole.layout) != whole.layout:
         return _replacing(whole, standing) if state.replaced else whole
-    # A table that was emptied by hand is filled again.
-    doubtful = standing.disturbed or (
-        not standing.has_rows and engine.value(f"SELECT EXISTS (FROM {qualified(source)})")
-    )
+    if is_current(engine, source, standing, whole.grants):
+        return None
+    doubtful = _doubtful(engine, source, standing)
     if cursor.version == state.version and not doubtful:
-        same_grants = {right: list(roles) for right, roles in whole.grants.items()} == cursor.grants
-        return None if same_grants else replace(whole, scope="delta", rows=whole.rows.limit(0))
+        # Only the grants differ.
+        return replace(whole, scope="delta", rows=whole.rows.limit(0))
     # Where adopted rows stay, only the log can tell which rows must go.
     logged = not doubtful or (cursor.adopted and whole.unique)
     delta = ChangeLog(engine, source).since(cursor.version) if logged else None

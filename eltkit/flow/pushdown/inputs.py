@@ -5,7 +5,8 @@ from collections.abc import Collection
 from dataclasses import replace
 
 from eltkit.errors import EltkitError
-from eltkit.flow.publishing.publish import Destination, Publisher
+from eltkit.flow.publishing.publish import Destination
+from eltkit.flow.publishing.publisher import Publisher
 from eltkit.flow.pushdown.sql import Item, spelt_input
 from eltkit.flow.session import Session
 from eltkit.project.names import TableName

@@ -1,35 +1,43 @@
 """What Postgres holds. A DBA's unquoted names are in lower case, so that spelling is tried too."""
 
+from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 from eltkit.project.names import TableName
 from eltkit.sql.text import literal, qualified
 from eltkit.targets.relational.connection import Connection, Found, not_a_table
 
 
-def find_table(connection: Connection, table: TableName) -> Found | None:
-    """A column of a domain has the domain's type."""
-    connection.dialect.check_name(table.schema)
-    connection.dialect.check_name(table.name)
-    spellings = ", ".join(f"to_regclass({literal(qualified(name))})" for name in _spellings(table))
-    found = connection.rows(f"""
-        SELECT n.nspname::text, c.relname::text, c.relkind::text, a.attname::text,
-          CASE t.typtype WHEN 'd' THEN format_type(t.typbasetype, t.typtypmod) ELSE format_type(t.oid, a.atttypmod) END,
-          EXISTS (SELECT FROM pg_index i WHERE i.indrelid = c.oid AND i.indisprimary AND a.attnum = ANY (i.indkey)),
-          c.oid::bigint, c.relhastriggers OR c.relhassubclass,
-          c.relhasrules OR c.relrowsecurity
-            OR EXISTS (SELECT FROM pg_collation WHERE oid = a.attcollation AND NOT collisdeterministic)
-        FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
-        JOIN pg_attribute a ON a.attrelid = c.oid AND a.attnum > 0 AND NOT a.attisdropped
-        JOIN pg_type t ON t.oid = a.atttypid
-        WHERE c.oid = coalesce({spellings}) ORDER BY a.attnum""")
-    if not found:
-        return None
-    schema, name, kind, *_, oid, may_have_triggers, _ = found[0]
+def find_tables(connection: Connection, tables: Sequence[TableName]) -> list[Found | None]:
+    """A column of a domain has the domain's type. Subqueries, unlike joins, cost the planner little."""
+    for table in tables:
+        connection.dialect.check_name(table.schema)
+        connection.dialect.check_name(table.name)
+    ids = (", ".join(f"to_regclass({literal(qualified(name))})" for name in _spellings(table)) for table in tables)
+    columns: list[list[Any]] = [[] for _ in tables]
+    for number, *column in connection.rows(f"""
+        SELECT number, (SELECT nspname::text FROM pg_namespace WHERE oid = relnamespace), relname::text, relkind::text,
+          attname::text, (
+            SELECT CASE typtype WHEN 'd' THEN format_type(typbasetype, typtypmod) ELSE format_type(oid, atttypmod) END
+            FROM pg_type WHERE oid = atttypid),
+          EXISTS (SELECT FROM pg_index WHERE indrelid = attrelid AND indisprimary AND attnum = ANY (indkey)),
+          attrelid::bigint, relhastriggers OR relhassubclass,
+          relhasrules OR relrowsecurity OR (SELECT NOT collisdeterministic FROM pg_collation WHERE oid = attcollation)
+        FROM unnest(ARRAY[{", ".join(f"coalesce({spellings})" for spellings in ids)}]) WITH ORDINALITY t(id, number),
+          LATERAL (SELECT * FROM pg_class WHERE oid = id OFFSET 0) c,
+          LATERAL (SELECT * FROM pg_attribute WHERE attrelid = id AND attnum > 0 AND NOT attisdropped OFFSET 0) a
+        ORDER BY attnum"""):
+        columns[number - 1].append(column)
+    return [_found(connection, table, own) if own else None for table, own in zip(tables, columns, strict=True)]
+
+
+def _found(connection: Connection, table: TableName, rows: Sequence[Any]) -> Found:
+    schema, name, kind, *_, oid, may_have_triggers, _ = rows[0]
     if kind not in ("r", "p"):
         raise not_a_table(table)
-    columns, key = {row[3]: row[4] for row in found}, [row[3] for row in found if row[5]]
-    plain = Found(TableName(schema, name), columns, key, oid, intercepts=any(row[-1] for row in found))
+    columns, key = {row[3]: row[4] for row in rows}, [row[3] for row in rows if row[5]]
+    plain = Found(TableName(schema, name), columns, key, oid, intercepts=any(row[-1] for row in rows))
     return _with_triggers(connection, plain) if may_have_triggers else plain
 
 

@@ -98,7 +98,10 @@ class PostgresConnection(Connection):
         return super().attempt(undoably, *kinds)
 
     def find_table(self, table: TableName) -> Found | None:
-        return catalog.find_table(self, table)
+        return self.find_tables([table])[0]
+
+    def find_tables(self, tables: Sequence[TableName]) -> list[Found | None]:
+        return catalog.find_tables(self, tables)
 
     def schema(self, name: str) -> str:
         return catalog.find_schema(self, name)

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from eltkit.sql.types import INTEGERS, TEXT, TIMESTAMPTZ, decimal_digits, family, is_nested
+from eltkit.targets.base import Delivery
 from eltkit.targets.fitting import Room
 from eltkit.targets.relational.dialect import OPAQUE, Dialect, Route, Size
 
@@ -66,6 +67,10 @@ class Postgres(Dialect):
     create_stage = "CREATE TEMP TABLE {name} ({columns}) ON COMMIT DROP"
     tells_tables_apart = True
     overriding = "OVERRIDING SYSTEM VALUE "
+
+    def table_options(self, delivery: Delivery) -> str:
+        """With a little room in each page, most updates need not touch the key's index."""
+        return " WITH (fillfactor = 95)" * delivery.unique
 
     def natural(self, type: str, size: Size | None = None) -> str:
         if digits := decimal_digits(type):

@@ -114,8 +114,16 @@ class Connection(ABC):
     @abstractmethod
     def find_table(self, table: TableName) -> Found | None: ...
 
+    def find_tables(self, tables: Sequence[TableName]) -> list[Found | None]:
+        return [self.find_table(table) for table in tables]
+
     def has_rows(self, table: TableName) -> bool:
-        return bool(self.rows(f"SELECT 1 FROM {self.dialect.qualified(table)} {self.dialect.first_row}"))
+        return bool(self.with_rows([table]))
+
+    def with_rows(self, tables: Sequence[TableName]) -> set[TableName]:
+        qualified, first = self.dialect.qualified, self.dialect.first_row
+        probes = (f"SELECT {n} AS n FROM (SELECT 1 AS one FROM {qualified(t)} {first}) r" for n, t in enumerate(tables))
+        return {tables[int(n)] for (n,) in self.rows(" UNION ALL ".join(probes))} if tables else set()
 
     def has_index(self, name: TableName) -> bool:
         return False

@@ -4,7 +4,10 @@ Each schema has its own cursors, so that no right beyond the schema is needed. A
 """
 
 import json
+from collections import defaultdict
+from collections.abc import Sequence
 from functools import cached_property, partial
+from typing import Any
 
 from eltkit.engine.migrations import newer_format
 from eltkit.errors import PassingError, TargetError
@@ -30,15 +33,15 @@ class Cursors:
     def definition(self) -> str:
         return f"{self.sql} ({self.dialect.cursor_columns})"
 
-    def read(self, table: TableName) -> Cursor | None:
-        query = f"SELECT format_version, version, token, details FROM {self.sql} WHERE {self._of(table)} ORDER BY piece"
-        pieces = self.connection.rows(query) if self.exist() else []
-        if not pieces or pieces[0][2] is None:
-            return None
-        format, version, token, _ = pieces[0]
-        if format > CURSOR_FORMAT:
-            raise TargetError(str(newer_format(f"the cursor of {table}", format, CURSOR_FORMAT)))
-        return Cursor(int(version), token, **json.loads("".join(piece[3] for piece in pieces)))
+    def read(self, tables: Sequence[TableName]) -> dict[TableName, Cursor | None]:
+        query = (
+            f"SELECT table_name, format_version, version, token, details FROM {self.sql} "
+            f"WHERE table_name IN ({', '.join(map(self._key, tables))}) AND token IS NOT NULL ORDER BY piece"
+        )
+        pieces = defaultdict[str, list[Any]](list)
+        for name, *piece in self.connection.rows(query) if self.exist() else ():
+            pieces[name].append(piece)
+        return {table: _cursor(table, own) if (own := pieces[table.name.lower()]) else None for table in tables}
 
     def reserved(self, table: TableName) -> bool:
         return bool(self.connection.rows(f"SELECT 1 FROM {self.sql} WHERE {self._of(table)} AND token IS NULL"))
@@ -80,3 +83,10 @@ class Cursors:
 
     def _of(self, table: TableName) -> str:
         return f"table_name = {self._key(table)}"
+
+
+def _cursor(table: TableName, pieces: Sequence[Any]) -> Cursor:
+    format, version, token, _ = pieces[0]
+    if format > CURSOR_FORMAT:
+        raise TargetError(str(newer_format(f"the cursor of {table}", format, CURSOR_FORMAT)))
+    return Cursor(int(version), token, **json.loads("".join(piece[3] for piece in pieces)))

@@ -45,6 +45,7 @@ def _keeps(dialect: Dialect, type: str, was: str, now: str) -> bool:
 
 def disturb(cursors: Cursors, table: TableName) -> None:
     """Have the table's next publish match it whole, if eltkit publishes it."""
-    if cursors.connection.attempt(lambda: cursors.read(table), "denied", "other") and (cursor := cursors.read(table)):
+    readable = cursors.connection.attempt(lambda: cursors.read([table]), "denied")
+    if readable and (cursor := cursors.read([table])[table]):
         cursors.claim(table, cursor)
         cursors.move(table, replace(cursor, notes={**cursor.notes, "disturbed": True}))

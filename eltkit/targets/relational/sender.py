@@ -28,6 +28,7 @@ class Sender:
         self.connection, self.dialect, self.table, self.delivery = connection, connection.dialect, table, delivery
         self.sql = self.dialect.qualified(table.name)
         self.warnings: list[str] = []
+        self.last_staged = 0
         # A table that is made by a publish which then fails is not there for a DBA to mend.
         self.can_be_altered = True
 
@@ -53,7 +54,7 @@ class Sender:
 
     def _stage(self, rows: DuckDBPyRelation, routes: Routes) -> str:
         name = self.empty_stage(routes)
-        self.connection.load(name, self.batches(rows, routes), self.delivery.storage.copy_options)
+        self.last_staged = self.connection.load(name, self.batches(rows, routes), self.delivery.storage.copy_options)
         return self.reading(name, routes)
 
     def empty_stage(self, routes: Routes) -> str:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
+from functools import cached_property
 from typing import ClassVar
 
 import pyarrow as pa
@@ -20,7 +20,11 @@ from eltkit.targets.relational.definition import Definition
 from eltkit.targets.relational.dialect import Dialect
 from eltkit.targets.relational.queries import QueryWriter
 from eltkit.targets.relational.sender import Sender
+from eltkit.targets.relational.standings import standings
 from eltkit.targets.relational.writer import Writer
+
+# Each is locked until its transaction ends, and a server has only so many locks.
+_SURVEYED_TOGETHER = 100
 
 
 class SqlTarget:
@@ -58,30 +62,38 @@ class SqlTarget:
 
     def close(self) -> None:
         self.connection.close()
+        self._seen.clear()
+
+    @cached_property
+    def _seen(self) -> dict[str, Cursors]:
+        """The cursor tables that are known to be committed, by schema."""
+        return {}
+
+    def cursors_in(self, schema: str) -> Cursors:
+        return self._seen.get(schema) or Cursors(self.connection, schema)
 
     def cursors(self, deliveries: Iterable[Delivery]) -> list[Cursors]:
-        return [Cursors(self.connection, schema) for schema in sorted({d.table.schema for d in deliveries})]
+        return [self.cursors_in(schema) for schema in sorted({d.table.schema for d in deliveries})]
 
     def inspect(self, table: TableName) -> Standing:
-        connection = self.connection
-        with connection.transaction(commit=False):
-            found, cursors = connection.find_table(table), Cursors(connection, table.schema)
-            try:
-                # Rows first: if a publish commits in between, the cursor that explains them is seen too.
-                has_rows = found is not None and connection.has_rows(found.name)
-            except ServerError as error:
-                raise TableRefusedError(f"{error}{self._rights_on(table, error)}") from None
-            cursor = cursors.read(table)
-            if not found:
-                return Standing(cursor, exists=False, has_rows=False)
-            standing = Standing(cursor, True, has_rows, found.primary_key, found.name, found.columns)
-            notes = cursor.notes if cursor else {}
-            return replace(
-                standing,
-                remade=marks.remade(notes, found, cursors.table),
-                disturbed=marks.disturbed(notes, found, self.dialect),
-                referenced=found.referenced,
-            )
+        try:
+            return self.survey([table])[table]
+        except ServerError as error:
+            if advice := self._rights_on(table, error):
+                raise TableRefusedError(f"{error}{advice}") from None
+            raise
+
+    def survey(self, tables: Sequence[TableName]) -> dict[TableName, Standing]:
+        def cursors_in(schema: str) -> Cursors:
+            if (cursors := self.cursors_in(schema)).exist():
+                self._seen[schema] = cursors
+            return cursors
+
+        found: dict[TableName, Standing] = {}
+        for start in range(0, len(tables), _SURVEYED_TOGETHER):
+            with self.connection.transaction(commit=False):
+                found |= standings(self.connection, tables[start : start + _SURVEYED_TOGETHER], cursors_in)
+        return found
 
     def publish(
         self,
@@ -111,7 +123,7 @@ class SqlTarget:
         after: Hooks | None,
     ) -> list[Definition]:
         self.start(deliveries)
-        cursors = {schema: Cursors(self.connection, schema) for schema in {d.table.schema for d in deliveries}}
+        cursors = {schema: self.cursors_in(schema) for schema in {d.table.schema for d in deliveries}}
         # In one order, so that two runs can't deadlock.
         for delivery in sorted(deliveries, key=lambda delivery: delivery.table.id):
             cursors[delivery.table.schema].claim(delivery.table, delivery.after)
@@ -125,7 +137,7 @@ class SqlTarget:
                 self._write(definition, cursors[definition.delivery.table.schema])
         for definition in (definition for definition in definitions if definition.sent.deleted):
             for table in (table for table in definition.table.cascades if table != definition.table.name):
-                marks.disturb(Cursors(self.connection, table.schema), table)
+                marks.disturb(self.cursors_in(table.schema), table)
         if after:
             self._call(after, definitions)
         return definitions

@@ -46,8 +46,9 @@ class Writer:
     def _insert(self) -> None:
         self.sent.rows += self.sender.insert(self.delivery.rows)
 
-    def _write(self, statement: str | None) -> None:
-        self.sent.rows += self.connection.execute(statement) if statement else 0
+    def _write(self, statement: str | None) -> int:
+        self.sent.rows += (count := self.connection.execute(statement) if statement else 0)
+        return count
 
     def _delete(self, statement: str) -> int:
         self.sent.deleted += (count := self.connection.execute(statement))
@@ -81,7 +82,7 @@ class Writer:
             return
         if gone is not None and gone.limit(1).fetchall():
             self._delete(self.sender.statements.delete_matching(self.sender.stage(gone), self.key))
-        self.upsert(self.sender.stage(self.delivery.rows))
+        self._upsert(self.sender.stage(self.delivery.rows))
 
     def _merge_whole(self) -> None:
         key = listed(self.delivery.key)
@@ -97,7 +98,7 @@ class Writer:
                 self._refuse_if(first, "has two rows with the key", "Delete one of them.")
             else:
                 self._drop_repeats(repeats)
-        self.upsert(staged)
+        self._upsert(staged)
         if self.sent.adopted:
             self.sent.adopted = bool(self.connection.rows(statements.first_missing(staged)))
 
@@ -105,14 +106,15 @@ class Writer:
         """Every copy goes, and the upsert brings one back."""
         self._delete(self.sender.statements.delete_matching(f"({repeats})", self.key))
 
-    def upsert(self, staged: str) -> None:
+    def _upsert(self, staged: str) -> None:
         statements = self.sender.statements
         if self.sent.adopted and (identity := self.sender.names(self.delivery.identity)):
             key = self.sender.dialect.listed(self.key)
             mend = f"Give the adopted rows other ids: UPDATE {self.table} SET {key} = -{key} WHERE <the adopted rows>;"
             self._refuse_if(statements.first_clash(staged, identity), "has another key's history under", mend)
-        self._write(statements.update(staged))
-        self._write(statements.insert(staged, only_new=True))
+        # Under a unique index, each row that is updated accounts for one that was staged.
+        if self._write(statements.update(staged)) != self.sender.last_staged or not self.definition.indexed:
+            self._write(statements.insert(staged, only_new=True))
 
     def _refuse_if(self, query: str, problem: str, advice: str) -> None:
         for found in self.connection.rows(query):
