@@ -14,7 +14,8 @@ MIGRATIONS = (
     CREATE TABLE {SCHEMA}.tables (id VARCHAR, state JSON);
     CREATE TABLE {SCHEMA}.receipts (
         tbl VARCHAR, feed VARCHAR, name VARCHAR, file VARCHAR, digest VARCHAR, file_id BIGINT, place BIGINT,
-        rows BIGINT, rejected BIGINT, original VARCHAR, state VARCHAR, archived BOOLEAN, serial BIGINT
+        rows BIGINT, rejected BIGINT, original VARCHAR, rejects VARCHAR, state VARCHAR, archived BOOLEAN,
+        serial BIGINT
     );
     CREATE TABLE {SCHEMA}.failures (tbl VARCHAR, name VARCHAR, place BIGINT, open BOOLEAN);
     """,

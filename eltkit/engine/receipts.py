@@ -30,6 +30,8 @@ class Receipt:
     rows: int
     rejected: int
     original: str | None = None
+    # The name of the file that took its bad rows.
+    rejects: str | None = None
     state: Literal["live", "replaced", "unloaded"] = "live"
     archived: bool = False
     serial: int = 0
@@ -66,10 +68,15 @@ class Receipts:
         self._others = _among_texts("feed", other_feeds)
 
     def _find(self, condition: str) -> list[Receipt]:
+        if self.table.id not in self._last_serials:
+            return []
+        return sorted(
+            self._select(f"{self._own} AND state = 'live' AND {condition}"), key=lambda receipt: receipt.serial
+        )
+
+    def _select(self, condition: str) -> list[Receipt]:
         columns = ", ".join(field.name for field in fields(Receipt))
-        query = f"SELECT {columns} FROM {_RECEIPTS} WHERE {self._own} AND state = 'live' AND {condition}"
-        found = self.engine.rows(query) if self.table.id in self._last_serials else []
-        return sorted((Receipt(*row) for row in found), key=lambda receipt: receipt.serial)
+        return [Receipt(*row) for row in self.engine.rows(f"SELECT {columns} FROM {_RECEIPTS} WHERE {condition}")]
 
     @property
     def _last_serials(self) -> dict[str, int]:
@@ -89,11 +96,10 @@ class Receipts:
         came_as = f"{_among_texts('file', packed_names(name))} AND original IS NULL AND NOT {self._others}"
         return [receipt for receipt in self.named([name]) if not receipt.original] or self._find(came_as)
 
-    def first_with_rejects(self, name: str) -> str | None:
-        """The digest of the first file of this name to have rows set aside, from any table and even if it is gone."""
-        rows = f"FROM {_RECEIPTS} WHERE name = {literal(name)} AND rejected > 0"
-        digest: str | None = self.engine.value(f"SELECT arg_min(digest, file_id) {rows}")
-        return digest
+    def set_aside_in(self, rejects: str) -> Receipt | None:
+        """The last load to have put bad rows in a file of this name, whatever its table and state."""
+        found = self._select(f"rejects = {literal(rejects)}")
+        return max(found, key=lambda receipt: receipt.file_id, default=None)
 
     def with_content(self, digests: Collection[str]) -> list[Receipt]:
         return self._find(f"{_among_texts('digest', digests)} AND rows > 0 AND NOT {self._others}")
@@ -103,6 +109,13 @@ class Receipts:
 
     def after(self, place: int) -> list[Receipt]:
         return self._find(f"place > {place}")
+
+    def is_awaited(self, rejects: str, place: int) -> bool:
+        """Whether a load other than the one at `place` has rows in a file of this name, that have yet to join it."""
+        owner = self.set_aside_in(rejects)
+        if not owner or owner.state != "live" or owner.place == place:
+            return False
+        return not self._select(f"place = {owner.place} AND {_among_texts('file', packed_names(rejects))}")
 
     def unarchived(self) -> list[Receipt]:
         return self._find("NOT archived")

@@ -18,20 +18,16 @@ _CONTAINERS = ("gz", "gzip", "bz2", "zst", "zstd", "zip")
 _PACKED = re.compile(rf"\.({'|'.join(_CONTAINERS[:-1])})$|(?:(?<=\.[a-z]{{3}})|(?<=\.[a-z]{{4}}))\.zip$", re.IGNORECASE)
 # Rows set aside from these kinds of workbook are written as xlsx.
 _UNWRITTEN = ("xls", "xlsb", "xlsm", "ods")
-_REJECTS = re.compile(r"\.rejects([0-9]*)(?:-([0-9a-f]{8}))?(?=(\.[^.]*)?$)")
+_REJECTS = re.compile(r"\.rejects([0-9]*)(?:-[0-9a-f]{8})?(?=(\.[^.]*)?$)")
 
 
 @dataclass(frozen=True)
 class Route:
-    """`name` is the canonical name. `original` is set for rows that were set aside, to that of their file.
-
-    Where files with other content have had rows set aside under that name, `tag` says which is meant.
-    """
+    """`name` is the canonical name. `original` is set for rows that were set aside, to that of their file."""
 
     feed: Feed
     name: str
     original: str | None = None
-    tag: str | None = None
 
     def holding(self, members: Sequence[str]) -> "Route":
         """The route of a zip, named with the extension of its members if they agree on one."""
@@ -39,7 +35,7 @@ class Route:
             return self
         zipped = self.original or self.name
         name = zipped[: -len("zip")] + kind
-        return Route(self.feed, name + self.name[len(zipped) :], self.original and name, self.tag)
+        return Route(self.feed, name + self.name[len(zipped) :], self.original and name)
 
 
 def ignored(name: str) -> bool:
@@ -79,13 +75,12 @@ def natural_order(name: str) -> tuple[list[str | int], str]:
     return [int(part) if at % 2 else part for at, part in enumerate(parts)], name
 
 
-def tag_of(digest: str) -> str:
-    return digest[:8]
+def rejects_name(name: str, digest: str = "") -> str:
+    """The name for the rows set aside from the file `name`, which may itself hold such rows.
 
-
-def rejects_name(name: str, tag: str | None) -> str:
-    """The name for the rows set aside from the file `name`, which may itself hold such rows."""
-    name, ending = unpacked(name), f"-{tag}" if tag else ""
+    With the file's `digest`, it is one that no other content gets.
+    """
+    name, ending = unpacked(name), f"-{digest[:8]}" if digest else ""
     if found := _REJECTS.search(name):
         return _REJECTS.sub(f".rejects{int(found[1] or 1) + 1}{ending}", name)
     if extension(name) in _UNWRITTEN:
@@ -111,7 +106,7 @@ class Router:
             if extension(plain) == "xlsx" and extension(plain[:-5]) in _UNWRITTEN:
                 plain = plain[:-5]
             route = next(filter(None, map(self.route, packed_names(plain))), None)
-            return route and Route(route.feed, route.name + found[0], route.name, found[2])
+            return route and Route(route.feed, route.name + found[0], route.name)
         routes = [Route(feed, canonical) for feed, match in self._patterns if (canonical := match(name))]
         active = [route for route in routes if route.feed.active]
         if any(route.feed.name not in active[0].feed.sharers for route in active[1:]):

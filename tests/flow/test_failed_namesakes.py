@@ -86,7 +86,17 @@ def test_rows_set_aside_twice_keep_to_their_load(project):
 
 def test_rows_set_aside_from_a_replaced_file_do_not_join_its_successor(project):
     project.feed(SHORT, resend="replace", max_errors=1)
-    old, new = (project.load("t.csv", f"k,v\n{day},a\n{day},toolong\n").rejects for day in (1, 2))
+    _, new = (project.load("t.csv", f"k,v\n{day},a\n{day},toolong\n").rejects for day in (1, 2))
+    old = f"data/fail/{project.files('fail')[0]}"
+    assert new == "data/fail/t.rejects.csv" != old
     assert "not needed" in eltkit.retry(str(mended(project, old)), project.root).files[0].errors[0].message
     assert eltkit.retry(str(mended(project, new)), project.root).ok
     assert project.rows("SELECT k, v FROM t ORDER BY v") == [(2, "a"), (2, "ok")]
+
+
+def test_the_plain_name_for_rows_set_aside_is_used_again_once_they_are_in(project):
+    project.feed(SHORT, resend="add", max_errors=1)
+    for day in (1, 2):
+        assert project.load("t.csv", f"k,v\n{day},a\n{day},toolong\n").rejects == "data/fail/t.rejects.csv"
+        assert eltkit.retry(str(mended(project, "data/fail/t.rejects.csv")), project.root).ok
+    assert project.rows("SELECT k, file_id FROM t WHERE v = 'ok' ORDER BY k") == [(1, 1), (2, 2)]

@@ -13,7 +13,8 @@ from eltkit.flow.loading.arrivals import Arrival
 from eltkit.flow.loading.reading import Reading, sorter_for
 from eltkit.project.feeds import Feed
 from eltkit.project.project import Project
-from eltkit.project.routing import natural_order, tag_of
+from eltkit.project.routing import natural_order, rejects_name, unpacked
+from eltkit.project.text import storable
 from eltkit.sql.staging import Staged
 
 if TYPE_CHECKING:
@@ -34,8 +35,8 @@ class Attempt(Reading):
         self.duplicate = False
         self.joins: Receipt | None = None
         self.replaces: list[Receipt] = []
-        # For the name of the file that takes its bad rows.
-        self.tag = arrival.route.tag
+        # The name of the file that takes its bad rows.
+        self.rejects: str | None = None
 
     def reset(self) -> None:
         """For a transaction that starts over."""
@@ -59,7 +60,7 @@ def attempts_for(arrival: Arrival, project: Project) -> list[Attempt]:
 
 
 def rejects_line_name(name: str, digest: str) -> str:
-    return f"{name}.rejects-{tag_of(digest)}"
+    return f"{name}.rejects-{digest}"
 
 
 class Admission:
@@ -109,11 +110,23 @@ class Admission:
             attempt.replaces = known
 
     def _owner(self, attempt: Attempt, original: str) -> Receipt | None:
-        """The load that these rows were set aside from."""
-        tag = attempt.arrival.route.tag or tag_of(self.receipts.first_with_rejects(original) or "")
-        # In a shared file, another feed may have set the rows aside.
-        loads = [r for r in self._named[original] if tag_of(r.digest) == tag and (r.rejected or self.feed.sharers)]
-        return loads[-1] if loads else None
+        """The load that these rows were set aside from. Their file gives up its name only once that load is gone."""
+        loads = self._named[original]
+        if not (writer := self.receipts.set_aside_in(unpacked(attempt.result.file))):
+            # The file has been renamed.
+            wanting = [load for load in loads if load.rejected]
+            return wanting[0] if len(wanting) == 1 else None
+        if writer.state != "live" or self._displaced(attempt):
+            return None
+        # In a shared file, another feed may have set the rows aside, under a file_id of its own.
+        alike = [load for load in loads if load.place == writer.place]
+        return next((load for load in alike if load.file_id == writer.file_id), alike[-1] if alike else None)
+
+    def name_rejects(self, attempt: Attempt) -> None:
+        """Each load's bad rows must find their way back to it, though many loads may have one name."""
+        plain = rejects_name(attempt.path.name)
+        taken = self.receipts.is_awaited(storable(plain), attempt.place or 0)
+        attempt.rejects = rejects_name(attempt.path.name, attempt.content.digest) if taken else plain
 
     def _precedes(self, attempt: Attempt, loaded: Receipt) -> bool:
         """Failed files of one canonical name share a place in line, which goes with the first to be mended."""

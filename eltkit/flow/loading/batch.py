@@ -14,7 +14,7 @@ from eltkit.flow.loading.examiner import Examined, Examiner
 from eltkit.flow.loading.reading import Reading
 from eltkit.project.feeds import DEFAULT_RULE, Feed
 from eltkit.project.names import FILE_ID
-from eltkit.project.routing import tag_of
+from eltkit.project.text import storable
 from eltkit.sql.staging import STAGED, Staged
 from eltkit.sql.text import among, listed
 from eltkit.sql.types import Column
@@ -82,9 +82,8 @@ class Batch:
                 self._merge(examined, accepted, in_turn)
             else:
                 self._keep(accepted, rows_before)
-            for attempt in (attempt for attempt in accepted if attempt.result.rejected and not attempt.joins):
-                if self.receipts.first_with_rejects(attempt.name) not in (None, attempt.content.digest):
-                    attempt.tag = tag_of(attempt.content.digest)
+            for attempt in (attempt for attempt in accepted if attempt.result.rejected):
+                admission.name_rejects(attempt)
             self.receipts.add([self._receipt(attempt) for attempt in accepted])
             if self.hooks:
                 self.hooks.after(accepted, self.table)
@@ -242,6 +241,5 @@ class Batch:
         result = attempt.result
         numbers = result.file_id or 0, attempt.place or 0, attempt.rows, result.rejected
         feed = DEFAULT_RULE if self.feed.by_default else self.feed.name
-        return Receipt(
-            feed, attempt.name, result.file, attempt.content.digest, *numbers, attempt.arrival.route.original
-        )
+        original, rejects = attempt.arrival.route.original, attempt.rejects and storable(attempt.rejects)
+        return Receipt(feed, attempt.name, result.file, attempt.content.digest, *numbers, original, rejects)

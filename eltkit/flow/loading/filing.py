@@ -10,7 +10,6 @@ from eltkit.history.file_report import describe_errors
 from eltkit.inboxes import folders
 from eltkit.inboxes.readiness import marker_names
 from eltkit.project.feeds import Feed
-from eltkit.project.routing import rejects_name
 from eltkit.project.text import shown
 from eltkit.results import FileResult
 
@@ -21,7 +20,7 @@ def keep_rejects(attempts: Sequence[Attempt], root: Path) -> None:
     if not attempts:
         return
     first = attempts[0]
-    path = root / first.feed.fail / rejects_name(first.path.name, first.tag)
+    path = root / first.feed.fail / str(first.rejects)
     fresh = path.with_name(f".{path.name}.part")
     with folders.writing(fresh) as out:
         lines = {line for attempt in attempts for line in attempt.findings.bad_lines}
