@@ -3,11 +3,12 @@
 import shlex
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from eltkit.errors import ProjectError, plural, suggest
-from eltkit.flow.loading.arrivals import Arrival, route_all
+from eltkit.flow.loading.arrivals import Arrival, failed_in
 from eltkit.flow.loading.feed_tables import receipts_of
 from eltkit.flow.pipeline import Pipeline, Selectors
 from eltkit.flow.run import run_project
@@ -48,10 +49,9 @@ def _resubmit(pipeline: Pipeline, names: list[str], force: bool) -> None:
     for folder, feeds in sharing.items():
         # An older file of the same name lies in a subfolder, and is retried only by its path.
         for place in dict.fromkeys([folder, *(path.parent for path in paths if path.parent.parent == folder)]):
-            present = [path.name for path in place.glob("*") if path.is_file() and not is_report(path.name)]
-            routes = route_all(present, feeds, feeds[0].fail, Report() if names else session.report)
-            chosen = {name: route for name, route in routes.items() if route.feed.name in pipeline.selection.chosen}
-            failed += [Arrival(place / name, route, True, force) for name, route in chosen.items()]
+            found = failed_in(place, feeds, Report() if names else session.report)
+            chosen = (arrival for arrival in found if arrival.route.feed.name in pipeline.selection.chosen)
+            failed += [replace(arrival, force=force) for arrival in chosen]
     if names:
         wanted = {
             arrival.path

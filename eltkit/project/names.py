@@ -43,13 +43,18 @@ def squashed(text: str) -> str:
 
 
 def distinct_names(cells: Iterable[str]) -> list[str]:
-    """Column names for a header that no controlfile describes. Blank and repeated names get their own."""
+    """Column names for a header that no controlfile describes. Blank and repeated names get their own.
+
+    `Price $` and `Price €` each get the same name in whichever order they come, or their values would change places.
+    """
+    cells = list(cells)
     wanted = [normal(cell) or f"column_{number}" for number, cell in enumerate(cells, 1)]
-    reserved, given = set(wanted), {FILE_ID: None}
-    for base in wanted:
-        name, copy = base, 1
+    signs = [re.sub(r"[\w\s]", "", cell) for cell in cells]
+    reserved, given = set(wanted), {FILE_ID: -1}
+    for at in sorted(range(len(cells)), key=signs.__getitem__):
+        name, copy = wanted[at], 1
         while name in given or (copy > 1 and name in reserved):
             copy += 1
-            name = f"{base}_{copy}"
-        given[name] = None
-    return list(given)[1:]
+            name = f"{wanted[at]}_{copy}"
+        given[name] = at
+    return sorted(given, key=given.__getitem__)[1:]

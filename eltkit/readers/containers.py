@@ -4,7 +4,7 @@ import io
 import re
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import IO, Any
@@ -12,12 +12,14 @@ from typing import IO, Any
 from eltkit import plugins
 from eltkit.errors import DataError
 from eltkit.project.layout import Layout
-from eltkit.project.routing import extension, ignored, natural_order
+from eltkit.project.routing import Route, extension, ignored, natural_order
 
 FREE_EXPANSION = 128 << 20
 MOST_MEMBERS = 10_000
 ZIP_MAGIC = (b"PK\x03\x04", b"PK\x05\x06")
-_MAGIC = re.compile(rb"(?P<gzip>\x1f\x8b)|(?P<bzip2>BZh[1-9](?:1AY&SY|\x17rE8P\x90))|(?P<zstd>\(\xb5/\xfd|P\*M\x18)")
+_MAGIC = re.compile(
+    rb"(?P<gzip>\x1f\x8b)|(?P<bzip2>BZh[1-9](?:1AY&SY|\x17rE8P\x90))|(?P<zstd>\(\xb5/\xfd|[P-_]\*M\x18)"
+)
 _WORKBOOK_PARTS = {"[Content_Types].xml", "mimetype"}
 
 
@@ -106,6 +108,14 @@ def opened_zip(file: Path | IO[bytes]) -> Iterator[Any]:
         if any(member.flag_bits & 1 for member in archive.infolist()):
             raise DataError("the zip is locked with a password. Ask for one without.")
         yield archive
+
+
+def named_for_content(path: Path, route: Route) -> Route:
+    """`a.zip` has the canonical name of what it holds: `a.csv`, say."""
+    if (route.original or route.name).lower().endswith(".zip"):
+        with suppress(DataError, OSError):
+            return route.holding(zip_members(path, route.feed.layout)[0])
+    return route
 
 
 def zip_members(path: Path, layout: Layout) -> tuple[list[str], list[str]]:

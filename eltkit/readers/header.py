@@ -19,6 +19,7 @@ TITLE_LINES = 100
 _SAMPLE = 100
 _CAPTIONS = 12
 _BINARY = {"PK\x03\x04": "excel", "\udcd0\udccf\x11": "excel", "PAR1\x15": "parquet"}
+_WEB_PAGE = re.compile(r"\s*<(!doctype html|html)[\s>]", re.IGNORECASE)
 _SEPARATOR_LINE = re.compile(r'"?sep=([^\r\n"]+?)"?[,;\t]*(?:\r\n?|\n)', re.IGNORECASE)
 
 
@@ -38,6 +39,8 @@ def find_shape(text: str, layout: Layout, findings: Findings) -> Shape:
     """`text` is the start of the file. Raises DataError if it has no header that fits."""
     if not text.strip() and layout.skip != 0:
         raise DataError("the file is empty: it has not even a header.")
+    if _WEB_PAGE.match(text):
+        raise DataError("this is a web page, perhaps an error that was saved in place of the file. Ask for it again.")
     declared = _SEPARATOR_LINE.match(text)
     choices = layout.delimiters or ((declared[1],) if declared else DELIMITERS)
     top = _Top(text, declared.end() if declared else 0, choices, layout, findings)

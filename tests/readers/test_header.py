@@ -56,3 +56,18 @@ def test_a_record_that_skip_passes_over_is_reported(read):
     fields = "shop N text\nbefore N integer\nnow N integer"
     assert "skip left out line 1" in read("t.csv", "a,3,30\nb,4,40\n", fields, skip=1).warnings
     assert read("t.csv", "name,2025,2026\nb,4,40\n", fields, skip=1).warnings == ""
+
+
+def test_names_that_differ_only_in_signs_keep_their_columns_in_any_order(project):
+    project.feed()
+    project.load("t_1.csv", "Price $,Price €\n1,2\n")
+    project.load("t_2.csv", "Price €,Price $\n20,10\n")
+    assert project.rows("FROM t") == [("1", "2", 1), ("10", "20", 2)]
+
+
+def test_an_error_page_does_not_replace_a_table(project):
+    project.feed(mode="replace")
+    project.load("t_1.csv", "k\n1\n")
+    result = project.load("t_2.csv", "<!DOCTYPE html>\n<html>\n<body>Please sign in</body>\n</html>\n")
+    assert "web page" in result.errors[0].message
+    assert project.rows("FROM t") == [("1", 1)]

@@ -24,7 +24,7 @@ def command(file: Path, project_dir: Path, json: bool, **given: Any) -> None:
     try:
         found = eltkit.infer(file, None, project_dir=project_dir, **settings_of(**given))
     except EltkitError as error:
-        click.echo(to_json(Report(errors=[str(error)])) if json else str(error), err=not json)
+        click.echo(to_json(Report(errors=[str(error)])) if json else f"error: {error}", err=not json)
         sys.exit(error.exit_code)
     # As bytes, since a controlfile is UTF-8 whatever the terminal is.
     click.echo((to_json(found) + "\n" if json else found.controlfile).encode(errors="backslashreplace"), nl=False)

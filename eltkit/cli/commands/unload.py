@@ -8,7 +8,7 @@ from eltkit.cli.display import show
 
 
 @click.command()
-@click.argument("files", nargs=-1, required=True, help="The names that they were loaded under.")
+@click.argument("files", nargs=-1, required=True, help="The names that they were loaded under. NAME@ID: one file_id.")
 @options.select
 @options.target
 @options.vars

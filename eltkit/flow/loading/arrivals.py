@@ -2,18 +2,19 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from eltkit.errors import DataError, EltkitError
+from eltkit.errors import EltkitError
 from eltkit.flow.receiving.settling import without_markers
+from eltkit.inboxes.folders import is_report
 from eltkit.inboxes.inlets import Inlet, inlets_of
 from eltkit.inboxes.local import file_names
 from eltkit.project.feeds import Feed
 from eltkit.project.project import Project
 from eltkit.project.routing import Route, Router, ignored, natural_order
 from eltkit.project.text import storable
+from eltkit.readers.containers import named_for_content
 from eltkit.results import Report
 
 _NAMED_STRAYS = 50
@@ -29,13 +30,7 @@ class Arrival:
     force: bool = False
 
     def __post_init__(self) -> None:
-        """`a.zip` has the canonical name of what it holds: `a.csv`, say."""
-        if (self.route.original or self.route.name).lower().endswith(".zip"):
-            from eltkit.readers.containers import zip_members
-
-            with suppress(DataError, OSError):
-                members = zip_members(self.path, self.route.feed.layout)[0]
-                object.__setattr__(self, "route", self.route.holding(members))
+        object.__setattr__(self, "route", named_for_content(self.path, self.route))
 
 
 def find_arrivals(project: Project, feeds: Collection[str], report: Report) -> dict[str, list[Arrival]]:
@@ -59,6 +54,13 @@ def list_inlet(inlet: Inlet, report: Report) -> tuple[set[str], dict[str, dict[s
     for name, route in route_all(without_markers(names, inlet.feeds), inlet.feeds, inlet.shown, report).items():
         queues[route.feed.queue][name] = route
     return set(names), queues
+
+
+def failed_in(folder: Path, feeds: list[Feed], report: Report) -> list[Arrival]:
+    """The files of a fail folder, as they would be retried."""
+    names = [path.name for path in folder.glob("*") if path.is_file() and not is_report(path.name)]
+    routes = route_all(names, feeds, feeds[0].fail, report)
+    return [Arrival(folder / name, route, retried=True) for name, route in routes.items()]
 
 
 def route_all(names: Iterable[str], feeds: list[Feed], folder: str, report: Report) -> dict[str, Route]:

@@ -3,14 +3,14 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import chain
 
 from eltkit.engine.receipts import Receipt
 from eltkit.errors import plural
 from eltkit.flow.loading.admission import Attempt, attempts_for
-from eltkit.flow.loading.arrivals import Arrival, route_all
+from eltkit.flow.loading.arrivals import Arrival, failed_in
 from eltkit.flow.loading.feed_tables import receipts_of
 from eltkit.flow.session import Session
-from eltkit.inboxes.folders import is_report
 from eltkit.project.feeds import Feed
 from eltkit.project.routing import delivery_name, natural_order
 from eltkit.results import Report
@@ -82,13 +82,13 @@ class _Deliveries:
         return found if found and found.digest == Attempt(arrival).content.digest else None
 
     def _failed(self) -> list[Arrival]:
-        root, found = self.session.project.root, []
-        for folder in {feed.fail for feed in self.team} if any(self.failures.values()) else ():
-            names = [path.name for path in (root / folder).glob("*") if path.is_file() and not is_report(path.name)]
-            for name, route in route_all(names, list(self.team), folder, Report()).items():
-                if (failure := self.failures[route.feed.name].get(route.name)) and failure.open:
-                    found.append(Arrival(root / folder / name, route, retried=True))
-        return found
+        folders = {feed.fail for feed in self.team} if any(self.failures.values()) else ()
+        found = (failed_in(self.session.project.root / folder, list(self.team), Report()) for folder in folders)
+        return [
+            arrival
+            for arrival in chain(*found)
+            if (failure := self.failures[arrival.route.feed.name].get(arrival.route.name)) and failure.open
+        ]
 
     def _unit(self, arrivals: list[Arrival]) -> Unit:
         unit = Unit([attempt for arrival in arrivals for attempt in attempts_for(arrival, self.session.project)])
