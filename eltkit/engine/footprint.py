@@ -39,9 +39,16 @@ class Surveyor:
 
     def __init__(self, steady: Collection[str] = ()) -> None:
         self.steady, self._listed = {*_HARMLESS, *steady}, False
+        self._parsed: dict[str, str] = {}
+
+    def parse(self, engine: Engine, queries: Collection[str]) -> None:
+        """Ahead of their surveys. One statement for them all costs a tenth of one for each."""
+        if rows := "), (".join(map(literal, queries)):
+            self._parsed.update(engine.rows(f"SELECT sql, {_tree('sql')} FROM (VALUES ({rows})) AS given(sql)"))
 
     def survey(self, engine: Engine, sql: str) -> Footprint:
-        text = engine.value(f"SELECT json_serialize_sql({literal(sql)}, skip_null := true, skip_empty := true)")
+        if (text := self._parsed.pop(sql, None)) is None:
+            text = engine.value(f"SELECT {_tree(literal(sql))}")
         found = Footprint()
         try:
             tree = json.loads(text)
@@ -56,6 +63,10 @@ class Surveyor:
                 self._listed = True
             found.unsteady = next((f"{name}()" for name in found.functions if name not in self.steady), None)
         return found
+
+
+def _tree(sql: str) -> str:
+    return f"json_serialize_sql({sql}, skip_null := true, skip_empty := true)"
 
 
 def _steady_functions(engine: Engine) -> list[str]:

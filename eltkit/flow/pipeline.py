@@ -86,14 +86,15 @@ class Pipeline:
         session.report.warnings += project.notices
         register_functions(project, session.engine.connection)
         create_missing_tables(session)
-        run_project_hooks(self.builder.renderer, "on-run-start", dry_run=session.dry_run)
+        run_project_hooks(self.builder.renderer, "on-run-start")
+        self.builder.look_ahead(self.due)
         with closing(self.workers):
             while self._go_through():
                 pass
             self._check_the_rest()
         self._report()
         release_logs(project, session.engine)
-        run_project_hooks(self.builder.renderer, "on-run-end", dry_run=session.dry_run)
+        run_project_hooks(self.builder.renderer, "on-run-end")
         position = {name: at for at, name in enumerate(project.graph.order)}
         session.report.models.sort(key=lambda result: position[result.name])
         if self.stopped:

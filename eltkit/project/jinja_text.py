@@ -42,6 +42,11 @@ class Template:
         except (SyntaxError, ValueError):
             return None
 
+    @property
+    def is_plain(self) -> bool:
+        """Whether it holds only calls with plain arguments, so that rendering it is quick and asks nothing."""
+        return self._pieces is not None
+
     def render(self, names: Mapping[str, Any]) -> str:
         return str(self.value(names))
 
@@ -92,7 +97,8 @@ def blaming(place: Place, names: Mapping[str, Any]) -> Iterator[None]:
         inner = [found for found in trail if found.path != place.path and not found.path.startswith("<")]
         message = "a macro calls itself without end." if isinstance(error, RecursionError) else str(error)
         if unknown := re.fullmatch(r"'(\w+)' is undefined", message):
-            message = f'there is no macro, variable or package "{unknown[1]}".{suggest(unknown[1], names)}'
+            advice = suggest(unknown[1], names) or " If it is meant as text, put it in quotes."
+            message = f'there is no macro, variable or package "{unknown[1]}".{advice}'
         raise ProjectError(message + (f" (in {inner[-1]})" if inner else ""), here) from None
 
 

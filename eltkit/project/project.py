@@ -70,7 +70,9 @@ class Project:
 def read_project(folder: str | Path, target: str | None = None, vars: Mapping[str, Any] | None = None) -> Project:
     root = Path(folder).resolve()
     if not any((root / part).exists() for part in (RULES, "models", "seeds", "snapshots", PROFILES, DBT_PROJECT)):
-        raise ProjectError(f"{root} has no {RULES}, models folder or {PROFILES}. Start a project with: eltkit init")
+        above = next((up for up in root.parents if (up / RULES).exists() or (up / DBT_PROJECT).exists()), None)
+        advice = f"Run it in {above}, or give that as --project-dir." if above else "Start a project with: eltkit init"
+        raise ProjectError(f"{root} has no {RULES}, models folder or {PROFILES}. {advice}")
     dbt, profile, notices = DbtProject(root), read_profile(root, target), list[str]()
     feeds = read_feeds(root)
     documents = read_documents(dbt, notices)
@@ -106,7 +108,7 @@ def read_project(folder: str | Path, target: str | None = None, vars: Mapping[st
         analyses=[Template(read_text(p, root), Place(shown(p, root))) for p, _ in dbt.files("analysis", ".sql")],
         functions={shown(path, root): read_text(path, root) for path, _ in dbt.files("function", ".py")},
         target_path=dbt.target_path,
-        notices=list(dict.fromkeys([*notices, *dbt.unapplied()])),
+        notices=list(dict.fromkeys([*notices, *dbt.unapplied(), *_misnamed_controlfiles(root, feeds, models)])),
     )
     selector = Selector(project)
     for feed in feeds:
@@ -142,6 +144,18 @@ def _sources(documents: list[Section], scope: Scope, notices: list[str]) -> dict
         if sources.setdefault(source.name, source) is not source:
             raise ProjectError(f"the source {source.name} is declared twice.", source.place)
     return sources
+
+
+def _misnamed_controlfiles(root: Path, feeds: list[Feed], models: Mapping[str, Model]) -> Iterator[str]:
+    """Any other spare one may be there for `validate --controlfile`, and the default rule may take any."""
+    if any(feed.is_default_rule for feed in feeds):
+        return
+    given = [*(feed.layout.controlfile for feed in feeds), *(model.controlfile for model in models.values())]
+    used = {Path(controlfile.path).name for controlfile in given if controlfile}
+    for path in sorted(path for path in (root / "controlfiles").glob("*.ctl") if path.name not in used):
+        advice = suggest(path.stem, (name for name, model in models.items() if not model.controlfile))
+        if advice.startswith(" Did"):
+            yield f"{shown(path, root)}: no feed or model has this name, so it checks nothing.{advice}"
 
 
 def _file_hooks(root: Path, graph: Graph, profile: Profile) -> Mapping[str, Sequence["Hook"]]:

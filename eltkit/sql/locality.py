@@ -62,7 +62,8 @@ def locality(sql: str, column: str, views: Mapping[str, str], tables: Mapping[Ta
         )
         if tree.find(exp.Collate, exp.Columns):
             raise _NotLocalError("it has COLLATE or COLUMNS()")
-        _Tracer(found).query(tree, exp.column(column.lower(), quoted=True))
+        stored = {name.lower() for columns in tables.values() for name in columns}
+        _Tracer(found, stored).query(tree, exp.column(column.lower(), quoted=True))
     except (SqlglotError, RecursionError, _NotLocalError) as error:
         reason = str(error) if isinstance(error, _NotLocalError) else "its SQL can't be analysed"
         return Locality(reasons={table.id: reason for table in tables})
@@ -107,8 +108,8 @@ def _flattened(node: exp.Expr, ctes: Mapping[str, exp.Expr], views: Mapping[str,
 
 
 class _Tracer:
-    def __init__(self, found: Locality) -> None:
-        self.found = found
+    def __init__(self, found: Locality, stored: set[str]) -> None:
+        self.found, self.stored = found, stored
         self.traced: set[int] = set()
 
     def query(self, node: exp.Expr, key: exp.Expr) -> None:
@@ -159,7 +160,7 @@ class _Tracer:
         key = _in_source_terms(key, node)
         if key.find(exp.AggFunc, exp.Window, exp.Query, exp.Explode, exp.Unnest):
             raise _NotLocalError("the partition column is computed from many rows")
-        _check_grouping(node, key)
+        _check_grouping(node, key, self.stored)
         names = {column.table for column in key.find_all(exp.Column)}
         joins = node.args.get("joins") or []
         sources = [node.args["from_"].this, *(join.this for join in joins)] if node.args.get("from_") else []
@@ -201,6 +202,8 @@ def _in_source_terms(key: exp.Expr, select: exp.Select) -> exp.Expr:
         found = [column for column in select.selects if column.alias_or_name == node.name]
         if len(found) != 1:
             raise _NotLocalError(f"the column {node.name} can't be traced")
+        if any(earlier.find(exp.Explode, exp.Unnest) for earlier in select.selects[: found[0].index]):
+            raise _NotLocalError(f"an UNNEST before {node.name} may give any number of columns")
         inner = found[0].unalias().copy()
         return inner if isinstance(inner, exp.Column) or node.parent is None else exp.Paren(this=inner)
 
@@ -211,7 +214,7 @@ def _unqualified(key: exp.Expr) -> exp.Expr:
     return key.copy().transform(lambda node: exp.column(node.this) if isinstance(node, exp.Column) else node)
 
 
-def _check_grouping(select: exp.Select, key: exp.Expr) -> None:
+def _check_grouping(select: exp.Select, key: exp.Expr, stored: set[str]) -> None:
     """A plain GROUP BY needs no check: SQL itself makes the key a function of the grouped columns."""
     if (group := select.args.get("group")) and group.find(exp.Rollup, exp.Cube, exp.GroupingSets):
         raise _NotLocalError("it has totals across partitions")
@@ -219,21 +222,28 @@ def _check_grouping(select: exp.Select, key: exp.Expr) -> None:
     for window in select.find_all(exp.Window):
         if window.parent_select is select and window.arg_key != "windows":
             keys = window.args.get("partition_by") or named.get(window.alias, window).args.get("partition_by")
-            if not _determined(key, _unambiguous(keys or [], select)):
+            if not _determined(key, _unambiguous(keys or [], select, stored)):
                 raise _NotLocalError("a window spans partitions")
     on = (distinct := select.args.get("distinct")) and distinct.args.get("on")
-    if on and not _determined(key, _unambiguous(on.expressions if isinstance(on, exp.Tuple) else [on], select)):
+    if on and not _determined(key, _unambiguous(on.expressions if isinstance(on, exp.Tuple) else [on], select, stored)):
         raise _NotLocalError("DISTINCT ON spans partitions")
 
 
-def _unambiguous(keys: Sequence[exp.Expr], select: exp.Select) -> list[exp.Expr]:
+def _unambiguous(keys: Sequence[exp.Expr], select: exp.Select, stored: set[str]) -> list[exp.Expr]:
     """Aliases are replaced by what they stand for. A name that is both a column and another's alias is left out."""
     aliases = {column.alias_or_name: column.unalias() for column in select.selects}
+    below = stored | {alias.alias for alias in select.find_all(exp.Alias) if alias.parent is not select}
+    below |= {column.name for alias in select.find_all(exp.TableAlias) for column in alias.columns}
+
+    def is_clear(part: exp.Column) -> bool:
+        meant = aliases.get(part.name, part)
+        if part.table:
+            return meant == part
+        return part.name not in below or (isinstance(meant, exp.Column) and meant.name == part.name)
+
     resolved = [aliases.get(key.name, key) if isinstance(key, exp.Column) and not key.table else key for key in keys]
     return [
-        key
-        for key, written in zip(resolved, keys, strict=True)
-        if all(not part.table or aliases.get(part.name, part) == part for part in written.find_all(exp.Column))
+        key for key, written in zip(resolved, keys, strict=True) if all(map(is_clear, written.find_all(exp.Column)))
     ]
 
 
@@ -244,7 +254,11 @@ def _determined(key: exp.Expr, by: Sequence[exp.Expr]) -> bool:
 def _equated(joins: Sequence[exp.Join], key: exp.Expr, at: int) -> Iterator[tuple[int, exp.Column]]:
     """The other sources whose rows meet only rows of one partition, each with its column for the key."""
     for number, join in enumerate(joins, 1):
-        for test in _conditions(join) if isinstance(key, exp.Column) else ():
+        tests = _conditions(join) if isinstance(key, exp.Column) else []
+        if join.method == "ASOF" and all(isinstance(test, exp.EQ) for test in tests):
+            # It was written with USING, whose last column is the inequality.
+            tests = tests[:-1]
+        for test in tests:
             sides = [test.this, test.expression] if isinstance(test, exp.EQ) else []
             if key in sides and isinstance(twin := sides[1 - sides.index(key)], exp.Column):
                 if number > at:

@@ -99,3 +99,17 @@ def test_a_model_is_not_published_if_its_test_against_a_descendant_fails(pair):
     pair.write("models/p.yml", TESTED.format("parent", "{relationships: {to: ref('child'), field: n}}"))
     report = pair.run(target="copy")
     assert (report.ok, report.published) == (False, [])
+
+
+def test_a_controlfile_that_nearly_has_a_models_name_gets_a_warning(pair):
+    pair.write("controlfiles/parnet.ctl", "n N integer\n")
+    pair.write("controlfiles/spare_one.ctl", "n N integer\n")
+    (warning,) = succeed(pair).warnings
+    assert warning.startswith("controlfiles/parnet.ctl")
+    assert warning.endswith("Did you mean parent?")
+
+
+def test_a_command_in_a_subfolder_points_to_the_project(pair):
+    pair.write("dbt_project.yml", "name: p\n")
+    with pytest.raises(eltkit.ProjectError, match=f"Run it in {pair.root}"):
+        eltkit.run(pair.root / "models")

@@ -39,6 +39,10 @@ SPANNING = [
     f"select u.day, t.v from {U} u join {T} t on t.day = u.day or t.shop = u.shop",
     f"select u.day, n from {U} u join (select day, count(*) over () as n from {T}) t on t.day = u.day",
     f"select date_trunc('month', day)::date as day, count(*) over (partition by shop) as v from {T}",
+    f"select a.day, b.id from (select distinct day, 1 as x from {U}) a "
+    f"asof join (select day, 1 as x, min(id) as id from {T} group by day) b using (x, day)",
+    f"select date '2026-01-01' + shop::int as day, id from {T} qualify count(*) over (partition by day) = 1",
+    f"select unnest(struct_pack(day := date '2026-01-01' + shop::int)), day from {T}",
 ]
 
 
@@ -122,7 +126,8 @@ def test_incremental_equals_full_refresh_under_random_loads_corrections_and_edit
                     engine.execute(f"from ({sql}) order by all").fetchall() for sql in (f"from {table}", full)
                 )
                 assert stored == fresh, (step, table, queries)
-    assert eltkit.verify(project.root, target="pg").ok
+    succeed(project, target="pg")
+    assert [t for t in eltkit.verify(project.root, target="pg").verified if t.status != "equal"] == []
 
 
 def test_a_row_that_moves_empties_its_old_partition_and_only_differences_are_sent(project, pg):

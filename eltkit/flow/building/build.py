@@ -1,7 +1,8 @@
 """Building one model and testing it, in one transaction. If either fails, its previous table stays."""
 
 import time
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
+from contextlib import suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
@@ -12,7 +13,7 @@ from eltkit.errors import EltkitError
 from eltkit.flow.building import model_hooks
 from eltkit.flow.building.data_testing import Suite, keep_failures
 from eltkit.flow.building.job import Job
-from eltkit.flow.building.model_sql import Compiled, Renderer, located
+from eltkit.flow.building.model_sql import Compiled, Renderer, located, model_sql
 from eltkit.flow.building.planning import assess
 from eltkit.flow.building.staleness import Staleness, digest, guards
 from eltkit.flow.building.storing import write_model
@@ -51,6 +52,19 @@ class Builder:
         table = self.project.table(node) if node else TableName("#source", name)
         result = ModelResult(name=name, status="unchanged", materialized=model.materialized if model else "source")
         return Job(name, table, result, dict(self.session.engine.state(table).recipe), model)
+
+    def look_ahead(self, names: Iterable[str]) -> None:
+        """Parse the new models among these together. In a dry run, that is all of them."""
+        engine, queries = self.session.engine, []
+        for model in filter(None, map(self.project.models.get, names)):
+            if (
+                model.template.is_plain
+                and model.materialized != "ephemeral"
+                and not engine.kind(self.project.table(model))
+            ):
+                with suppress(EltkitError):
+                    queries.append(model_sql(self.project, model))
+        self.staleness.surveyor.parse(engine, queries)
 
     def plan(self, model: Model) -> Job:
         """Render the model, see whether it is out of date, and run its unit tests."""

@@ -47,7 +47,7 @@ def execute(renderer: Renderer, statement: Statement) -> None:
             raise EltkitError(f"hook: {brief(error)}", statement.place) from None
 
 
-def run_project_hooks(renderer: Renderer, point: str, *, dry_run: bool) -> None:
+def run_project_hooks(renderer: Renderer, point: str) -> None:
     """Each statement has its own transaction, since one can write to only one database."""
     engine = renderer.engine
     assert engine
@@ -60,5 +60,5 @@ def run_project_hooks(renderer: Renderer, point: str, *, dry_run: bool) -> None:
                     execute(renderer, statement)
             except EltkitError as error:
                 # A dry run attaches other databases so, and leaves out what would go to them.
-                if not (dry_run and "attached in read-only mode" in str(error)):
+                if not (renderer.invocation.dry_run and "attached in read-only mode" in str(error)):
                     raise
