@@ -13,6 +13,8 @@ from botocore.exceptions import BotoCoreError, ClientError
 from eltkit.inboxes.remote import Entry
 from eltkit.project.addresses import Address, login_settings
 
+# A copy in parts has no limit, but costs a further request and threads of its own.
+_LARGEST_PLAIN_COPY = 64 << 20
 _SESSION = {
     "access_key_id": "aws_access_key_id",
     "secret_access_key": "aws_secret_access_key",
@@ -51,8 +53,11 @@ class S3Inbox:
 
     def move(self, name: str, folder: str, new_name: str) -> None:
         source = {"Bucket": self._bucket, "Key": self._prefix + name}
-        unchanged = {"CopySourceIfMatch": self._listed[name].version}
-        self._client.copy(source, self._bucket, f"{self._prefix}{folder}/{new_name}", unchanged)
+        key, unchanged = f"{self._prefix}{folder}/{new_name}", {"CopySourceIfMatch": self._listed[name].version}
+        if self._listed[name].size < _LARGEST_PLAIN_COPY:
+            self._client.copy_object(CopySource=source, Bucket=self._bucket, Key=key, **unchanged)
+        else:
+            self._client.copy(source, self._bucket, key, unchanged)
         self.delete(name)
 
     def delete(self, name: str) -> None:
