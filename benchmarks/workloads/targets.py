@@ -1,15 +1,17 @@
 """Publishing a stored table to each kind of target. Redshift, Oracle and S3 are the tests' stand-ins."""
 
 import logging
+import shutil
 from functools import partial
 
 import yaml
 
 from benchmarks import prices
 from benchmarks.harness import ELTKIT, ENVIRONMENT, Trial, Workload, call
-from benchmarks.projects import deliver, eltkit_project
+from benchmarks.projects import deliver, eltkit_project, says
 
 FORMATS = ("csv", "tsv", "json", "jsonl", "parquet", "xml", "yaml", "fixed", "xlsx")
+SEND = [ELTKIT, "run", "--target", "out"]
 AWS = {"region": "us-east-1", "access_key_id": "dummy", "secret_access_key": "dummy"}
 
 
@@ -43,31 +45,114 @@ def oracle(bench, folder, stack):
     return stack.enter_context(running_oracle(bench.server.port, folder)).output()
 
 
+def queue(_, folder, stack):
+    from tests.support.servers import Broker
+
+    broker = Broker(folder)
+    broker.start()
+    stack.callback(broker.stop)
+    # A topic that nobody hears, since the broker would keep a queue's messages in memory.
+    return broker.login | {"destination": "/topic/{table}"}
+
+
 OUTPUTS = {
     "postgres": lambda bench, _, stack: bench.database(stack).output(),
     "redshift": redshift,
     "redshift-inserts": partial(redshift, staged=False),
     "oracle": oracle,
+    "sqlite": lambda *_: {"type": "sqlite", "path": "out.db"},
     "lake": lambda *_: {"type": "lake", "path": "out"},
     "lake-s3": lambda bench, _, stack: {"type": "lake", "path": "s3://bench/lake", **s3_server(stack)[1]},
     **{format: lambda *_, format=format: {"type": "file", "format": format, "path": "out"} for format in FORMATS},
 }
 
 
-def publish(make_output, bench, folder, stack):
-    eltkit_project(bench, folder, partition_by="trading_date")
+def stored(make_output, bench, folder, stack, file=None, **settings):
+    """A project that has loaded its file, and has not yet published to `out`."""
+    eltkit_project(bench, folder, **settings)
     profile = yaml.safe_load((folder / "profiles.yml").read_text())
     profile["bench"]["outputs"]["out"] = make_output(bench, folder, stack)
     (folder / "profiles.yml").write_text(yaml.safe_dump(profile))
-    deliver(folder, prices.big_file(bench))
+    deliver(folder, file or prices.big_file(bench))
     call([ELTKIT, "run"], folder)
 
-    def check(output):
-        assert f'"rows_sent": {bench.days * prices.ROWS_A_DAY},' in output, output[-2000:]
 
-    return Trial([ELTKIT, "run", "--target", "out", "--json"], check)
+def publish(make_output, bench, folder, stack, rows=None):
+    # A broker holds a transaction in memory, so it gets one day.
+    file = prices.next_day(bench) if rows else None
+    stored(make_output, bench, folder, stack, file, partition_by="trading_date")
+    return Trial([*SEND, "--json"], says(f'"rows_sent": {rows or bench.days * prices.ROWS_A_DAY},'))
 
 
-WORKLOADS = [
-    Workload(f"target:{name}", {"eltkit": partial(publish, make)}, by_default=False) for name, make in OUTPUTS.items()
-]
+def verify(make_output, bench, folder, stack):
+    stored(make_output, bench, folder, stack, partition_by="trading_date")
+    call(SEND, folder)
+    return Trial([ELTKIT, "verify", "--target", "out"], says("1 equal"))
+
+
+def with_trigger(bench, _, stack):
+    """Its rows are read back before the commit."""
+    database = bench.database(stack)
+    columns = ", ".join(f"{name} {type.replace('DOUBLE', 'float8')}" for name, type in prices.TYPES.items())
+    database(f"""CREATE TABLE prices ({columns});
+        CREATE FUNCTION nothing() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RETURN NULL; END';
+        CREATE TRIGGER watch AFTER INSERT ON prices EXECUTE FUNCTION nothing()""")
+    return database.output()
+
+
+def wide(bench, folder, stack):
+    """As many cells as the usual file."""
+    kinds = {
+        "price": "float",
+        "grid_point": "varchar(8)",
+        "trading_period": "integer",
+        "trading_date": "date(%d/%m/%Y)",
+    }
+    columns, rows = list(kinds.items()) * 50, bench.days * prices.ROWS_A_DAY * 9 // 200
+    listed = ", ".join(f"{name} AS c{at}" for at, (name, _) in enumerate(columns))
+    query = f"SELECT {listed} FROM ({prices.rows(0, bench.days)}) LIMIT {rows}"
+    file = prices.written(bench, f"prices_wide_target_{bench.days}.csv", query)
+    controlfile = "".join(f"c{at} N {rule}\n" for at, (_, rule) in enumerate(columns))
+    stored(OUTPUTS["postgres"], bench, folder, stack, file, controlfile=controlfile)
+    return Trial([*SEND, "--json"], says(f'"rows_sent": {rows},'))
+
+
+def many_tables(bench, folder, stack, *, busy):
+    names, sample = [f"feed_{number}_x" for number in range(1000)], ten_rows(bench)
+    stored(OUTPUTS["postgres"], bench, folder, stack, sample)
+    (folder / "rules.csv").write_text("name,controlfile\n" + "".join(f"{name},prices.ctl\n" for name in names))
+    for name in names:
+        shutil.copy2(sample, folder / f"data/incoming/{name}.csv")
+    call([ELTKIT, "run"] if busy else SEND, folder)
+    return Trial(SEND, says(f"Tables in out: 1,000 {'published' if busy else 'unchanged'}"))
+
+
+def ten_rows(bench):
+    return prices.written(bench, "prices_ten.csv", prices.rows(0, 1) + " LIMIT 10")
+
+
+def pushed(bench, folder, stack, *, models):
+    """One model on the big file, or many on a small one. The input is in the target already."""
+    stored(OUTPUTS["postgres"], bench, folder, stack, None if models == 1 else ten_rows(bench))
+    call(SEND, folder)
+    (folder / "models").mkdir()
+    for number in range(models):
+        (folder / f"models/m{number}.sql").write_text(
+            "{{ config(materialized='table', runs_on='target') }} select grid_point, trading_date, "
+            f"round(avg(price), 2) + {number} as mean, count(*) as n from {{{{ ref('prices') }}}} group by all"
+        )
+    return Trial(SEND, says(f"Models: {models} built"))
+
+
+TRIALS = {
+    **{f"target:{name}": partial(publish, make) for name, make in OUTPUTS.items()},
+    "target:queue": partial(publish, queue, rows=prices.ROWS_A_DAY),
+    "target:postgres-with-a-trigger": partial(publish, with_trigger),
+    "target:postgres-200-columns": wide,
+    "target:postgres-1000-tables": partial(many_tables, busy=True),
+    "target:postgres-1000-tables-unchanged": partial(many_tables, busy=False),
+    **{f"verify:{name}": partial(verify, OUTPUTS[name]) for name in ("postgres", "sqlite", "lake")},
+    "pushdown:one-model": partial(pushed, models=1),
+    "pushdown:100-models": partial(pushed, models=100),
+}
+WORKLOADS = [Workload(name, {"eltkit": prepare}, by_default=False) for name, prepare in TRIALS.items()]

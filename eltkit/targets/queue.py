@@ -6,6 +6,7 @@ import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -24,7 +25,8 @@ from eltkit.results import Comparison
 from eltkit.sql.text import quote
 from eltkit.targets.base import Cursor, Delivery, Hooks, Sent, Standing, TableRefusedError
 
-_AS_THEY_ARE = ("boolean", "tinyint", "smallint", "integer", "bigint", "double", "list", "struct")
+_AS_THEY_ARE: tuple[str, ...] = ("boolean", "tinyint", "smallint", "integer", "bigint", "double", "list", "struct")
+_AS_THEY_ARE += ("utinyint", "usmallint", "uinteger")
 
 
 class QueueTarget:
@@ -40,11 +42,16 @@ class QueueTarget:
         self._shapes = {table.lower(): read_shape(name, root, output.place) for table, name in templates.items()}
         self._file = root / SPOOL / "targets" / f"{output.name}.json"
 
-    def _cursors(self) -> dict[str, Any]:
-        return dict(json.loads(self._file.read_bytes())) if self._file.exists() else {}
+    def _saved(self) -> dict[str, Any]:
+        """`cursors` by table, and in `doubts` the token of each change that the broker may or may not have taken."""
+        return dict(json.loads(self._file.read_bytes())) if self._file.exists() else {"cursors": {}, "doubts": {}}
+
+    def _save(self, saved: dict[str, Any]) -> None:
+        with writing(self._file) as out:
+            out.write(json.dumps(saved).encode())
 
     def inspect(self, table: TableName) -> Standing:
-        saved = self._cursors().get(table.id)
+        saved = self._saved()["cursors"].get(table.id)
         return Standing(Cursor(**saved) if saved else None, exists=bool(saved), has_rows=bool(saved))
 
     @contextmanager
@@ -67,19 +74,27 @@ class QueueTarget:
             raise TargetError(f"a queue runs no SQL. Remove hooks/{self.output.name}.")
         if not commit:
             return [Sent() for _ in deliveries]
-        outcomes = []
+        outcomes, saved = [], self._saved()
         with self._broker() as broker, broker.sending() as put:
             for delivery in deliveries:
                 outcomes.append(sent := Sent())
                 table = delivery.table
                 destination = self._destination.replace("{table}", table.name).replace("{schema}", table.schema)
-                for id, operation, row in _identified(delivery):
+                doubts = saved["doubts"].setdefault(table.id, [])
+                doubts += [delivery.token] * (delivery.token not in doubts)
+                for id, operation, row in _identified(delivery, superseding=len(doubts) > 1):
                     put(destination, *self._message(table, id, operation, row))
                     sent.rows, sent.deleted = sent.rows + (operation == "write"), sent.deleted + (operation == "delete")
-        moved = {d.table.id: {"version": d.version, "token": d.token, "grants": d.grants} for d in deliveries}
-        with writing(self._file) as out:
-            out.write(json.dumps(self._cursors() | moved).encode())
+            self._save(saved)
+        self._move(saved, deliveries)
         return outcomes
+
+    def _move(self, saved: dict[str, Any], deliveries: Sequence[Delivery]) -> None:
+        for delivery in deliveries:
+            cursor = {"version": delivery.version, "token": delivery.token, "grants": delivery.grants}
+            saved["cursors"][delivery.table.id] = cursor
+            del saved["doubts"][delivery.table.id]
+        self._save(saved)
 
     def _message(self, table: TableName, id: str, operation: str, row: dict[str, Any]) -> tuple[bytes, dict[str, str]]:
         """Only a row that is written goes through a template: the others lack its fields."""
@@ -111,17 +126,25 @@ class QueueTarget:
         pass
 
 
-def _identified(delivery: Delivery) -> Iterator[tuple[str, str, dict[str, Any]]]:
-    """A change that a crash has sent twice has the same id both times. Rows that are alike have different ones."""
+def _identified(delivery: Delivery, *, superseding: bool) -> Iterator[tuple[str, str, dict[str, Any]]]:
+    """A change that a crash has sent twice has the same id both times. Rows that are alike have different ones.
+
+    If it is `superseding` one that may have been sent, that may have brought rows which are gone now.
+    """
     copies, start = Counter[bytes](), delivery.after.token if delivery.after else ""
-    for operation, row in _changes(delivery):
+    reset = delivery.scope != "delta" and delivery.after is not None
+    if superseding and (reset or delivery.unique or delivery.scope == "replace"):
+        delivery, start, reset = replace(delivery, rows=delivery.everything, gone=None), delivery.token, True
+    for operation, row in _changes(delivery, reset=reset):
         digest = hashlib.sha256(json.dumps([delivery.table.id, start, operation, row], default=str).encode()).digest()
-        copies[digest[:16]] += 1
-        yield f"{digest[:16].hex()}-{copies[digest[:16]]}", operation, row
+        # Rows with a unique key are never alike, and counting them would take memory.
+        if not delivery.unique:
+            copies[digest[:16]] += 1
+        yield f"{digest[:16].hex()}-{copies[digest[:16]] or 1}", operation, row
 
 
-def _changes(delivery: Delivery) -> Iterator[tuple[str, dict[str, Any]]]:
-    if delivery.scope != "delta" and delivery.after:
+def _changes(delivery: Delivery, *, reset: bool) -> Iterator[tuple[str, dict[str, Any]]]:
+    if reset:
         yield "reset", {}
     if delivery.gone is not None:
         yield from (("delete", row) for row in _rows(delivery.gone))

@@ -69,7 +69,7 @@ class ByteDatabase(Database):
 
 
 class Redshift:
-    """`statements` has all that it was sent. Each (pattern, message) in `faults` fails one statement."""
+    """`statements` has all that it was sent. Each (pattern, message[, SQLSTATE]) in `faults` fails one statement."""
 
     def __init__(self, server_port, s3):
         self.database, self.s3 = ByteDatabase(server_port), s3
@@ -123,7 +123,8 @@ class Redshift:
             if statement.startswith("COPY"):
                 return self._copy(statement, session)
         except Refused as refusal:
-            return f"DO $do$ BEGIN RAISE EXCEPTION USING ERRCODE = 'XX000', MESSAGE = $m${refusal}$m$; END $do$"
+            message, state, *_ = *refusal.args, "XX000"
+            return f"DO $do$ BEGIN RAISE EXCEPTION USING ERRCODE = '{state}', MESSAGE = $m${message}$m$; END $do$"
         if statement.startswith(("CREATE", "ALTER")):
             if stage := re.fullmatch(r"CREATE TEMP TABLE (\S+) \((.*)\)", statement, re.DOTALL):
                 session["stages"][stage[1]] = dict(re.findall(r'"((?:[^"]|"")*)" ([a-z ]+(?:\([\d,]+\))?)', stage[2]))
@@ -142,7 +143,7 @@ class Redshift:
         for fault in self.faults:
             if re.search(fault[0], statement):
                 self.faults.remove(fault)
-                raise Refused(fault[1])
+                raise Refused(*fault[1:])
         if statement in ("BEGIN", "COMMIT", "ROLLBACK"):
             session["in transaction"] = statement == "BEGIN"
 

@@ -83,11 +83,15 @@ def test_glue_follows_the_columns_and_partitions(project, aws):
     project.output("lake", {"type": "lake", "path": f"s3://{BUCKET}/lake", "glue_database": "dw"})
     project.feed(mode="upsert", unique_key="id", partition_by="day")
     project.load("t_1.csv", "id,day\n1,a\n2,b\n", target="lake")
+    entry = aws("glue").get_table(DatabaseName="dw", Name="t")["Table"]
+    entry = {part: entry[part] for part in ("Name", "StorageDescriptor", "PartitionKeys")}
+    aws("glue").update_table(DatabaseName="dw", TableInput=entry | {"Description": "theirs"})
     project.drop("t_2.csv", "id,day,v\n2,c d,x\n")
     assert project.run(target="lake").ok
     glue = aws("glue")
     table = glue.get_table(DatabaseName="dw", Name="t")["Table"]
     assert [column["Name"] for column in table["StorageDescriptor"]["Columns"]] == ["id", "v", "file_id"]
+    assert table["Description"] == "theirs"
     assert table["PartitionKeys"] == [{"Name": "day", "Type": "string"}]
     partitions = glue.get_partitions(DatabaseName="dw", TableName="t")["Partitions"]
     assert {part["Values"][0]: part["StorageDescriptor"]["Location"] for part in partitions} == {

@@ -2,6 +2,7 @@
 
 import pytest
 
+import eltkit
 from tests.support.places import BUCKET
 
 FIELDS = "id N varchar(8)\nv Y text\n"
@@ -89,3 +90,17 @@ def test_a_copy_option_that_would_change_values_is_refused(project, redshift):
     project.feed(FIELDS, copy_options="TRUNCATECOLUMNS")
     done = project.cli("run")
     assert (done.returncode, "TRUNCATECOLUMNS" in done.stderr) == (2, True)
+
+
+def test_a_column_that_redshift_will_not_resize_is_replaced_by_a_longer_one(project, staged):
+    project.run(target="rs")
+    staged.faults = [("ALTER COLUMN", "cannot alter column with BYTEDICT encoding", "0A000")]
+    project.load("t_2.csv", f"id,v\n2,{'x' * 300}\n", target="rs")
+    assert (staged.faults, staged.database("select v from t order by id")) == ([], [("a",), ("x" * 300,)])
+
+
+def test_keys_that_differ_in_trailing_spaces_are_not_taken_for_repeats(project, staged):
+    project.run(target="rs")
+    staged.database("DELETE FROM t; INSERT INTO t (id) VALUES ('9')")
+    assert eltkit.verify(project.root, target="rs", repair=True).ok
+    assert [s for s in staged.statements if "GROUP BY" in s and 'GROUP BY "id", OCTET_LENGTH("id")' in s]

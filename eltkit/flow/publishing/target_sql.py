@@ -95,6 +95,9 @@ class DryPushdown:
             columns = ", ".join(f"{quote(name)} {type}" for name, type in self.inputs.known_columns(source))
             engine.create(source.table, "TABLE", f"({columns})")
 
+    def close(self) -> None:
+        """It never connects."""
+
     def reads_there(self, source: Source) -> bool:
         return behind(self.builder.project, source) is source and not source.external
 

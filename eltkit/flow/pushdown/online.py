@@ -47,6 +47,10 @@ class Pushdown:
         self.session, self.project, self.name = self.builder.session, self.builder.project, self.destination.output.name
         self.inputs = Online(self.session, self.target, self.destination, adopt=self.adopt)
 
+    def close(self) -> None:
+        """One connection serves all the models."""
+        self.target.close()
+
     def _renderer(self, model: Model | None = None) -> TargetRenderer:
         usual, native = self.builder.renderer, bool(model and model.storage.dialect != "duckdb")
         self.inputs.marks = {}
@@ -63,9 +67,8 @@ class Pushdown:
         """The finished job, or the reason that it is skipped."""
         job, start = self.builder.checking(model.name), time.perf_counter()
         try:
-            with closing(self.target):
-                self.inputs.send(self.project.graph.with_ancestors(model.parents) - set(self.builder.excluded))
-                self._build(job, model)
+            self.inputs.send(self.project.graph.with_ancestors(model.parents) - set(self.builder.excluded))
+            self._build(job, model)
         except NotPublishedError as error:
             return str(error)
         except _TestsFailedError:

@@ -56,8 +56,10 @@ Tables = Callable[[tuple[str, ...]], Input]
 
 def transpile(connection: duckdb.DuckDBPyConnection, sql: str, dialect: str, tables: Tables) -> Translation:
     """`sql` must be a query that DuckDB can bind. Raises UntranslatableError."""
-    for name, usual in _USUAL.items():
-        if not str(connection.execute(f"SELECT current_setting('{name}')").fetchall()[0][0]).upper().startswith(usual):
+    wanted = ", ".join(f"current_setting('{name}')" for name in ("TimeZone", *_USUAL))
+    zone, *settings = connection.execute(f"SELECT {wanted}").fetchall()[0]
+    for (name, usual), setting in zip(_USUAL.items(), settings, strict=True):
+        if not str(setting).upper().startswith(usual):
             raise UntranslatableError(f"any query, while the engine's setting {name} is changed,")
     speller = Speller(connection, dialect)
     translator = _Translator(speller, tables)
@@ -68,7 +70,6 @@ def transpile(connection: duckdb.DuckDBPyConnection, sql: str, dialect: str, tab
     for name, value in relation.columns:
         if value.type == "BIT" or is_nested(value.type):
             raise UntranslatableError(f"the type of the column {name}", "Leave the column out.")
-    zone = connection.execute("SELECT current_setting('TimeZone')").fetchall()[0][0]
     if zone not in ("UTC", "Etc/UTC") and (speller.reads_clock or translator.zoned):
         raise UntranslatableError(f"a time with a zone, while the engine's is {zone},", "Targets work in UTC.")
     recursive = "RECURSIVE " * (translator.recursive and not speller.oracle)

@@ -76,8 +76,7 @@ class Catalog:
     def register(self, layout: Layout, keys: Iterable[str]) -> None:
         found, storage = self.existing(), self.table["StorageDescriptor"]
         if not found:
-            with self._unless("AlreadyExistsException") as glue:
-                glue.create_database(DatabaseInput={"Name": self.database})
+            self._create()
         with self.aws.client("glue") as glue:
             pages = glue.get_paginator("get_partitions").paginate(**self._names) if found else ()
             known = {tuple(p["Values"]): p["StorageDescriptor"] for page in pages for p in page["Partitions"]}
@@ -94,13 +93,28 @@ class Catalog:
             stale = [{"Values": list(values)} for values in known if values not in right]
             self._in_batches(glue.batch_delete_partition, "PartitionsToDelete", stale, 25)
             # Each update is kept as a version, and an account has a limited number of those.
-            if not found or (found["StorageDescriptor"]["Columns"], found.get("PartitionKeys", [])) != (
+            if found and (found["StorageDescriptor"]["Columns"], found.get("PartitionKeys", [])) != (
                 storage["Columns"],
                 self.table["PartitionKeys"],
             ):
-                (glue.update_table if found else glue.create_table)(DatabaseName=self.database, TableInput=self.table)
+                glue.update_table(DatabaseName=self.database, TableInput=self._updated(found))
             new = [{"Values": list(v), "StorageDescriptor": place} for v, place in wanted.items() if v not in right]
             self._in_batches(glue.batch_create_partition, "PartitionInputList", new, 100)
+
+    def _create(self) -> None:
+        """The table first, since the right to make a database is needed only if there is none."""
+        with self._unless("EntityNotFoundException") as glue:
+            glue.create_table(DatabaseName=self.database, TableInput=self.table)
+            return
+        with self._unless("AlreadyExistsException") as glue:
+            glue.create_database(DatabaseInput={"Name": self.database})
+        with self.aws.client("glue") as glue:
+            glue.create_table(DatabaseName=self.database, TableInput=self.table)
+
+    def _updated(self, found: dict[str, Any]) -> dict[str, Any]:
+        """An update replaces the whole entry, so what others have added to it is given again."""
+        kept = {part: found[part] for part in ("Description", "Owner", "Retention") if part in found}
+        return kept | self.table | {"Parameters": found.get("Parameters", {}) | _MARK}
 
     def _in_batches(self, call: Any, argument: str, items: list[Any], size: int) -> None:
         for start in range(0, len(items), size):

@@ -1,6 +1,7 @@
 """A connection to Postgres, whose errors are sorted into passing and final."""
 
 import re
+import weakref
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any
@@ -18,7 +19,7 @@ from eltkit.targets.base import Answer
 from eltkit.targets.postgres import catalog
 from eltkit.targets.postgres.dialect import Postgres
 from eltkit.targets.postgres.reading import exactly
-from eltkit.targets.relational.connection import ANSWER_ROWS, Connection, Found, Kind, ServerError
+from eltkit.targets.relational.connection import ANSWER_ROWS, FINAL_AT_LOGIN, Connection, Found, Kind, ServerError
 
 _ALIASES = {"pass": "password", "database": "dbname"}
 _LIBPQ_KEYS = (
@@ -42,7 +43,6 @@ _PASSING = ("08", "40", "53", "55P03", "57P")
 _KINDS: dict[str, Kind] = {"23505": "duplicate", "0A000": "in use", "42704": "absent", "42501": "denied"}
 _KINDS |= dict.fromkeys(("22", "23", "54", "P0"), "rows")
 RIGHTS = "The login needs USAGE and CREATE on the schema, and TEMPORARY on the database."
-_FINAL_AT_LOGIN = re.compile("authentication|does not exist|no password|pg_hba|invalid|permission denied")
 
 
 class PostgresConnection(Connection):
@@ -59,23 +59,23 @@ class PostgresConnection(Connection):
         session = {"lock_timeout": "60s"} | _SESSION
         session |= {key: given[key] for key in ("role", "search_path", "lock_timeout") if key in given}
         self._setup = "SELECT " + ", ".join(f"set_config({literal(k)}, {literal(v)}, true)" for k, v in session.items())
-        self._handles: tuple[adbc.AdbcDatabase, adbc.AdbcConnection] | None = None
+        # The driver's database, and then any open connection. The first holds no socket, but takes long to make.
+        self._handles: list[Any] = []
+        weakref.finalize(self, _close, self._handles, 0)
 
     def close(self) -> None:
-        for handle in reversed(self._handles or ()):
-            with suppress(adbc.Error):
-                handle.close()
-        self._handles = None
+        _close(self._handles, 1)
 
     @property
-    def _connection(self) -> adbc.AdbcConnection:
-        if not self._handles:
-            try:
-                database = adbc_driver_postgresql.connect(self._address)
-                self._handles = database, adbc.AdbcConnection(database)
-            except adbc.Error as error:
-                kind = TargetError if _FINAL_AT_LOGIN.search(str(error)) else PassingError
-                raise kind(f"can't connect: {_cause(error)}", whole_target=True) from None
+    def _connection(self) -> Any:
+        try:
+            if not self._handles:
+                self._handles.append(adbc_driver_postgresql.connect(self._address))
+            if len(self._handles) == 1:
+                self._handles.append(adbc.AdbcConnection(self._handles[0]))
+        except adbc.Error as error:
+            kind = TargetError if FINAL_AT_LOGIN.search(str(error)) else PassingError
+            raise kind(f"can't connect: {_cause(error)}", whole_target=True) from None
         return self._handles[1]
 
     def begin(self) -> None:
@@ -164,6 +164,12 @@ class PostgresConnection(Connection):
             return int(command.execute_update())
 
 
+def _close(handles: list[Any], kept: int) -> None:
+    while len(handles) > kept:
+        with suppress(adbc.Error):
+            handles.pop().close()
+
+
 def _unmasked(batch: pa.RecordBatch) -> pa.RecordBatch:
     """DuckDB gives every column a mask of its NULLs, which the driver would consult for each value."""
     columns = [
@@ -192,7 +198,7 @@ def _cause(error: Exception) -> str:
     """Postgres's own words, without the driver's wrapping or the SQL."""
     text = re.split(r"\n?(?:Query was:|LINE \d+:|CONTEXT:|\. SQLSTATE:)", str(error))[0]
     text = re.sub(r"^.*?(?:ERROR:|Failed to connect:)|^\w+: (\[libpq\])?", "", text, count=1, flags=re.DOTALL)
-    return " ".join(text.replace("\nDETAIL: ", ".").split()).rstrip(".?") + "."
+    return " ".join(re.sub(r"\.?\n(DETAIL: |HINT: |\t)", ". ", text).split()).rstrip(".?") + "."
 
 
 def _escaped(value: str) -> str:

@@ -15,12 +15,19 @@ from eltkit.targets.base import Answer
 from eltkit.targets.redshift.dialect import Redshift
 from eltkit.targets.redshift.login import login
 from eltkit.targets.redshift.staging import Bucket, value_lists
-from eltkit.targets.relational.connection import ANSWER_ROWS, Connection, Found, Kind, ServerError, not_a_table
+from eltkit.targets.relational.connection import (
+    ANSWER_ROWS,
+    FINAL_AT_LOGIN,
+    Connection,
+    Found,
+    Kind,
+    ServerError,
+    not_a_table,
+)
 from eltkit.targets.relational.fetching import loose_number, streamed
 
 # Redshift gives its conflicts a general SQLSTATE, so they are known by their words.
 _CONFLICT = re.compile(r"^(1023|1018)\b|serializable isolation violation|deadlock detected", re.IGNORECASE)
-_FINAL_AT_LOGIN = re.compile("authentication|does not exist|no password|pg_hba|invalid|permission denied")
 _KINDS: dict[str, Kind] = {
     "42501": "denied",
     "42704": "absent",
@@ -66,7 +73,7 @@ class RedshiftConnection(Connection):
             try:
                 self._open = psycopg.connect(**login(self.settings, self.aws), autocommit=True, prepare_threshold=None)
             except psycopg.Error as error:
-                kind = TargetError if _FINAL_AT_LOGIN.search(str(error)) else PassingError
+                kind = TargetError if FINAL_AT_LOGIN.search(str(error)) else PassingError
                 raise kind(f"can't connect: {_cause(error)}", whole_target=True) from None
             # Redshift's default prints too few digits to give a float back.
             self.execute("SET timezone TO 'UTC'; SET datestyle TO 'ISO'; SET extra_float_digits TO 2")

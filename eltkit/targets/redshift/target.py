@@ -24,9 +24,10 @@ class RedshiftTarget(SqlTarget):
         self.schema = str(output.get("schema", "public"))
         self.connection = connection = RedshiftConnection(redshift_settings(output))
         self._bucket = connection.bucket
+        self._too_short: set[TableName] = set()
 
     def prepare(self, deliveries: Sequence[Delivery]) -> dict[TableName, Definition]:
-        connection, dialect = self.connection, self.dialect
+        connection, dialect, self._too_short = self.connection, self.dialect, set()
         for cursors in (cursors for cursors in self.cursors(deliveries) if not cursors.exist()):
             if not connection.rows(
                 f"SELECT 1 FROM pg_namespace WHERE nspname = {dialect.literal(cursors.name.schema)}"
@@ -38,7 +39,8 @@ class RedshiftTarget(SqlTarget):
         for delivery in (delivery for delivery in deliveries if delivery.after):
             with self.blaming(delivery):
                 definition = Definition(connection, delivery)
-                definition.lengthen()
+                if not definition.lengthen():
+                    self._too_short.add(delivery.table)
                 # Here it does no harm if the user has been dropped.
                 definition.revoke()
         return {}
@@ -49,6 +51,13 @@ class RedshiftTarget(SqlTarget):
             self.connection.execute(f"LOCK {cursors.sql}")
             if self._bucket:
                 self._bucket.work_for(cursors.name.schema)
+
+    def define(self, delivery: Delivery) -> Definition:
+        definition = super().define(delivery)
+        if delivery.table in self._too_short:
+            # Redshift won't resize a column in some encodings, and it picks those for itself.
+            definition.lengthen(by_swapping=True)
+        return definition
 
     def finish(self, definition: Definition) -> None:
         definition.grant()

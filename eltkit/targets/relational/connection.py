@@ -1,5 +1,6 @@
 """What the shared code needs of a connection."""
 
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
@@ -14,6 +15,8 @@ from eltkit.targets.base import Answer, TableRefusedError
 from eltkit.targets.relational.dialect import Dialect
 
 ANSWER_ROWS = 1000
+# libpq gives no code for a failed login, so those that another try won't mend are known by their words.
+FINAL_AT_LOGIN = re.compile("authentication|does not exist|no password|pg_hba|invalid|permission denied")
 Kind = Literal["duplicate", "rows", "in use", "absent", "exists", "denied", "other"]
 
 

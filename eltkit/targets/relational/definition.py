@@ -152,17 +152,21 @@ class Definition:
         for statement in statements:
             self.connection.execute(statement)
 
-    def lengthen(self) -> None:
-        """Make room for longer text. A DBA's table has the limits that its DBA gave it."""
-        dialect, table = self.dialect, self.found
+    def lengthen(self, *, by_swapping: bool = False) -> bool:
+        """Make room for longer text, or return False. A DBA's table has the limits that its DBA gave it."""
+        dialect, table, done = self.dialect, self.found, True
         if not (table and self.notes["own"]):
-            return
+            return True
         for name, size in self.sizes.items():
             if (own := table.column(name)) and dialect.outgrown(table.columns[own], size):
-                longer = dialect.natural(TEXT, size)
-                resize = dialect.resize_column.format(table=self.sql, column=dialect.quote(own), type=longer)
-                if self.connection.attempt(partial(self._run, [resize]), "in use"):
+                longer, column = dialect.natural(TEXT, size), dialect.quote(own)
+                resize = dialect.resize_column.format(table=self.sql, column=column, type=longer)
+                statements = dialect.swapping(self.sql, column, longer, column) if by_swapping else [resize]
+                if self.connection.attempt(partial(self._run, statements), "in use"):
                     table.columns[own] = longer
+                else:
+                    done = False
+        return done
 
     @cached_property
     def index(self) -> str | None:

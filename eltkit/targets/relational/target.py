@@ -127,7 +127,10 @@ class SqlTarget:
         # In one order, so that two runs can't deadlock.
         for delivery in sorted(deliveries, key=lambda delivery: delivery.table.id):
             cursors[delivery.table.schema].claim(delivery.table, delivery.after)
-        definitions = [ready.get(delivery.table) or self._define(delivery) for delivery in deliveries]
+        definitions = []
+        for delivery in deliveries:
+            with self.blaming(delivery):
+                definitions.append(ready.get(delivery.table) or self.define(delivery))
         if before:
             self._call(before, definitions)
         for definition in definitions:
@@ -142,11 +145,10 @@ class SqlTarget:
             self._call(after, definitions)
         return definitions
 
-    def _define(self, delivery: Delivery) -> Definition:
-        with self.blaming(delivery):
-            definition = Definition(self.connection, delivery)
-            definition.define()
-            return definition
+    def define(self, delivery: Delivery) -> Definition:
+        definition = Definition(self.connection, delivery)
+        definition.define()
+        return definition
 
     def _write(self, definition: Definition, cursors: Cursors) -> None:
         delivery, sender = definition.delivery, self.sender_for(definition)
