@@ -195,3 +195,10 @@ def test_history_lists_the_first_steps_of_a_kind_and_counts_the_rest(project):
     shown = project.cli("history").stdout
     assert "t_4.csv" in shown and "t_5.csv" not in shown and "and 3 more (--run 1 lists them)" in shown
     assert "t_7.csv" in project.cli("history", "--run", "1").stdout
+
+
+def test_history_is_found_by_a_tag(project, night):
+    project.write("rules.csv", "name,tags\na,\nb,finance\n")
+    shown = project.cli("history", "--tag", "finance").stdout
+    assert "b_[1].csv" in shown and "a_" not in shown
+    assert "Did you mean finance?" in project.cli("history", "--tag", "finnace").stderr

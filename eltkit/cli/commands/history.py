@@ -22,6 +22,7 @@ _COUNTS = ("rows", "inserted", "updated", "deleted", "unchanged", "rejected", "r
 @click.command()
 @click.option("--run", type=click.IntRange(1), help="One run, by its number, in full.")
 @click.option("--feed", "--model", help="Steps of this feed or model.")
+@click.option("--tag", help="Steps of the feeds and models that have this tag.")
 @click.option("--file", help="Files with this name or glob, in full.")
 @click.option("--status", help="Such as failed, killed or duplicate.")
 @click.option("--since", help="An age (12h) or a UTC time (2026-06-09 18:00).")
