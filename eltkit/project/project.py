@@ -20,7 +20,7 @@ from eltkit.project.models import Model, feeds_behind, find_drafts, read_model
 from eltkit.project.names import TableName
 from eltkit.project.node import Node
 from eltkit.project.profiles import DBT_PROJECT, ENGINE_TYPE, PROFILES, Profile, read_profile
-from eltkit.project.properties import ColumnDoc, read_columns, read_docs, read_documents, read_entries
+from eltkit.project.properties import ColumnDoc, misspelling_of, read_columns, read_docs, read_documents, read_entries
 from eltkit.project.selectors import Selector
 from eltkit.project.sources import Source, read_sources
 from eltkit.project.text import read_text, shown
@@ -153,9 +153,8 @@ def _misnamed_controlfiles(root: Path, feeds: list[Feed], models: Mapping[str, M
     given = [*(feed.layout.controlfile for feed in feeds), *(model.controlfile for model in models.values())]
     used = {Path(controlfile.path).name for controlfile in given if controlfile}
     for path in sorted(path for path in (root / "controlfiles").glob("*.ctl") if path.name not in used):
-        advice = suggest(path.stem, (name for name, model in models.items() if not model.controlfile))
-        if advice.startswith(" Did"):
-            yield f"{shown(path, root)}: no feed or model has this name, so it checks nothing.{advice}"
+        if meant := misspelling_of(path.stem, (name for name, model in models.items() if not model.controlfile)):
+            yield f"{shown(path, root)}: no feed or model has this name, so it checks nothing. Did you mean {meant}?"
 
 
 def _file_hooks(root: Path, graph: Graph, profile: Profile) -> Mapping[str, Sequence["Hook"]]:

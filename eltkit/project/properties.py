@@ -1,7 +1,7 @@
 """The YAML and Markdown files beside the models: descriptions, columns and docs blocks."""
 
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -50,12 +50,22 @@ def read_entries(documents: list[Section], names: Collection[str], notices: list
         entries[name] = entry
     undescribed = [name for name in names if name not in entries]
     for name, entry in ((name, entry) for name, entry in entries.items() if name not in names):
-        advice = suggest(name, undescribed)
+        meant = misspelling_of(name, undescribed)
         # dbt projects keep the entries of models that are gone. But one that is misspelt leaves its model unguarded.
-        if advice.startswith(" Did") and any(part.keys() & _GUARDS for part in (entry, *entry.sections("columns"))):
-            raise ProjectError(f'there is no model "{name}" for these tests.{advice} If not, remove them.', entry.place)
+        if meant and any(part.keys() & _GUARDS for part in (entry, *entry.sections("columns"))):
+            raise ProjectError(
+                f'there is no model "{name}". Did you mean {meant}? If not, remove its tests.', entry.place
+            )
         notices.append(f'{entry.place}: there is no model "{name}", so its entry does nothing.{suggest(name, names)}')
     return entries
+
+
+def misspelling_of(word: str, names: Iterable[str]) -> str | None:
+    """The name that `word` misses by a slip of the finger. A suggestion reaches further."""
+    from difflib import get_close_matches
+
+    known = {name.lower(): name for name in names if abs(len(name) - len(word)) <= 1}
+    return next((known[near] for near in get_close_matches(word.lower(), known, n=1, cutoff=0.8)), None)
 
 
 def read_columns(entry: Section, names: Mapping[str, Any]) -> list[ColumnDoc]:

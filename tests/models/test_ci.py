@@ -113,3 +113,11 @@ def test_a_command_in_a_subfolder_points_to_the_project(pair):
     pair.write("dbt_project.yml", "name: p\n")
     with pytest.raises(eltkit.ProjectError, match=f"Run it in {pair.root}"):
         eltkit.run(pair.root / "models")
+
+
+def test_a_dry_run_finds_a_mistake_that_only_a_second_run_would_meet(project):
+    sql = "select 1 as n\n{% if is_incremental() %}\nwhere n > (select max(COLUMN) from {{ this }})\n{% endif %}"
+    project.model("m", sql.replace("COLUMN", "nn"), materialized="incremental")
+    assert project.run(dry_run=True).models[0].message.startswith("models/m.sql:4:")
+    project.model("m", sql.replace("COLUMN", "n"), materialized="incremental")
+    assert succeed(project, dry_run=True).models[0].rows == 1

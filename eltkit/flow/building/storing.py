@@ -1,11 +1,14 @@
 """Writing one model's table inside the open transaction: its hooks, its rows, and the checks on its columns."""
 
+from dataclasses import replace
 from typing import TYPE_CHECKING
+
+import duckdb
 
 from eltkit.engine.table import Table
 from eltkit.flow.building import contracts, materialize, model_hooks
 from eltkit.flow.building.job import Job
-from eltkit.flow.building.model_sql import Renderer
+from eltkit.flow.building.model_sql import Renderer, located
 from eltkit.flow.statements import exports
 from eltkit.project.models import Model
 from eltkit.project.project import Project
@@ -31,6 +34,8 @@ def write_model(job: Job, renderer: Renderer, hooks: "Hooks | None") -> list[mod
     _store(project, job, model, table, hooks.staged_query(job.sql) if hooks else job.sql)
     if model.incremental or model.snapshot or model.strategy.unique_key:
         engine.execute(f"DROP TABLE IF EXISTS {STAGED}")
+    if renderer.invocation.dry_run and model.incremental and not job.continues:
+        _try_next_run(renderer, model)
     job.warnings += contracts.repeated_columns(table, job.sql)
     contracts.enforce_contract(project, model, table)
     contracts.persist_docs(project, model, table)
@@ -50,6 +55,18 @@ def write_model(job: Job, renderer: Renderer, hooks: "Hooks | None") -> list[mod
     if job.routine and (not model.stores_rows or engine.state(job.table).token == token):
         job.result.status, job.result.reason = "unchanged", None
     return later
+
+
+def _try_next_run(renderer: Renderer, model: Model) -> None:
+    """A first build skips what is inside is_incremental(), so CI would pass a mistake there."""
+    assert renderer.engine
+    sql = replace(renderer, engine=None).model(model, incremental=True)
+    # What a template makes of a query's answer may not be valid SQL while the tables are empty.
+    if "is_incremental" in sql.used and not sql.partial:
+        try:
+            renderer.engine.execute(f"SELECT * FROM ({sql}\n) LIMIT 0")
+        except duckdb.Error as error:
+            raise located(sql, error) from None
 
 
 def _store(project: Project, job: Job, model: Model, table: Table, sql: str) -> None:
