@@ -57,7 +57,7 @@ def test_the_reference_s_examples_run_in_the_example_project(tmp_path, new_datab
     commands += [
         shlex.join([sys.executable, "-c", code]) for code in re.findall(r"```python\n(.*?)```", page, re.DOTALL)
     ]
-    for command in COMMANDS:
+    for command in commands:
         done = shell(command, example.root, **login)
         assert done.returncode == 0, f"{command}\n{done.stdout}"
     assert database("SELECT count(*) FROM five_minute_prices") == [(2880,)]

@@ -57,7 +57,7 @@ def scan(
                     )
 
     groups, given = grouped(batches()), wire
-    proved, groups = peek(groups, partial(repetitive, cells), [])
+    proved, groups = peek(groups, partial(repetitive, cells), list[Cell]())
     if proved:
         given, groups = peek(with_proved(engine, proved, groups), lambda group: group.schema, wire)
     statement = scan_statement(cells, sink, examples=STORED_ERRORS, all_lines=all_lines, proved=proved)
