@@ -12,6 +12,7 @@ from eltkit.errors import EltkitError, Place, ProjectError
 from eltkit.project.text import read_text
 
 _TYPES = {"json": "application/json", "xml": "application/xml", "html": "text/html", "csv": "text/csv"}
+_FORMULA = re.compile(r"^(?=[=@\t\r]|[+-](?![0-9.]+$))")
 _NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 
 
@@ -28,19 +29,27 @@ class Shape:
         return _TYPES.get(self.extension, "text/plain")
 
 
-def read_shape(name: str | None, root: Path, place: Place) -> Shape:
-    """With no template, the fields go as a JSON object."""
+def read_shape(name: str | None, root: Path, place: Place, *, exact: bool = False) -> Shape:
+    """With no template, the fields go as a JSON object. If `exact`, a value that would be changed is refused."""
     if not name:
         return Shape("json", lambda _, fields: json.dumps(fields, ensure_ascii=False, default=str) + "\n")
     if not (root / name).is_file():
         raise ProjectError(f"there is no template {name}. Give its path from the project's root.", place)
     if name.lower().endswith((".xsl", ".xslt")):
-        return _stylesheet(name, root)
+        return _stylesheet(name, root, exact)
     extension = Path(re.sub(r"\.(j2|jinja2?)$", "", name.lower())).suffix[1:] or "txt"
-    return _jinja(name, read_text(root / name, root), extension)
+    return _jinja(name, read_text(root / name, root), extension, exact)
 
 
-def _jinja(name: str, text: str, extension: str) -> Shape:
+def _swapped(pattern: re.Pattern[str], new: str, text: str, exact: bool) -> str:
+    if exact and pattern.search(text):
+        raise EltkitError(
+            f"this kind of document can't hold {text[:80]!r} as it is. Change it in a model, or send JSON."
+        )
+    return pattern.sub(new, text)
+
+
+def _jinja(name: str, text: str, extension: str, exact: bool) -> Shape:
     """Values are escaped for the kind of document, so that no supplier's text can change its structure."""
     from jinja2 import StrictUndefined, Template, Undefined
     from jinja2.sandbox import SandboxedEnvironment
@@ -53,9 +62,9 @@ def _jinja(name: str, text: str, extension: str) -> Shape:
         if extension == "json":
             text = json.dumps(value, ensure_ascii=False, default=str)
             return text[1:-1] if text.startswith('"') else text
-        text = "" if value is None else _NOT_IN_XML.sub("\ufffd", str(value))
+        text = "" if value is None else _swapped(_NOT_IN_XML, "\ufffd", str(value), exact)
         if extension == "csv" and isinstance(value, str):
-            text = re.sub(r"^(?=[=@\t\r]|[+-](?![0-9.]+$))", "'", text)
+            text = _swapped(_FORMULA, "'", text, exact)
             return '"' + text.replace('"', '""') + '"' if re.search('[",;\r\n]', text) else text
         return text
 
@@ -76,7 +85,7 @@ def _jinja(name: str, text: str, extension: str) -> Shape:
     return Shape(extension, render)
 
 
-def _stylesheet(name: str, root: Path) -> Shape:
+def _stylesheet(name: str, root: Path, exact: bool) -> Shape:
     with plugins.extras():
         from lxml import etree
 
@@ -96,7 +105,8 @@ def _stylesheet(name: str, root: Path) -> Shape:
         elif isinstance(value, list):
             made.extend(element(tag.removesuffix("s") if tag.endswith("s") else "item", item) for item in value)
         elif value is not None:
-            made.text = _NOT_IN_XML.sub("\ufffd", str(value).lower() if isinstance(value, bool) else str(value))
+            text = str(value).lower() if isinstance(value, bool) else str(value)
+            made.text = _swapped(_NOT_IN_XML, "\ufffd", text, exact)
         return made
 
     def render(whole: str, fields: Mapping[str, Any]) -> str:

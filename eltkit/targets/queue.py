@@ -37,9 +37,11 @@ class QueueTarget:
         self.output, self.root, self.schema = output, root, str(given.get("schema", "main"))
         self._destination = str(given.get("destination", "/queue/{table}"))
         self._plain = read_shape(None, root, output.place)
-        self._usual = read_shape(given.get("template"), root, output.place)
+        self._usual = read_shape(given.get("template"), root, output.place, exact=True)
         templates = output.settings().section("templates")
-        self._shapes = {table.lower(): read_shape(name, root, output.place) for table, name in templates.items()}
+        self._shapes = {
+            table.lower(): read_shape(name, root, output.place, exact=True) for table, name in templates.items()
+        }
         self._file = root / SPOOL / "targets" / f"{output.name}.json"
 
     def _saved(self) -> dict[str, Any]:

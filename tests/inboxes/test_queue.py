@@ -120,10 +120,30 @@ def test_messages_that_a_crash_sends_twice_load_once_downstream(project, broker)
     project.output("mq", broker.login | {"destination": "/queue/relay"})
     project.write("rules.csv", "name,targets,inbox\nt,mq,\ncopy,,stomp://mq/queue/relay\n")
     project.drop("t_1.csv", "v\na\na\n")
-    killed_at(project, "eltkit.targets.queue:writing", "run", "--select", "t")
+    killed_at(project, "eltkit.targets.queue:QueueTarget._move", "run", "--select", "t")
     project.run(select="t")
     project.run(select="copy")
     assert project.column("SELECT v FROM copy") == ["a", "a"]
+
+
+def test_a_change_after_a_crash_leaves_no_row_behind_downstream(project, broker):
+    project.output("mq", broker.login | {"destination": "/queue/mirror"})
+    project.feed("k N integer", mode="upsert", unique_key="k", hard_deletes="Y", targets="mq")
+    project.load("t_1.csv", "k\n1\n")
+    project.drop("t_2.csv", "k\n1\n2\n")
+    killed_at(project, "eltkit.targets.queue:QueueTarget._move", "run")
+    project.load("t_3.csv", "k\n1\n")
+    sent = [(operation, row.get("k")) for operation, row in changes(broker.take("mirror"))]
+    assert sent == [("write", 1), ("write", 2), ("reset", None), ("write", 1)]
+
+
+def test_a_value_that_a_template_would_change_is_not_sent(project, broker):
+    project.write("t.xml.j2", "<trade>{{ v }}</trade>")
+    project.output("mq", broker.login | {"destination": "/queue/exact", "template": "t.xml.j2"})
+    project.feed(targets="mq")
+    project.drop("t_1.csv", "v\na\nb\x01c\n")
+    assert "can't hold" in project.run().published[0].message
+    assert broker.take("exact") == []
 
 
 def test_a_broker_behind_tls_is_verified(project, broker, certificates):
