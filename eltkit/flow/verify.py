@@ -18,7 +18,7 @@ from eltkit.project.node import Node
 from eltkit.project.project import read_project
 from eltkit.results import Comparison, Observer, Report
 
-_THREADS, _BYTES_A_THREAD = 4, 150 << 20
+_THREADS, _BYTES_A_THREAD, _BYTES_A_COLUMN = 4, 120 << 20, 1 << 20
 
 
 def verify(
@@ -56,13 +56,14 @@ def verify(
 
 
 @contextmanager
-def _little_memory(engine: duckdb.DuckDBPyConnection) -> Iterator[None]:
+def _little_memory(engine: duckdb.DuckDBPyConnection, columns: int) -> Iterator[None]:
     """The engine would hold a whole table to compare it, though it is no slower when it spills."""
     limit, size, threads = engine.execute(
         "SELECT current_setting('memory_limit') AS spelt, parse_formatted_bytes(spelt), current_setting('threads')"
     ).fetchall()[0]
     few = min(threads, _THREADS)
-    engine.execute(f"SET threads = {few}; SET memory_limit = '{min(size, max(few, 2) * _BYTES_A_THREAD)} bytes'")
+    enough = max(few, 2) * (_BYTES_A_THREAD + columns * _BYTES_A_COLUMN)
+    engine.execute(f"SET threads = {few}; SET memory_limit = '{min(size, enough)} bytes'")
     try:
         yield
     finally:
@@ -80,10 +81,10 @@ def _compare(publisher: Publisher, node: Node) -> Comparison:
             delivery = whole_delivery(engine, reader, node, source, table, standing)
             result.engine_rows = delivery.rows.count("*").fetchall()[0][0]
             try:
-                with _little_memory(reader):
+                with _little_memory(reader, len(delivery.columns)):
                     target.compare(delivery, result)
             except duckdb.OutOfMemoryException:
-                # Very wide rows need more, even to spill.
+                # Very long values need more, even to spill.
                 target.compare(delivery, result)
         cursor = standing.cursor
         if result.missing or result.extra or result.changed:

@@ -98,3 +98,17 @@ def test_glue_follows_the_columns_and_partitions(project, aws):
         "a": f"s3://{BUCKET}/lake/t/day=a/",
         "c d": f"s3://{BUCKET}/lake/t/day=c%20d/",
     }
+
+
+def test_verify_names_a_stray_file_and_repair_leaves_it(project):
+    project.output("lake", {"type": "lake", "path": "lake"})
+    project.feed()
+    project.load("t_1.csv", "id\n1\n", target="lake")
+    stray = project.write("lake/t/copy.parquet", (project.root / "lake/t/part-0.parquet").read_bytes())
+    (result,) = eltkit.verify(project.root, target="lake", repair=True).verified
+    assert (result.status, result.extra, "copy.parquet" in result.message, stray.exists()) == (
+        "different",
+        1,
+        True,
+        True,
+    )

@@ -92,3 +92,25 @@ def test_a_float_keeps_its_shortest_spelling_in_a_dbas_number(project, sql):
     assert project.run(target="ora").ok
     assert sql('SELECT COUNT(*) FROM "M" WHERE "V" IN (0.1, 0.30000000000000004, 1e-20)') == [(3,)]
     assert eltkit.verify(project.root, target="ora").ok
+
+
+def test_a_trigger_that_changes_a_value_refuses_the_table(project, oracle, sql):
+    project.feed("id N integer\nv Y text\n", mode="upsert", unique_key="id")
+    project.load("t_1.csv", "id,v\n1,a\n", target="ora")
+    # The stand-in can't make a trigger on a quoted name, so it is made in the Postgres behind it, named as its own are.
+    oracle.database("""
+        CREATE FUNCTION "ora$trg_shout"() RETURNS trigger LANGUAGE plpgsql
+        AS 'BEGIN NEW."V" = upper(NEW."V"); RETURN NEW; END';
+        CREATE TRIGGER shout BEFORE INSERT ON scott."T" FOR EACH ROW EXECUTE FUNCTION "ora$trg_shout"()""")
+    project.drop("t_2.csv", "id,v\n2,b\n")
+    assert "changed: id=2" in project.run(target="ora").published[0].message
+    assert sql('SELECT "V" FROM "T"') == [("a",)]
+
+
+def test_a_pushed_model_pads_by_characters(project, sql):
+    project.feed("v Y text\n")
+    query = "select lpad(v, 4, 'xy') as l, rpad(v, 2, '.') as r from {{ ref('t') }}"
+    project.model("m", query, materialized="table", runs_on="target")
+    project.drop("t_1.csv", "v\n漢\nabcde\n")
+    assert project.run(target="ora").ok
+    assert sorted(sql('SELECT "L", "R" FROM "M"')) == [("abcd", "ab"), ("xyx漢", "漢.")]

@@ -11,10 +11,11 @@ from duckdb import DuckDBPyRelation
 from eltkit.sql.text import quote
 from eltkit.sql.types import TEXT, TIMESTAMPTZ, Column, family
 from eltkit.targets.base import Delivery
+from eltkit.targets.batching import batch_rows
 from eltkit.targets.filed.columns import check_fit
 from eltkit.targets.fitting import Room, fitted
 
-_BATCH_CELLS = 1 << 17
+_BATCH_ROWS = 1 << 13
 
 
 @dataclass
@@ -37,8 +38,7 @@ class Export:
         check_fit(self.delivery, self.delivery.everything, rooms, holder)
 
     def batches(self, texts: DuckDBPyRelation) -> Iterator[pa.RecordBatch]:
-        # Fewer of a wide table's rows at a time, so that memory stays flat.
-        with texts.to_arrow_reader(max(_BATCH_CELLS // len(self.columns), 1)) as batches:
+        with texts.to_arrow_reader(batch_rows(self.delivery, _BATCH_ROWS)) as batches:
             yield from (batch for batch in batches if batch.num_rows)
 
     def text_of(self, record: str) -> Iterator[bytes]:

@@ -65,9 +65,9 @@ class FiledTarget(ABC):
     @abstractmethod
     def prepare(self, delivery: Delivery, state: State, folder: Path) -> Change: ...
 
-    @abstractmethod
     def outdated(self, cursor: Cursor) -> bool:
         """Whether the files were written under other settings."""
+        return False
 
     def announce(self, delivery: Delivery, change: Change) -> None:  # noqa: B027
         """Once the files are in place."""
@@ -83,7 +83,7 @@ class FiledTarget(ABC):
     def state_key(self, table: TableName) -> str:
         return f"{OWN_FOLDER}/{self.stem(table)}.cursor"
 
-    def _state(self, table: TableName) -> State:
+    def state(self, table: TableName) -> State:
         if (content := self.store.read(key := self.state_key(table))) is None:
             return State()
         try:
@@ -101,7 +101,7 @@ class FiledTarget(ABC):
 
     def inspect(self, table: TableName) -> Standing:
         with disk_errors():
-            state, present = self._state(table), self.present(table)
+            state, present = self.state(table), self.present(table)
         if not state.cursor:
             return Standing(None, exists=bool(present), has_rows=bool(present - set(state.pending)))
         intact = present >= state.files.keys() and not state.pending and not self.outdated(state.cursor)
@@ -118,7 +118,7 @@ class FiledTarget(ABC):
         if before or after:
             raise TableRefusedError("a target of files runs no SQL. Remove its folder under hooks/.")
         with disk_errors(), self.store.workspace() as work:
-            states = [self._state(delivery.table) for delivery in deliveries]
+            states = [self.state(delivery.table) for delivery in deliveries]
             changes = [
                 self._prepare(*pair, work / str(n)) for n, pair in enumerate(zip(deliveries, states, strict=True))
             ]

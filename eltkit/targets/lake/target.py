@@ -115,9 +115,11 @@ class LakeTarget(FiledTarget):
     def compare(self, delivery: Delivery, result: Comparison) -> None:
         layout = self.layout(delivery)
         with disk_errors(), tempfile.TemporaryDirectory(prefix="eltkit-") as folder:
-            if self.present(delivery.table):
+            if present := self.present(delivery.table):
                 ours = delivery.everything.project(projection(list(layout.rooms.items())))
                 compare_rows(delivery, ours, self._read(delivery, layout, Path(folder)), "false", result)
+                if delivery.after and (strays := sorted(present - self.state(delivery.table).files.keys())):
+                    result.message = f"eltkit did not write {self.store.url(strays[0])}, and leaves it. Move it away."
             elif result.engine_rows:
                 note_absent(result, "the table has no files.")
 

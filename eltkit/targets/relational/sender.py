@@ -11,6 +11,7 @@ from eltkit.project.names import FILE_ID
 from eltkit.sql.text import listed, quote
 from eltkit.sql.types import TEXT, Column, holds
 from eltkit.targets.base import Delivery, TableRefusedError
+from eltkit.targets.batching import batch_rows
 from eltkit.targets.fitting import find_misfit, fitted
 from eltkit.targets.relational.connection import Connection, Found
 from eltkit.targets.relational.dialect import Route
@@ -113,7 +114,7 @@ class Sender:
 
     def batches(self, rows: DuckDBPyRelation, routes: Routes) -> pa.RecordBatchReader:
         sent = (f"{way.send.format(fitted(c, way.room))} AS {quote(self.own(c))}" for c, way in routes.items())
-        return rows.project(", ".join(sent)).to_arrow_reader(BATCH_ROWS)
+        return rows.project(", ".join(sent)).to_arrow_reader(batch_rows(self.delivery, BATCH_ROWS))
 
     def own(self, column: Column) -> str:
         return self.table.column(column.name) or column.name

@@ -7,7 +7,7 @@ from pathlib import Path
 from eltkit.project.names import TableName
 from eltkit.project.profiles import Output
 from eltkit.results import Comparison
-from eltkit.targets.base import Cursor, Delivery, Sent
+from eltkit.targets.base import Delivery, Sent
 from eltkit.targets.filed.target import Change, FiledTarget, State
 
 
@@ -20,9 +20,6 @@ class HtmlTarget(FiledTarget):
 
     def present(self, table: TableName) -> set[str]:
         return self.store.keys(self.key(table))
-
-    def outdated(self, cursor: Cursor) -> bool:
-        return False
 
     def prepare(self, delivery: Delivery, state: State, folder: Path) -> Change:
         key, page = self.key(delivery.table), folder / "page"

@@ -1,0 +1,21 @@
+"""How many of a table's rows to hold in memory at a time."""
+
+from eltkit.sql.text import quote
+from eltkit.sql.types import TEXT, is_nested
+from eltkit.targets.base import Delivery
+
+_BYTES, _BYTES_A_VALUE, _SAMPLE = 8 << 20, 16, 64
+
+
+def batch_rows(delivery: Delivery, most: int) -> int:
+    """Fewer than `most` if its first rows are wide, or hold long values."""
+    unbounded = [
+        f"coalesce(strlen({quote(name)}::VARCHAR), 0)"
+        for name, type in delivery.columns
+        if (type in (TEXT, "BLOB", "JSON") or is_nested(type)) and name.lower() not in delivery.lengths
+    ]
+    size = _BYTES_A_VALUE * len(delivery.columns) + sum(delivery.lengths.values())
+    if unbounded:
+        sample = delivery.everything.limit(_SAMPLE).aggregate(f"avg(list_sum([{', '.join(unbounded)}]))")
+        size += sample.fetchall()[0][0] or 0
+    return max(min(int(_BYTES // size), most), 64)
