@@ -2,6 +2,7 @@
 
 import logging
 import shutil
+import sys
 from functools import partial
 
 import yaml
@@ -144,6 +145,27 @@ def pushed(bench, folder, stack, *, models):
     return Trial(SEND, says(f"Models: {models} built"))
 
 
+BARE_XLSX = """
+import duckdb, xlsxwriter
+rows = duckdb.connect("warehouse.duckdb", read_only=True).execute("FROM prices")
+with xlsxwriter.Workbook("out.xlsx", {"constant_memory": True, "default_date_format": "yyyy-mm-dd"}) as book:
+    at = 0
+    for batch in iter(lambda: rows.fetchmany(2048), []):
+        for row in batch:
+            if at % 2**20 == 0:
+                sheet = book.add_worksheet()
+            sheet.write_row(at % 2**20, 0, row)
+            at += 1
+print(at, "rows")
+"""
+
+
+def bare_xlsx(bench, folder, stack):
+    stored(OUTPUTS["xlsx"], bench, folder, stack)
+    return Trial([sys.executable, "-c", BARE_XLSX], says(f"{bench.days * prices.ROWS_A_DAY} rows"))
+
+
+FLOORS = {"target:xlsx": {"floor": bare_xlsx}}
 TRIALS = {
     **{f"target:{name}": partial(publish, make) for name, make in OUTPUTS.items()},
     "target:queue": partial(publish, queue, rows=prices.ROWS_A_DAY),
@@ -155,4 +177,6 @@ TRIALS = {
     "pushdown:one-model": partial(pushed, models=1),
     "pushdown:100-models": partial(pushed, models=100),
 }
-WORKLOADS = [Workload(name, {"eltkit": prepare}, by_default=False) for name, prepare in TRIALS.items()]
+WORKLOADS = [
+    Workload(name, {"eltkit": prepare, **FLOORS.get(name, {})}, by_default=False) for name, prepare in TRIALS.items()
+]

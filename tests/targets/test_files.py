@@ -98,7 +98,7 @@ def test_fields_with_no_stated_width_never_move(export):
 
 
 def test_two_readers_find_any_text_in_a_workbook_as_it_was(export):
-    texts = ["_x0041_", "_x0041_x0042_", "\x01\r\n", " <&> ", "\uffff", "a_b"]
+    texts = ["_x0041_", "_x0041 _x0042_", "\x01\r\n", " <&> ", "\uffff", "a_b"]
     values = ", ".join(f"decode(unhex('{text.encode().hex()}')) as \"c{n} <\"" for n, text in enumerate(texts * 5))
     path = export("xlsx", f"select null::int as gap, {values}, true as yes")
     names, row = openpyxl.load_workbook(path, read_only=True).active.values
@@ -111,6 +111,7 @@ def test_two_readers_find_any_text_in_a_workbook_as_it_was(export):
     [
         ("xml", "chr(1)"),
         ("xlsx", "repeat('😀', 16384)"),
+        ("xlsx", "'_x0041_x0042_'"),
         ("fixed", "chr(10)"),
         ("json", "['nan'::double]"),
         ("parquet", "170141183460469231731687303715884105727::hugeint"),

@@ -43,10 +43,10 @@ class Export:
 
     def text_of(self, record: str) -> Iterator[bytes]:
         """The SQL expression `record` for every row, joined."""
-        return (joined(batch.column(0)) for batch in self.batches(self.rows.project(record)))
+        return (_joined(batch.column(0)) for batch in self.batches(self.rows.project(record)))
 
 
-def joined(texts: pa.StringArray) -> bytes:
+def _joined(texts: pa.StringArray) -> bytes:
     """An Arrow array holds its strings end to end."""
     _, offsets, text = texts.buffers()
     ends = memoryview(offsets).cast("B").cast("i")
