@@ -1,7 +1,7 @@
 """The order of a run: feeds and models in graph order, each feed's `next`, then the targets."""
 
 from collections.abc import Sequence
-from contextlib import closing
+from contextlib import ExitStack, closing
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -62,6 +62,7 @@ class Pipeline:
         self.workers = Workers(self.builder, self._finish, self.options.threads)
         self.due = set(self.selection.chosen)
         self._unchanged: list[ModelResult] = []
+        self._opened = ExitStack()
 
     @cached_property
     def pushdown(self) -> "Pushdown | DryPushdown | None":
@@ -70,7 +71,8 @@ class Pipeline:
             return None
         from eltkit.flow.publishing.target_sql import pushdown_for
 
-        return pushdown_for(self.builder, self.destinations, adopt=self.adopt)
+        pushdown = pushdown_for(self.builder, self.destinations, adopt=self.adopt)
+        return pushdown and self._opened.enter_context(closing(pushdown))
 
     def find_files(self) -> None:
         """First of all, since it refuses an inbox that serves another engine."""
@@ -88,7 +90,7 @@ class Pipeline:
         create_missing_tables(session)
         run_project_hooks(self.builder.renderer, "on-run-start")
         self.builder.look_ahead(self.due)
-        with closing(self.workers):
+        with self._opened, closing(self.workers):
             while self._go_through():
                 pass
             self._check_the_rest()
