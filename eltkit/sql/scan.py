@@ -65,13 +65,16 @@ INSERT INTO {sink.table} BY NAME SELECT {", ".join(stored)} FROM "#judged" WHERE
 
 
 def proving_query(cells: Sequence[Cell]) -> str:
-    """For each cell, its value if that passes every check that stands alone, and otherwise NULL. Text gives `true`."""
+    """For each cell, its value if that passes every check that stands alone, and otherwise NULL. Text gives `true`.
+
+    LINE comes too, since the engine may return rows in any order.
+    """
     columns = [
         f"CASE WHEN {all_of([check.sql for check in cell.checks if check.alone])} "
         f"THEN {'true' if cell.type == TEXT else cell.value} END AS {cell.proved}"
         for cell in cells
     ]
-    return f"{converting(cells, RECORDS)}\n{_select(columns, CONVERTED)}"
+    return f"{converting(cells, RECORDS)}\n{_select([*columns, LINE], CONVERTED)}"
 
 
 def _unless_proved(cell: Cell, known: str, otherwise: str) -> str:

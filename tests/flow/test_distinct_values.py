@@ -54,3 +54,15 @@ def block_size(monkeypatch):
     monkeypatch.setattr("eltkit.readers.content.BLOCK", 4096)
     monkeypatch.setattr(stream, "_GROUP_BYTES", 20_000)
     monkeypatch.setattr(stream, "_ROW_GROUP", 100)
+
+
+def test_values_stay_with_their_rows_when_the_engine_keeps_no_order(project):
+    project.write(
+        "profiles.yml",
+        "p: {target: e, outputs: {e: {type: duckdb, path: warehouse.duckdb, threads: 4, "
+        "settings: {preserve_insertion_order: false}}}}",
+    )
+    project.feed("id N text\nv N integer")
+    values = (at * (at >= 20_000) for at in range(900_000))
+    assert project.load("t.csv", "id,v\n" + "".join(f"{v},{v}\n" for v in values)).status == "loaded"
+    assert project.rows("SELECT count(*), count_if(id::BIGINT <> v) FROM t") == [(900_000, 0)]

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from eltkit.engine.engine import Engine
 from eltkit.errors import DataError
 from eltkit.project.perl import Pattern
-from eltkit.readers.base import LINE, line_of
+from eltkit.readers.base import LINE, counted_from, line_of
 from eltkit.sql.checks import Cell
 from eltkit.sql.scan import RECORDS, proving_query
 
@@ -30,14 +30,14 @@ def repetitive(cells: Sequence[Cell], group: pa.Table) -> list[Cell]:
 
 def with_proved(engine: Engine, cells: Sequence[Cell], groups: Iterator[pa.Table]) -> Iterator[pa.Table]:
     """Each group with a column for each cell, as `proving_query` gives it. The scan takes up what that leaves NULL."""
-    values = _Values(pa.schema((cell.raw.strip('"'), pa.string()) for cell in cells))
+    values = _Values(pa.schema([*((cell.raw.strip('"'), pa.string()) for cell in cells), (LINE, pa.int64())]))
     with closing(engine.reader()) as connection:
         connection.register(RECORDS.strip('"'), values)
         query = connection.sql(proving_query(cells))
         for group in groups:
             columns = [group[cell.at].dictionary_encode() for cell in cells]
             values.fill([column.chunks[-1].dictionary for column in columns])
-            proved = query.to_arrow_table()
+            proved = query.to_arrow_table().sort_by(LINE).drop_columns(LINE)
             for name, column in zip(proved.column_names, columns, strict=True):
                 known = proved[name].combine_chunks()
                 spread = [pc.take(known, part.indices, boundscheck=False) for part in column.chunks]
@@ -55,7 +55,7 @@ class _Values:
     def fill(self, columns: Sequence[pa.Array]) -> None:
         most = max(map(len, columns))
         padded = [pa.concat_arrays([column, pa.nulls(most - len(column), column.type)]) for column in columns]
-        self._table = pa.table(padded, schema=self._table.schema)
+        self._table = pa.table([*padded, counted_from(0, most)], schema=self._table.schema)
 
     def __arrow_c_schema__(self) -> Any:
         return self._table.schema.__arrow_c_schema__()
