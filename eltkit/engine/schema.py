@@ -1,6 +1,7 @@
 """Making a table fit the rows that are coming: new columns are added, and types widened where nothing is lost."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any
 
 from eltkit.engine.changes import ChangeLog, side_table
@@ -62,13 +63,17 @@ def conform(
     return _settle(engine, table, list(wanted.values()), strategy, from_files, afresh=foreign or reshaped)
 
 
+@lru_cache(1)
+def _columns_at_first(engine: Engine) -> dict[str, list[list[str]]]:
+    """A table that has changed since no longer matches its entry, and only gets the full check."""
+    return engine.all_columns()
+
+
 def is_in_step(engine: Engine, table: TableName, columns: Sequence[Column], strategy: Strategy) -> bool:
     """Whether `conform` would find nothing to do for a feed's table. For all the tables, it takes one statement."""
-    if "columns" not in engine.remembered:
-        engine.remembered["columns"] = engine.all_columns()
     state = engine.state(table)
     return (
-        engine.remembered["columns"].get(table.id) == state.columns
+        _columns_at_first(engine).get(table.id) == state.columns
         and _shape(strategy, from_files=True) == state.shape
         and (strategy.mode == "replace" or not state.replaced)
         and all(list(column) in state.columns for column in columns)
