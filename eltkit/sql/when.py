@@ -11,7 +11,7 @@ from eltkit.project.layout import Layout
 from eltkit.project.names import squashed
 from eltkit.project.rules import parse_rule
 from eltkit.project.strategy import Strategy
-from eltkit.sql.checks import Context, compile_cells
+from eltkit.sql.checks import LINE, Context, compile_cells
 from eltkit.sql.text import any_of, quote
 from eltkit.sql.types import Column
 
@@ -25,9 +25,9 @@ class Condition:
     layout: Layout
 
     def query(self, sources: Sequence[Column], records: str, real_dates: bool = False) -> str:
-        """For each of `records`, true, false, or NULL if that turns on a value which is not of its field's type.
+        """Each record's LINE, and true, false, or NULL if that turns on a value which is not of its field's type.
 
-        `sources` are their columns. A name that they lack is NULL.
+        `sources` are their columns. A name that they lack is NULL. The rows may come in any order.
         """
         cells = compile_cells(sources, Context(self.layout, Strategy(), lambda _: True, real_dates=real_dates))
         known = {squashed(cell.name): cell for cell in cells} | {cell.name: cell for cell in cells}
@@ -38,7 +38,8 @@ class Condition:
         typed = (cell for cell in used.values() if cell and cell.typed_by)
         broken = any_of(f"({cell.text} IS NOT NULL AND ({cell.value_sql}) IS NULL)" for cell in typed)
         verdict = f"""coalesce(({self.sql}\n)::BOOLEAN, CASE WHEN NOT "#broken" THEN false END)"""
-        return f"""SELECT {verdict} FROM (SELECT {", ".join([*values, broken])} AS "#broken" FROM ({read}))"""
+        named = f"""SELECT {", ".join([LINE, *values, broken])} AS "#broken" FROM ({read})"""
+        return f"SELECT {LINE}, {verdict} FROM ({named})"
 
 
 def condition_of(feed: Feed) -> Condition:

@@ -94,3 +94,11 @@ def test_a_value_that_when_cannot_read_is_reported_in_its_field(project, other):
     project.drop("t.csv", "id,amount\n1,9\n2,12;5\n3,1\n")
     (error,) = [error for file in project.run().files for error in file.errors]
     assert (error.line, error.field, error.message) == (3, "amount", "not a number")
+
+
+def test_a_long_list_in_when_sends_each_of_many_short_records_to_its_own_feed(project):
+    project.write("rules.csv", "name,files,when\nt,t*,\"k in ('a','b','c','d','e','f','g','h')\"\nu,t*,\n")
+    project.drop("t.csv", "k,v\n" + "".join(f"{k},1\n" for k in "az" for _ in range(260_000)))
+    assert project.run().ok
+    assert project.rows("SELECT k, count(*) FROM t GROUP BY k") == [("a", 260_000)]
+    assert project.rows("SELECT k, count(*) FROM u GROUP BY k") == [("z", 260_000)]

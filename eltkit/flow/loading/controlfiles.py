@@ -18,7 +18,7 @@ from eltkit.project.node import Node
 from eltkit.project.project import Project
 from eltkit.project.rules import Rule
 from eltkit.project.strategy import Strategy
-from eltkit.sql.checks import Cell, Context, Lookup, compile_cells
+from eltkit.sql.checks import LINE, Cell, Context, Lookup, compile_cells
 from eltkit.sql.scan import rule_probe
 from eltkit.sql.text import quote
 from eltkit.sql.types import TEXT, Column
@@ -65,7 +65,7 @@ def _check_when(feed: Feed, project: Project) -> None:
     condition = condition_of(feed)
     # Without a controlfile, only a file can say what types its columns have.
     if controlfile := condition.layout.controlfile:
-        records = f"(SELECT {', '.join(['NULL::VARCHAR'] * len(controlfile.fields))} LIMIT 0)"
+        records = f"(SELECT {', '.join(['NULL::VARCHAR'] * len(controlfile.fields))}, 0 AS {LINE} LIMIT 0)"
         with scratch_engine(project, project.root) as engine:
             try:
                 engine.rows(condition.query([Column(name, TEXT) for name in controlfile.names], records))

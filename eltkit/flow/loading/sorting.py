@@ -118,7 +118,7 @@ class Sorter:
 
     def _views(self, layout: Layout, conditions: dict[str, Condition]) -> dict[str, _View]:
         findings, readable, queries = Findings(), [], dict[str, str]()
-        verdicts = defaultdict[str, list[pa.Array]](list)
+        taken, doubtful = (defaultdict[str, list[pa.Array]](list) for _ in range(2))
         content = Content(self.path, layout)
         content.hashing = False
         with private_connection() as connection:
@@ -131,14 +131,13 @@ class Sorter:
                         columns = columns_of(connection.sql("FROM records"))[:-1]
                         queries[name] = condition.query(columns, "records", has_real_dates(batch.schema))
                     try:
-                        verdicts[name] += connection.sql(queries[name]).to_arrow_table()[0].chunks
+                        lines, verdicts = connection.sql(queries[name]).to_arrow_table().columns
                     except duckdb.Error as error:
                         raise DataError(f"the condition {condition.sql} can't be applied: {brief(error)}") from None
-        lines, unreadable, views = _joined(readable), pa.array(findings.bad_lines, pa.int64()), {}
-        for name in conditions:
-            own = pa.chunked_array(verdicts[name], pa.bool_()).combine_chunks()
-            views[name] = _View(lines, lines.filter(own), lines.filter(own.is_null()), unreadable)
-        return views
+                    taken[name] += lines.filter(verdicts).chunks
+                    doubtful[name] += lines.filter(verdicts.is_null()).chunks
+        lines, unreadable = _joined(readable), pa.array(findings.bad_lines, pa.int64())
+        return {name: _View(lines, _joined(taken[name]), _joined(doubtful[name]), unreadable) for name in conditions}
 
 
 def _require_names(condition: Condition, columns: list[str], findings: Findings) -> None:
