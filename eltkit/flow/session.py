@@ -55,7 +55,8 @@ def explain(error: BaseException) -> str:
     if isinstance(error, OSError) and error.strerror:
         return f"{error.filename2 or error.filename or 'a file'} can't be read or written: {error.strerror}."
     if isinstance(error, MemoryError | duckdb.OutOfMemoryException):
-        return f"out of memory. Raise memory_limit under settings in profiles.yml. {brief(error)[:200]}".strip()
+        cause = brief(error).partition("Possible solutions")[0][:200]
+        return f"out of memory. Raise memory_limit under settings in profiles.yml. {cause}".strip()
     return f"the engine failed: {brief(error)}" if isinstance(error, duckdb.Error) else str(error)
 
 

@@ -12,7 +12,7 @@ from pathlib import Path
 LOCAL_SETTLE = 0.6
 REMOTE_SETTLE = 2.0
 # For a file that shows a sign of being unfinished.
-DOUBTFUL_SETTLE = 5.0
+DOUBTFUL_SETTLE = 3.0
 # Text that stops short of a line end or a closing bracket. Packed and binary files have control codes near their ends.
 _CUT_SHORT = re.compile(rb"|[^\0-\x08\x0e-\x1f]*[^\0-\x08\n-\x1f}\]>]")
 
