@@ -10,12 +10,12 @@ _BYTES, _BYTES_A_VALUE, _SAMPLE = 8 << 20, 16, 64
 def batch_rows(delivery: Delivery, most: int) -> int:
     """Fewer than `most` if its first rows are wide, or hold long values."""
     unbounded = [
-        f"coalesce(strlen({quote(name)}::VARCHAR), 0)"
+        f"avg(strlen({quote(name)}::VARCHAR))"
         for name, type in delivery.columns
         if (type in (TEXT, "BLOB", "JSON") or is_nested(type)) and name.lower() not in delivery.lengths
     ]
     size = _BYTES_A_VALUE * len(delivery.columns) + sum(delivery.lengths.values())
     if unbounded:
-        sample = delivery.everything.limit(_SAMPLE).aggregate(f"avg(list_sum([{', '.join(unbounded)}]))")
-        size += sample.fetchall()[0][0] or 0
+        sample = f"SELECT {', '.join(unbounded)} FROM (FROM ({delivery.everything.sql_query()}) LIMIT {_SAMPLE})"
+        size += sum(mean or 0 for mean in delivery.engine.execute(sample).fetchall()[0])
     return max(min(int(_BYTES // size), most), 64)

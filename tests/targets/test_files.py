@@ -1,6 +1,7 @@
 """What is particular to each file format."""
 
 import json
+import sys
 from datetime import date, datetime
 from decimal import Decimal
 from xml.etree import ElementTree
@@ -130,3 +131,10 @@ def test_a_file_that_is_changed_by_hand_is_found_and_one_that_was_there_needs_ad
     project.write("out/m.csv", "v\n2\n")
     assert eltkit.verify(project.root, target="out", repair=True).verified[0].status == "repaired"
     assert (project.root / "out/m.csv").read_text() == "v\n1\n"
+
+
+def test_debug_names_the_extra_that_a_format_lacks(project, monkeypatch):
+    monkeypatch.setitem(sys.modules, "xlsxwriter", None)
+    monkeypatch.delitem(sys.modules, "eltkit.targets.file.xlsx", raising=False)
+    project.output("out", {"type": "file", "format": "xlsx", "path": "out"})
+    assert "eltkit[excel]" in " ".join(eltkit.debug(project.root, target="out").errors)

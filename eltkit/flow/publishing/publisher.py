@@ -104,7 +104,7 @@ class Publisher:
         except TableRefusedError as error:
             refusal, problem = error, str(error)
         except (TargetError, MachineError) as error:
-            problem = f"{error} The rows are safe in the engine, and the next run sends them."
+            problem = f"{str(error).removesuffix('.')}. The rows are safe in the engine, and the next run sends them."
             self._outage = problem if isinstance(error, TargetError) and error.whole_target else None
         except duckdb.Error as error:
             problem = f"the engine can't hand over the rows: {brief(error)}"

@@ -2,8 +2,10 @@
 
 import hashlib
 import tempfile
+from collections.abc import Iterator
 from importlib import import_module
 from pathlib import Path
+from types import ModuleType
 
 from eltkit.project import values
 from eltkit.project.layout import LAYOUT_SETTINGS
@@ -49,6 +51,14 @@ class FileTarget(FiledTarget):
         template = cursor.notes["template"]
         return bool(cursor.notes["options"] != self.options or template != self._template(template and template[0]))
 
+    def _format(self) -> ModuleType:
+        return import_module(f"{__package__}.{_FORMATS[self.options['format']]}")
+
+    def check(self) -> Iterator[str]:
+        # It fails if the format needs an extra that is missing.
+        self._format()
+        yield from super().check()
+
     def prepare(self, delivery: Delivery, state: State, folder: Path) -> Change:
         rows = delivery.everything.order(order) if (order := ordering(delivery)) else delivery.everything
         notes = dict(state.cursor.notes) if state.cursor else {}
@@ -56,7 +66,7 @@ class FileTarget(FiledTarget):
             Export(delivery, rows, folder / "export.part", self.options, self.root, notes),
             self.key(delivery.table),
         )
-        import_module(f"{__package__}.{_FORMATS[self.options['format']]}").write(export)
+        self._format().write(export)
         notes |= {"options": self.options, "template": self._template(delivery.storage.record_template)}
         notes["sha256"] = _digest(export.path)
         count = delivery.everything.count("*").fetchall()[0][0]

@@ -12,6 +12,9 @@ from eltkit.targets.base import TableRefusedError
 from eltkit.targets.file.export import Export, as_text, is_free_text
 from eltkit.targets.fitting import Room
 
+with plugins.extras():
+    import xlsxwriter
+
 SHEET_ROWS = (1 << 20) - 1
 _MOST_COLUMNS = 1 << 14
 # Excel counts a character outside the basic plane twice.
@@ -32,8 +35,6 @@ class _Exact(float):
 
 
 def write(export: Export) -> None:
-    with plugins.extras():
-        import xlsxwriter
     if len(export.columns) > _MOST_COLUMNS:
         raise TableRefusedError(f"a sheet holds at most {_MOST_COLUMNS:,} columns.")
     for room, holder in ((_CELL, "A cell of 32,767 characters"), (_UNAMBIGUOUS, "A cell")):
