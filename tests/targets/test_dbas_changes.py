@@ -1,8 +1,6 @@
 """What a DBA may do to a table that would leave it unequal to the engine's, with no error from the server."""
 
 import re
-import sqlite3
-from contextlib import closing
 
 import pytest
 
@@ -75,42 +73,6 @@ def test_keys_that_a_collation_makes_one_are_refused(project, pg):
     project.drop("t_2.csv", "id,v\nA,2\n")
     assert "collation" in problem(project)
     assert pg("SELECT id, v FROM t") == [("a", "1")]
-
-
-@pytest.fixture
-def lite(project):
-    project.output("lite", {"type": "sqlite", "path": "app.db"})
-
-    def run(statement):
-        with closing(sqlite3.connect(project.root / "app.db", isolation_level=None)) as connection:
-            return connection.execute(statement).fetchall()
-
-    return run
-
-
-def test_a_row_that_sqlite_is_told_to_ignore_refuses_the_table(project, lite):
-    lite("CREATE TABLE t (id INTEGER, v TEXT UNIQUE ON CONFLICT IGNORE)")
-    project.feed(FIELDS)
-    project.drop("t_1.csv", "id,v\n1,a\n2,a\n")
-    assert "missing: id=2" in problem(project, "lite")
-    assert lite("SELECT * FROM t") == []
-
-
-def test_a_change_of_type_that_an_index_stops_leaves_no_spare_column(project, lite):
-    project.feed("v N decimal(4,1)\n")
-    project.load("t_1.csv", "v\n1.5\n", target="lite")
-    lite("CREATE INDEX theirs ON t (v)")
-    project.feed("v N decimal(9,2)\n")
-    project.load("t_2.csv", "v\n2.5\n", target="lite")
-    assert lite("SELECT * FROM t") == [("1.5", 1), ("2.5", 2)]
-
-
-@pytest.mark.parametrize(("column", "stray"), [("v", "'1.54'"), ("w", "'not a date'")])
-def test_verify_sees_a_stray_value_that_a_cast_would_hide(project, lite, column, stray):
-    project.feed("v N decimal(4,1)\nw Y date\n")
-    project.load("t_1.csv", "v,w\n1.5,\n", target="lite")
-    lite(f"UPDATE t SET {column} = {stray}")
-    assert not equal(project, "lite")
 
 
 @pytest.mark.parametrize("stray", ["d = 'infinity'", "n = 'NaN'", "d = '2026-01-02 BC'"])

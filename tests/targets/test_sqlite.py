@@ -55,3 +55,28 @@ def test_an_adopted_table_gains_no_index(project, lite):
     project.load("t.csv", "id,v\n1,a\n2,b\n", target="out", adopt=True)
     assert lite("SELECT id, note, v FROM t") == [(1, "old", "a"), (2, None, "b")]
     assert lite("SELECT name FROM pragma_index_list('t')") == []
+
+
+def test_a_row_that_sqlite_is_told_to_ignore_refuses_the_table(project, lite):
+    lite("CREATE TABLE t (id INTEGER, v TEXT UNIQUE ON CONFLICT IGNORE)")
+    project.feed("id N integer\nv Y text\n")
+    project.drop("t_1.csv", "id,v\n1,a\n2,a\n")
+    assert "missing: id=2" in project.run(target="out").published[0].message
+    assert lite("SELECT * FROM t") == []
+
+
+def test_a_change_of_type_that_an_index_stops_leaves_no_spare_column(project, lite):
+    project.feed("v N decimal(4,1)\n")
+    project.load("t_1.csv", "v\n1.5\n", target="out")
+    lite("CREATE INDEX theirs ON t (v)")
+    project.feed("v N decimal(9,2)\n")
+    project.load("t_2.csv", "v\n2.5\n", target="out")
+    assert lite("SELECT * FROM t") == [("1.5", 1), ("2.5", 2)]
+
+
+@pytest.mark.parametrize(("column", "stray"), [("v", "'1.54'"), ("w", "'not a date'")])
+def test_verify_sees_a_stray_value_that_a_cast_would_hide(project, lite, column, stray):
+    project.feed("v N decimal(4,1)\nw Y date\n")
+    project.load("t_1.csv", "v,w\n1.5,\n", target="out")
+    lite(f"UPDATE t SET {column} = {stray}")
+    assert eltkit.verify(project.root, target="out").verified[0].status == "different"
