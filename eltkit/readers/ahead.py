@@ -12,6 +12,8 @@ R = TypeVar("R")
 
 # More threads than this only wait for the one that reads the file.
 _MOST_THREADS = 6
+# Enough to keep them busy while the engine works on what came before.
+_AHEAD = 8
 
 
 def ahead(work: Callable[[T], R], items: Iterator[T]) -> Iterator[R]:
@@ -29,7 +31,7 @@ def ahead(work: Callable[[T], R], items: Iterator[T]) -> Iterator[R]:
                     return
                 raise
             started.append(pool.submit(work, item))
-            if len(started) > threads + 1:
+            if len(started) > _AHEAD:
                 yield started.popleft().result()
     finally:
         pool.shutdown(wait=False, cancel_futures=True)

@@ -9,8 +9,7 @@ import pyarrow.compute as pc
 
 from eltkit.project.layout import Layout
 
-_ASCII_SPACES = b" \t\r\n\v\f"
-SPACES = _ASCII_SPACES.decode() + "\u00a0"
+SPACES = " \t\r\n\v\f\u00a0"
 NO_TEXT = pa.scalar(None, pa.string())
 NOT_TEXT = re.compile("[\x00\ud800-\udfff]")
 _ACCENT = "[\u0300-\u036f\u1161-\u11c2\u3099\u309a]"
@@ -48,14 +47,16 @@ def why_not_text(value: str, layout: Layout) -> str:
 
 def trimmed(column: pa.Array, layout: Layout) -> pa.Array:
     """A text column with its values trimmed and their accents composed, if the layout says so."""
-    data = bytes_of(column)
-    if not data.isascii():
+    data = column.buffers()[2]
+    # Taken as signed, the bytes beyond ASCII are the lowest, and then come the spaces.
+    lowest = pc.min(pa.Array.from_buffers(pa.int8(), data.size, [None, data])).as_py() if data else None
+    if lowest is None or lowest > ord(" "):
+        return column
+    if lowest < 0:
         column = composed(column) if layout.compose else column
-        if layout.trim and b"\xa0" in data:
+        if layout.trim and b"\xa0" in bytes_of(column):
             return emptied(pc.utf8_trim(column, SPACES))
-    if layout.trim and any(space in data for space in _ASCII_SPACES):
-        return emptied(pc.ascii_trim_whitespace(column))
-    return column
+    return emptied(pc.ascii_trim_whitespace(column)) if layout.trim else column
 
 
 def composed(column: pa.Array) -> pa.Array:

@@ -1,6 +1,6 @@
 """The one statement that checks a stream of records, converts them, and stores the good ones."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
 from eltkit.project.names import FILE_ID
@@ -64,7 +64,7 @@ def scan_statement(
 INSERT INTO {sink.table} BY NAME SELECT {", ".join(stored)} FROM "#judged" WHERE "#good\""""
 
 
-def proving_query(cells: Sequence[Cell]) -> str:
+def proving_query(cells: Sequence[Cell], texts: str) -> str:
     """For each cell, its value if that passes every check that stands alone, and otherwise NULL. Text gives `true`.
 
     LINE comes too, since the engine may return rows in any order.
@@ -74,7 +74,17 @@ def proving_query(cells: Sequence[Cell]) -> str:
         f"THEN {'true' if cell.type == TEXT else cell.value} END AS {cell.proved}"
         for cell in cells
     ]
-    return f"{converting(cells, RECORDS)}\n{_select([*columns, LINE], CONVERTED)}"
+    return f"{converting(cells, texts)}\n{_select([*columns, LINE], CONVERTED)}"
+
+
+def passing_query(tables: Mapping[str, Sequence[Cell]]) -> str:
+    """Whether every text passes its checks, in tables that each hold some of the cells."""
+    failures = (
+        f"({converting(cells, table)}\nSELECT count(*) FROM {CONVERTED} "
+        f"WHERE NOT {all_of([check.sql for cell in cells for check in cell.checks])})"
+        for table, cells in tables.items()
+    )
+    return f"SELECT {' + '.join(failures)} = 0"
 
 
 def _unless_proved(cell: Cell, known: str, otherwise: str) -> str:

@@ -6,6 +6,7 @@ import pytest
 
 import eltkit
 from eltkit.flow.loading import distinct, scanner, stream
+from tests.support.workspace import places
 
 FIELDS = {
     "day N date(%d/%m/%Y);range(2026-01-01,)": (
@@ -46,6 +47,30 @@ def test_they_give_the_same_rows_and_errors(project, monkeypatch, block_size, mo
     assert outcomes[0] == outcomes[1]
     assert 100 < outcomes[0][2] < 1000
     assert [len(cells) for cells in used] == [len(FIELDS)]
+
+
+@pytest.mark.parametrize(
+    ("row", "field"),
+    [
+        ("31/02/2026,7,ab", "day"),
+        (",7,ab", "day"),
+        ("01/02/2026,1.5,ab", "n"),
+        ("01/02/2026,7,abc", "code"),
+        ("01/02/2026,,", "code"),
+    ],
+)
+@pytest.mark.parametrize("at", [0, 1500, 2999])
+def test_validate_finds_the_one_bad_value_among_groups_that_it_passes_over(
+    project, monkeypatch, block_size, row, field, at
+):
+    monkeypatch.setattr(distinct, "_FEWEST_ROWS", 1)
+    monkeypatch.setattr(distinct, "_MOST_DISTINCT", 9)
+    project.feed("day N date(%d/%m/%Y)\nn Y integer\ncode N varchar(2)\n")
+    rows = [f"0{number % 9 + 1}/02/2026,{number},ab" for number in range(3000)]
+    for expected in ([], [(at + 2, field)]):
+        (result,) = eltkit.validate(project.drop("t.csv", "\n".join(["day,n,code", *rows, ""])), project.root).files
+        assert (result.rows, places(result)) == (3000, expected)
+        rows[at] = row
 
 
 @pytest.fixture

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import closing
 from typing import Any
 
+import duckdb
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -12,8 +13,9 @@ from eltkit.engine.engine import Engine
 from eltkit.errors import DataError
 from eltkit.project.perl import Pattern
 from eltkit.readers.base import LINE, counted_from, line_of
+from eltkit.readers.cells import NO_TEXT
 from eltkit.sql.checks import Cell
-from eltkit.sql.scan import RECORDS, proving_query
+from eltkit.sql.scan import passing_query, proving_query
 
 _PATTERN_SECONDS = 2.0
 _PATTERN_SECONDS_EACH = 0.0005
@@ -30,13 +32,12 @@ def repetitive(cells: Sequence[Cell], group: pa.Table) -> list[Cell]:
 
 def with_proved(engine: Engine, cells: Sequence[Cell], groups: Iterator[pa.Table]) -> Iterator[pa.Table]:
     """Each group with a column for each cell, as `proving_query` gives it. The scan takes up what that leaves NULL."""
-    values = _Values(pa.schema([*((cell.raw.strip('"'), pa.string()) for cell in cells), (LINE, pa.int64())]))
     with closing(engine.reader()) as connection:
-        connection.register(RECORDS.strip('"'), values)
-        query = connection.sql(proving_query(cells))
+        texts = _Texts(connection, cells)
+        query = connection.sql(proving_query(cells, texts.name))
         for group in groups:
             columns = [group[cell.at].dictionary_encode() for cell in cells]
-            values.fill([column.chunks[-1].dictionary for column in columns])
+            texts.fill([column.chunks[-1].dictionary for column in columns])
             proved = query.to_arrow_table().sort_by(LINE).drop_columns(LINE)
             for name, column in zip(proved.column_names, columns, strict=True):
                 known = proved[name].combine_chunks()
@@ -46,15 +47,40 @@ def with_proved(engine: Engine, cells: Sequence[Cell], groups: Iterator[pa.Table
             del group, columns, spread
 
 
-class _Values:
-    """A table whose rows can be changed, so that the query on it is parsed only once."""
+def doubtful(
+    engine: Engine, cells: Sequence[Cell], few: Sequence[Cell], groups: Iterator[pa.Table]
+) -> Iterator[pa.Table]:
+    """The groups from the first that has a bad value on. Of the `few` cells, only distinct values are looked at."""
+    others = [cell for cell in cells if cell.checks and cell not in few]
+    with closing(engine.reader()) as connection:
+        parts = [_Texts(connection, part) for part in (few, others) if part]
+        query = connection.sql(passing_query({part.name: part.cells for part in parts}))
+        for group in groups:
+            for part in parts:
+                part.fill([group[cell.at].unique() if cell in few else group[cell.at] for cell in part.cells])
+            if not query.fetchall()[0][0]:
+                yield group
+                break
+    yield from groups
 
-    def __init__(self, schema: pa.Schema) -> None:
-        self._table = schema.empty_table()
 
-    def fill(self, columns: Sequence[pa.Array]) -> None:
+class _Texts:
+    """A table of some cells' texts. Its rows can be changed, so that a query on it is parsed only once."""
+
+    def __init__(self, connection: duckdb.DuckDBPyConnection, cells: Sequence[Cell]) -> None:
+        self.cells, self.name = cells, cells[0].raw
+        self._table = pa.schema([*((c.raw.strip('"'), pa.string()) for c in cells), (LINE, pa.int64())]).empty_table()
+        connection.register(self.name.strip('"'), self)
+
+    def fill(self, columns: Sequence[pa.Array | pa.ChunkedArray]) -> None:
+        """A short column is made up with copies of its first text. A column of NULLs may have no text at all."""
         most = max(map(len, columns))
-        padded = [pa.concat_arrays([column, pa.nulls(most - len(column), column.type)]) for column in columns]
+        padded = [
+            own
+            if len(own) == most
+            else pa.concat_arrays([own, pa.repeat(own[0] if len(own) else NO_TEXT, most - len(own))])
+            for own in columns
+        ]
         self._table = pa.table([*padded, counted_from(0, most)], schema=self._table.schema)
 
     def __arrow_c_schema__(self) -> Any:

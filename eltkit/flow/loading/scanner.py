@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from eltkit.engine.engine import Engine, columns_of
 from eltkit.errors import MachineError
-from eltkit.flow.loading.distinct import matches, repetitive, with_proved
+from eltkit.flow.loading.distinct import doubtful, matches, repetitive, with_proved
 from eltkit.flow.loading.faults import faults_of
 from eltkit.flow.loading.reading import Reading
 from eltkit.flow.loading.stream import Stream, for_storing, grouped, peek
@@ -58,6 +58,8 @@ def scan(
 
     groups, given = grouped(batches()), wire
     proved, groups = peek(groups, partial(repetitive, cells), list[Cell]())
+    if proved and not sink and all(cell.source_type == TEXT and check.alone for cell in cells for check in cell.checks):
+        proved, groups = peek(doubtful(engine, cells, proved, groups), partial(repetitive, cells), list[Cell]())
     if proved:
         given, groups = peek(with_proved(engine, proved, groups), lambda group: group.schema, wire)
     statement = scan_statement(cells, sink, examples=STORED_ERRORS, all_lines=all_lines, proved=proved)
