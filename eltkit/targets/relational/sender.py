@@ -30,8 +30,8 @@ class Sender:
         self.sql = self.dialect.qualified(table.name)
         self.warnings: list[str] = []
         self.last_staged = 0
-        # A table that is made by a publish which then fails is not there for a DBA to mend.
-        self.can_be_altered = True
+        # Whether this publish made the table. Until the commit, it is not there for anyone to read or to mend.
+        self.is_new = False
 
     @cached_property
     def statements(self) -> "Statements":
@@ -130,7 +130,7 @@ class Sender:
             self.type_of(column),
             measure(self.dialect, self.delivery).get(column.name),
         )
-        mend = self.can_be_altered and self.dialect.mend(self.sql, self.dialect.quote(own), present, column.type, size)
+        mend = not self.is_new and self.dialect.mend(self.sql, self.dialect.quote(own), present, column.type, size)
         advice = f" To make room, run in the target: {mend};" if mend else " Change the value or its type in a model."
         return TableRefusedError(
             f"the column {own} is {present}, and {problem}.{advice}", by_rows=by_rows, file_id=file_id

@@ -168,7 +168,7 @@ class SqlTarget:
 
     def sender_for(self, definition: Definition) -> Sender:
         sender = self.sender(self.connection, definition.table, definition.delivery)
-        sender.can_be_altered = definition.found is not None
+        sender.is_new = definition.found is None
         return sender
 
     def _call(self, hooks: Hooks, definitions: Sequence[Definition]) -> None:
