@@ -80,7 +80,7 @@ def _field_lines(path: Path, layout: Layout, found: Inference) -> list[tuple[str
         first = next(batches)
         profiles = {column.name: Profile(layout, column.type) for column in list(first.schema)[:-1]}
         endings = Endings(layout, findings)
-        for lot in grouped(endings.watching(chain([first], batches))):
+        for lot in grouped(endings.watching(chain([first], batches)), storing=False):
             found.rows += lot.num_rows
             for profile, column in zip(profiles.values(), lot.columns, strict=False):
                 profile.add(column)

@@ -56,7 +56,7 @@ def scan(
                         [*batch.columns, pa.repeat(number, len(batch)), *verdicts], schema=wire
                     )
 
-    groups, given = grouped(batches()), wire
+    groups, given = grouped(batches(), storing=bool(sink)), wire
     proved, groups = peek(groups, partial(repetitive, cells), list[Cell]())
     if proved and not sink and all(cell.source_type == TEXT and check.alone for cell in cells for check in cell.checks):
         proved, groups = peek(doubtful(engine, cells, proved, groups), partial(repetitive, cells), list[Cell]())

@@ -15,12 +15,13 @@ _ROW_GROUP = 122_880
 _GROUP_BYTES = 24 << 20
 
 
-def grouped(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.Table]:
+def grouped(batches: Iterator[pa.RecordBatch], *, storing: bool) -> Iterator[pa.Table]:
     """The same rows in larger lots, each a whole number of the engine's row groups unless the rows are very wide."""
-    held, size = [], 0
+    # Each lot costs a query, so the larger the better, but storing needs memory of its own.
+    held, size, most = [], 0, _GROUP_BYTES * (1 if storing else 1.5)
     for batch in batches:
         held.append(batch)
-        if (size := size + batch.get_total_buffer_size()) >= _GROUP_BYTES:
+        if (size := size + batch.get_total_buffer_size()) >= most:
             table = pa.Table.from_batches(held)
             end = len(table) // _ROW_GROUP * _ROW_GROUP or len(table)
             held, size = table[end:].to_batches(), size * (len(table) - end) // len(table)
