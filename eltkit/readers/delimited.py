@@ -16,6 +16,8 @@ from eltkit.readers.irregular import Judge
 from eltkit.readers.lines import copy_records, text_blocks
 from eltkit.readers.vectorised import Odd, sifted, split_chunk, whole_records
 
+_SAMPLE = 1 << 16
+
 
 def read(content: Content, layout: Layout, findings: Findings) -> Iterator[pa.RecordBatch]:
     chunks = Chunks(text_blocks(content, layout, findings))
@@ -75,8 +77,6 @@ class _Splitter:
     def __init__(self, shape: Shape, layout: Layout, judge: Judge) -> None:
         self.shape, self.layout, self.judge = shape, layout, judge
         self.rejoins = "rejoin" in layout.clean
-        # Set once a chunk has ended inside quotes. That is rare, and avoiding it costs a pass.
-        self.wary = False
 
     def batches(self, first: bytes, rest: Chunks) -> Iterator[pa.RecordBatch]:
         chunks, unfinished, wanted = self._chunks(first, rest), b"", 0
@@ -94,8 +94,11 @@ class _Splitter:
                 wanted = min(2 * len(unfinished), LONGEST_RECORD)
 
     def _chunks(self, data: bytes, rest: Chunks) -> Iterator[_Chunk]:
+        # Cutting outside quotes costs a pass, so it is done only if values hold line breaks from the start.
+        quote = (self.layout.quote or "").encode()
+        wary = not rest.final and quote and any(line.count(quote) % 2 for line in data[:_SAMPLE].split(b"\n")[:-1])
         while not rest.final:
-            end = (self.wary and whole_records(data, self.layout.quoting)) or len(data)
+            end = (wary and whole_records(data, self.layout.quoting)) or len(data)
             yield _Chunk(data[:end], False)
             data = data[end:] + rest.take(0)
         yield _Chunk(data.removesuffix(b"\x1a"), True)
@@ -129,7 +132,6 @@ class _Splitter:
         split = self._split(data[:end])
         if not split and not final and (whole := whole_records(data[:end], self.layout.quoting)) < end:
             split, end = self._split(data[:whole]), whole
-            self.wary = not self.rejoins
         if split:
             return self._placed(split), data[end:]
         rows, lines, unfinished = self.judge.rows(_decoded(data), final)
