@@ -1,3 +1,4 @@
+import gc
 import os
 import signal
 import sys
@@ -27,6 +28,8 @@ def command(vars: str | None, json: bool, **given: Any) -> None:
 
     Example: eltkit watch --target prod
     """
+    # Python's usual threshold. With the one that suits a short command, many runs' garbage would pile up.
+    gc.set_threshold(700)
     stop, lock = threading.Event(), threading.Lock()
 
     def tell(report: Report) -> None:
