@@ -11,7 +11,8 @@ import time
 from contextlib import closing
 from pathlib import Path
 
-from eltkit.history.journal import Journal, journal_path
+from eltkit.history.journal import Journal
+from eltkit.history.store import journal_path
 from eltkit.results import Fault, FileResult, ModelResult, Publication, Report
 from tests.support.site import serving
 from tests.support.workspace import Workspace

@@ -8,7 +8,8 @@ from eltkit.engine.connection import CATALOG, connect
 from eltkit.engine.lock import run_lock
 from eltkit.errors import ProjectError
 from eltkit.flow.session import reporting
-from eltkit.history.journal import Journal, journal_path
+from eltkit.history.journal import Journal
+from eltkit.history.store import journal_path
 from eltkit.inboxes.folders import writing
 from eltkit.project.profiles import read_profile
 from eltkit.results import Observer, Report

@@ -7,8 +7,9 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from eltkit.errors import plural
-from eltkit.flow.building.build import Builder, Job
+from eltkit.flow.building.build import Builder
 from eltkit.flow.building.functions import register_functions
+from eltkit.flow.building.job import Job
 from eltkit.flow.building.model_hooks import run_project_hooks
 from eltkit.flow.building.partitions import release_logs
 from eltkit.flow.building.workers import Workers

@@ -10,8 +10,9 @@ from typing import Any
 from eltkit.errors import ProjectError, plural, suggest
 from eltkit.flow.loading.arrivals import Arrival, failed_in
 from eltkit.flow.loading.feed_tables import receipts_of
-from eltkit.flow.pipeline import Pipeline, Selectors
+from eltkit.flow.pipeline import Pipeline
 from eltkit.flow.run import run_project
+from eltkit.flow.selection import Selectors
 from eltkit.flow.session import reporting
 from eltkit.inboxes.folders import is_report
 from eltkit.project.feeds import Feed

@@ -15,7 +15,8 @@ from eltkit.engine.engine import Engine
 from eltkit.engine.lock import run_lock
 from eltkit.errors import EltkitError, ProjectError, full_disk
 from eltkit.flow.receiving.intake import Intake
-from eltkit.history.journal import Journal, journal_path
+from eltkit.history.journal import Journal
+from eltkit.history.store import journal_path
 from eltkit.project.project import Project
 from eltkit.results import Observer, Report, Result
 

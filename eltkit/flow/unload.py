@@ -9,8 +9,9 @@ from eltkit.engine.receipts import Receipt
 from eltkit.errors import ProjectError, suggest
 from eltkit.flow.loading.admission import rejects_line_name
 from eltkit.flow.loading.feed_tables import prepare_table, receipts_of
-from eltkit.flow.pipeline import Pipeline, Selectors
+from eltkit.flow.pipeline import Pipeline
 from eltkit.flow.run import run_project
+from eltkit.flow.selection import Selectors
 from eltkit.flow.session import Session, reporting
 from eltkit.project.feeds import Feed
 from eltkit.project.project import read_project

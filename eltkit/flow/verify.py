@@ -9,10 +9,10 @@ from typing import Any
 import duckdb
 
 from eltkit.errors import ProjectError, TargetError
-from eltkit.flow.pipeline import Selectors, choose
 from eltkit.flow.publishing.deliveries import whole_delivery
 from eltkit.flow.publishing.publish import find_destinations, from_engine
 from eltkit.flow.publishing.publisher import Publisher
+from eltkit.flow.selection import Selectors, choose
 from eltkit.flow.session import explain, open_session, reporting
 from eltkit.project.node import Node
 from eltkit.project.project import read_project

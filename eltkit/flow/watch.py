@@ -23,8 +23,9 @@ from eltkit.flow.session import FAULTS, explain, has_listeners, is_idle, reporti
 from eltkit.history import pulse
 from eltkit.history.alerts import raise_late
 from eltkit.history.courier import deliver
-from eltkit.history.journal import Journal, journal_path
+from eltkit.history.journal import Journal
 from eltkit.history.retention import apply_retention
+from eltkit.history.store import journal_path
 from eltkit.history.troubles import note_broken_project
 from eltkit.history.views import run_of_process
 from eltkit.inboxes.readiness import Sightings

@@ -9,7 +9,8 @@ from urllib.parse import quote as url_quote
 import duckdb
 
 from eltkit.errors import EltkitError
-from eltkit.flow.building.build import Builder, Job
+from eltkit.flow.building.build import Builder
+from eltkit.flow.building.job import Job
 from eltkit.flow.building.previews import reading_engine
 from eltkit.flow.loading.feed_tables import awaits_first_file, create_missing_tables, prepare_table
 from eltkit.flow.pipeline import Pipeline

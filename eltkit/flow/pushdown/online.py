@@ -13,7 +13,8 @@ import duckdb
 
 from eltkit.engine.state import new_token
 from eltkit.errors import EltkitError, TargetError
-from eltkit.flow.building.build import Builder, Job
+from eltkit.flow.building.build import Builder
+from eltkit.flow.building.job import Job
 from eltkit.flow.building.model_sql import Compiled
 from eltkit.flow.building.staleness import digest
 from eltkit.flow.publishing import deliveries
