@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from eltkit.flow.backup import backup
     from eltkit.flow.compile import compile
     from eltkit.flow.debug import debug
+    from eltkit.flow.dismiss import dismiss
     from eltkit.flow.import_ import import_
     from eltkit.flow.infer import infer
     from eltkit.flow.init import init
@@ -37,6 +38,7 @@ __all__ = [
     "backup",
     "compile",
     "debug",
+    "dismiss",
     "import_",
     "infer",
     "init",

@@ -17,13 +17,14 @@ class Place:
 
 
 class EltkitError(Exception):
-    """A fault with a message fit to show as it is."""
+    """A fault with a message fit to show as it is. Its `advice` is for the operator, and ends the message."""
 
     exit_code = 1
 
-    def __init__(self, message: str, place: Place | None = None) -> None:
-        super().__init__(f"{place}: {message}" if place else message)
-        self.place = place
+    def __init__(self, message: str, place: Place | None = None, *, advice: str | None = None) -> None:
+        self.place, self.advice = place, advice
+        self.cause = f"{place}: {message}" if place else message
+        super().__init__(sentences(self.cause, advice))
 
 
 class ProjectError(EltkitError):
@@ -32,11 +33,15 @@ class ProjectError(EltkitError):
     exit_code = 2
 
 
+class UsageError(ProjectError):
+    """The command line names something that is not there. The project itself is sound."""
+
+
 class DataError(EltkitError):
     """The rows of a file or model can't be accepted."""
 
-    def __init__(self, message: str, line: int | None = None) -> None:
-        super().__init__(message)
+    def __init__(self, message: str, line: int | None = None, *, advice: str | None = None) -> None:
+        super().__init__(message, advice=advice)
         self.line = line
 
 
@@ -47,13 +52,18 @@ class MachineError(EltkitError):
 class TargetError(EltkitError):
     """A target can't take a publish. It keeps its previous state."""
 
-    def __init__(self, message: str, *, whole_target: bool = False) -> None:
-        super().__init__(message)
+    def __init__(self, message: str, *, whole_target: bool = False, advice: str | None = None) -> None:
+        super().__init__(message, advice=advice)
         self.whole_target = whole_target
 
 
 class PassingError(TargetError):
     """A target's fault that may be gone at the next try."""
+
+
+def sentences(*parts: str | None) -> str:
+    """Join the parts of a message, leaving out those that are empty."""
+    return " ".join(filter(None, parts))
 
 
 def suggest(word: str, choices: Iterable[str]) -> str:

@@ -1,18 +1,67 @@
 """What a command did, as objects. `--json` prints a `Report` field for field."""
 
 import json
-from dataclasses import dataclass, field
-from typing import Any, Literal
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal, NamedTuple, TypeVar, cast
+
+from eltkit.errors import sentences
+
+T = TypeVar("T")
+# The fields of results that may quote a query, a row or a program's output.
+_PROSE = ("message", "cause", "reason", "output", "rows", "examples", "errors")
 
 
 @dataclass
 class Fault:
-    """One error in a file. `field` is None for a fault of the whole line, and `line` for one of the whole file."""
+    """One error in a file. `field` is None for a fault of the whole line, and `line` for one of the whole file.
+
+    `advice` is the end of the message that only the operator can act on. The file's sender is not shown it.
+    """
 
     line: int | None
     field: str | None
     value: str | None
     message: str
+    advice: str | None = None
+
+    @property
+    def cause(self) -> str:
+        return self.message.removesuffix(self.advice or "").rstrip()
+
+
+@dataclass(frozen=True)
+class Problem:
+    """Something that went wrong, or may have. Its `code` says what kind of thing, as docs/unattended.md lists them.
+
+    `node` is the feed, model or source that it belongs to, and `subject` the test, hook or inbox that it is about.
+    A problem that is about a `file` names it in its cause. An error makes the command exit 1.
+    """
+
+    code: str
+    cause: str
+    node: str | None = None
+    subject: str | None = None
+    target: str | None = None
+    file: str | None = None
+    advice: str | None = None
+    severity: Literal["error", "warning"] = "error"
+
+    def __str__(self) -> str:
+        return sentences(f"{self.node}: {self.cause}" if self.node and not self.file else self.cause, self.advice)
+
+    @property
+    def check(self) -> "Check":
+        return Check(self.code, self.node, self.subject, self.target)
+
+
+class Check(NamedTuple):
+    """The piece of work that finds a problem. Doing it again shows whether the problem is still there."""
+
+    code: str
+    node: str | None = None
+    subject: str | None = None
+    target: str | None = None
 
 
 @dataclass(kw_only=True)
@@ -33,8 +82,11 @@ class Counts:
 
 @dataclass(kw_only=True)
 class FileResult(Counts):
+    """`canonical` is the name that every delivery of this file is known by, and that of its rejects too."""
+
     file: str
     feed: str | None
+    canonical: str | None = None
     status: Literal["loaded", "valid", "duplicate", "waiting", "failed", "unloaded"] = "waiting"
     file_id: int | None = None
     rows: int = 0
@@ -107,7 +159,10 @@ class HookResult:
 
 @dataclass(kw_only=True)
 class Publication:
-    """A failure is `refused` if the target said no, as against being out of reach. `file_id` is the file to blame."""
+    """A failure is `refused` if the target said no, as against being out of reach.
+
+    If it refused some rows, `cause` says why without the message's advice, and `file_id` is the file to blame.
+    """
 
     target: str
     table: str
@@ -115,6 +170,7 @@ class Publication:
     rows_sent: int = 0
     rows_deleted: int = 0
     refused: bool = False
+    cause: str | None = None
     file_id: int | None = None
     message: str | None = None
     seconds: float = 0.0
@@ -122,7 +178,10 @@ class Publication:
 
 @dataclass(kw_only=True)
 class Comparison:
-    """How a target's table differs from the engine's. `foreign` rows were adopted, and are no difference."""
+    """How a target's table differs from the engine's. `foreign` rows were adopted, and are no difference.
+
+    The table is `behind` if the next run would publish to it anyway.
+    """
 
     target: str
     table: str
@@ -133,6 +192,7 @@ class Comparison:
     extra: int = 0
     changed: int = 0
     foreign: int = 0
+    behind: bool = False
     examples: list[str] = field(default_factory=list)
     message: str | None = None
 
@@ -142,6 +202,8 @@ Result = FileResult | ModelResult | CheckResult | HookResult | Publication | Com
 
 @dataclass
 class Report:
+    """Results and problems come in through `add`, which is where their secrets are masked."""
+
     files: list[FileResult] = field(default_factory=list)
     models: list[ModelResult] = field(default_factory=list)
     tests: list[CheckResult] = field(default_factory=list)
@@ -150,9 +212,27 @@ class Report:
     verified: list[Comparison] = field(default_factory=list)
     written: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
-    warnings: list[str] = field(default_factory=list)
-    errors: list[str] = field(default_factory=list)
+    problems: list[Problem] = field(default_factory=list)
     seconds: float = 0.0
+    mask: Callable[[str], str] = field(default=str, repr=False, compare=False)
+
+    @property
+    def errors(self) -> list[str]:
+        return self._texts("error")
+
+    @property
+    def warnings(self) -> list[str]:
+        return self._texts("warning")
+
+    def _texts(self, severity: str) -> list[str]:
+        return list(dict.fromkeys(str(problem) for problem in self.problems if problem.severity == severity))
+
+    def fail(self, code: str, cause: str, **about: Any) -> None:
+        self.add(Problem(code, cause, **about))
+
+    def warn(self, code: str, *causes: str, **about: Any) -> None:
+        for cause in causes:
+            self.add(Problem(code, cause, severity="warning", **about))
 
     @property
     def ok(self) -> bool:
@@ -160,7 +240,15 @@ class Report:
         results: list[Result] = [*self.files, *self.models, *self.tests, *self.hooks, *self.published, *self.verified]
         return not self.errors and not any(result.status in ("failed", "different") for result in results)
 
-    def add(self, result: Result) -> None:
+    def add(self, result: Result | Problem) -> None:
+        if isinstance(result, Problem):
+            self.problems.append(
+                replace(result, cause=self.mask(result.cause), advice=masked(result.advice, self.mask))
+            )
+            return
+        vars(result).update(
+            masked({name: getattr(result, name) for name in _PROSE if hasattr(result, name)}, self.mask)
+        )
         match result:
             case FileResult():
                 self.files.append(result)
@@ -180,9 +268,30 @@ class Report:
         return dict(json.loads(to_json(self)))
 
 
+def masked(value: T, mask: Callable[[str], str]) -> T:
+    """A copy with `mask` applied to each text, in lists, in the values of mappings, and in faults."""
+    copy: Any = value
+    if isinstance(value, str) and value:
+        copy = mask(value)
+    elif isinstance(value, list):
+        copy = [masked(item, mask) for item in value]
+    elif isinstance(value, dict):
+        copy = {key: masked(item, mask) for key, item in value.items()}
+    elif isinstance(value, Fault):
+        copy = replace(value, message=mask(value.message), advice=masked(value.advice, mask))
+    return cast(T, copy)
+
+
 def to_json(value: object) -> str:
     """Any result, or list of results, as JSON."""
-    return json.dumps(value, default=vars)
+    return json.dumps(value, default=_fields)
+
+
+def _fields(value: object) -> dict[str, Any]:
+    if not isinstance(value, Report):
+        return vars(value)
+    plain = {name: part for name, part in vars(value).items() if name != "mask"}
+    return plain | {"warnings": value.warnings, "errors": value.errors}
 
 
 class Observer:

@@ -159,9 +159,18 @@ def show(
             report = command(display)
         status = 0 if report.ok else 1
     except EltkitError as error:
-        report, status, summarise = Report(errors=[str(error)]), error.exit_code, False
+        report, status, summarise = failure(str(error)), error.exit_code, False
     display.close(report, summarise=summarise)
     sys.exit(status)
+
+
+def failure(cause: str) -> Report:
+    """The report of a command that could not be carried out."""
+    from eltkit.project.masking import Mask
+
+    report = Report(mask=Mask())
+    report.fail("command", cause)
+    return report
 
 
 def answer(as_json: bool, question: Callable[[], T]) -> T:
@@ -171,5 +180,5 @@ def answer(as_json: bool, question: Callable[[], T]) -> T:
     try:
         return question()
     except FAULTS as error:
-        Display(as_json).close(Report(errors=[explain(error)]), summarise=False)
+        Display(as_json).close(failure(explain(error)), summarise=False)
         sys.exit(getattr(error, "exit_code", 1))

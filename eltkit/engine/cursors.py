@@ -1,7 +1,9 @@
 """How far an incremental database feed has read."""
 
 import glob
-from datetime import datetime
+import json
+from collections.abc import Collection
+from dataclasses import dataclass
 from pathlib import Path
 
 import pyarrow as pa
@@ -11,72 +13,93 @@ from eltkit.engine.engine import Engine
 from eltkit.project.names import TableName
 from eltkit.sql.text import all_of, listed, literal, qualified, quote
 
-_OVERLAP = "10 MINUTES"
+
+@dataclass(frozen=True)
+class Candidate:
+    """A value that becomes the watermark once no row can still be committed below it.
+
+    `writers` are the source's transactions that were open at the time `seen`, if it could tell.
+    """
+
+    value: pa.Scalar
+    seen: float
+    writers: Collection[str] | None
 
 
 class Cursor:
-    """Each pull starts at the `last` value, not after it, since more rows may have come with that value.
+    """Each pull starts at the `watermark`, which is kept behind the highest value, since rows may be committed late.
 
     So the engine keeps the edge: the rows already taken that the next pull will bring again. Rows with no value
     are among them.
-
-    A row is stamped before it is committed, so it can appear behind the latest time. If the rows are `keyed`, which
-    makes a second look at one harmless, `last` is kept a little behind.
     """
 
     def __init__(self, engine: Engine, table: TableName, feed: str, column: str, *, keyed: bool) -> None:
         self.engine, self.column, self._keyed = engine, column, keyed
-        self._mark, self._edge = (side_table(kind, TableName(table.id, feed)) for kind in ("cursor", "edge"))
-        self.extracts, self.started, self.last = 0, False, None
+        own = TableName(table.id, feed)
+        self._mark, self._edge, self._next = (side_table(kind, own) for kind in ("cursor", "edge", "candidate"))
+        self.extracts, self.started = 0, False
+        self.watermark: pa.Scalar | None = None
+        self.candidate: Candidate | None = None
         if engine.kind(self._mark):
-            self.extracts, name, last = engine.rows(f"FROM {qualified(self._mark)}")[0]
-            self.started = name == column.lower()
-            self.last = last if self.started else None
+            extracts, name, value = self._read(self._mark)
+            self.extracts, self.started = extracts.as_py(), name.as_py() == column.lower()
+            self.watermark = value if self.started and value.is_valid else None
+        if self.started and engine.kind(self._next):
+            value, seen, writers = self._read(self._next)
+            self.candidate = Candidate(value, seen.as_py(), json.loads(writers.as_py()))
 
-    @property
-    def _at_edge(self) -> str:
-        column = quote(self.column)
-        last = f"(SELECT highest FROM {qualified(self._mark)})"
-        # Only times have a width, since the source may order text in its own way.
-        width = f" OR {column} > {last} AND {column} <= (SELECT max({column}) FROM {qualified(self._edge)})"
-        return f"coalesce({column} = {last}{width * isinstance(self.last, datetime)}, {column} IS NULL)"
+    def _read(self, table: TableName) -> list[pa.Scalar]:
+        return [column[0] for column in self.engine.connection.sql(f"FROM {qualified(table)}").to_arrow_table().columns]
 
     def copy_new_rows(self, pulled: Path, out: Path) -> int:
-        """A row that is there twice, and was taken once, is taken once more."""
-        rows, edge = _parquet(pulled), qualified(self._edge)
+        """A row that is there twice, and was taken once, is taken once more.
+
+        Without a key, an older row that has changed is not new: below the highest value, only further rows are taken.
+        """
+        rows, edge, column = _parquet(pulled), qualified(self._edge), quote(self.column)
         now = {name.lower() for name, _ in self.engine.describe(rows)}
         common = [name for name, _ in self.engine.describe(edge) if name.lower() in now]
         numbered = f'SELECT *, row_number() OVER (PARTITION BY {listed(common)}) AS "#copy" FROM'
         same = all_of(f"p.{name} IS NOT DISTINCT FROM e.{name}" for name in map(quote, [*common, "#copy"]))
-        query = (
-            f'SELECT * EXCLUDE ("#copy") FROM ({numbered} {rows} WHERE {self._at_edge}) p '
-            f"ANTI JOIN ({numbered} {edge}) e ON {same} UNION ALL FROM {rows} WHERE NOT {self._at_edge}"
-        )
+        query = f'SELECT * EXCLUDE ("#copy") FROM ({numbered} {rows}) p ANTI JOIN ({numbered} {edge}) e ON {same}'
+        if not self._keyed:
+            had, has = (
+                f'(SELECT {column} AS "#value", count(*) AS "#count" FROM {own} GROUP BY 1)' for own in (edge, rows)
+            )
+            older = f'FROM {had} WHERE "#value" < (SELECT max({column}) FROM {edge})'
+            gains = (
+                f'SELECT "#value", b."#count" - a."#count" AS "#gain" FROM ({older}) a JOIN {has} b USING ("#value")'
+            )
+            query = (
+                f'SELECT q.* FROM ({query}) q LEFT JOIN ({gains}) g ON q.{column} = g."#value" '
+                f'QUALIFY coalesce(row_number() OVER (PARTITION BY q.{column}) <= g."#gain", true)'
+            )
         return int(self.engine.value(f"COPY ({query}) TO {literal(out)} (FORMAT parquet)"))
 
-    def advance(self, pulled: Path, highest: pa.ChunkedArray) -> None:
-        engine = self.engine
-        engine.connection.register("#highest", pa.table({"highest": highest}))
+    def advance(
+        self, pulled: Path, watermark: pa.Scalar | None, candidate: Candidate | None, *, extracted: bool
+    ) -> None:
+        """Store the state after a pull. It has `extracted` a file, unless it brought nothing new."""
+        engine, column = self.engine, quote(self.column)
+        # The source may order text in its own way, so then all that was pulled is kept until the next pull.
+        ordered = watermark is not None and not pa.types.is_string(watermark.type)
+        at_edge = f"coalesce({column} >= (SELECT highest FROM {qualified(self._mark)}), true)" if ordered else "true"
+        with engine.transaction():
+            mark = {"extracts": self.extracts + extracted, "name": self.column.lower(), "highest": watermark}
+            self._write(self._mark, mark)
+            engine.create(self._edge, "TABLE", f"AS FROM {_parquet(pulled)} WHERE {at_edge}")
+            if candidate:
+                writers = json.dumps(None if candidate.writers is None else list(candidate.writers))
+                self._write(self._next, {"value": candidate.value, "seen": candidate.seen, "writers": writers})
+            else:
+                engine.drop(self._next)
+
+    def _write(self, table: TableName, row: dict[str, object]) -> None:
+        self.engine.connection.register("#row", pa.table({name: pa.array([value]) for name, value in row.items()}))
         try:
-            with engine.transaction():
-                # If the newest rows have been deleted, the cursor must not go back over older ones.
-                if self.last is not None and not engine.value(
-                    f"SELECT count({quote(self.column)}) FROM {_parquet(pulled)}"
-                ):
-                    source = qualified(self._mark)
-                else:
-                    source = '"#highest"'
-                timed, value = pa.types.is_timestamp(highest.type), "highest"
-                if timed and self._keyed and source == '"#highest"':
-                    before = "NULL" if self.last is None else f"(SELECT highest FROM {qualified(self._mark)})"
-                    value = f"greatest(highest - INTERVAL {_OVERLAP}, {before})"
-                mark = f"{self.extracts + 1} AS extracts, {literal(self.column.lower())} AS name, {value} AS highest"
-                engine.create(self._mark, "TABLE", f"AS SELECT {mark} FROM {source}")
-                column, last = quote(self.column), f"(SELECT highest FROM {qualified(self._mark)})"
-                at_edge = f"coalesce({column} {'>=' if timed else '='} {last}, {column} IS NULL)"
-                engine.create(self._edge, "TABLE", f"AS FROM {_parquet(pulled)} WHERE {at_edge}")
+            self.engine.create(table, "TABLE", 'AS FROM "#row"')
         finally:
-            engine.connection.unregister("#highest")
+            self.engine.connection.unregister("#row")
 
 
 def _parquet(path: Path) -> str:

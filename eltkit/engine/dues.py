@@ -2,45 +2,71 @@
 
 import json
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any, Literal
+from dataclasses import dataclass, replace
+from typing import Any, Literal, NamedTuple
 
 from eltkit.engine.engine import Engine
 from eltkit.engine.migrations import SCHEMA
 from eltkit.project.names import TableName
 from eltkit.sql.text import among, literal, qualified
 
-Kind = Literal["alert", "reply", "post"]
+Kind = Literal["alert", "reply", "post", "next"]
 _DUES = TableName(SCHEMA, "dues")
 _HOOKED = TableName(SCHEMA, "hooked")
 
 
+class Wait(NamedTuple):
+    """A table that has yet to reach a target or, where `target` is empty, to be built and to pass its tests."""
+
+    node: str
+    target: str
+
+
 @dataclass(frozen=True)
 class Due:
+    """An alert, a reply, the `post` scripts of a feed or model, or a job that `next` has called for."""
+
     kind: Kind
     feed: str
     details: dict[str, Any]
+    waits: Sequence[Wait] = ()
     number: int = 0
 
 
 def add_dues(engine: Engine, dues: Sequence[Due]) -> None:
-    if dues and not engine.kind(_DUES):
-        engine.create(_DUES, "TABLE", "(number BIGINT, kind VARCHAR, feed VARCHAR, details VARCHAR)")
     last = engine.value(f"SELECT coalesce(max(number), 0) FROM {qualified(_DUES)}") if dues else 0
-    rows = [vars(due) | {"number": at, "details": json.dumps(due.details)} for at, due in enumerate(dues, last + 1)]
+    _insert(engine, [replace(due, number=at) for at, due in enumerate(dues, last + 1)])
+
+
+def _insert(engine: Engine, dues: Sequence[Due]) -> None:
+    rows = [vars(due) | {"details": json.dumps(due.details), "waits": json.dumps(due.waits)} for due in dues]
     engine.insert(qualified(_DUES), rows)
+    if rows:
+        engine.remembered.pop(_DUES.id, None)
 
 
-def open_dues(engine: Engine, kind: Kind) -> list[Due]:
+def open_dues(engine: Engine, *kinds: Kind) -> list[Due]:
     """Oldest first."""
-    query = f"SELECT feed, details, number FROM {qualified(_DUES)} WHERE kind = '{kind}' ORDER BY number"
-    found = engine.rows(query) if engine.kind(_DUES) else []
-    return [Due(kind, feed, json.loads(details), number) for feed, details, number in found]
+    if _DUES.id not in engine.remembered:
+        found = engine.rows(f"SELECT kind, feed, details, waits, number FROM {qualified(_DUES)} ORDER BY number")
+        engine.remembered[_DUES.id] = [
+            Due(kind, feed, json.loads(details), [Wait(*pair) for pair in json.loads(waits)], number)
+            for kind, feed, details, waits, number in found
+        ]
+    return [due for due in engine.remembered[_DUES.id] if due.kind in kinds]
+
+
+def update_dues(engine: Engine, dues: Sequence[Due]) -> None:
+    if dues:
+        with engine.transaction():
+            clear_dues(engine, dues)
+            _insert(engine, dues)
 
 
 def clear_dues(engine: Engine, dues: Sequence[Due]) -> None:
     if dues:
         engine.execute(f"DELETE FROM {qualified(_DUES)} WHERE {among('number', [due.number for due in dues])}")
+        engine.remembered.pop(_DUES.id, None)
 
 
 def unloaded_among(engine: Engine, file_ids: Sequence[int]) -> set[int]:

@@ -1,6 +1,7 @@
 """Running a user's SQL that writes to eltkit's tables, so that where possible only the changed rows are sent on."""
 
 from collections.abc import Collection
+from functools import partial
 
 from sqlglot import TokenType, exp, parse_one, tokenize
 from sqlglot.errors import SqlglotError
@@ -16,49 +17,48 @@ from eltkit.sql.writes import writes
 _EDITED = 'temp."#edited"'
 
 
-class Edits:
-    """The statements of one script, inside the engine's open transaction."""
+def edit(engine: Engine, statement: str, tables: Collection[TableName]) -> bool:
+    """Run a statement that may write to these tables, in the open transaction. Returns whether it changed any row."""
+    if len(tables) == 1 and (tree := _plain(engine, next(iter(tables)), statement)):
+        return _run_plain(ChangeLog(engine, next(iter(tables))), tree, statement)
+    result = engine.connection.execute(statement)
+    if result.fetchall() == [(0,)] and result.description[0][0] == "Count":
+        return False
+    for table in tables:
+        distrust(engine, table)
+    return True
 
-    def __init__(self, engine: Engine) -> None:
-        self.engine = engine
-        self._doubtful: set[TableName] = set()
 
-    def run(self, statement: str, tables: Collection[TableName]) -> bool:
-        """Run a statement that may write to these tables. Returns whether it changed any row."""
-        engine = self.engine
-        if len(tables) == 1 and (tree := _plain(engine, next(iter(tables)), statement)):
-            return self._run_plain(ChangeLog(engine, next(iter(tables))), tree, statement)
-        result = engine.connection.execute(statement)
-        if result.fetchall() == [(0,)] and result.description[0][0] == "Count":
-            return False
-        for table in tables:
-            ChangeLog(engine, table).begin_afresh()
-        self._doubtful.update(tables)
-        return True
+def distrust(engine: Engine, table: TableName) -> None:
+    """Have followers take the table whole, and check its key before the commit.
 
-    def _run_plain(self, log: ChangeLog, tree: exp.Expr, statement: str) -> bool:
-        engine, state = self.engine, self.engine.state(log.table)
-        returning = f'WITH "#rows" AS ({_bare(statement)} RETURNING *) FROM "#rows"'
-        if not engine.value(f"CREATE OR REPLACE TEMP TABLE {_EDITED} AS {returning}"):
-            return False
-        log.begin_version()
-        if _sets_key(tree, state.key) or (isinstance(tree, exp.Insert) and _repeats_key(log)):
-            self._doubtful.add(log.table)
-            log.begin_afresh()
-        elif isinstance(tree, exp.Insert):
-            log.record("written" if state.unique else "row", f"FROM {_EDITED}")
-        elif state.followers and not _log_change(log, updates=isinstance(tree, exp.Update)):
-            log.begin_afresh()
-        engine.execute(f"DROP TABLE {_EDITED}")
-        return True
+    The check waits, since a script may add a row before it deletes the old one.
+    """
+    ChangeLog(engine, table).begin_afresh()
+    engine.pending_checks["key", table.id] = partial(_check_key, engine, table)
 
-    def check_keys(self) -> None:
-        """At the end, since a script may add a row before it deletes the old one."""
-        for table in self._doubtful:
-            state = self.engine.state(table)
-            for found in self.engine.rows(_unsound(state.key, qualified(table))) if state.unique else ():
-                shown = ", ".join(f"{name}={value}" for name, value in zip(state.key, found, strict=True))
-                raise EltkitError(f"it leaves {table.name} with a repeated or NULL key: {shown}")
+
+def _run_plain(log: ChangeLog, tree: exp.Expr, statement: str) -> bool:
+    engine, state = log.engine, log.engine.state(log.table)
+    returning = f'WITH "#rows" AS ({_bare(statement)} RETURNING *) FROM "#rows"'
+    if not engine.value(f"CREATE OR REPLACE TEMP TABLE {_EDITED} AS {returning}"):
+        return False
+    log.begin_version()
+    if _sets_key(tree, state.key) or (isinstance(tree, exp.Insert) and _repeats_key(log)):
+        distrust(engine, log.table)
+    elif isinstance(tree, exp.Insert):
+        log.record("written" if state.unique else "row", f"FROM {_EDITED}")
+    elif state.followers and not _log_change(log, updates=isinstance(tree, exp.Update)):
+        log.begin_afresh()
+    engine.execute(f"DROP TABLE {_EDITED}")
+    return True
+
+
+def _check_key(engine: Engine, table: TableName) -> None:
+    state = engine.state(table)
+    for found in engine.rows(_unsound(state.key, qualified(table))) if state.unique and engine.kind(table) else ():
+        shown = ", ".join(f"{name}={value}" for name, value in zip(state.key, found, strict=True))
+        raise EltkitError(f"a hook leaves {table.name} with a repeated or NULL key: {shown}")
 
 
 def _unsound(key: list[str], rows: str) -> str:

@@ -1,7 +1,7 @@
 """The open engine: statements, transactions, the catalog, and each table's state."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
@@ -28,6 +28,8 @@ class Engine:
         self._patterns: dict[str, bool] = {}
         # Bookkeeping that has been read, since a statement costs more than a small file does. A rollback clears it.
         self.remembered: dict[str, Any] = {}
+        # What must hold before the open transaction commits. Each check raises EltkitError if it does not.
+        self.pending_checks: dict[object, Callable[[], None]] = {}
         migrate(connection, CATALOG)
 
     def execute(self, *statements: str) -> None:
@@ -82,9 +84,10 @@ class Engine:
     def transaction(self) -> Iterator[None]:
         """Commits tables and their state together. Never swallow a DuckDB error inside: the commit would be lost."""
         self.connection.begin()
-        self._old_kinds = {}
+        self._old_kinds, self.pending_checks = {}, {}
         try:
             yield
+            self.run_checks()
             saved = self._save_states()
             self.connection.commit()
         except BaseException:
@@ -93,6 +96,11 @@ class Engine:
         if saved:
             self._committed().update(saved)
             self._changed = set()
+
+    def run_checks(self) -> None:
+        """Make the pending checks now, so that a failure is put down to the SQL that has just run."""
+        while self.pending_checks:
+            self.pending_checks.popitem()[1]()
 
     def start_over(self) -> None:
         """Undo the open transaction's work so far."""
@@ -107,7 +115,7 @@ class Engine:
             self._kinds = None
         elif self._kinds is not None:
             self._kinds.update(self._old_kinds)
-        self._changed, self._old_kinds = set(), {}
+        self._changed, self._old_kinds, self.pending_checks = set(), {}, {}
         self.remembered.clear()
         # A commit that failed has rolled back already.
         with suppress(duckdb.Error):

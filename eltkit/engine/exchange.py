@@ -2,9 +2,11 @@
 
 from collections.abc import Sequence
 
+from eltkit.engine import checksums
 from eltkit.engine.table import Table
 from eltkit.results import Counts
 from eltkit.sql import positions
+from eltkit.sql.exact import beyond
 from eltkit.sql.text import all_of, listed, quote
 
 _GOING = 'temp."#going"'
@@ -30,8 +32,10 @@ def exchange(table: Table, going: str | None, rows: str) -> Counts:
     gone = engine.value(f"CREATE OR REPLACE TEMP TABLE {_GOING} AS {going}") if going else 0
     old = positions.rows_at(table.sql, table.names, f"FROM {_GOING}") if gone else f"FROM {table.sql} WHERE false"
     added = engine.value(f"SELECT count(*) FROM ({rows})")
-    if added == gone and not (added and engine.rows(f"({rows}) EXCEPT ALL ({old}) LIMIT 1")):
+    news = beyond(f"({rows})", f"({old})", engine.describe(table.sql))
+    if added == gone and not (added and engine.rows(f"FROM {news} LIMIT 1")):
         return Counts(unchanged=added)
+    checksum = checksums.after(engine, table.name, gone=old, added=rows)
     table.log.begin_afresh() if gone and not key else table.log.begin_version()
     if key:
         # A copy drops all that it has under a key, and takes that key's rows again.
@@ -41,4 +45,5 @@ def exchange(table: Table, going: str | None, rows: str) -> Counts:
         engine.execute(*positions.delete_at(table.sql, table.names, f"FROM {_GOING}"))
     table.log.record("written" if key else "row", rows)
     engine.execute(f"INSERT INTO {table.sql} BY NAME {rows}")
+    checksums.keep(engine, table.name, checksum)
     return Counts(inserted=added, deleted=gone)

@@ -19,6 +19,13 @@ MIGRATIONS = (
     );
     CREATE TABLE {SCHEMA}.failures (tbl VARCHAR, name VARCHAR, place BIGINT, open BOOLEAN);
     """,
+    # A due lists what it waits for. A reply that is owed waits for its feed's table to reach each of its targets.
+    f"""
+    CREATE TABLE IF NOT EXISTS {SCHEMA}.dues (number BIGINT, kind VARCHAR, feed VARCHAR, details VARCHAR);
+    CREATE OR REPLACE TABLE {SCHEMA}.dues AS SELECT *, to_json(
+        [[feed, target] FOR target IN coalesce((details::JSON -> 'targets')::VARCHAR[], [])]
+    )::VARCHAR AS waits FROM {SCHEMA}.dues;
+    """,
 )
 
 

@@ -101,6 +101,11 @@ class Receipts:
         found = self._select(f"rejects = {literal(rejects)}")
         return max(found, key=lambda receipt: receipt.file_id, default=None)
 
+    def count_set_aside(self, original: Receipt, rejects: str) -> int:
+        """How many rows of a load were put in a file of this name, by all the feeds that share it."""
+        written = self._select(f"place = {original.place} AND rejects = {literal(rejects)}")
+        return sum(receipt.rejected for receipt in written) or original.rejected
+
     def with_content(self, digests: Collection[str]) -> list[Receipt]:
         return self._find(f"{_among_texts('digest', digests)} AND rows > 0 AND NOT {self._others}")
 

@@ -137,8 +137,9 @@ def _wider(engine: Engine, table: TableName, old: Column, new: str, declared: bo
     if found:
         raise DataError(
             f"{table.name}.{old.name} is {old.type}, and would have to become {new}, which could lose data (it holds "
-            f"{found[0][0][:60]!r}). Keep the type or, to convert what is stored, run in the engine: "
-            f"ALTER TABLE {qualified(table)} ALTER COLUMN {name} TYPE {new};"
+            f"{found[0][0][:60]!r}).",
+            advice="Keep the type or, to convert what is stored, run in the engine: "
+            f"ALTER TABLE {qualified(table)} ALTER COLUMN {name} TYPE {new};",
         )
     return new
 

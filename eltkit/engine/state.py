@@ -46,6 +46,9 @@ class TableState:
     # What a model was last built from, and which tests it has passed.
     recipe: dict[str, Any] = field(default_factory=dict)
 
+    # The checksum of the rows, by the token of the version that it is for.
+    checksum: dict[str, int] = field(default_factory=dict)
+
     def advance(self) -> None:
         """Earlier tokens are kept for the versions that followers hold, and for a few more in case of a restore."""
         self.tokens[str(self.version)] = self.token

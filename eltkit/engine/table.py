@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
 
-from eltkit.engine import schema
+from eltkit.engine import checksums, schema
 from eltkit.engine.changes import ChangeLog, side_table
 from eltkit.engine.engine import Engine
 from eltkit.project.names import FILE_ID, TableName
@@ -75,9 +75,10 @@ class Table:
         # The first replace counts even if it changes nothing here: a target may have adopted rows to lose.
         if not (self.strategy.mode == "replace" and not state.replaced) and not self._changes(plan.gone, plan.rows):
             return counts
-        self.log.begin_version()
-        if plan.gone:
-            self.log.record("gone", positions.rows_at(self.sql, self.names, plan.gone))
+        going = plan.gone and positions.rows_at(self.sql, self.names, plan.gone)
+        self.begin_version(gone=going, added=plan.rows)
+        if plan.gone and going:
+            self.log.record("gone", going)
             self.engine.execute(*positions.delete_at(self.sql, self.names, plan.gone))
         self.log.record("written" if state.key else "row", plan.rows)
         self.engine.execute(f"INSERT INTO {self.sql} BY NAME {plan.rows}")
@@ -92,23 +93,27 @@ class Table:
     def _changes(self, gone: str | None, rows: str) -> bool:
         return bool(self.engine.value(f"SELECT EXISTS ({rows})" + (f" OR EXISTS ({gone})" if gone else "")))
 
-    def delete(self, condition: str) -> int:
-        self.log.record("gone", f"FROM {self.sql} WHERE {condition}")
-        return int(self.engine.value(f"DELETE FROM {self.sql} WHERE {condition}"))
+    def begin_version(self, *, gone: str | None = None, added: str | None = None) -> None:
+        """Start a version in which the rows of these queries go and come."""
+        checksum = checksums.after(self.engine, self.name, gone=gone, added=added)
+        self.log.begin_version()
+        checksums.keep(self.engine, self.name, checksum)
 
     def remove_files(self, file_ids: Sequence[int]) -> int:
-        self.log.begin_version()
-        return self.delete(among(FILE_ID, file_ids))
+        rows = f"FROM {self.sql} WHERE {among(FILE_ID, file_ids)}"
+        self.begin_version(gone=rows)
+        self.log.record("gone", rows)
+        return int(self.engine.value(f"DELETE {rows}"))
 
     def note_appended(self, file_ids: Sequence[int]) -> None:
         """Log rows that a scan has put straight in the table."""
-        self.log.begin_version()
+        self.begin_version(added=f"FROM {self.sql} WHERE {among(FILE_ID, file_ids)}")
         self.log.record("written", f"SELECT unnest({list(file_ids)}) AS {FILE_ID}")
 
     def note_joined(self, scanned_id: int, file_id: int) -> None:
         """Log rows that a scan has put in the table under `scanned_id`, and that will join an earlier file."""
-        self.log.begin_version()
         rows = f"SELECT * REPLACE ({file_id} AS {FILE_ID}) FROM {self.sql} WHERE {FILE_ID} = {scanned_id}"
+        self.begin_version(added=rows)
         self.log.record("row", rows)
 
     def note_replaced(self) -> None:

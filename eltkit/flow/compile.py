@@ -13,6 +13,7 @@ from eltkit.flow.building.previews import reading_engine
 from eltkit.flow.loading.controlfiles import check_project_rules, text_cells
 from eltkit.flow.selection import Selectors, choose
 from eltkit.flow.session import reporting, scratch_engine
+from eltkit.project.masking import mask_for
 from eltkit.project.names import normal
 from eltkit.project.project import Project, read_project
 from eltkit.project.text import shown
@@ -32,6 +33,7 @@ def compile(
     """Models go to `target/compiled/`, feeds' validation to `target/validation/`, and T's SQL to `target/T/`."""
     with reporting() as report:
         project = read_project(project_dir, target, vars)
+        report.mask = mask_for(project)
         chosen = choose(project, select, exclude).chosen
         check_project_rules(project)
         files = dict(_models(project, chosen, report, analyses=not select))
@@ -71,7 +73,7 @@ def _models(project: Project, chosen: set[str], report: Report, *, analyses: boo
                 if model.storage.dialect == "duckdb":
                     check_syntax(scratch.connection, model, sql)
             except EltkitError as error:
-                report.errors.append(str(error))
+                report.fail("compile", str(error))
         for template in project.analyses if analyses else ():
             sql = Renderer(project).render(template)
             yield _inside(template.place.path), Renderer(project, real()).render(template) if sql.partial else sql

@@ -9,6 +9,7 @@ from eltkit import plugins
 from eltkit.errors import plural
 from eltkit.flow.building.previews import reading_engine
 from eltkit.flow.session import FAULTS, explain, reporting
+from eltkit.project.masking import mask_for
 from eltkit.project.profiles import ENGINE_TYPE, Output
 from eltkit.project.project import Project, read_project
 from eltkit.results import Observer, Report
@@ -19,6 +20,7 @@ def debug(project_dir: str | Path = ".", *, target: str | None = None, observer:
     """Tries every output, or only `target`. Each thing that works is a note, and each that doesn't an error."""
     with reporting() as report:
         project = read_project(project_dir, target)
+        report.mask = mask_for(project)
         report.notes.append(
             f"ok         the project: {plural(len(project.feeds), 'feed')}, {plural(len(project.models), 'model')}"
         )
@@ -26,9 +28,9 @@ def debug(project_dir: str | Path = ".", *, target: str | None = None, observer:
             (observer or Observer()).progress(f"Trying {output.name}", 0, None)
             try:
                 for step in _steps(project, output, observer):
-                    report.notes.append(f"ok         {output.name}: {output.scrub(step)}")
+                    report.notes.append(f"ok         {output.name}: {step}")
             except FAULTS as error:
-                report.errors.append(f"{output.name}: {output.scrub(explain(error))}")
+                report.fail("debug", f"{output.name}: {explain(error)}", target=output.name)
     return report
 
 

@@ -48,7 +48,7 @@ def import_(
             with writing(path) as out:
                 out.write(files[path])
             report.written.append(shown(path, root))
-        report.warnings += remarks
+        report.warn("import", *remarks)
         report.notes += _closing_words(drafts, files, root, dry_run)
     return report
 

@@ -17,7 +17,7 @@ from eltkit.project.text import storable
 from eltkit.readers.base import Findings, Outline
 from eltkit.readers.choice import reader_for
 from eltkit.readers.content import Content
-from eltkit.readers.totals import Endings
+from eltkit.readers.totals import Totals
 
 
 @dataclass
@@ -79,12 +79,12 @@ def _field_lines(path: Path, layout: Layout, found: Inference) -> list[tuple[str
         batches = reader_for(content, layout).read(content, layout, findings)
         first = next(batches)
         profiles = {column.name: Profile(layout, column.type) for column in list(first.schema)[:-1]}
-        endings = Endings(layout, findings)
-        for lot in grouped(endings.watching(chain([first], batches)), storing=False):
+        totals = Totals(layout, findings)
+        for lot in grouped(totals.watching(chain([first], batches)), storing=False):
             found.rows += lot.num_rows
             for profile, column in zip(profiles.values(), lot.columns, strict=False):
                 profile.add(column)
-        endings.judge(lambda: reader_for(content, layout).read(content, layout, Findings()), doubts := Findings())
+        totals.judge(lambda: reader_for(content, layout).read(content, layout, Findings()), doubts := Findings())
         found.notes += [f"Line {error.line}: {error.message} Then infer again." for error in doubts.errors]
     except DataError as error:
         findings.fail(str(error), error.line)

@@ -1,29 +1,33 @@
 """The order of a run: feeds and models in graph order, each feed's `next`, then the targets."""
 
-from collections.abc import Sequence
-from contextlib import ExitStack, closing
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from eltkit.errors import plural
+from eltkit.engine.dues import open_dues
+from eltkit.errors import ProjectError, plural
 from eltkit.flow.building.build import Builder
 from eltkit.flow.building.functions import register_functions
 from eltkit.flow.building.job import Job
-from eltkit.flow.building.model_hooks import run_project_hooks
+from eltkit.flow.building.model_hooks import run_project_hooks, run_start_hooks
 from eltkit.flow.building.partitions import release_logs
 from eltkit.flow.building.workers import Workers
 from eltkit.flow.loading.arrivals import Arrival
 from eltkit.flow.loading.feed_tables import awaits_first_file, create_missing_tables
+from eltkit.flow.operating.waits import strike_out
 from eltkit.flow.publishing.publish import Destination, is_pushed
-from eltkit.flow.receiving.doorstep import open_inboxes
+from eltkit.flow.receiving.doorstep import jobs_after, open_inboxes
 from eltkit.flow.selection import Selection, Selectors, choose
-from eltkit.flow.session import Session
+from eltkit.flow.session import Session, explain
+from eltkit.inboxes.inlets import kind_of
 from eltkit.project.context import Invocation
 from eltkit.project.data_tests import DataTest
 from eltkit.project.feeds import Feed
 from eltkit.project.models import Model
-from eltkit.results import ModelResult
+from eltkit.project.node import Node
+from eltkit.results import Check, ModelResult
 
 if TYPE_CHECKING:
     from eltkit.flow.publishing.target_sql import DryPushdown
@@ -63,6 +67,9 @@ class Pipeline:
         self.workers = Workers(self.builder, self._finish, self.options.threads)
         self.due = set(self.selection.chosen)
         self._unchanged: list[ModelResult] = []
+        # The models that are up to date, and the feeds that `next` calls for after the next publish, by their caller.
+        self._built: set[str] = set()
+        self._deferred: dict[str, set[str]] = {}
         self._opened = ExitStack()
 
     @cached_property
@@ -83,49 +90,122 @@ class Pipeline:
         for arrival in reversed(arrivals):
             self.arrivals.setdefault(arrival.route.feed.queue, []).insert(0, arrival)
 
-    def run(self) -> set[str]:
-        """Returns the nodes whose tables may be published."""
+    def run(self, publish: Callable[[set[str]], set[str]] = set) -> set[str]:
+        """Returns the nodes whose tables may be published. `publish` is given those, and returns the ones it let go.
+
+        It is called once more for each round of `next` jobs and feeds that must find the rows in the targets.
+        """
         session, project = self.session, self.session.project
-        session.report.warnings += project.notices
+        session.report.warn("project", *project.notices)
         register_functions(project, session.engine.connection)
         create_missing_tables(session)
-        run_project_hooks(self.builder.renderer, "on-run-start")
+        self.builder.staleness.session = run_start_hooks(self.builder.renderer)
         self.builder.look_ahead(self.due)
         with self._opened, closing(self.workers):
-            while self._go_through():
-                pass
-            self._check_the_rest()
-        self._report()
+            self._work()
+            while self._deferred and not self.stopped:
+                self._deliver(publish)
+                self._call_deferred()
+                self._work()
         release_logs(project, session.engine)
         run_project_hooks(self.builder.renderer, "on-run-end")
         position = {name: at for at, name in enumerate(project.graph.order)}
         session.report.models.sort(key=lambda result: position[result.name])
         if self.stopped:
-            session.report.errors.append(f"{self.stopped}, so the run stopped there, and nothing was published.")
+            nothing = "nothing more" if session.report.published else "nothing"
+            session.report.fail("run", f"{self.stopped}, so the run stopped there, and {nothing} was published.")
             return set()
         self._note_views()
-        return project.graph.with_ancestors(self.due) - self.selection.excluded - self.broken.keys()
+        return self._deliver(publish)
+
+    def _work(self) -> None:
+        while self._go_through():
+            pass
+        self._check_the_rest()
+        self._report()
+
+    def _deliver(self, publish: Callable[[set[str]], set[str]]) -> set[str]:
+        """Publish what is ready, then run the `post` scripts that were waiting for it."""
+        session, project = self.session, self.session.project
+        left_out = self.selection.excluded | self.broken.keys() | self._held()
+        ready = publish(project.graph.with_ancestors(self.due) - left_out)
+        strike_out(session, ready & (self._built | project.feeds.keys()), ready)
+        if open_dues(session.engine, "post"):
+            from eltkit.flow.hooking.post_scripts import run_post_scripts
+
+            run_post_scripts(session, ready)
+        return ready
+
+    def _held(self) -> set[str]:
+        """The feeds that wait for the next round, and the nodes that read them."""
+        feeds = self.session.project.feeds.keys() & set().union(*self._deferred.values())
+        return self.session.project.graph.with_descendants(feeds) - self._deferred.keys()
+
+    def _call_next(self, caller: Feed) -> bool:
+        """Take on the nodes that a feed's `next` names. Returns whether there are any.
+
+        A job, a database feed, and any feed that comes after a `post` script, wait until the targets have the rows.
+        """
+        session, project = self.session, self.session.project
+        added = self.selection.next[caller.name] - self.due - set().union(*self._deferred.values())
+        feeds, jobs = added & project.feeds.keys(), jobs_after(session, caller.name)
+        scripts = any(due.feed == caller.name for due in open_dues(session.engine, "post"))
+        later = {name for name in feeds if scripts or name in jobs or kind_of(project.feeds[name]) == "database"}
+        if later and (self.destinations or scripts):
+            self._deferred[caller.name] = added & project.graph.with_descendants(later)
+        self._add(added - self._deferred.get(caller.name, set()))
+        return bool(added)
+
+    def _call_deferred(self) -> None:
+        session, report = self.session, self.session.report
+        unfinished = {due.feed for due in open_dues(session.engine, "post")}
+        unfinished |= {hook.node for hook in report.hooks if hook.status == "failed"}
+        unsent = {table.table for table in report.published if table.status == "failed"}
+        deferred, self._deferred = self._deferred, {}
+        for caller, added in deferred.items():
+            if caller not in unfinished and session.project.feeds[caller].table not in unsent:
+                self._add(added)
+
+    def _add(self, names: set[str]) -> None:
+        """What `next` adds may belong before the rest, and what it feeds must run after it."""
+        project = self.session.project
+        self.due |= names
+        self.done -= (project.graph.with_descendants(names) - project.feeds.keys()) | names
 
     def _go_through(self) -> bool:
         """Returns whether a feed's `next` has added to the work."""
-        project, graph = self.session.project, self.session.project.graph
-        todo = graph.in_order(graph.with_ancestors(self.due) - self.done)
+        graph = self.session.project.graph
+        todo = graph.in_order(graph.with_ancestors(self.due) - self.done - self._held())
         for node in todo:
             self.done.add(node.name)
             if isinstance(node, Model):
-                self._build(node, last=node is todo[-1])
+                with self._contained(node):
+                    self._build(node, last=node is todo[-1])
             elif isinstance(node, Feed) and not self.stopped:
                 self.workers.wait()
-                loaded = node.name in self.due and self._load(node)
+                loaded = False
+                with self._contained(node):
+                    loaded = node.name in self.due and self._load(node)
                 if not awaits_first_file(self.session, node):
                     self._check(node.name)
-                if loaded and node.name not in self.broken and (added := self.selection.next[node.name] - self.due):
-                    # What `next` adds may belong before the rest, and what it feeds must run after it.
-                    self.due |= added
-                    self.done -= (graph.with_descendants(added) - project.feeds.keys()) | (added - {node.name})
+                if loaded and node.name not in self.broken and self._call_next(node):
                     return True
         self.workers.wait()
         return False
+
+    @contextmanager
+    def _contained(self, node: Node) -> Iterator[None]:
+        """Keep an error that nothing has foreseen to the feed or model that met it."""
+        try:
+            yield
+        except ProjectError:
+            raise
+        except Exception as error:
+            if isinstance(node, Feed):
+                self.session.fail_feed(node.name, explain(error))
+            else:
+                self.builder.blame(job := self.builder.checking(node.name), error)
+                self._finish(job)
 
     def _load(self, feed: Feed) -> bool:
         if not feed.active:
@@ -137,6 +217,9 @@ class Pipeline:
         from eltkit.flow.loading.load import load_feed
 
         if feed.queue not in self.loaded:
+            planned = self.session.intake.planned
+            planned.clear()
+            planned.update(self.due, *(self.selection.next.get(name, ()) for name in feed.team or [feed.name]))
             self.loaded[feed.queue] = load_feed(self.session, feed, self.arrivals.get(feed.queue, []), unready)
         return self.loaded[feed.queue]
 
@@ -171,7 +254,9 @@ class Pipeline:
             self._check(model.name)
 
     def _skip(self, model: Model, reason: str, *, harmless: bool = False) -> None:
-        if not (harmless and self.pushdown):
+        if harmless and self.pushdown:
+            self._built.add(model.name)
+        else:
             self.broken[model.name] = reason
         if model.name in self.due and model.materialized != "ephemeral":
             skipped = ModelResult(name=model.name, status="skipped", materialized=model.materialized, message=reason)
@@ -205,6 +290,7 @@ class Pipeline:
                 and name not in project.graph.nodes
                 and any(t.id in self.selection.items for t in tests)
             ):
+                self.done.add(name)
                 self._check(name)
 
     def _finish(self, job: Job) -> None:
@@ -218,12 +304,15 @@ class Pipeline:
                 self.stopped = self.stopped or f"the fatal test {fatal.name} failed"
             elif self.options.fail_fast:
                 self.stopped = self.stopped or self.broken[job.name]
+        elif job.name in self.due:
+            self._built.add(job.name)
         if listed and job.result.status == "unchanged":
             self._unchanged.append(job.result)
         elif listed or (job.failed and job.model):
             self._report(job.result)
         elif job.failed and not job.verdicts:
-            self.session.report.errors.append(f"{job.name}: {job.result.message}")
+            self.session.report.fail("check", str(job.result.message), node=job.name)
+        self.session.checks.add(Check("check", job.name))
 
     def _report(self, *results: ModelResult) -> None:
         """Unchanged models go with the next result, since each entry in the history costs a commit."""
@@ -244,9 +333,10 @@ class Pipeline:
                     self.broken.setdefault(name, f"the test {test.name} failed")
 
     def _say(self, text: str, warning: bool) -> None:
-        said = self.session.report.warnings if warning else self.session.report.notes
-        if text not in said:
-            said.append(text)
+        if warning:
+            self.session.report.warn("log", text)
+        elif text not in self.session.report.notes:
+            self.session.report.notes.append(text)
 
     def _note_views(self) -> None:
         project = self.session.project

@@ -10,15 +10,17 @@ from typing import Any
 from eltkit.errors import EltkitError, ProjectError
 from eltkit.flow.loading.controlfiles import check_project_rules
 from eltkit.flow.pipeline import Options, Pipeline
+from eltkit.flow.publishing.hand_edits import notice_hand_edits
 from eltkit.flow.publishing.publish import find_destinations, publish
 from eltkit.flow.receiving.intake import Intake
 from eltkit.flow.selection import Selection, Selectors, choose, words
 from eltkit.flow.session import Session, open_session, reporting
+from eltkit.project.masking import mask_for
 from eltkit.project.names import TableName
 from eltkit.project.profiles import read_profile
 from eltkit.project.project import Project, read_project
 from eltkit.project.strategy import KeyMissingError
-from eltkit.results import Observer, Report
+from eltkit.results import Check, Observer, Report
 from eltkit.targets.base import open_target
 
 
@@ -60,7 +62,7 @@ def run(
             dry_run=dry_run,
             against=against,
             adopt=adopt,
-            intake=Intake(read_locally),
+            intake=Intake(read_locally, adopt),
         )
     return report
 
@@ -81,6 +83,7 @@ def run_project(
     first: Callable[[Pipeline], None] | None = None,
 ) -> None:
     """`first` does a command's own work, once the engine is held."""
+    report.mask = mask_for(project)
     given = {"--select": words(select), "--exclude": words(exclude)}
     given["--target"] = [project.profile.target.name] if project.profile.target else []
     line = shlex.join(
@@ -100,14 +103,20 @@ def run_project(
         session = stack.enter_context(
             open_session(project, line, report, observer, dry_run=dry_run, intake=intake, start_from=before)
         )
+        session.checks.update([Check("run"), Check("project")][: 1 if session.intake.watching else 2])
         pipeline = Pipeline(session, selection, options, destinations, adopt)
+        notice_hand_edits(session)
         pipeline.find_files()
         if first:
             first(pipeline)
-        ready = pipeline.run()
-        if selection.loose_tests and not pipeline.stopped:
-            ready -= _run_loose_tests(session, selection.loose_tests, options)
-        publish(session, destinations, ready, adopt=adopt)
+        held: set[str] = set()
+
+        def send(ready: set[str]) -> set[str]:
+            held.update(_run_loose_tests(session, selection.loose_tests, options) if selection.loose_tests else ())
+            publish(session, destinations, ready - held, adopt=adopt)
+            return ready - held
+
+        ready = pipeline.run(send)
         if dry_run and project.profile.target:
             from eltkit.flow.publishing.target_sql import show_scripts
 

@@ -3,6 +3,7 @@
 import shutil
 import tempfile
 import time
+import traceback
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, field, replace
@@ -13,12 +14,14 @@ import duckdb
 from eltkit.engine.connection import brief, connect
 from eltkit.engine.engine import Engine
 from eltkit.engine.lock import run_lock
-from eltkit.errors import EltkitError, ProjectError, full_disk
+from eltkit.errors import EltkitError, ProjectError, UsageError, full_disk
 from eltkit.flow.receiving.intake import Intake
+from eltkit.history import problems
 from eltkit.history.journal import Journal
 from eltkit.history.store import journal_path
+from eltkit.project.masking import Mask, mask_for
 from eltkit.project.project import Project
-from eltkit.results import Observer, Report, Result
+from eltkit.results import Check, Observer, Report, Result, masked
 
 # Whatever can go wrong through no fault of eltkit's own code.
 FAULTS = (EltkitError, duckdb.Error, OSError, MemoryError)
@@ -43,6 +46,14 @@ class Session:
     # The version of each table that each target has confirmed in this session, by the table's id and the target.
     delivered: dict[tuple[str, str], int] = field(default_factory=dict)
 
+    # The checks for problems that it has made, beyond those that its results stand for.
+    checks: set[Check] = field(default_factory=set)
+
+    def fail_feed(self, feed: str, cause: str) -> None:
+        """Report that a feed could not take its input, which stays where it is for the next try."""
+        self.report.fail("feed", cause, node=feed)
+        self.intake.unfinished.add(feed)
+
     def finished(self, results: Sequence[Result]) -> None:
         for result in results:
             self.report.add(result)
@@ -58,17 +69,25 @@ def explain(error: BaseException) -> str:
     if isinstance(error, MemoryError | duckdb.OutOfMemoryException):
         cause = brief(error).partition("Possible solutions")[0][:200]
         return f"out of memory. Raise memory_limit under settings in profiles.yml. {cause}".strip()
+    if not isinstance(error, FAULTS):
+        place = traceback.extract_tb(error.__traceback__)[-1:]
+        where = "".join(f" at {Path(frame.filename).name}:{frame.lineno}" for frame in place)
+        return f"eltkit itself failed{where} ({type(error).__name__}: {error}). Please report this."
     return f"the engine failed: {brief(error)}" if isinstance(error, duckdb.Error) else str(error)
 
 
 @contextmanager
 def reporting() -> Iterator[Report]:
     """Time a command. A mistake in the project is raised, and any other fault goes in the report."""
-    report, start = Report(), time.perf_counter()
+    report, start = Report(mask=Mask()), time.perf_counter()
     try:
         with recording(report):
             yield report
+    except ProjectError as error:
+        error.args = (report.mask(str(error)),)
+        raise
     finally:
+        report.notes = masked(report.notes, report.mask)
         report.seconds = time.perf_counter() - start
 
 
@@ -79,8 +98,8 @@ def recording(report: Report) -> Iterator[None]:
         yield
     except ProjectError:
         raise
-    except FAULTS as error:
-        report.errors.append(explain(error))
+    except Exception as error:
+        report.fail("run", explain(error))
 
 
 @contextmanager
@@ -97,8 +116,9 @@ def open_session(
     """A dry run gets an engine of its own, empty or copied from `start_from`. Any other waits for the real one."""
     observer, intake = observer or Observer(), intake or Intake()
     path = None if dry_run else project.profile.engine_path(project.root)
+    report.mask, checks = mask_for(project), set[Check]()
     with ExitStack() as stack:
-        journal = stack.enter_context(_journalled(project, path, command, report, observer, intake))
+        journal = stack.enter_context(journalled(project, path, command, report, observer, checks, intake.watching))
         file = (
             Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="eltkit-")), "dry.duckdb") if dry_run else path
         )
@@ -107,7 +127,7 @@ def open_session(
         connection = stack.enter_context(
             closing(connect(project.profile.engine, project.root, file, throwaway=dry_run))
         )
-        session = Session(project, Engine(connection), path, journal, report, observer, dry_run, intake)
+        session = Session(project, Engine(connection), path, journal, report, observer, dry_run, intake, checks=checks)
         with recording(report):
             yield session
         if path:
@@ -118,8 +138,14 @@ def open_session(
 
 
 @contextmanager
-def _journalled(
-    project: Project, path: Path | None, command: str, report: Report, observer: Observer, intake: Intake
+def journalled(
+    project: Project,
+    path: Path | None,
+    command: str,
+    report: Report,
+    observer: Observer,
+    checks: set[Check],
+    watching: bool = False,
 ) -> Iterator[Journal]:
     """Hold the run lock, and tell the history and those to be notified how it went, even if the engine won't open."""
     start, unsent = time.perf_counter(), False
@@ -129,30 +155,31 @@ def _journalled(
                 stack.enter_context(run_lock(path, command, observer.waiting))
             journal = stack.enter_context(closing(Journal(path and journal_path(path))))
             journal.start(command)
-            outcome = report
+            outcome, mistyped = report, False
             try:
                 yield journal
-            except FAULTS as error:
-                outcome = replace(report, errors=[*report.errors, explain(error)])
-                raise
             except BaseException as error:
-                outcome = replace(report, errors=[*report.errors, f"stopped by {type(error).__name__}."])
+                outcome, mistyped = replace(report, problems=list(report.problems)), isinstance(error, UsageError)
+                cause = explain(error) if isinstance(error, Exception) else f"stopped by {type(error).__name__}."
+                outcome.fail("run", cause)
                 raise
             finally:
                 outcome.seconds = report.seconds = time.perf_counter() - start
                 with recording(report):
-                    journal.discard() if intake.watching and is_idle(outcome) else journal.finish(outcome)
+                    journal.discard() if watching and is_idle(outcome) else journal.finish(outcome)
+                    if path and not mistyped:
+                        problems.record_report(journal, project, outcome, checks, time.time())
                     if path and has_listeners(project):
                         from eltkit.history.troubles import raise_alerts
 
-                        raise_alerts(journal, project, outcome, intake.looked_at)
+                        raise_alerts(journal, project, outcome)
                     unsent = journal.has_unsent()
     finally:
-        if path and unsent and not intake.watching:
+        if path and unsent and not watching:
             from eltkit.history.courier import deliver
 
             with recording(report):
-                report.warnings += deliver(project, path, eager=True)
+                report.warn("unsent", *deliver(project, path, eager=True))
 
 
 def has_listeners(project: Project) -> bool:

@@ -8,7 +8,6 @@ import duckdb
 from duckdb import StatementType
 
 from eltkit.engine import schema
-from eltkit.engine.changes import ChangeLog
 from eltkit.engine.connection import CATALOG
 from eltkit.engine.engine import Engine
 from eltkit.project.dbt_objects import QueryResult
@@ -21,7 +20,8 @@ from eltkit.sql.text import qualified
 _WRITING = re.compile(r"\b(into|update|delete|truncate|copy|alter|drop|replace)\b", re.IGNORECASE)
 _QUERIES = (StatementType.SELECT, StatementType.EXPLAIN, StatementType.PRAGMA, StatementType.CALL, StatementType.MULTI)
 _DEFINING = re.compile(
-    r"\b(create|alter|drop|import|copy)\b.*\b(table|view|schema|database)\b", re.IGNORECASE | re.DOTALL
+    r"\A(?:\s|--[^\n]*|/\*.*?\*/)*+(create|alter|drop|import|copy)\b.*\b(table|view|schema|database)\b",
+    re.IGNORECASE | re.DOTALL,
 )
 
 
@@ -64,23 +64,35 @@ def written_nodes(project: Project, engine: Engine, sql: str) -> Iterator[tuple[
                 yield node, write.redefines
 
 
-def run_statement(project: Project, engine: Engine, sql: str) -> QueryResult:
-    """Call it in a transaction. What it does to eltkit's tables is logged for the models and targets that follow."""
-    written, defines = list(written_nodes(project, engine, sql)), _DEFINING.search(sql)
-    if written and not defines:
-        from eltkit.engine.edits import Edits
+def run_statement(project: Project, engine: Engine, sql: str, touched: set[str] | None = None) -> QueryResult:
+    """Run one statement of any hook or template, in a transaction. The nodes that it changes are added to `touched`.
 
-        Edits(engine).run(sql, {project.table(node) for node, _ in written})
-        return QueryResult([], [])
-    result = fetch(engine, sql)
-    if defines:
-        engine.reread_catalog()
-    for node, _ in written_nodes(project, engine, sql):
-        ChangeLog(engine, table := project.table(node)).begin_afresh()
-        columns = engine.describe(qualified(table))
-        if not isinstance(node, Feed) and [list(column) for column in columns] != engine.state(table).columns:
-            schema.remember(engine, table, columns, node.strategy, from_files=False)
+    What it does to their tables is logged for the models and targets that follow, and must leave their keys unique.
+    """
+    written, result = [node for node, _ in written_nodes(project, engine, sql)], QueryResult([], [])
+    if written and not _DEFINING.search(sql):
+        from eltkit.engine.edits import edit
+
+        written = written if edit(engine, sql, {project.table(node) for node in written}) else []
+    else:
+        result = fetch(engine, sql)
+        if _DEFINING.search(sql):
+            engine.reread_catalog()
+        written = [node for node, _ in written_nodes(project, engine, sql)]
+        for node in written:
+            _follow_definition(project, engine, node)
+    if touched is not None:
+        touched.update(node.name for node in written)
     return result
+
+
+def _follow_definition(project: Project, engine: Engine, node: Node) -> None:
+    from eltkit.engine.edits import distrust
+
+    distrust(engine, table := project.table(node))
+    columns = engine.describe(qualified(table))
+    if not isinstance(node, Feed) and [list(column) for column in columns] != engine.state(table).columns:
+        schema.remember(engine, table, columns, node.strategy, from_files=False)
 
 
 def fetch(engine: Engine, sql: str) -> QueryResult:

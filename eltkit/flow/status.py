@@ -11,12 +11,14 @@ from eltkit.history.pulse import Pulse
 from eltkit.history.search import Run, reading
 from eltkit.history.standings import FeedStatus, TargetStatus
 from eltkit.project.project import read_project
+from eltkit.results import Problem
 
 
 @dataclass
 class Status:
-    """`failed_files` has each feed's files in the fail folder, and `problems` whatever else failed at a feed's or
-    model's last turn. `unsent` counts the alerts and replies that their receivers have not yet taken.
+    """`open` is the list of open problems. `unsent` counts the alerts and replies that are not yet taken.
+
+    `failed_files` and `problems` give that list by feed or model: its files in the fail folder, and any other cause.
     """
 
     feeds: list[FeedStatus] = field(default_factory=list)
@@ -26,11 +28,12 @@ class Status:
     failed_files: dict[str, list[str]] = field(default_factory=dict)
     problems: dict[str, str] = field(default_factory=dict)
     watch: Pulse | None = None
+    open: list[Problem] = field(default_factory=list)
 
     @property
     def ok(self) -> bool:
         """Whether the command exits 0."""
-        return not any(feed.late for feed in self.feeds) and not any(target.late for target in self.targets)
+        return not self.open
 
     def has_failed(self, name: str) -> bool:
         return name in self.failed_files or name in self.problems
@@ -56,6 +59,7 @@ class Status:
                 "Tables that it lacks changes of.",
                 {k: len(t.behind) for k, t in targets.items()},
             ),
+            ("open_problems", "Problems that need a person.", {"": len(self.open)}),
             ("last_run_failed", "Whether the last run failed or was killed.", {"": failed}),
             ("watch_up", "Whether eltkit watch is running.", {"": bool(self.watch and self.watch.alive)}),
             ("unsent_letters", "Alerts and replies that are not yet sent.", {"": self.unsent}),
@@ -73,9 +77,16 @@ def status(project_dir: str | Path = ".", *, target: str | None = None, now: flo
     with reading(project.profile.engine_path(project.root)) as store:
         view, unsent = overview(project, store, FailFolders(project), now), len(Outbox(store).unsent())
     failed: dict[str, list[str]] = {}
-    for file in view.failed:
-        failed.setdefault(file.feed.name, []).append(file.name)
-    return Status(view.feeds, view.targets, next(iter(view.runs), None), unsent, failed, view.problems, view.watch)
+    causes: dict[str, str] = {}
+    for problem in view.problems:
+        if problem.node and problem.code == "file":
+            failed.setdefault(problem.node, []).append(Path(problem.file or "").name)
+        elif problem.node and problem.code not in ("late", "publish") and problem.node not in causes:
+            # A failed test says more than the failure of its model does.
+            own = [other for other in view.problems if other.node == problem.node and other.code == "test"]
+            causes[problem.node] = (own or [problem])[0].cause.splitlines()[0]
+    last_run = next(iter(view.runs), None)
+    return Status(view.feeds, view.targets, last_run, unsent, failed, causes, view.watch, view.problems)
 
 
 def _label(name: str, value: str) -> str:

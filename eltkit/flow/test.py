@@ -6,11 +6,12 @@ from typing import Any
 
 from eltkit.engine.engine import Engine
 from eltkit.flow.building.data_testing import Suite, keep_failures
-from eltkit.flow.building.previews import Preview, UnknownColumnsError, reading_engine
+from eltkit.flow.building.previews import Preview, UnknownColumnsError, opened_for_reading
 from eltkit.flow.building.unit_testing import run_unit_test
 from eltkit.flow.selection import Selectors, choose
-from eltkit.flow.session import reporting
+from eltkit.flow.session import journalled, reporting
 from eltkit.project.data_tests import DataTest
+from eltkit.project.masking import mask_for
 from eltkit.project.project import Project, read_project
 from eltkit.project.unit_tests import UnitTest
 from eltkit.results import CheckResult, Observer, Report
@@ -30,14 +31,20 @@ def test(
     with reporting() as report:
         project = read_project(project_dir, target, vars)
         items = choose(project, select, exclude).items
-        report.warnings += project.notices
-        with reading_engine(project, "test", observer) as engine:
-            path = project.profile.engine_path(project.root)
+        observer, path = observer or Observer(), project.profile.engine_path(project.root)
+        # An engine that has no file is gone when the command ends.
+        path = path if path and path.exists() else None
+        report.mask = mask_for(project)
+        report.warn("project", *project.notices)
+        with (
+            journalled(project, path, "test", report, observer, set()) as journal,
+            opened_for_reading(project, path) as engine,
+        ):
             for result in run_tests(project, engine, items, report, warn_error=warn_error):
-                # An engine that has no file is gone when the command ends.
-                result.kept = result.kept if path and path.exists() else None
+                result.kept = result.kept if path else None
                 report.add(result)
-                (observer or Observer()).finished(result)
+                observer.finished(result)
+            journal.record(report.tests)
         if not report.tests:
             report.notes.append("There is no test to run.")
     return report
@@ -56,7 +63,7 @@ def run_tests(
         try:
             verdicts += Suite(renderer, gate, data, controlfile).run() if data or controlfile else []
         except UnknownColumnsError as error:
-            report.warnings.append(f"The tests of {gate} did not run: {error}")
+            report.warn("not_checked", f"The tests of {gate} did not run: {error}")
         if (data or controlfile) and model and model.stores_rows and not engine.kind(project.table(model)):
             unbuilt.append(gate)
         keep_failures(engine, project.profile.schema, verdicts)

@@ -6,9 +6,10 @@ from pathlib import Path
 from typing import Any
 
 from eltkit.engine.receipts import Receipt
-from eltkit.errors import ProjectError, suggest
+from eltkit.errors import UsageError, suggest
 from eltkit.flow.loading.admission import rejects_line_name
 from eltkit.flow.loading.feed_tables import prepare_table, receipts_of
+from eltkit.flow.loading.filing import archive_stranded
 from eltkit.flow.pipeline import Pipeline
 from eltkit.flow.run import run_project
 from eltkit.flow.selection import Selectors
@@ -46,6 +47,11 @@ def _unload(pipeline: Pipeline, names: list[str]) -> None:
     found = defaultdict[tuple[str, str], dict[int, Receipt]](dict)
     for feed, loaded in (pair for name in names for pair in _find(session, feeds, name)):
         found[feed.name, loaded[0].name] |= {receipt.file_id: receipt for receipt in loaded}
+    for (feed_name, _), loads in found.items():
+        # Left in the inbox, a file would load again as soon as its receipt was withdrawn.
+        feed = session.project.feeds[feed_name]
+        stranded = (own for own in receipts_of(session, feed).unarchived() if own.file_id in loads)
+        archive_stranded(stranded, feed, session.project)
     results = []
     with session.engine.transaction():
         for (feed_name, name), loads in found.items():
@@ -56,7 +62,9 @@ def _unload(pipeline: Pipeline, names: list[str]) -> None:
             gone = {load.digest for load in loads.values()} - {receipt.digest for receipt in receipts.named([name])}
             receipts.set_failures({rejects_line_name(name, digest): None for digest in gone})
             results.append(
-                FileResult(file=last.file, feed=feed_name, status="unloaded", file_id=ids[-1], deleted=deleted)
+                FileResult(
+                    file=last.file, feed=feed_name, canonical=name, status="unloaded", file_id=ids[-1], deleted=deleted
+                )
             )
             if len(ids) > 1:
                 session.report.notes.append(f"{len(ids)} loads of {name} were taken out of {feed_name}.")
@@ -71,7 +79,7 @@ def _find(session: Session, feeds: list[Feed], given: str) -> list[tuple[Feed, l
     found = [(feed, loaded) for feed in feeds if (loaded := receipts_of(session, feed).of_file(name))]
     if not found:
         known = [other for feed in feeds for other in receipts_of(session, feed).live_names()[-1000:]]
-        raise ProjectError(f'no loaded file is named "{file}".{suggest(name, known)}')
+        raise UsageError(f'no loaded file is named "{file}".{suggest(name, known)}')
     ids = sorted({receipt.file_id for _, loaded in found for receipt in loaded})
     if only is not None:
         found = [(feed, own) for feed, loaded in found if (own := [r for r in loaded if r.file_id == only])]
@@ -79,15 +87,13 @@ def _find(session: Session, feeds: list[Feed], given: str) -> list[tuple[Feed, l
         found = [(feed, own) for feed, loaded in found if (own := _loads_of(path, feed, loaded))]
     if not found:
         choices = ", ".join(f"{name}@{file_id}" for file_id in ids[-10:])
-        raise ProjectError(f"{given} is not among the loads of {name}. By file_id, choose from: {choices}.")
+        raise UsageError(f"{given} is not among the loads of {name}. By file_id, choose from: {choices}.")
     if any(feed.name not in found[0][0].sharers for feed, _ in found[1:]):
-        raise ProjectError(
-            f"{' and '.join(feed.name for feed, _ in found)} each loaded a {name}. Choose with --select."
-        )
+        raise UsageError(f"{' and '.join(feed.name for feed, _ in found)} each loaded a {name}. Choose with --select.")
     for feed, _ in found:
         if (mode := feed.strategy.mode) != "append":
             others = " To take it out of the feeds that append, choose them with --select." * (len(found) > 1)
-            raise ProjectError(
+            raise UsageError(
                 f"{feed.name} loaded {name} in {mode} mode, and only appended files can be unloaded. "
                 f"Load one that corrects it.{others}"
             )

@@ -19,6 +19,7 @@ from eltkit.flow.session import explain, reporting, scratch_engine
 from eltkit.project.controlfile import read_controlfile
 from eltkit.project.feeds import Feed
 from eltkit.project.layout import Layout, overridden, parse_overrides
+from eltkit.project.masking import mask_for
 from eltkit.project.names import FILE_ID
 from eltkit.project.node import Node
 from eltkit.project.project import Project, read_project
@@ -77,9 +78,8 @@ def _by_controlfile(
     controlfile = read_controlfile(in_project if in_project.is_file() and not path.exists() else path, root)
     layout = overridden(Layout(controlfile), overrides)
     check_rules([layout], None, root)
-    report.warnings += [
-        f"{f.place}: {rule.text} is not checked without a project." for f, rule in controlfile.rules("references")
-    ]
+    for own, rule in controlfile.rules("references"):
+        report.warn("not_checked", f"{own.place}: {rule.text} is not checked without a project.")
     with scratch_engine(None, root) as engine:
         feed = Feed(name="", table="", place=Place(controlfile.path), layout=layout)
         _Validator(engine, None, report, observer or Observer()).check(feed, paths)
@@ -93,6 +93,7 @@ def _by_feed(
     observer: Observer | None,
     feed: Feed | None = None,
 ) -> None:
+    report.mask = mask_for(project)
     check_project_rules(project)
     waiting: dict[str, list[Path]] = defaultdict(list)
     if paths:
@@ -165,13 +166,13 @@ class _Validator:
     def _conclude(self, feed: Feed, reading: Reading, examiner: Examiner, seconds: float) -> None:
         result = reading.conclude()
         if reading.trouble:
-            self.report.errors.append(f"{result.file}: {explain(reading.trouble)}")
+            self.report.fail("run", f"{result.file}: {explain(reading.trouble)}")
         elif examiner.passes(reading):
             result.status, result.rejected = "valid", reading.findings.bad_rows
         else:
             result.status = "failed"
         result.seconds = seconds
-        self.report.warnings += [f"{result.file}: {warning}." for warning in reading.findings.warnings]
+        reading.report_warnings(self.report)
         if feed.team or feed.delivery:
             name = delivery_name(feed, result.file) if feed.delivery else ""
             self._units[feed.queue, reading.path if name == "" else name].append(result)
@@ -201,7 +202,7 @@ class _Validator:
             empty = [f"NULL::{cell.type} AS {cell.value}" for cell in text_cells(node.layout, node.strategy)]
             parts.append(f"(SELECT {', '.join([*empty, f'0 AS {FILE_ID}'])} LIMIT 0)")
         elif not parts:
-            self.report.warnings.append(f"References to {node.name} are not checked: it is not built yet.")
+            self.report.warn("not_checked", f"References to {node.name} are not checked: it is not built yet.")
             return None
         return "(" + " UNION ALL BY NAME ".join(f"FROM {part}" for part in parts) + ")"
 

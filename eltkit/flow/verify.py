@@ -9,7 +9,7 @@ from typing import Any
 import duckdb
 
 from eltkit.errors import ProjectError, TargetError
-from eltkit.flow.publishing.deliveries import whole_delivery
+from eltkit.flow.publishing.deliveries import is_current, whole_delivery
 from eltkit.flow.publishing.publish import find_destinations, from_engine
 from eltkit.flow.publishing.publisher import Publisher
 from eltkit.flow.selection import Selectors, choose
@@ -86,7 +86,7 @@ def _compare(publisher: Publisher, node: Node) -> Comparison:
             except duckdb.OutOfMemoryException:
                 # Very long values need more, even to spill.
                 target.compare(delivery, result)
-        cursor = standing.cursor
+        cursor, result.behind = standing.cursor, not is_current(engine, source, standing, node.grants)
         if result.missing or result.extra or result.changed:
             result.status = "different"
         if result.status == "different" and cursor and not engine.state(source).knows(cursor.version, cursor.token):

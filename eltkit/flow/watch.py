@@ -4,8 +4,9 @@ import os
 import threading
 import time
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -20,17 +21,17 @@ from eltkit.flow.receiving.intake import Intake
 from eltkit.flow.run import run_project
 from eltkit.flow.selection import Selectors, choose
 from eltkit.flow.session import FAULTS, explain, has_listeners, is_idle, reporting
-from eltkit.history import pulse
-from eltkit.history.alerts import raise_late
+from eltkit.history import problems, pulse
 from eltkit.history.courier import deliver
 from eltkit.history.journal import Journal
 from eltkit.history.retention import apply_retention
 from eltkit.history.store import journal_path
-from eltkit.history.troubles import note_broken_project
+from eltkit.history.troubles import raise_open
 from eltkit.history.views import run_of_process
 from eltkit.inboxes.readiness import Sightings
+from eltkit.project.masking import mask_for
 from eltkit.project.project import Project, read_project
-from eltkit.results import Observer, Report
+from eltkit.results import Check, Observer, Problem, Report
 
 _TICK = 0.05
 _RELOAD_TICK = 0.5
@@ -91,6 +92,8 @@ class _Watcher:
         # Each feed that on_error=die has stopped, with the file in the fail folder that stops it.
         self.stopped: dict[str, Path] = {}
         self.said: set[str] = set()
+        self.remarks: list[Problem] | None = None
+        self._record({Check("project")}, [])
         tell(Report(notes=[f"Watching {root}."]))
 
     def _agenda(self) -> Agenda:
@@ -128,9 +131,12 @@ class _Watcher:
                 self._run(unsent, resting=True)
             if due or unsent:
                 return 0
-            self._say(Report(warnings=self.agenda.remarks))
+            if self.remarks != self.agenda.remarks:
+                self.remarks = self.agenda.remarks
+                self._record(self.agenda.checks, self.remarks)
+                self._say(self._report([replace(remark, severity="warning") for remark in self.remarks]))
         except FAULTS as error:
-            self._say(Report(errors=[explain(error)]))
+            self._say(self._report([Problem("run", explain(error))]))
             self.caught_up = True
             return FIRST_PAUSE
         return max(_TICK, 9 * (time.perf_counter() - start))
@@ -146,21 +152,32 @@ class _Watcher:
         time.sleep(0.1)
         if fingerprint(self.root) != files:
             return True
-        self.files, problem = files, None
+        self.files, refusal = files, Report()
         try:
             agenda = self._agenda()
         except FAULTS as error:
-            problem = explain(error)
-            self.tell(Report(errors=[problem], notes=["Going on with the project as it was before this change."]))
+            refusal = self._report([Problem("project", explain(error))])
+            refusal.notes.append("Going on with the project as it was before this change.")
+            self.tell(refusal)
         else:
             self.agenda.close()
             self.agenda = agenda
             self.unloaded, self.unpublished = Retries(self.unloaded.names & agenda.chosen), Retries(set(agenda.chosen))
             self.pending = self.pending & agenda.chosen | agenda.start()
             self.tell(Report(notes=["Reloaded the project."]))
-        with closing(Journal(journal_path(self.agenda.engine))) as journal:
-            note_broken_project(journal, self.agenda.project, problem)
+        self._record({Check("project")}, refusal.problems)
         return True
+
+    def _report(self, found: Iterable[Problem] = ()) -> Report:
+        report = Report(mask=mask_for(self.agenda.project))
+        for problem in found:
+            report.add(problem)
+        return report
+
+    def _record(self, checks: set[Check], found: list[Problem]) -> None:
+        """Put on the list of open problems what was found outside any run."""
+        with closing(Journal(journal_path(self.agenda.engine))) as journal:
+            problems.update(journal, checks, found, time.time())
 
     def _run(self, due: set[str], *, resting: bool) -> None:
         project, names = self.agenda.project, set(due) if resting else self.agenda.with_dependents(due)
@@ -178,12 +195,7 @@ class _Watcher:
                     first=_leave_tables if resting else None,
                 )
             except ProjectError as error:
-                report.errors.append(str(error))
-            except FAULTS:
-                raise
-            except Exception as error:
-                # One file that meets a fault in eltkit must not stop every other feed.
-                report.errors.append(f"eltkit itself failed ({error!r}). Please report this.")
+                report.fail("run", str(error))
         for file in (file for file in report.files if file.status == "failed" and file.path):
             if (feed := project.feeds.get(file.feed or "")) and feed.on_error == "die":
                 self.stopped[feed.name] = project.root / str(file.path)
@@ -201,9 +213,10 @@ class _Watcher:
         if repeated:
             self._forget_repeat(retries)
         if repeated or is_idle(report):
-            self._say(Report(warnings=report.warnings))
+            self._say(Report(problems=[problem for problem in report.problems if problem.severity == "warning"]))
         else:
-            report.warnings = self._unsaid(report.warnings)
+            fresh = self._unsaid([problem for problem in report.problems if problem.severity == "warning"])
+            report.problems = [problem for problem in report.problems if problem.severity == "error"] + fresh
             self.tell(report)
 
     def _plan_retry(self, report: Report, names: set[str], intake: Intake) -> None:
@@ -223,15 +236,15 @@ class _Watcher:
             if earlier and earlier != retries.repeat:
                 journal.discard(earlier)
 
-    def _unsaid(self, messages: list[str]) -> list[str]:
-        fresh = [message for message in dict.fromkeys(messages) if message not in self.said]
+    def _unsaid(self, found: list[Problem]) -> list[Problem]:
+        fresh = {text: problem for problem in found if (text := str(problem)) not in self.said}
         self.said = {*fresh, *(self.said if len(self.said) < 10_000 else ())}
-        return fresh
+        return list(fresh.values())
 
     def _say(self, report: Report) -> None:
         """Only what it has not said before."""
-        report.warnings, report.errors = self._unsaid(report.warnings), self._unsaid(report.errors)
-        if report.warnings or report.errors or report.notes:
+        report.problems = self._unsaid(report.problems)
+        if report.problems or report.notes:
             self.tell(report)
 
     def do_chores(self, done: threading.Event) -> None:
@@ -239,17 +252,17 @@ class _Watcher:
         last = False
         while not last:
             last = done.wait(_CHORE_TICK)
-            project, engine, report = self.agenda.project, self.agenda.engine, Report()
+            project, engine, report = self.agenda.project, self.agenda.engine, self._report()
             try:
                 with closing(Journal(journal_path(engine))) as journal:
                     pulse.rest(journal) if last else pulse.beat(journal, time.time())
                     if self.caught_up and has_listeners(project):
-                        raise_late(journal, project, time.time())
+                        raise_open(journal, project, time.time())
                     report.notes += apply_retention(journal, project, time.time())
                     unsent = journal.has_unsent()
-                report.warnings += deliver(project, engine, eager=False) if unsent else []
+                report.warn("unsent", *(deliver(project, engine, eager=False) if unsent else []))
             except (EltkitError, OSError) as error:
-                report.errors.append(explain(error))
+                report.fail("run", explain(error))
             self._say(report)
 
 

@@ -8,8 +8,10 @@ from eltkit.history.outbox import Letter, Outbox
 from eltkit.history.standings import feed_statuses, note_known
 from eltkit.history.store import Store
 from eltkit.project import times, values
+from eltkit.project.masking import mask_for
 from eltkit.project.node import Node
 from eltkit.project.project import Project
+from eltkit.results import masked
 
 
 def recipients(project: Project, node: Node | None, event: str = "failure") -> tuple[str, ...]:
@@ -28,7 +30,8 @@ def alert(
     about = {"Owner": node.owner, "Description": node.description} if node else {}
     sections = [f"{title}:\n{text}" if title else str(text) for title, text in {**parts, **about}.items() if text]
     known = {"event": event, "project": name, "feed": node and node.name, "owner": node and node.owner}
-    return Letter(key, printable(f"[eltkit {name}] {headline}"), "\n\n".join(sections) + "\n", known | data)
+    subject, text, mask = printable(f"[eltkit {name}] {headline}"), "\n\n".join(sections) + "\n", mask_for(project)
+    return Letter(key, mask(subject), mask(text), known | masked(data, mask))
 
 
 def raise_late(store: Store, project: Project, now: float) -> None:

@@ -2,12 +2,14 @@
 
 import json
 import os
+import sqlite3
 import time
 from collections.abc import Sequence
 from datetime import UTC, datetime
 from pathlib import Path
 
 from eltkit.history.store import Store, journal_path
+from eltkit.project.routing import is_rejects
 from eltkit.results import Comparison, FileResult, HookResult, ModelResult, Publication, Report, Result, to_json
 
 __all__ = ["Journal", "journal_path", "stamp"]
@@ -42,6 +44,7 @@ class Journal(Store):
             database.executemany(
                 _COUNT_DAY, [(ended[:10], feed, *counts) for feed, counts in _tallies(results).items()]
             )
+            _note_names(database, [file for file in results if isinstance(file, FileResult)])
             for (feed, status), file in files.items():
                 database.execute("INSERT OR IGNORE INTO nodes (name, known) VALUES (?, ?)", (feed, now))
                 if status == "loaded":
@@ -52,9 +55,11 @@ class Journal(Store):
                     database.execute(update, (file.file, now, feed))
 
     def finish(self, report: Report) -> None:
-        values = (report.seconds, "succeeded" if report.ok else "failed", json.dumps(report.errors), self.run_id)
+        nodes = [problem.node for problem in report.problems if problem.node and problem.severity == "error"]
+        values = (report.seconds, "succeeded" if report.ok else "failed", json.dumps(report.errors), json.dumps(nodes))
         with self.transaction() as database:
-            database.execute("UPDATE runs SET seconds = ?, status = ?, errors = ? WHERE id = ?", values)
+            update = "UPDATE runs SET seconds = ?, status = ?, errors = ?, nodes = ? WHERE id = ?"
+            database.execute(update, (*values, self.run_id))
 
     def discard(self, run: int | None = None) -> None:
         """Leave no trace of that run, or of this one."""
@@ -73,6 +78,19 @@ class Journal(Store):
             database.execute(f"DELETE FROM runs WHERE id IN ({old})", [stamp(moment)])
             database.execute("DELETE FROM outbox WHERE sent < ?", [moment])
             database.execute("DELETE FROM days WHERE day < ?", [stamp(moment)[:10]])
+
+
+def _note_names(database: sqlite3.Connection, files: Sequence[FileResult]) -> None:
+    """Keep track of whether the name of each file that failed, or had rows set aside, has been loaded since."""
+    fails = "REPLACE INTO failed_names VALUES (?, ?, ?, 0)"
+    follows = "UPDATE failed_names SET followed = 1 WHERE feed = ? AND name IN (?, ?) AND rejects >= ?"
+    for file in files:
+        # Mended rejects have the canonical name of their file, yet are no new delivery of it.
+        whole = not is_rejects(file.file)
+        if file.status in ("loaded", "unloaded") and whole:
+            database.execute(follows, (file.feed, file.canonical, file.file, file.status == "unloaded"))
+        if file.status == "failed" or file.rejected:
+            database.execute(fails, (file.feed, file.canonical, file.status != "failed" or not whole))
 
 
 def _tallies(results: Sequence[Result]) -> dict[str | None, tuple[int, int, int, int]]:

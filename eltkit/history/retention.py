@@ -1,6 +1,5 @@
 """Deleting old history and old archived files, where the project asks for it."""
 
-import re
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
@@ -8,13 +7,13 @@ from pathlib import Path
 
 from eltkit.errors import EltkitError, plural
 from eltkit.history.journal import Journal
+from eltkit.inboxes.folders import DATED_FOLDER
 from eltkit.project import times, values
 from eltkit.project.feeds import Feed
 from eltkit.project.profiles import Profile
 from eltkit.project.project import Project
 from eltkit.project.routing import Router, ignored
 
-_DATED_FOLDER = re.compile(r"[0-9]{8}T[0-9]{6}(-[0-9]+)?")
 _LONGEST_INTERVAL = 3600.0
 
 
@@ -67,5 +66,5 @@ def _feeds_of(router: Router, name: str) -> list[str]:
 
 def _archived(folder: Path) -> Iterator[Path]:
     for path in list(folder.glob("*")):
-        inside = list(path.glob("*")) if _DATED_FOLDER.fullmatch(path.name) else [path]
+        inside = list(path.glob("*")) if DATED_FOLDER.fullmatch(path.name) else [path]
         yield from (file for file in inside if file.is_file() and not ignored(file.name))

@@ -135,10 +135,11 @@ def find_runs(
         values.append(wanted.status)
     if of_steps != Filter():
         where, more = of_steps.on_steps()
-        # An inbox that can't be reached leaves no step, only an error that starts with its feed's name.
+        # An inbox that can't be reached leaves no step, only an error of the run.
         erring = wanted.feed and not (wanted.file or wanted.kind) and of_steps.status in (None, "failed")
-        conditions.append(f"(id IN (SELECT run_id FROM steps WHERE {where}){' OR instr(errors, ?)' * bool(erring)})")
-        values += [*more, json.dumps(f"{wanted.feed}: ")[:-1]] if erring else more
+        blamed = " OR nodes != '[]' AND ? IN (SELECT value FROM json_each(nodes))" if erring else ""
+        conditions.append(f"(id IN (SELECT run_id FROM steps WHERE {where}){blamed})")
+        values += [*more, wanted.feed] if erring else more
     query = f"SELECT id, command, started, seconds, status, errors FROM runs WHERE {' AND '.join(conditions) or 'true'}"
     runs = []
     for id, command, started, seconds, status, errors in store.rows(

@@ -10,16 +10,16 @@ from eltkit.history.store import Store
 from eltkit.project.destinations import targets_of
 from eltkit.project.feeds import Feed
 from eltkit.project.project import Project
-from eltkit.results import Report
+from eltkit.results import Problem, Report
 
 
 @dataclass(frozen=True)
 class Position:
-    """A table's version in the engine and in the targets just published to, and the faults of publishes that failed."""
+    """A table's version in the engine and in the targets just published to, and the targets where that `failed`."""
 
     version: int
     targets: Mapping[str, int]
-    problems: Mapping[str, str]
+    failed: Collection[str]
 
 
 @dataclass(kw_only=True)
@@ -61,18 +61,16 @@ def note_positions(store: Store, positions: Mapping[str, Position], now: float) 
                 database.execute("INSERT OR IGNORE INTO nodes (name, known) VALUES (?, ?)", (name, now))
                 update = "UPDATE nodes SET version = ?, filled = coalesce(filled, ?) WHERE name = ?"
                 database.execute(update, (position.version, now if position.version else None, name))
-            for target in {*position.targets, *position.problems, *lags[name]}:
-                before = lags[name].get(target, (name, target, 0, None, None, None))
-                _, _, had, since, published, problem = before
+            for target in {*position.targets, *position.failed, *lags[name]}:
+                before = lags[name].get(target)
+                had, since, published = before[2:] if before else (0, None, None)
                 # What a target had from an engine file that has been swapped for an older one counts for nothing.
                 has = position.targets.get(target, had if position.version >= versions.get(name, 0) else 0)
-                if target not in position.targets:
-                    problem = position.problems.get(target, problem)
-                elif position.version == has:
-                    problem, published = None, published if has == had else now
+                if target in position.targets and position.version == has != had:
+                    published = now
                 since = (since or now) if has < position.version else None
-                if (row := (name, target, has, since, published, problem)) != before:
-                    database.execute("REPLACE INTO lags VALUES (?, ?, ?, ?, ?, ?)", row)
+                if (row := (name, target, has, since, published)) != before:
+                    database.execute("REPLACE INTO lags VALUES (?, ?, ?, ?, ?)", row)
 
 
 def confirmed_versions(store: Store, node: str) -> dict[str, int]:
@@ -94,22 +92,6 @@ def note_success(store: Store, names: set[str], now: float) -> None:
         database.executemany(insert, [(name, now) for name in names])
 
 
-def note_faults(store: Store, feeds: Collection[str], errors: Sequence[str]) -> None:
-    """Of the feeds that a run has looked at, which could not take their input. Such an error starts with the name."""
-    before = {(f"fault {feed}: {cause}", feed) for feed, cause in faults(store).items() if feed in feeds}
-    latest = {feed: error for error in errors if (feed := error.partition(": ")[0]) in feeds}
-    if (now := {(f"fault {error}", feed) for feed, error in latest.items()}) != before:
-        with store.transaction() as database:
-            database.executemany("DELETE FROM incidents WHERE key = ? AND node = ?", before)
-            database.executemany("REPLACE INTO incidents VALUES (?, ?)", now)
-
-
-def faults(store: Store) -> dict[str, str]:
-    """Why each feed could not take its input, the last time that it tried."""
-    found = store.rows("SELECT node, key FROM incidents WHERE key GLOB 'fault *'")
-    return {feed: key.partition(": ")[2] for feed, key in found}
-
-
 def feed_statuses(store: Store, project: Project, now: float) -> list[FeedStatus]:
     query = "SELECT name, known, last_file, last_at, last_rows, failed_file, failed_at FROM nodes"
     kept, statuses = {row[0]: row for row in store.rows(query)}, []
@@ -128,22 +110,23 @@ def feed_statuses(store: Store, project: Project, now: float) -> list[FeedStatus
     return statuses
 
 
-def target_statuses(store: Store, project: Project, now: float) -> list[TargetStatus]:
+def target_statuses(store: Store, project: Project, problems: Sequence[Problem], now: float) -> list[TargetStatus]:
     """A target counts if a run would publish to it, or if one ever has."""
     profile, statuses = project.profile, dict[str, TargetStatus]()
     lags = {(node, target): rest for node, target, _, *rest in store.rows("SELECT * FROM lags")}
     filled = dict(store.rows("SELECT name, filled FROM nodes"))
+    failures = {(problem.node, problem.target): problem.cause for problem in problems if problem.code == "publish"}
     for name, node in project.graph.nodes.items():
         due = targets_of(project, node)
         for target in (t for t in profile.outputs if node.publish and (t in due or (name, t) in lags)):
             status = statuses.setdefault(target, TargetStatus(target=target))
-            since, published, problem = lags.get((name, target), (filled.get(name), None, None))
+            since, published = lags.get((name, target), (filled.get(name), None))
             if published:
                 status.last_published = max(status.last_published or "", stamp(published))
             if since:
                 status.behind.append(name)
                 status.lag_seconds = max(status.lag_seconds, round(now - since, 3))
-            if problem:
+            if problem := failures.get((name, target)):
                 status.late, status.message = True, status.message or problem
     return list(statuses.values())
 

@@ -41,6 +41,35 @@ MIGRATIONS = (
     CREATE TABLE IF NOT EXISTS incidents (key TEXT PRIMARY KEY, node TEXT);
     CREATE TABLE IF NOT EXISTS clocks (name TEXT PRIMARY KEY, moment REAL);
     """,
+    # The list of open problems, filled from the last turn of each model, test, hook, publish and comparison.
+    """
+    CREATE TABLE problems (
+        code TEXT, cause TEXT, node TEXT, subject TEXT, target TEXT, file TEXT, advice TEXT,
+        severity TEXT DEFAULT 'error', since REAL DEFAULT 0, told INTEGER DEFAULT 1, dismissed INTEGER DEFAULT 0
+    );
+    INSERT INTO problems (code, cause, node, subject, target)
+        SELECT kind, coalesce(json_extract(result, '$.message'), 'it failed.'), node,
+            CASE WHEN kind IN ('test', 'hook') THEN name END, CASE kind WHEN 'verify' THEN owner END
+        FROM steps WHERE status IN ('failed', 'different') AND id IN (
+            SELECT max(id) FROM steps WHERE kind IN ('model', 'test', 'hook', 'verify') AND status != 'skipped'
+            GROUP BY kind, name, CASE kind WHEN 'verify' THEN owner END
+        ) AND NOT (kind = 'hook' AND owner IS NOT NULL);
+    INSERT INTO problems (code, cause, node, target)
+        SELECT 'publish', problem, node, target FROM lags WHERE problem != '';
+    INSERT INTO problems (code, cause, node)
+        SELECT 'feed', substr(key, length(node) + 9), node FROM incidents WHERE key GLOB 'fault *';
+    DELETE FROM incidents WHERE key NOT GLOB 'sla *';
+    ALTER TABLE lags DROP COLUMN problem;
+    CREATE TABLE failed_names (
+        feed TEXT, name TEXT, rejects INTEGER, followed INTEGER, PRIMARY KEY (feed, name, rejects)
+    );
+    INSERT INTO failed_names
+        SELECT node, name, 0, max(CASE status WHEN 'loaded' THEN id ELSE 0 END) = max(id) FROM steps
+        WHERE kind = 'file' AND status IN ('loaded', 'failed') GROUP BY node, name HAVING max(status = 'failed');
+    ALTER TABLE runs ADD COLUMN nodes TEXT DEFAULT '[]';
+    UPDATE runs SET nodes = (SELECT json_group_array(substr(value, 1, instr(value, ': ') - 1)) FROM json_each(errors))
+        WHERE errors != '[]';
+    """,
 )
 
 
@@ -62,9 +91,19 @@ class Store:
                 self.close()
                 raise newer_format(self._name, version, len(MIGRATIONS))
             self._database.execute("PRAGMA synchronous = NORMAL")
-            if steps := "".join(MIGRATIONS[version:]):
-                self._database.execute("PRAGMA journal_mode = WAL")
-                self._database.executescript(f"BEGIN IMMEDIATE; {steps} PRAGMA user_version = {len(MIGRATIONS)}; END")
+            if version < len(MIGRATIONS):
+                self._migrate(version)
+
+    def _migrate(self, version: int) -> None:
+        self._database.execute("PRAGMA journal_mode = WAL")
+        steps = "".join(MIGRATIONS[version:])
+        try:
+            self._database.executescript(f"BEGIN IMMEDIATE; {steps} PRAGMA user_version = {len(MIGRATIONS)}; END")
+        except sqlite3.OperationalError:
+            # Another process may have taken the same steps while this one waited for the lock.
+            self._database.rollback()
+            if self._database.execute("PRAGMA user_version").fetchone()[0] != len(MIGRATIONS):
+                raise
 
     def close(self) -> None:
         self._database.close()

@@ -27,19 +27,12 @@ def last_of_file(store: Store, feed: str, name: str) -> Step | None:
     return next(iter(steps_where(store, rest, [name, feed])), None)
 
 
-def ever_loaded(store: Store, names: Iterable[str]) -> set[str]:
-    """Those of the names that a file has been accepted under, perhaps with a further extension."""
-    # "/" is the character after ".".
-    steps = "steps WHERE name >= value AND name < value || '/' AND +status IN ('loaded', 'duplicate')"
-    query = f"SELECT value FROM json_each(?) WHERE EXISTS (SELECT 1 FROM {steps})"
-    return {name for (name,) in store.rows(query, [json.dumps(list(names))])}
-
-
-def last_file_status(store: Store, feed: str, names: Iterable[str]) -> str | None:
-    """How it went with the feed's latest file that had any of these names."""
-    named = "name IN (SELECT value FROM json_each(?)) AND +node = ? AND kind = 'file' AND +status != 'waiting'"
-    found = store.rows(f"SELECT status FROM steps WHERE {named} ORDER BY id DESC LIMIT 1", [json.dumps([*names]), feed])
-    return str(found[0][0]) if found else None
+def followed_names(store: Store) -> dict[tuple[str, str, bool], bool]:
+    """Whether a file has loaded since one failed, by feed, name, and whether it was rows that were set aside."""
+    return {
+        (feed, name, bool(rejects)): bool(since)
+        for feed, name, rejects, since in store.rows("SELECT * FROM failed_names")
+    }
 
 
 def last_statuses(store: Store, nodes: Iterable[str]) -> dict[str, str]:
@@ -59,12 +52,6 @@ def last_statuses(store: Store, nodes: Iterable[str]) -> dict[str, str]:
     return dict(store.rows(query, [json.dumps(list(nodes))]))
 
 
-def last_failure(store: Store, node: str) -> list[Step]:
-    """The node's last failed hook or build, unless a file has failed since."""
-    rest = "node = ? AND +status = 'failed' AND kind IN ('file', 'model', 'hook') ORDER BY id DESC LIMIT 1"
-    return [step for step in steps_where(store, rest, [node]) if step.kind != "file"]
-
-
 def failed_runs_since(store: Store, stamp: str) -> int:
     return int(
         store.rows("SELECT count(*) FROM runs WHERE started >= ? AND status IN ('failed', 'killed')", [stamp])[0][0]
@@ -74,13 +61,6 @@ def failed_runs_since(store: Store, stamp: str) -> int:
 def last_named(store: Store, kind: str, names: Iterable[str]) -> dict[str, Step]:
     latest = "SELECT (SELECT max(id) FROM steps WHERE name = value AND +kind = ?) FROM json_each(?)"
     return {step.name: step for step in steps_where(store, f"id IN ({latest})", [kind, json.dumps(list(names))])}
-
-
-def failing_tests(store: Store, names: Iterable[str]) -> dict[str, str]:
-    """For each node, one of these tests whose last turn failed."""
-    latest = "SELECT (SELECT max(id) FROM steps WHERE name = value AND +kind = 'test') FROM json_each(?)"
-    query = f"SELECT node, name FROM steps WHERE id IN ({latest}) AND +status = 'failed'"
-    return dict(store.rows(query, [json.dumps(list(names))]))
 
 
 def story(store: Store, feed: str, parts: Sequence[str], belongs: Callable[[str], bool], limit: int) -> list[Step]:

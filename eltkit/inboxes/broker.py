@@ -9,6 +9,7 @@ from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -52,6 +53,7 @@ class Broker:
         self._login, self._timeout = login, given["timeout"]
         self._server = given.get("host", "localhost"), given.get("port", 61614 if given.get("tls") else 61613)
         self._listener, self._messages = _Listener(), deque[Message]()
+        self._unconfirmed: set[str] = set()
         self._link = stomp.Connection12(
             [self._server],
             prefer_localhost=False,
@@ -96,7 +98,12 @@ class Broker:
         if frame is None:
             raise StompException("the connection was lost")
         if frame.cmd == "ERROR":
-            raise StompException(frame.headers.get("message", "it refused"))
+            # RabbitMQ gives only a code as the message, and the cause in the body. ActiveMQ's body is a stack trace.
+            detail = (frame.body or b"").decode(errors="replace").strip().partition("\n")[0][:300]
+            summary = frame.headers.get("message", "it refused")
+            raise StompException(summary if summary in detail or not detail else f"{summary}: {detail}")
+        if frame.cmd == "RECEIPT":
+            self._unconfirmed.discard(frame.headers.get("receipt-id"))
         if frame.cmd == "MESSAGE":
             self._messages.append(Message(frame.headers, frame.body))
         return frame
@@ -109,19 +116,30 @@ class Broker:
 
     @contextmanager
     def sending(self) -> Iterator[Callable[[str, bytes, Mapping[str, str]], None]]:
-        """One transaction, of persistent messages. It ends once the broker has confirmed the commit."""
+        """One transaction, of persistent messages. It ends once the broker has confirmed each one, and the commit.
+
+        RabbitMQ answers a commit at once, and waits for a message to be stored only if that asks for its own receipt.
+        """
+        numbers = count()
 
         def put(destination: str, body: bytes, headers: Mapping[str, str]) -> None:
-            self._link.send(destination, body, headers={"persistent": "true", "transaction": id, **headers})
+            self._unconfirmed.add(receipt := f"{id}-{next(numbers)}")
+            own = {"persistent": "true", "transaction": id, "receipt": receipt}
+            self._link.send(destination, body, headers=own | _routing(destination, "destination-type") | dict(headers))
+            while self._next(0):
+                pass
 
         with self._explained():
             id = self._link.begin()
             yield put
+            self._unconfirmed.add(id)
             self._link.commit(id, receipt=id)
-            self._await("RECEIPT")
+            while self._unconfirmed:
+                self._await("RECEIPT")
 
     def subscribe(self, destination: str) -> None:
         headers = {"activemq.prefetchSize": _PREFETCH, "prefetch-count": _PREFETCH, "receipt": "subscribed"}
+        headers |= _routing(destination, "subscription-type")
         with self._explained():
             self._link.subscribe(destination, "eltkit", ack="client-individual", headers=headers)
             self._await("RECEIPT")
@@ -142,3 +160,8 @@ class Broker:
             for message in messages:
                 self._link.ack(message.headers["ack"], receipt=uuid.uuid4().hex if message is messages[-1] else None)
             self._await("RECEIPT")
+
+
+def _routing(destination: str, header: str) -> dict[str, str]:
+    """Artemis takes even /queue/name for a topic, and drops what nobody is listening for, unless it is told."""
+    return {header: "ANYCAST"} if destination.startswith("/queue/") else {}

@@ -1,18 +1,21 @@
 """Putting files in the archive and the fail folder: whole or not at all, and never over another file."""
 
 import errno
+import filecmp
 import hashlib
 import os
+import re
 import shutil
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from itertools import count
 from pathlib import Path
 from typing import IO
 
 _REPORT = ".errors.txt"
+DATED_FOLDER = re.compile(r"[0-9]{8}T[0-9]{6}(-[0-9]+)?")
 
 
 @contextmanager
@@ -59,10 +62,28 @@ def archive(source: Path, folder: Path, *, compress: bool) -> Path:
         return _move(source, path)
     from isal import igzip
 
-    with source.open("rb") as plain, writing(path) as out, igzip.IGzipFile(source.name, "wb", fileobj=out) as packed:
+    with (
+        source.open("rb") as plain,
+        writing(path) as out,
+        igzip.IGzipFile(source.name, "wb", fileobj=out, mtime=0) as packed,
+    ):
         shutil.copyfileobj(plain, packed, 1 << 20)
-    source.unlink()
+    _remove_copied(source, path)
     return path
+
+
+def _remove_copied(source: Path, copy: Path) -> None:
+    """A file that can't be removed comes round in every run, and one copy of it is enough."""
+    try:
+        source.unlink()
+    except OSError:
+        top = copy.parent.parent if DATED_FOLDER.fullmatch(copy.parent.name) else copy.parent
+        others = (folder / copy.name for folder in (top, *top.glob("[0-9]*/")) if folder != copy.parent)
+        if any(other.is_file() and filecmp.cmp(other, copy, shallow=False) for other in others):
+            copy.unlink()
+            with suppress(OSError):
+                copy.parent.rmdir()
+        raise
 
 
 def set_aside(source: Path, path: Path) -> Path:
@@ -73,12 +94,14 @@ def set_aside(source: Path, path: Path) -> Path:
     return path
 
 
-def make_room(path: Path) -> None:
+def make_room(path: Path) -> Path:
+    """Move any file at `path` to a subfolder, with its report. Returns its new path."""
+    older = _dated(path.parent, path.name)
     if path.exists():
-        older = _dated(path.parent, path.name)
         _move(path, older)
         if report_of(path).exists():
             _move(report_of(path), report_of(older))
+    return older
 
 
 def report_of(path: Path) -> Path:
@@ -104,5 +127,5 @@ def _move(source: Path, path: Path) -> Path:
         if error.errno != errno.EXDEV:
             raise
         copy_file(source, path)
-        source.unlink()
+        _remove_copied(source, path)
     return path

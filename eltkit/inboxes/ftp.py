@@ -45,10 +45,8 @@ class FtpInbox:
     def list(self, known: Mapping[str, Entry]) -> dict[str, Entry]:
         try:
             listed = {name: facts for name, facts in self._ftp.mlsd() if facts.get("type", "").lower() == "file"}
-        except ftplib.error_perm as error:
-            # vsftpd and IIS don't know MLSD.
-            if not str(error).startswith("50"):
-                raise
+        except ftplib.error_perm:
+            # vsftpd and IIS don't know MLSD, and a server may forbid it.
             listed = {name: {} for name in self._names()}
         self._ftp.voidcmd("TYPE I")
         return {name: entry for name, facts in listed.items() if (entry := self._entry(name, facts))}
@@ -67,10 +65,21 @@ class FtpInbox:
             size = int(facts.get("size") or self._ftp.size(name) or 0)
             return Entry(f"{size} {facts.get('modify') or self._ftp.sendcmd(f'MDTM {name}')[4:]}", size)
         except ftplib.error_perm as error:
-            # A folder, or a file that has just gone.
-            if str(error).startswith("550"):
+            # A folder, a file that has just gone, and a command that is forbidden all get 550.
+            if not facts and (self._is_folder(name) or name not in self._names()):
                 return None
-            raise
+            raise ftplib.error_perm(
+                f"the server won't give the size and time of {name} ({error}). Have it allow MLSD, or SIZE and MDTM"
+            ) from None
+
+    def _is_folder(self, name: str) -> bool:
+        here = self._ftp.pwd()
+        try:
+            self._ftp.cwd(name)
+        except ftplib.error_perm:
+            return False
+        self._ftp.cwd(here)
+        return True
 
     def download(self, name: str, out: IO[bytes]) -> None:
         self._ftp.retrbinary(f"RETR {name}", out.write, 1 << 16)

@@ -2,7 +2,8 @@
 
 import hashlib
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Literal
 
@@ -17,15 +18,24 @@ Kind = Literal["folder", "remote", "queue", "database"]
 
 @dataclass(frozen=True)
 class Inlet:
-    """One inbox, and the feeds that share it. Its files are loaded from `folder`."""
+    """One inbox, and the feeds that share it. Its files are loaded from `folder`, in the project `project`."""
 
     kind: Kind
     folder: Path
     feeds: list[Feed]
+    project: Project = field(repr=False, compare=False)
 
     @property
     def shown(self) -> str:
         return addresses.displayed(self.feeds[0].inbox)
+
+    @cached_property
+    def folders_in_use(self) -> set[Path]:
+        """The project's folders that may lie inside an inbox, and whose files are nobody's delivery."""
+        root, feeds, outputs = self.project.root, self.project.feeds.values(), self.project.profile.outputs.values()
+        names = {name for feed in feeds for name in (feed.inbox, feed.archive, feed.fail, feed.operations.reply)}
+        names |= {SPOOL, *(output.get("path", lenient=True) for output in outputs)}
+        return {(root / Path(str(name)).expanduser()).resolve() for name in names if name}
 
     def address(self, project: Project) -> addresses.Address:
         return addresses.resolve(self.feeds[0].inbox, project.profile, self.feeds[0].place)
@@ -36,6 +46,13 @@ def kind_of(feed: Feed) -> Kind:
     if kind in addresses.DATABASES:
         return "database"
     return "queue" if kind == addresses.QUEUE else "remote" if kind else "folder"
+
+
+def as_pulled(feed: Feed) -> Feed:
+    """Two messages or increments that are alike are still two. A whole extract takes the place of the last."""
+    if feed.resend or kind_of(feed) not in ("queue", "database"):
+        return feed
+    return replace(feed, resend="add" if kind_of(feed) == "queue" or feed.operations.cursor else "replace")
 
 
 def folder_of(project: Project, feed: Feed) -> Path:
@@ -58,7 +75,7 @@ def inlets_of(project: Project) -> list[Inlet]:
         if feed.inbox not in folders or kind_of(feed) == "database":
             folders[feed.inbox] = folder_of(project, feed)
         folder = folders[feed.inbox]
-        inlets.setdefault(folder, Inlet(kind_of(feed), folder, [])).feeds.append(feed)
+        inlets.setdefault(folder, Inlet(kind_of(feed), folder, [], project)).feeds.append(feed)
     return list(inlets.values())
 
 

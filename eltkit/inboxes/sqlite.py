@@ -22,6 +22,12 @@ class SqliteSource:
         # SQLite takes an unknown name in double quotes for a text.
         return "`" + name.replace("`", "``") + "`"
 
+    def row_after(self, count: int) -> str:
+        return f"LIMIT 1 OFFSET {count}"
+
+    def open_writers(self) -> set[str] | None:
+        return None
+
     def literal(self, value: object) -> str:
         return repr(value) if isinstance(value, int | float) else literal(value)
 

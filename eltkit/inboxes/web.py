@@ -20,6 +20,7 @@ from eltkit import plugins
 from eltkit.inboxes.remote import Entry
 from eltkit.project.addresses import Address, basic_login, login_settings
 from eltkit.project.routing import extension
+from eltkit.readers.content import WEB_PAGE
 
 
 class _Redirects(HTTPRedirectHandler):
@@ -77,7 +78,12 @@ class WebInbox:
 
     def _read(self, response: Any) -> dict[str, Entry]:
         headers: Message = response.headers
-        if response.peek(64).lstrip().lower().startswith((b"<!doctype html", b"<html")):
+        if response.status != 200:
+            raise HTTPException(
+                f"it answers {response.status} {response.reason}, not with the file. Is that ready yet?"
+            )
+        start = response.peek(1024).decode(errors="replace")
+        if WEB_PAGE.match(start) or headers.get_content_type() in ("text/html", "application/xhtml+xml"):
             raise HTTPException("it gives a web page, not data. Does it need a login, or is it not published?")
         shutil.copyfileobj(response, self._body, 1 << 20)
         size = self._body.tell()

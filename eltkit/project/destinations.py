@@ -1,5 +1,6 @@
 """Which targets a feed's or model's table goes to."""
 
+from eltkit.project.hooks import Hook
 from eltkit.project.node import Node
 from eltkit.project.project import Project
 
@@ -10,3 +11,11 @@ def targets_of(project: Project, node: Node) -> list[str]:
     names = dict.fromkeys([*usual, *node.targets] if node.publish else ())
     # A development engine must not reach the targets that follow another.
     return [name for name in names if profile.engine_of(profile.output(name)) is profile.engine]
+
+
+def has_pre_script(project: Project, node: Node) -> bool:
+    return bool(scripts_of(project, node.name, "pre"))
+
+
+def scripts_of(project: Project, name: str, point: str) -> list[Hook]:
+    return [hook for hook in project.hooks.get(name, ()) if hook.point == point and hook.language != "sql"]

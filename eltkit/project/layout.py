@@ -37,6 +37,7 @@ class Layout:
     footer: int | str | None = None
     clean: tuple[str, ...] = ()
     trust_quotes: bool = False
+    trust_skip: bool = False
     sheet: str | None = None
     records: str | None = None
     members: str | None = None
@@ -153,6 +154,7 @@ LAYOUT_SETTINGS: dict[str, values.Parser] = {
     "footer": _footer,
     "clean": _clean,
     "trust_quotes": values.flag,
+    "trust_skip": values.flag,
     "sheet": values.text,
     "records": _records,
     "members": values.text,

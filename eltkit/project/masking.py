@@ -1,42 +1,74 @@
 """Keeping a project's secrets out of what is shown."""
 
+import json
 import os
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import cached_property
+from urllib.parse import quote
 
 from eltkit.errors import ProjectError
 from eltkit.project.project import Project
 
 MASK = "***"
 _SECRET_NAME = re.compile(
-    r"PASS(WORD|WD|PHRASE)?($|_)|SECRET|TOKEN($|_)|CREDENTIAL|WEBHOOK|(API|ACCESS|PRIVATE)_?KEY", re.I
+    r"PASS(WORD|WD|PHRASE)?($|_)|_PWD$|SECRET|TOKEN($|_)|CREDENTIAL|WEBHOOK|SALT$"
+    r"|(API|ACCESS|PRIVATE|ACCOUNT|ENCRYPTION|HMAC|SIGNING|LICEN[CS]E)_?KEY",
+    re.I,
 )
 _URL_PASSWORD = r"(://[^\s:/@,;]*:)[^\s/,;]+(?=@)"
 
 
 class Mask:
-    """Hides the given secrets, those in the environment, and the password of any URL."""
+    """Hides the given secrets, those in the environment, and the password of any URL.
 
-    def __init__(self, secrets: Iterable[str] = ()) -> None:
-        named = (value for name, value in os.environ.items() if _SECRET_NAME.search(name) and len(value) >= 6)
-        self._known = sorted({*secrets, *named} - {""}, key=len, reverse=True)
-        # A short password is also a part of ordinary words.
-        words = [rf"(?<!\w){re.escape(word)}(?!\w)" if len(word) < 8 else re.escape(word) for word in self._known]
-        self._pattern = re.compile("|".join([_URL_PASSWORD, *words]))
+    The secrets are gathered when the first text is masked, since most runs have no message to show.
+    """
+
+    def __init__(self, secrets: Callable[[], Iterable[str]] = tuple) -> None:
+        self._secrets = secrets
+
+    @cached_property
+    def _pattern(self) -> re.Pattern[str]:
+        known = {spelt for secret in (*self._secrets(), *_named(os.environ)) for spelt in _spellings(secret)} - {""}
+        # A short password is also a part of ordinary words. A long one may have been folded to one case, as a name.
+        words = [
+            rf"(?<!\w){re.escape(word)}(?!\w)" if len(word) < 8 else f"(?i:{re.escape(word)})"
+            for word in sorted(known, key=len, reverse=True)
+        ]
+        return re.compile("|".join([_URL_PASSWORD, *words]))
 
     def __call__(self, text: str) -> str:
         return self._pattern.sub(lambda found: (found[1] or "") + MASK, text)
 
     def also(self, secrets: Iterable[str]) -> "Mask":
-        return Mask([*self._known, *secrets])
+        more = list(secrets)
+        return Mask(lambda: [*self._secrets(), *more])
+
+
+def _named(variables: Mapping[str, object]) -> Iterator[str]:
+    """The values whose names say that they are secrets."""
+    for name, value in variables.items():
+        if isinstance(value, Mapping):
+            yield from _named(value)
+        elif _SECRET_NAME.search(str(name)) and isinstance(value, str) and len(value) >= 6:
+            yield value
+
+
+def _spellings(secret: str) -> list[str]:
+    """A secret as it is, and as it shows in a URL, in SQL, in JSON and in a message that was put on one line."""
+    quoted = quote(secret, safe="", errors="replace")
+    return [secret, quoted, secret.replace("'", "''"), json.dumps(secret)[1:-1], " ".join(secret.split())]
 
 
 def mask_for(project: Project) -> Mask:
-    secrets = list(project.profile.secrets())
-    for node in project.graph.nodes.values():
-        operations = node.operations
-        cells = {"notify": ";".join([*operations.notify, *operations.escalate]), "reply": operations.reply or ""}
-        secrets += secrets_of_row(cells | {"inbox": getattr(node, "inbox", "")})
+    def secrets() -> Iterator[str]:
+        yield from (*project.profile.secrets(), *_named(project.scope.vars))
+        for node in project.graph.nodes.values():
+            operations = node.operations
+            cells = {"notify": ";".join([*operations.notify, *operations.escalate]), "reply": operations.reply or ""}
+            yield from secrets_of_row(cells | {"inbox": getattr(node, "inbox", "")})
+
     return Mask(secrets)
 
 

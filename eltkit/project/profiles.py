@@ -51,7 +51,10 @@ class Output:
 
 @dataclass(frozen=True)
 class Profile:
-    """`engine` holds the data. `target` is the output that was asked for, unless that is the engine."""
+    """`engine` holds the data. `target` is the output that was asked for, unless that is the engine.
+
+    The engine is `implied` if the profile has outputs, and none of them is one.
+    """
 
     name: str
     outputs: Mapping[str, Output]
@@ -59,6 +62,7 @@ class Profile:
     target: Output | None
     connections: Mapping[str, Output]
     settings: Output
+    implied: bool = False
 
     @cached_property
     def schema(self) -> str:
@@ -113,7 +117,8 @@ def read_profile(root: Path, target: str | None = None) -> Profile:
     profile = document.section(name)
     profile.allow(("target", "outputs", "connections", "notify", "keep_history", "keep_archive"))
     outputs = _outputs(profile.section("outputs"))
-    if not any(output.type == ENGINE_TYPE for output in outputs.values()):
+    implied = bool(outputs) and all(output.type != ENGINE_TYPE for output in outputs.values())
+    if implied or not outputs:
         local = "engine" if "local" in outputs else "local"
         outputs = {local: Output(local, ENGINE_TYPE, profile.place, Section(profile.place))} | outputs
     if target:
@@ -129,6 +134,7 @@ def read_profile(root: Path, target: str | None = None) -> Profile:
         target=None if chosen.type == ENGINE_TYPE else chosen,
         connections=_outputs(profile.section("connections")),
         settings=Output(name, "profile", profile.place, profile),
+        implied=implied,
     )
 
 

@@ -82,6 +82,8 @@ def read_project(folder: str | Path, target: str | None = None, vars: Mapping[st
     entries = read_entries(documents, scope.nodes, notices)
     read = (read_model(draft, entries.get(draft.name) or Section(draft.template.place), scope, dbt) for draft in drafts)
     models = {model.name: model for model in _unique(list(filter(None, read)), feeds, profile.schema)}
+    if profile.implied and (root / DBT_PROJECT).exists():
+        _refuse_other_dialect(profile, models)
     nodes: dict[str, Node] = {**{feed.name: feed for feed in feeds}, **models}
     for node in nodes.values():
         _check_node(node, nodes, profile)
@@ -253,3 +255,16 @@ def _check_node(node: Node, nodes: Mapping[str, Node], profile: Profile) -> None
     for parent in node.parents:
         if parent not in nodes:
             raise ProjectError(f"it reads {parent}, which is not enabled.", place_of_ref(node, parent))
+
+
+def _refuse_other_dialect(profile: Profile, models: Mapping[str, Model]) -> None:
+    """A dbt project's SQL is written for its profile's database. In DuckDB, even 7 / 2 means something else."""
+    if any(model.kind != "seed" and model.storage.dialect == "duckdb" for model in models.values()):
+        output = profile.target or next(own for own in profile.outputs.values() if own is not profile.engine)
+        raise ProjectError(
+            f"this dbt project's profile has no duckdb output, so its SQL seems written for {output.type}, "
+            "and DuckDB would give it another meaning.",
+            output.place,
+            advice=f"To run the models in that database, set +dialect: {output.type} under models in {DBT_PROJECT}. "
+            "If their SQL is DuckDB's, add this output: local: {type: duckdb, path: warehouse.duckdb}",
+        )

@@ -75,6 +75,20 @@ def natural_order(name: str) -> tuple[list[str | int], str]:
     return [int(part) if at % 2 else part for at, part in enumerate(parts)], name
 
 
+def is_rejects(name: str) -> bool:
+    return bool(_REJECTS.search(unpacked(name)))
+
+
+def is_corrected_by_resend(feed: Feed, name: str) -> bool:
+    """Whether a later file under this canonical name takes the place of an earlier one, as against adding to it.
+
+    A name with no digit, such as customers.csv, may bring each day's changes.
+    """
+    if feed.strategy.mode == "append":
+        return feed.resend != "add"
+    return feed.strategy.deletes or any(map(str.isdigit, name))
+
+
 def rejects_name(name: str, digest: str = "") -> str:
     """The name for the rows set aside from the file `name`, which may itself hold such rows.
 

@@ -15,6 +15,7 @@ from eltkit.project.names import squashed
 from eltkit.readers.base import Findings, batch_of
 from eltkit.readers.cells import NO_TEXT, bytes_of, nulled
 from eltkit.readers.content import Content
+from eltkit.readers.likeness import footer_is_record, skipped_is_record
 from eltkit.readers.lines import copy_records, read_lines
 from eltkit.readers.private_duckdb import private_connection
 from eltkit.readers.user_agent import AGENT_FIELDS, describe_agent
@@ -35,7 +36,8 @@ _ESCAPES = (("\\\\", "\0", "\\"), ('\\"', "\n", '"'))
 def read(content: Content, layout: Layout, findings: Findings) -> Iterator[pa.RecordBatch]:
     names, sources = _wanted(layout)
     findings.lists_columns = True
-    for lines, numbers in read_lines(content, layout, findings):
+    top: dict[int, str] = {}
+    for lines, numbers in read_lines(content, layout, findings, top):
         fits = pc.match_substring_regex(lines, _LINE)
         lines, numbers = _keep(fits, lines, numbers, "not a line of Apache's combined or common log", findings)
         columns = _split(lines, findings)
@@ -43,6 +45,10 @@ def read(content: Content, layout: Layout, findings: Findings) -> Iterator[pa.Re
         numbers = _keep(dated, lines, numbers, "its date or time does not exist", findings)[1]
         chosen = [columns[name].filter(dated) if dated.false_count else columns[name] for name in sources]
         yield batch_of([nulled(c, layout) if c.type == pa.string() else c for c in chosen], names, numbers)
+    for line in (line for line, text in top.items() if re.match(_COMMON, text) and not layout.trust_skip):
+        raise skipped_is_record(line)
+    for text in (text for text in findings.footer if re.match(_COMMON, text)):
+        raise footer_is_record(text)
 
 
 def excerpt(content: Content, layout: Layout, lines: Collection[int], out: IO[bytes]) -> None:

@@ -7,6 +7,7 @@ from typing import IO, NamedTuple, Protocol
 
 import pyarrow as pa
 
+from eltkit.errors import sentences
 from eltkit.project.layout import Layout
 from eltkit.readers.content import Content
 from eltkit.results import Fault
@@ -32,6 +33,10 @@ class Findings:
         self.lists_columns = False
         # Set by one whose files may yet lack a column, as when a schema evolves, if no stored value is lost by that.
         self.may_lack_columns = False
+        # The lines that a `footer` count has left out, for the reader to judge once it knows what its records are like.
+        self.footer: list[str] = []
+        # The fields that no nested record has a key for. True if they have some unknown key in its place.
+        self.absent: dict[str, bool] = {}
         # What to call each sheet, or each member of an archive, where there are several.
         self.parts: list[str] = []
         # In a file that feeds share, whether a bad record is this feed's to report.
@@ -63,10 +68,10 @@ class Findings:
         self.bad_lines.extend(positions)
         self.error_count += len(positions)
 
-    def fail(self, message: str, line: int | None = None) -> None:
+    def fail(self, cause: str, line: int | None = None, advice: str | None = None) -> None:
         """The file can't load, whatever `max_errors` says."""
         self.fatal = True
-        self.add([Fault(line, None, None, message)], 1)
+        self.add([Fault(line, None, None, sentences(cause, advice), advice)], 1)
 
     def add(self, faults: Sequence[Fault], count: int) -> None:
         """Take in the first of `count` errors that were found out of order. Each one's `line` is a position."""

@@ -37,6 +37,14 @@ def bytes_of(column: pa.Array) -> bytes:
     return bytes(buffer.to_pybytes()) if buffer else b""
 
 
+def may_have_letters(column: pa.Array) -> bool:
+    """A quick look at a text column's bytes, which rules out one that holds only numbers and dates."""
+    data = column.buffers()[2] if column.type in (pa.string(), pa.large_string()) else None
+    return data is not None and (
+        pc.max(pa.Array.from_buffers(pa.uint8(), data.size, [None, data])).as_py() or 0
+    ) >= ord("A")
+
+
 def why_not_text(value: str, layout: Layout) -> str:
     if value.startswith(("\udcff\udcfe", "\udcfe\udcff")):
         return "the text is utf-16: set encoding to utf-16 in rules.csv"

@@ -1,13 +1,11 @@
 """Matching the names in a file to a controlfile's fields."""
 
-import re
 from collections.abc import Sequence
 
 from eltkit.errors import DataError, suggest
 from eltkit.project.controlfile import Controlfile
 from eltkit.project.layout import Layout
 from eltkit.project.names import distinct_names, normal, squashed
-from eltkit.project.rules import TYPE_RULES
 from eltkit.readers.base import Findings
 
 MOST_COLUMNS = 16_384
@@ -53,7 +51,7 @@ def match_fields(names: Sequence[str], layout: Layout, findings: Findings, line:
     return [positions[-1] for positions in found.values()]
 
 
-def check_skipped(cells: list[str], line: int, controlfile: Controlfile, findings: Findings, *, last: bool) -> None:
+def check_skipped(cells: list[str], line: int, controlfile: Controlfile, *, last: bool) -> None:
     """A line that `skip` passes over, above columns that go by position. It may show that to be a mistake."""
     fields, found = controlfile.positions, find_fields(cells, controlfile)
     moved = [f.name for at, f in enumerate(fields) if not f.shadowed and found[f.name] and at not in found[f.name]]
@@ -64,10 +62,6 @@ def check_skipped(cells: list[str], line: int, controlfile: Controlfile, finding
             f"than {controlfile.path} does. Give the fields this line's order, or other names.",
             line,
         )
-    typed = [cell.strip() for cell, field in zip(cells, fields, strict=False) if field.rule(*TYPE_RULES, "range")]
-    values = [cell for cell in typed if cell and not re.fullmatch("(19|20)[0-9][0-9]", cell)]
-    if last and len(cells) >= len(fields) and values and all(re.fullmatch("[-+]?[0-9][-0-9.,:/ ]*", v) for v in values):
-        findings.warn(f"skip left out line {line}, which looks like a record. The file may lack its header")
 
 
 def warn_unknown(names: Sequence[str], layout: Layout, findings: Findings) -> None:

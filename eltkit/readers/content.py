@@ -2,6 +2,7 @@
 
 import codecs
 import hashlib
+import re
 import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -16,6 +17,9 @@ from eltkit.readers.containers import check_expansion, opened_zip, packing, unpa
 
 BLOCK = 1 << 21
 LONGEST_RECORD = 64 << 20
+WEB_PAGE = re.compile(
+    r"\ufeff?(?:\s|<!--.*?-->|<\?xml.*?\?>)*+<(!doctype html|html|head|body|script|meta|title)[\s>]", re.I | re.DOTALL
+)
 _BOM = codecs.BOM_UTF8
 
 
@@ -133,7 +137,7 @@ class TooLongError(DataError):
     def __init__(self, line: int) -> None:
         limit = f"{LONGEST_RECORD >> 20} MB"
         advice = "Is a quote or a bracket left open? If the records are further in, set records in rules.csv."
-        super().__init__(f"this record is over the limit of {limit}. {advice}", line)
+        super().__init__(f"this record is over the limit of {limit}.", line, advice=advice)
 
 
 class Chunks:
@@ -183,9 +187,10 @@ def _recoded(blocks: Iterator[bytes], encoding: str) -> Iterator[bytes]:
         raise DataError(f"the text is not in the feed's encoding, {encoding} ({cause}).") from None
 
 
-def _identity(path: Path) -> tuple[int, int, int] | None:
+def _identity(path: Path) -> tuple[int, ...] | None:
+    """A sender can put a file's modification time back, but not the time of its last change."""
     try:
         status = path.stat()
     except OSError:
         return None
-    return status.st_size, status.st_ino, status.st_mtime_ns
+    return status.st_size, status.st_ino, status.st_mtime_ns, status.st_ctime_ns

@@ -14,6 +14,8 @@ from eltkit.readers.content import LONGEST_RECORD, Chunks, Content, TooLongError
 from eltkit.readers.header import Shape, find_shape
 from eltkit.readers.irregular import Judge
 from eltkit.readers.lines import copy_records, text_blocks
+from eltkit.readers.records import split_records
+from eltkit.readers.repeated_headers import without_repeated_headers
 from eltkit.readers.vectorised import Odd, sifted, split_chunk, whole_records
 
 _SAMPLE = 1 << 16
@@ -32,10 +34,13 @@ def read(content: Content, layout: Layout, findings: Findings) -> Iterator[pa.Re
     findings.lists_columns = True
     judge = Judge(shape, layout, findings, 1 + count_lines(top))
     try:
-        yield from _Splitter(shape, layout, judge).batches(data[len(top) :], chunks)
+        batches = _Splitter(shape, layout, judge).batches(data[len(top) :], chunks)
+        yield from without_repeated_headers(batches, shape.header, shape.positions, layout)
     except TooLongError:
         raise TooLongError(judge.line) from None
     judge.report()
+    footer = split_records("\n".join(findings.footer), shape.delimiter, final=True, quoting=layout.quoting)
+    shape.form.refuse_footer(record.cells for record in footer)
 
 
 def finder(layout: Layout, top: list[str]) -> object:

@@ -22,6 +22,7 @@ from eltkit.readers.excel_package import Package
 from eltkit.readers.header import TITLE_LINES, Shape, find_shape
 from eltkit.readers.lines import footer_start
 from eltkit.readers.parts import own_lines, read_parts
+from eltkit.readers.repeated_headers import without_repeated_headers
 from eltkit.results import Fault
 
 with plugins.extras():
@@ -113,7 +114,7 @@ class _Book:
         filled = [name for name in reversed(self._visible) if self._has_data(name)][::-1]
         if len(filled) > 1 and not wanted:
             advice = "In rules.csv, set sheet to a name, a number, or * for all."
-            raise DataError(f"it has {len(filled)} sheets with data: {', '.join(filled)}. {advice}")
+            raise DataError(f"it has {len(filled)} sheets with data: {', '.join(filled)}.", advice=advice)
         if not filled:
             raise DataError("the workbook is empty: no visible sheet has even a header.")
         return filled
@@ -133,7 +134,9 @@ class _Book:
 
     def read(self, name: str, findings: Findings) -> Iterator[pa.RecordBatch]:
         findings.lists_columns = True
-        return _Sheet(self, name, findings).batches()
+        sheet = _Sheet(self, name, findings)
+        sheet.shape.form.refuse_footer(line.split(_GAP) for line in findings.footer)
+        return without_repeated_headers(sheet.batches(), sheet.shape.header, sheet.shape.positions, self.layout)
 
 
 class _Sheet:

@@ -1,20 +1,27 @@
 """Fixed-width text. Each field's `position` counts characters, not bytes."""
 
 import re
-from collections.abc import Collection, Iterator
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
+from itertools import chain
 from typing import IO
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from eltkit.errors import DataError
+from eltkit.errors import DataError, sentences
+from eltkit.project.controlfile import Field
 from eltkit.project.layout import Layout
 from eltkit.project.names import distinct_names
+from eltkit.project.rules import NUMBER_RULES
 from eltkit.readers.base import Findings, Outline, batch_of
 from eltkit.readers.cells import bytes_of, composed, tidied
 from eltkit.readers.content import Content
+from eltkit.readers.header import SAMPLE
+from eltkit.readers.likeness import RecordForm
 from eltkit.readers.lines import copy_records, read_lines
+from eltkit.readers.repeated_headers import without_repeated_headers
 from eltkit.results import Fault
 
 
@@ -24,15 +31,70 @@ def read(content: Content, layout: Layout, findings: Findings) -> Iterator[pa.Re
     if not fields or len(spans) < len(fields):
         raise DataError("fixed-width text needs a controlfile with position(first,last) on each field.")
     findings.lists_columns = True
+    top: dict[int, str] = {}
+    lots = read_lines(content, layout, findings, top)
+    first = next(lots)
+
+    def cells(line: str) -> list[str]:
+        return [line[start:end] for start, end in spans]
+
+    form = RecordForm(layout, fields, lambda: [cells(line) for line in first[0][:SAMPLE].to_pylist()])
+    for number, line in top.items():
+        form.refuse_skipped(cells(line), number)
+    header = next((cells(line) for line in reversed(top.values()) if re.search(r"[^\W_]", line)), [])
+    batches = _batches(chain([first], lots), fields, spans, layout, findings)
+    yield from without_repeated_headers(batches, header, range(len(spans)), layout)
+    form.refuse_footer(map(cells, findings.footer))
+
+
+def _batches(
+    lots: Iterable[tuple[pa.Array, pa.Array]],
+    fields: Sequence[Field],
+    spans: list[tuple[int, int]],
+    layout: Layout,
+    findings: Findings,
+) -> Iterator[pa.RecordBatch]:
     margin = _Margin(max(end for _, end in spans), findings)
-    for lines, numbers in read_lines(content, layout, findings):
-        if bytes_of(lines).isascii():
-            lines, numbers = margin.within(lines, numbers)
+    numeric = [(f.name, *span) for f, span in zip(fields, spans, strict=True) if f.rule(*NUMBER_RULES, "range")]
+    ends = _Ends([] if "pad" in layout.clean else numeric, findings)
+    for lines, numbers in lots:
+        plain = bytes_of(lines).isascii()
+        lines, numbers = ends.whole(*margin.within(lines if plain else _as_aligned(lines), numbers))
+        if plain:
             columns = [pc.binary_slice(lines.view(pa.binary()), *span).view(pa.string()) for span in spans]
         else:
-            lines, numbers = margin.within(_as_aligned(lines), numbers)
             columns = [pc.utf8_slice_codeunits(lines, *span) for span in spans]
         yield batch_of([tidied(column, layout) for column in columns], [field.name for field in fields], numbers)
+
+
+class _Ends:
+    """Lines that stop inside a number. Unless the field's numbers stand at its left, such a line has lost digits."""
+
+    def __init__(self, numbers: list[tuple[str, int, int]], findings: Findings) -> None:
+        self.numbers, self.findings = numbers, findings
+        # For each field, how many values reach its last position, less those that stop short of it.
+        self.balance = Counter[str]()
+
+    def whole(self, lines: pa.Array, numbers: pa.Array) -> tuple[pa.Array, pa.Array]:
+        """The lines that are not cut inside a number."""
+        for name, start, end in self.numbers:
+            lengths = pc.utf8_length(lines)
+            short = pc.and_(pc.greater(lengths, start), pc.less(lengths, end))
+            if not short.true_count and self.balance[name] > SAMPLE:
+                continue
+            values = pc.utf8_slice_codeunits(lines, start, end)
+            reaching = pc.equal(pc.utf8_length(pc.utf8_rtrim_whitespace(values)), end - start)
+            filled = pc.match_substring_regex(values, r"\S")
+            self.balance[name] += 2 * reaching.true_count - filled.true_count
+            # Spaces or zeros in front show that the value stands at the right, whatever the other lines do.
+            aligned = pc.or_(pc.match_substring_regex(values, r"^(\s+\S|0[0-9])"), self.balance[name] >= 0)
+            cut = pc.and_(pc.and_(short, aligned), pc.match_substring_regex(values, r"\S$"))
+            advice = "If numbers stand at the left of their field, set clean to pad in rules.csv."
+            for line, value in zip(numbers.filter(cut).to_pylist(), values.filter(cut).to_pylist(), strict=True):
+                cause = f"the line stops inside this number, which runs to position {end}."
+                self.findings.reject(line, Fault(line, name, value, sentences(cause, advice), advice))
+            lines, numbers = (column.filter(pc.invert(cut)) for column in (lines, numbers))
+        return lines, numbers
 
 
 class _Margin:

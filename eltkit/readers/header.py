@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from itertools import chain, islice, takewhile
 
 from eltkit.errors import DataError, plural
@@ -12,20 +13,24 @@ from eltkit.project.names import distinct_names, squashed
 from eltkit.readers.base import Findings
 from eltkit.readers.cells import NOT_TEXT, why_not_text
 from eltkit.readers.columns import check_skipped, check_width, find_fields, match_fields
+from eltkit.readers.content import WEB_PAGE
+from eltkit.readers.likeness import RecordForm
 from eltkit.readers.records import LINE_END, Record, split_records
 
 DELIMITERS = (",", ";", "\t", "|")
 TITLE_LINES = 100
-_SAMPLE = 100
+SAMPLE = 100
 _CAPTIONS = 12
 _BINARY = {"PK\x03\x04": "excel", "\udcd0\udccf\x11": "excel", "PAR1\x15": "parquet"}
-_WEB_PAGE = re.compile(r"\s*<(!doctype html|html)[\s>]", re.IGNORECASE)
 _SEPARATOR_LINE = re.compile(r'"?sep=([^\r\n"]+?)"?[,;\t]*(?:\r\n?|\n)', re.IGNORECASE)
 
 
 @dataclass(frozen=True)
 class Shape:
-    """Records start at `text[start:]`. They have `width` fields, then empty ones up to `padded_width`."""
+    """Records start at `text[start:]`. They have `width` fields, then empty ones up to `padded_width`.
+
+    `header` has the cells of the line that names the columns, if there is one.
+    """
 
     delimiter: str
     start: int
@@ -33,13 +38,15 @@ class Shape:
     positions: list[int]
     width: int
     padded_width: int
+    header: list[str]
+    form: RecordForm
 
 
 def find_shape(text: str, layout: Layout, findings: Findings) -> Shape:
     """`text` is the start of the file. Raises DataError if it has no header that fits."""
     if not text.strip() and layout.skip != 0:
         raise DataError("the file is empty: it has not even a header.")
-    if _WEB_PAGE.match(text):
+    if WEB_PAGE.match(text):
         raise DataError("this is a web page, perhaps an error that was saved in place of the file. Ask for it again.")
     declared = _SEPARATOR_LINE.match(text)
     choices = layout.delimiters or ((declared[1],) if declared else DELIMITERS)
@@ -51,7 +58,7 @@ def find_shape(text: str, layout: Layout, findings: Findings) -> Shape:
     except DataError:
         if kind := next((kind for magic, kind in _BINARY.items() if text.startswith(magic)), None):
             raise DataError(
-                f"this is no text file: it looks like {kind}. Rename it, or set format to {kind}."
+                f"this is no text file: it looks like {kind}.", advice=f"Rename it, or set format to {kind}."
             ) from None
         if (found := NOT_TEXT.search(text, 0, 4096)) and found[0] not in choices:
             line = top.line_at(found.start())
@@ -119,8 +126,7 @@ class _Top:
             for delimiter, record in self._splits(start):
                 known = sum(map(bool, find_fields(record.cells, controlfile).values()))
                 if known == len(controlfile.fields):
-                    self._check_title(record, delimiter)
-                    return self._named(delimiter, record, record.end)
+                    return self._below_title(delimiter, record)
                 if known > (best[0] if best else 0):
                     best = known, delimiter, record
         if best:
@@ -129,7 +135,7 @@ class _Top:
         if controlfile.rules("position"):
             advice = "If the file is fixed-width, set format to fixed."
         names = ", ".join(controlfile.names[:10])
-        raise DataError(f"no header names the fields of {controlfile.path} ({names}). {advice}", 1)
+        raise DataError(f"no header names the fields of {controlfile.path} ({names}).", 1, advice=advice)
 
     def by_width(self) -> Shape:
         """With no names to look for, one-cell lines above wider rows are the title."""
@@ -144,11 +150,11 @@ class _Top:
                 line = self.line_at(record.start)
                 self.findings.warn(f"took line {line} as the header, and the lines above it as a title")
             if wide:
-                return self._named(delimiter, record, record.end)
+                return self._below_title(delimiter, record)
             first = first or (delimiter, record)
         if not first:
             raise DataError("the file has no header: its lines are blank.")
-        return self._named(*first, first[1].end)
+        return self._below_title(*first)
 
     def _is_a_sentence(self, record: Record, delimiter: str) -> bool:
         """Whether it is a title that happens to hold a delimiter, above lines that another one splits evenly."""
@@ -186,6 +192,12 @@ class _Top:
         return is_prose or not self._sample(record.end, delimiter, 1)
 
     def after_skip(self, skip: int) -> Shape:
+        shape = self._shape_after(skip)
+        for start in list(self._line_starts(0, skip))[-TITLE_LINES:]:
+            shape.form.refuse_skipped(self._record(start, shape.delimiter).cells, self.line_at(start))
+        return shape
+
+    def _shape_after(self, skip: int) -> Shape:
         skipped = list(self._line_starts(0, skip + 1))
         if len(skipped) < skip:
             raise DataError(f"the file has {plural(len(skipped), 'line')}, and skip is {skip}.")
@@ -205,36 +217,32 @@ class _Top:
         fitting = [split for split in first if len(split[1].cells) == width]
         fitting.sort(key=lambda split: self.delimiters.index(split[0]))
         delimiter, record = next(iter(fitting or (first if width != 1 else [])), (self.delimiters[0], None))
+        header = self._record(skipped[-1], delimiter).cells if skipped else []
         if not controlfile:
             count = len(record.cells) if record else 0
-            return self._shape(delimiter, start, distinct_names([""] * count), list(range(count)), count, count)
+            return self._shape(delimiter, start, distinct_names([""] * count), list(range(count)), count, count, header)
         if record and all(find_fields(record.cells, controlfile).values()) and len(controlfile.fields) > 1:
             line = self.line_at(record.start)
             raise DataError(
-                f"this line is the header, yet skip is {self.layout.skip}. Set skip to {line}, or leave it empty.", line
+                f"this line is the header, yet skip is {self.layout.skip}.",
+                line,
+                advice=f"Set skip to {line}, or leave it empty.",
             )
         positions = [at for at, field in enumerate(controlfile.positions) if not field.shadowed]
         for line_start in skipped[-TITLE_LINES:]:
             cells, last = self._record(line_start, delimiter).cells, line_start == skipped[-1]
-            check_skipped(cells, self.line_at(line_start), controlfile, self.findings, last=last)
+            check_skipped(cells, self.line_at(line_start), controlfile, last=last)
         count = len(controlfile.positions)
-        return self._shape(delimiter, start, controlfile.names, positions, count, count)
+        return self._shape(delimiter, start, controlfile.names, positions, count, count, header)
 
-    def _check_title(self, header: Record, delimiter: str) -> None:
-        above = takewhile(lambda record: record.end <= header.start, self._records(self.start, delimiter))
-        width = filled_width(header.cells)
-        full = [record for record in above if filled_width(record.cells) == width and all(record.cells[:width])]
-        if width > 1 and full:
-            line = self.line_at(header.start)
-            below = [_digits_first(cells[:width]) for cells in self._sample(header.end, delimiter, 5)]
-            for record in full:
-                # "Week,14" may be a title. A line that starts with a number, as the records do, is none.
-                if (form := _digits_first(record.cells[:width])) in below and (form[0] or sum(form) > 1):
-                    problem = f"this looks like a record, yet it is above the header at line {line}."
-                    raise DataError(f"{problem} If it is a title, set skip to {line}.", self.line_at(record.start))
-            self.findings.warn(
-                f"took the lines above the header at line {line} as a title, though one is as wide as a record"
-            )
+    def _below_title(self, delimiter: str, header: Record) -> Shape:
+        """The shape under a header that was found, with any lines above it taken as a title."""
+        shape = self._named(delimiter, header, header.end)
+        for record in takewhile(lambda record: record.end <= header.start, self._records(self.start, delimiter)):
+            shape.form.refuse_title(record.cells, self.line_at(record.start))
+        if not self.layout.controlfile:
+            shape.form.refuse_header(header.cells, self.line_at(header.start))
+        return shape
 
     def _named(self, delimiter: str, header: Record, start: int) -> Shape:
         line = self.line_at(header.start)
@@ -248,21 +256,33 @@ class _Top:
             width = max([width, *(count for count in used if count <= len(header.cells))])
         cells = header.cells[:width]
         if not (controlfile := self.layout.controlfile):
-            return self._shape(delimiter, start, distinct_names(cells), list(range(width)), width, len(header.cells))
+            return self._shape(
+                delimiter, start, distinct_names(cells), list(range(width)), width, len(header.cells), cells
+            )
         shown = [cell if cell.strip() else f"column_{at}" for at, cell in enumerate(cells, 1)]
         positions = match_fields(shown, self.layout, self.findings, line)
-        return self._shape(delimiter, start, controlfile.names, positions, width, len(header.cells))
+        return self._shape(delimiter, start, controlfile.names, positions, width, len(header.cells), cells)
 
-    def _sample(self, start: int, delimiter: str, count: int = _SAMPLE) -> list[list[str]]:
+    def _sample(self, start: int, delimiter: str, count: int = SAMPLE) -> list[list[str]]:
         records = self._records(start, delimiter)
         return list(islice((record.cells for record in records if not is_blank(record.cells)), count))
 
     def _shape(
-        self, delimiter: str, start: int, names: list[str], positions: list[int], width: int, padded: int
+        self,
+        delimiter: str,
+        start: int,
+        names: list[str],
+        positions: list[int],
+        width: int,
+        padded: int,
+        header: list[str],
     ) -> Shape:
         check_width(width, None)
         first = self._sample(start, delimiter, 1)
         if first and len(first[0]) != padded and filled_width(first[0]) <= width <= len(first[0]):
             widths = {len(cells) for cells in self._sample(start, delimiter)}
             padded = widths.pop() if len(widths) == 1 else padded
-        return Shape(delimiter, start, names, positions, width, padded)
+        controlfile = self.layout.controlfile
+        fields = dict(zip(positions, controlfile.fields, strict=True)) if controlfile else {}
+        form = RecordForm(self.layout, [fields.get(at) for at in range(width)], partial(self._sample, start, delimiter))
+        return Shape(delimiter, start, names, positions, width, padded, header if len(header) >= width else [], form)

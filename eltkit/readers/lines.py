@@ -20,6 +20,7 @@ from eltkit.readers.content import Chunks, Content, count_lines
 from eltkit.results import Fault
 
 _LONGEST_FOOTER = 1 << 18
+_JUDGED_LINES = 100
 
 
 def text_blocks(content: Content, layout: Layout, findings: Findings) -> Iterator[bytes]:
@@ -51,7 +52,7 @@ def footer_start(lines: Sequence[str], layout: Layout, findings: Findings) -> in
         if count > len(filled):
             raise DataError(f"the file has fewer lines than its footer of {count}.")
         first = lines[filled[-count]].strip(" \r\n\x1f").replace("\x1f", ", ")
-        # A file that lacks its footer would lose a record.
+        findings.footer = [] if layout.trust_skip else [lines[at].rstrip("\r\n\x1a") for at in filled[-count:]]
         findings.warn(f'left out {plural(count, "line")} as the footer, from "{first[:60]}"')
     else:
         search = perl.translate(*parse_rule(str(layout.footer)).args).compiled().search
@@ -70,8 +71,13 @@ def _without_footer(blocks: Iterator[bytes], layout: Layout, findings: Findings)
     yield b"".join(lines[: footer_start([line.decode(errors="replace") for line in lines], layout, findings)])
 
 
-def read_lines(content: Content, layout: Layout, findings: Findings) -> Iterator[tuple[pa.Array, pa.Array]]:
-    """For formats with a record on each line: the lines that aren't blank, and their numbers. At least one lot."""
+def read_lines(
+    content: Content, layout: Layout, findings: Findings, top: dict[int, str] | None = None
+) -> Iterator[tuple[pa.Array, pa.Array]]:
+    """For formats with a record on each line: the lines that aren't blank, and their numbers. At least one lot.
+
+    The last of the lines that `skip` passes over are put in `top`, by their numbers.
+    """
     chunks, line = Chunks(text_blocks(content, layout, findings)), 1
     while True:
         data = chunks.take(line)
@@ -80,6 +86,9 @@ def read_lines(content: Content, layout: Layout, findings: Findings) -> Iterator
             data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
         lines = pc.split_pattern(pa.array([data.removesuffix(b"\n")], pa.binary()), b"\n").values
         skipped = min(max((layout.skip or 0) - line + 1, 0), len(lines))
+        if top is not None:
+            last = range(max(skipped - _JUDGED_LINES, 0), skipped)
+            top |= {line + at: lines[at].as_py().decode(errors="replace") for at in last}
         numbers, line = counted_from(line, len(lines))[skipped:], line + len(lines)
         lines = lines[skipped:]
         if not is_text(data):

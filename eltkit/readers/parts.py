@@ -34,7 +34,9 @@ def read_parts(names: Sequence[str], parts: Sequence[Part], findings: Findings) 
                 yield batch_of(columns, schema.names[:-1], pc.add(pc.add(lines, earlier), at * NEXT_RECORD))
         except DataError as error:
             raise DataError(
-                f"{names[at]}: {error}" if not error.line else str(error), _outer(error.line, at, len(parts))
+                f"{names[at]}: " * (not error.line) + error.cause,
+                _outer(error.line, at, len(parts)),
+                advice=error.advice,
             ) from None
         finally:
             _absorb(own, at, findings)
@@ -63,5 +65,6 @@ def _absorb(own: Findings, at: int, findings: Findings) -> None:
     findings.bad_lines.extend(_outer(line, at, count) or 0 for line in own.bad_lines)
     findings.bad_rows += own.bad_rows
     findings.fatal |= own.fatal
+    findings.absent |= own.absent
     for warning in own.warnings:
         findings.warn(f"{name}: {warning}")

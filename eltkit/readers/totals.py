@@ -1,111 +1,271 @@
-"""A totals row that breaks no rule, and would double every sum. A shop or supplier may be called Total too."""
+"""Totals and subtotals that break no rule, and would double every sum. A shop or supplier may be called Total too.
+
+Rows that could be totals are noted while the file is read. Only if there are any is it read again, for the sums.
+"""
 
 import math
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import cached_property, reduce
+from typing import Literal
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from eltkit.project.layout import Layout
+from eltkit.project.names import TOTALS
 from eltkit.readers.base import LINE, NEXT_RECORD, Findings, line_of
-from eltkit.sql.causes import totals_hint
+from eltkit.readers.cells import may_have_letters
 
 # A note or a count may stand below the totals.
 _LAST_ROWS = 3
+# Of each kind, in each sheet or member. The last rows are looked at in any case.
+_MOST_SUSPECTS = 500
 _AMOUNT = re.compile(r"[^\w-]{0,2}-?[0-9][0-9.,'\s]*\W{0,2}")
+_PLAIN = r"-?[0-9]{1,99}(\.[0-9]+)?"
+_LETTER = re.compile(r"[^\W\d]")
+_HINT = "(?i)tota|sum|gesamt|sszesen"
+_WORD = (
+    r"(?i)(^|[^\pL])((sub|grand)?(totals?|total[et]|totaal)|sum|(zwischen|gesamt)?summ[ae]|gesamt|összesen)($|[^\pL])"
+)
+_COUNTED = re.compile(r"\s*\(?[0-9][0-9,.]* \w+\)?\W*$")
+_NO_NAME = re.compile(r"(?i)grand|overall|sub|.*[:)]$")
 _TEXTS = (pa.string(), pa.large_string())
+_ADVICE = (
+    "Remove it or, in rules.csv, set footer to the number of last lines to leave out, or to 0 if this is a record."
+)
+
+# A row is `named` Total and no more, or `mentions` that word among others, or has a `blank` where its name would be.
+Kind = Literal["named", "mentions", "blank"]
+Sums = dict[tuple[int, str], float]
+
+
+@dataclass
+class _Stretch:
+    """Some rows: their count, and their sums by column and decimal mark."""
+
+    rows: int = 0
+    sums: Sums = field(default_factory=dict)
+
+    def __add__(self, other: "_Stretch") -> "_Stretch":
+        keys = self.sums.keys() | other.sums.keys()
+        return _Stretch(self.rows + other.rows, {key: self.sums.get(key, 0) + other.sums.get(key, 0) for key in keys})
 
 
 @dataclass
 class _Suspect:
-    """A row that is named like totals, and what the rows above it come to. A sum is by column and decimal mark."""
+    """A row that could be totals. `above` has the rows between it and the suspect before it."""
 
     position: int
-    cells: list[str | None]
-    rows: int = 0
-    sums: dict[tuple[int, str], float] = field(default_factory=dict)
-    ever_empty: set[int] = field(default_factory=set)
+    cells: Sequence[str | None]
+    kind: Kind
+    last: bool = False
+    above: _Stretch = field(default_factory=_Stretch)
 
-    @property
+    @cached_property
     def amounts(self) -> list[int]:
         return [at for at, cell in enumerate(self.cells) if cell and _AMOUNT.fullmatch(cell)]
 
-    def take_in(self, batch: pa.RecordBatch) -> None:
-        above = batch.filter(pc.less(batch[LINE], self.position))
-        label = next(at for at, cell in enumerate(self.cells) if totals_hint([cell]))
-        subtotals = pc.match_substring_regex(above[label], r"(?i)(total|summe|sum)\W*$").fill_null(False)
-        above = above.filter(pc.invert(subtotals))
-        self.rows += len(above)
-        self.ever_empty.update(at for at, column in enumerate(above.columns) if column.null_count)
-        for at, mark in ((at, mark) for at in self.amounts for mark in ".,"):
-            self.sums[at, mark] = self.sums.get((at, mark), 0) + _sum(above[at], mark)
+    @cached_property
+    def own(self) -> _Stretch:
+        sums = {(at, mark): _number(self.cells[at] or "", mark) for at in self.amounts for mark in ".,"}
+        return _Stretch(1, sums)
 
-    def evidence(self, names: list[str]) -> str | None:
-        added = [at for at in self.amounts if any(self._is_sum(at, mark) for mark in ".,")]
-        # Below a single row, one equal value may be a year or a code.
-        if added and (self.rows > 1 or added == self.amounts):
-            return f"its {names[added[0]]} is the sum of the rows above"
-        gaps = [at for at, cell in enumerate(self.cells) if cell is None and at not in self.ever_empty]
-        return f"it alone has no {names[gaps[0]]}" if gaps and self.rows > 1 else None
-
-    def _is_sum(self, at: int, mark: str) -> bool:
-        """The rows may have been rounded after they were added up."""
-        own = _sum(pa.array([self.cells[at]]), mark)
-        return math.isclose(own, self.sums.get((at, mark), 0), rel_tol=1e-3) and bool(own or not self.rows)
+    def summed_column(self, stretch: _Stretch) -> int | None:
+        """A column in which this row is the sum of those. They may have been rounded after they were added up."""
+        tolerance = 1e-3 if self.kind == "named" else 1e-5
+        added = [
+            at
+            for (at, mark), value in self.own.sums.items()
+            if math.isclose(value, stretch.sums.get((at, mark), 0), rel_tol=tolerance) and (value or not stretch.rows)
+        ]
+        if self.kind == "named" and set(added) == set(self.amounts):
+            return next(iter(added), None)
+        # Among a few rows, one equal value may be a year or a code, and the first column a number like 1, 2, 3.
+        few = 4 if self.kind == "blank" and self.cells[0] else 2
+        return next((at for at in added if stretch.rows >= (few if at else 4)), None)
 
 
-class Endings:
-    """The last rows of a file, or of each of its sheets or members."""
+def _suspect(row: Sequence[str | None], position: int) -> _Suspect | None:
+    words = [cell.strip() for cell in row if cell and _LETTER.search(cell)]
+    if words and any(TOTALS.fullmatch(_COUNTED.sub("", word)) for word in words[:2]):
+        return _Suspect(position, row, "named")
+    found = _Suspect(position, row, "mentions" if words else "blank")
+    return found if found.amounts else None
+
+
+class Totals:
+    """The rows of a file that could be totals, by sheet or member."""
 
     def __init__(self, layout: Layout, findings: Findings) -> None:
         # Only reports have totals: the formats that may have a footer.
         self._wanted = layout.footer != 0 and findings.lists_columns and not findings.may_lack_columns
-        self._suspects: list[_Suspect] = []
+        self._suspects = defaultdict[int, dict[int, _Suspect]](dict)
+        self._noted = Counter[tuple[int, bool]]()
+        self._tails: dict[int, pa.RecordBatch] = {}
 
     def watching(self, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-        last = None
         for batch in batches:
-            if self._wanted and len(batch):
-                if last is not None and _part(last) != _part(batch):
-                    self._look_at(last)
-                    last = None
-                short = last is not None and len(batch) < _LAST_ROWS
-                last = pa.concat_batches([last[-_LAST_ROWS:], batch]) if last and short else batch
+            if self._wanted and len(batch) and all(type in _TEXTS for type in batch.schema.types[:-1]):
+                part = _part(batch)
+                for labelled, rows in _could_be_totals(batch):
+                    rows = rows[: _MOST_SUSPECTS - self._noted[part, labelled]]
+                    self._noted[part, labelled] += len(rows)
+                    self._note(part, rows, labelled=labelled)
+                tail = [self._tails.get(part, batch[:0]), batch[-_LAST_ROWS:]]
+                self._tails[part] = pa.concat_batches(tail)[-_LAST_ROWS:]
             yield batch
-        if last is not None:
-            self._look_at(last)
+        for part, last in self._tails.items():
+            for labelled, rows in _could_be_totals(last):
+                self._note(part, rows, labelled=labelled, last=True)
 
-    def _look_at(self, last: pa.RecordBatch) -> None:
-        if all(type in _TEXTS for type in last.schema.types[:-1]):
-            rows = zip(*(column.to_pylist() for column in last[-_LAST_ROWS:].columns), strict=True)
-            self._suspects += [_Suspect(row[-1], list(row[:-1])) for row in rows if totals_hint(row)][-1:]
+    def _note(self, part: int, rows: pa.RecordBatch, *, labelled: bool, last: bool = False) -> None:
+        for *cells, position in zip(*(column.to_pylist() for column in rows.columns), strict=True) if rows else ():
+            if (found := _suspect(cells, position)) and labelled == (found.kind != "blank"):
+                found.last = last
+                self._suspects[part][position] = found
 
     def judge(self, again: Callable[[], Iterable[pa.RecordBatch]], findings: Findings) -> None:
-        """Call it once the rules have run. `again` reads the records afresh, which only a suspect calls for."""
-        suspects = {s.position // NEXT_RECORD: s for s in self._suspects if s.position not in findings.bad_lines}
-        names: list[str] = []
-        for batch in filter(len, again() if suspects else ()):
-            names = batch.schema.names
-            if suspect := suspects.get(_part(batch)):
-                suspect.take_in(batch)
-        for suspect in suspects.values():
-            if evidence := suspect.evidence(names):
-                advice = "In rules.csv, set footer to the number of lines to leave out, or to 0 if this is a record."
-                findings.fail(f"this looks like a totals row: {evidence}. {advice}", suspect.position)
-            elif suspect.rows:
-                findings.warn(
-                    f"line {line_of(suspect.position)} is named like a totals row, but is not the sum of those "
-                    "above, so it counts as a record. Set footer to leave it out, or to 0 to keep it without a warning"
-                )
+        """Call it once the rules have run. `again` reads the records afresh."""
+        reported = set(findings.bad_lines)
+        parts = {part: [own[at] for at in sorted(own) if at not in reported] for part, own in self._suspects.items()}
+        tallies = {part: _Tally(suspects) for part, suspects in parts.items() if suspects}
+        for batch in filter(len, again() if tallies else ()):
+            if tally := tallies.get(_part(batch)):
+                tally.take_in(batch)
+            if all(own.complete for own in tallies.values()):
+                break
+        for tally in tallies.values():
+            tally.judge(findings)
+
+
+class _Tally:
+    """The suspects of one sheet or member, and the sums of the rows between them."""
+
+    def __init__(self, suspects: list[_Suspect]) -> None:
+        self.suspects, self.below = suspects, _Stretch()
+        self.columns = sorted({at for suspect in suspects for at in suspect.amounts})
+        self.names: list[str] = []
+        self.empties = Counter[int]()
+        self._passed = 0
+
+    @property
+    def _leads(self) -> bool:
+        """Whether the first record is a suspect, as where totals stand above their rows."""
+        return not self.suspects[0].above.rows
+
+    @property
+    def complete(self) -> bool:
+        return self._passed == len(self.suspects) and not self._leads
+
+    def take_in(self, batch: pa.RecordBatch) -> None:
+        self.names = batch.schema.names
+        numbers = {(at, mark): column for at in self.columns for mark, column in _numbers(batch[at]).items()}
+        start, end = 0, batch[LINE][-1].as_py()
+        while self._passed < len(self.suspects) and (suspect := self.suspects[self._passed]).position <= end:
+            stop = pc.less(batch[LINE], suspect.position).true_count
+            suspect.above += self._stretch(batch, numbers, start, stop)
+            start, self._passed = stop + 1, self._passed + 1
+        rest = self._stretch(batch, numbers, start, len(batch))
+        if self._passed < len(self.suspects):
+            self.suspects[self._passed].above += rest
+        else:
+            self.below += rest
+
+    def _stretch(
+        self, batch: pa.RecordBatch, numbers: dict[tuple[int, str], pa.Array], start: int, stop: int
+    ) -> _Stretch:
+        if self._passed < len(self.suspects):
+            self.empties.update({at: column[start:stop].null_count for at, column in enumerate(batch.columns)})
+        return _Stretch(stop - start, {key: pc.sum(own[start:stop]).as_py() or 0 for key, own in numbers.items()})
+
+    def _evidence(self) -> dict[int, str]:
+        """Why each suspect that adds up does so, by its position. One that doesn't is a record, and counts as one."""
+        evidence, plain, records, group = {}, _Stretch(), _Stretch(), _Stretch()
+        following = [*(suspect.above for suspect in self.suspects[1:]), self.below]
+        for suspect, below in zip(self.suspects, following, strict=True):
+            plain, records, group = plain + suspect.above, records + suspect.above, group + suspect.above
+            stretches = [("above", own) for own in (records, plain, group, suspect.above) if own.rows]
+            if self._leads:
+                everything = reduce(_Stretch.__add__, following) if suspect is self.suspects[0] else below
+                stretches += [("below", below), ("below", everything)]
+            for side, stretch in stretches:
+                if (at := suspect.summed_column(stretch)) is not None:
+                    evidence[suspect.position], group = f"its {self.names[at]} is the sum of rows {side} it", _Stretch()
+                    break
+            else:
+                records, group = records + suspect.own, group + suspect.own
+        return evidence
+
+    def judge(self, findings: Findings) -> None:
+        """Among many rows of one kind, a few add up by chance. Then only the last rows count."""
+        evidence, kinds = self._evidence(), Counter(suspect.kind for suspect in self.suspects)
+        hits = Counter(suspect.kind for suspect in self.suspects if suspect.position in evidence)
+        rows = sum(suspect.above.rows for suspect in self.suspects)
+        guilty, doubtful = list[tuple[int, str]](), list[int]()
+        for suspect in self.suspects:
+            if suspect.position in evidence and (suspect.last or 4 * hits[suspect.kind] >= kinds[suspect.kind]):
+                guilty.append((suspect.position, evidence[suspect.position]))
+            elif suspect.last and suspect.kind == "named" and rows:
+                label = next(cell for cell in suspect.cells if cell and _LETTER.search(cell))
+                gaps = [at for at, cell in enumerate(suspect.cells) if cell is None and not self.empties[at]]
+                if kinds["named"] - hits["named"] == 1 and gaps and rows > 1:
+                    guilty.append((suspect.position, f"it alone has no {self.names[gaps[0]]}"))
+                elif kinds["named"] == 1 and _NO_NAME.match(label):
+                    guilty.append((suspect.position, "it is named so, though it is not the sum of the rows above"))
+                elif kinds["named"] == 1:
+                    doubtful.append(suspect.position)
+        for position, why in guilty:
+            findings.fail(f"this looks like a totals row: {why}.", position, _ADVICE)
+        for position in () if guilty else doubtful:
+            findings.warn(
+                f"line {line_of(position)} is named like a totals row, but is not the sum of those "
+                "above, so it counts as a record. Set footer to leave it out, or to 0 to keep it without a warning"
+            )
+
+
+def _could_be_totals(batch: pa.RecordBatch) -> Iterator[tuple[bool, pa.RecordBatch]]:
+    """The rows that have a word for totals, then those that have no words and a blank where a name would be."""
+    columns = batch.columns[:-1]
+    worded = [column for column in columns if may_have_letters(column)]
+    if hinted := [column for column in worded if _holds_hint(column)]:
+        yield True, batch.filter(reduce(pc.or_kleene, (pc.match_substring_regex(c, _WORD) for c in hinted)))
+    if blanks := [column.is_null() for column in (*columns[:1], *worded[:1]) if column.null_count]:
+        rows = batch.filter(reduce(pc.or_, blanks))
+        for at in (at for at, column in enumerate(columns) if rows and any(column is own for own in worded)):
+            rows = rows.filter(pc.invert(pc.match_substring_regex(rows[at], r"\pL").fill_null(False)))
+        yield False, rows
+
+
+def _holds_hint(column: pa.Array) -> bool:
+    """One search through all of a column's bytes costs far less than one for each value."""
+    data = column.buffers()[2]
+    whole = pa.Array.from_buffers(pa.large_binary(), 1, [None, pa.array([0, data.size]).buffers()[1], data])
+    return bool(pc.match_substring_regex(whole, _HINT).true_count)
 
 
 def _part(batch: pa.RecordBatch) -> int:
     return int(batch[LINE][0].as_py()) // NEXT_RECORD
 
 
-def _sum(column: pa.Array, mark: str) -> float:
+def _number(cell: str, mark: str) -> float:
+    plain = re.sub(f"[^-0-9{mark}]", "", cell).replace(mark, ".")
+    return float(plain) if re.fullmatch(_PLAIN, plain) else 0.0
+
+
+def _numbers(column: pa.Array) -> dict[str, pa.Array]:
+    """The column's values under each decimal mark, less any signs around them. NULL where there is no number."""
+    # A cast is many times quicker than cleaning, and serves for the point where the values are plain.
+    with suppress(pa.ArrowInvalid):
+        plain = column.cast(pa.float64())
+        if not pc.any(pc.match_substring_regex(column[:100], r"\.[0-9]{3}$")).as_py():
+            return dict.fromkeys(".,", plain)
+    return {mark: _cleaned(column, mark) for mark in ".,"}
+
+
+def _cleaned(column: pa.Array, mark: str) -> pa.Array:
     plain = pc.replace_substring(pc.replace_substring_regex(column, f"[^-0-9{mark}]", ""), mark, ".")
-    numbers = plain.filter(pc.match_substring_regex(plain, r"^-?[0-9]{1,99}(\.[0-9]+)?$"))
-    return float(pc.sum(numbers.cast(pa.float64())).as_py() or 0)
+    return pc.if_else(pc.match_substring_regex(plain, f"^{_PLAIN}$"), plain, None).cast(pa.float64())

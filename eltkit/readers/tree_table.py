@@ -17,6 +17,7 @@ from eltkit.project.layout import Layout
 from eltkit.project.names import distinct_names
 from eltkit.project.paths import ANYWHERE, EACH, TEXT, TreePath, parse_path, parse_records_path
 from eltkit.project.rules import NUMBER_RULES
+from eltkit.readers.absent_keys import AbsentKeys
 from eltkit.readers.base import Findings, batch_of
 from eltkit.readers.cells import NOT_TEXT, bytes_of, tidied, why_not_text
 from eltkit.readers.columns import check_width, warn_unknown
@@ -106,6 +107,8 @@ class _Table:
         self.scopes = self._whole_scopes() if any(map(_is_outside, self.paths)) else {}
         self.seen: dict[str, None] = {}
         self.lists: dict[str, None] = {}
+        inside = (pair for pair in zip(self.fields, self.paths, strict=True) if not _is_outside(pair[1]))
+        self.absent = AbsentKeys({field.name: path.steps for field, path in inside if not path.count})
 
     def _all_keys(self) -> list[str]:
         keys: dict[str, object] = {}
@@ -153,7 +156,12 @@ class _Table:
         found = (
             reduce(_field, keys[1:], flat.columns[keys[0]]) if keys else absent for keys in self._routes(flat.shape)
         )
-        return batch_of([tidied(column, self.layout) for column in found], self.names, flat.positions)
+        batch = batch_of([tidied(column, self.layout) for column in found], self.names, flat.positions)
+        self.absent.see_shape(flat.shape, self._filled(batch))
+        return batch
+
+    def _filled(self, batch: pa.RecordBatch) -> set[str]:
+        return {name for name in self.absent.lacking if batch[name].null_count < len(batch)}
 
     def _level(self, values: list[Any], problems: dict[int, str]) -> Level:
         level = Level(values, self.xml, problems)
@@ -178,6 +186,7 @@ class _Table:
         for at in sorted(faults):
             self.findings.reject(records.positions[at], *faults[at])
         batch = batch_of(columns, self.names, pa.array(records.positions, pa.int64()))
+        self.absent.see(values, self._filled(batch))
         return batch.filter(pa.array([at not in faults for at in range(len(batch))])) if faults else batch
 
     def _follow(self, path: TreePath, level: Level, records: Records) -> list[Any]:
@@ -230,6 +239,7 @@ class _Table:
 
     def conclude(self) -> None:
         """Say what the records and the controlfile don't have in common."""
+        self.findings.absent = self.absent.lacking
         if not self.fields or not self.seen or self.firsts & {EACH, ANYWHERE}:
             return
         own = {f.name: path.steps[0] for f, path in zip(self.fields, self.paths, strict=True) if not _is_outside(path)}
@@ -238,8 +248,10 @@ class _Table:
         if own and len(absent) == len(own) and not self.findings.concerns:
             inner = next(iter(self.lists), None)
             path = "/".join(filter(None, [self.layout.records, inner and local_name(inner)]))
-            advice = f" If the records are further in, set records in rules.csv, such as {path}." if inner else ""
-            self.findings.fail(f"no record has any of the fields. They have {', '.join(unknown[:10])}.{advice}")
+            advice = f"If the records are further in, set records in rules.csv, such as {path}." if inner else ""
+            self.findings.fail(
+                f"no record has any of the fields. They have {', '.join(unknown[:10])}.", advice=advice or None
+            )
             return
         warn_unknown([name for name in unknown if name != "#key"], self.layout, self.findings)
         if absent and not self.findings.concerns:

@@ -49,7 +49,7 @@ class Lookup:
 class Context:
     """What checks depend on beyond their field. `in_re2` says whether the engine can run a pattern.
 
-    With `real_dates`, values may start with REAL_DATE.
+    With `real_dates`, values may start with REAL_DATE. `siblings` selects the stored rows of the same file.
     """
 
     layout: Layout
@@ -57,6 +57,7 @@ class Context:
     in_re2: Callable[[str], bool]
     lookups: Mapping[tuple[str, ...], Lookup] = field(default_factory=dict)
     real_dates: bool = False
+    siblings: str | None = None
 
 
 class Cell:
@@ -84,9 +85,9 @@ class Cell:
             self.type, self.value_sql = self._converted(self.typed_by)
         self.checks = list(self._presence())
         if self.typed_by and self.typed_by not in field.rules:
-            self.checks.append(self._type_check(self.typed_by))
+            self.checks += [self._type_check(self.typed_by), *self._all_digits_kept()]
         self.checks += [check for rule in field.rules if (check := self._check(rule))]
-        self.checks += self._recency()
+        self.checks += [*self._recency(), *self._zone_checks()]
 
     @property
     def is_costly(self) -> bool:
@@ -154,6 +155,28 @@ class Cell:
             role = "part of the key" if self.name in strategy.unique_key else "updated_at"
             return [Check(f"NOT {self._empty}", lambda _: f"a value is needed, since this is {role}")]
         return [] if self.field.nullable else [Check(f"NOT {self._empty}", lambda _: "a value is needed")]
+
+    def _all_digits_kept(self) -> list[Check]:
+        """A bare `range` stores a DOUBLE. Unlike `float`, it has not asked for long numbers to be rounded."""
+        if self.type != "DOUBLE" or self._is_native(conversions.double()):
+            return []
+        given, kept = (
+            f"trim(regexp_replace({text}, '[eE].*|[^0-9]', '', 'g'), '0')"
+            for text in (self.text, f"{self.value}::VARCHAR")
+        )
+        test = self._unless_empty(f"{self.value} IS NULL OR {given} = {kept}", f"strlen({self.text}) <= 15")
+        return [Check(test, lambda _: "has more digits than a DOUBLE holds (beside range, give integer or decimal)")]
+
+    def _zone_checks(self) -> list[Check]:
+        rule = self.typed_by
+        if not rule or rule.kind not in DATE_RULES or "%Z" not in "".join(rule.args) or self.source_type != TEXT:
+            return []
+        tests = conversions.local_time_tests(rule.args[0], self.text, self.value)
+        causes = ("this time never was in its zone: the clocks went forward", "this time was twice in its zone")
+        return [
+            Check(f"coalesce({test}, true)", partial(lambda cause, _: cause, cause))
+            for test, cause in zip(tests, causes, strict=True)
+        ]
 
     def _recency(self) -> list[Check]:
         strategy = self.context.strategy
@@ -245,9 +268,12 @@ class Cell:
 
     def _unique_check(self, rule: Rule) -> Check:
         once = f"row_number() OVER (PARTITION BY {FILE}, {self.value} ORDER BY {LINE}) = 1"
-        return Check(
-            f"({self.value} IS NULL OR {once})", lambda _: "not unique: an earlier line has it too", alone=False
-        )
+        other = "an earlier line"
+        if siblings := self.context.siblings:
+            taken = f"SELECT TRY_CAST(own.{self.value} AS {self.type}) FROM ({siblings}) own"
+            once += f" AND ({self.value} IN ({taken})) IS NOT TRUE"
+            other += ", or a loaded row of its file,"
+        return Check(f"({self.value} IS NULL OR {once})", lambda _: f"not unique: {other} has it too", alone=False)
 
     def _references_check(self, rule: Rule) -> Check | None:
         if not (lookup := self.context.lookups.get(rule.args)):

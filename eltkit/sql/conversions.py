@@ -125,6 +125,18 @@ def formatted(format: str) -> Conversion:
     return Conversion(type, value, exact, shortcut if spec.width and not _packed(spec.parts) else None)
 
 
+def local_time_tests(format: str, text: str, instant: str) -> tuple[str, str]:
+    """For text with the name of a zone: whether its clocks ever showed that time, and whether they did only once."""
+    name = r"'[A-Za-z_]+/[A-Za-z0-9_/+-]+'"
+    zone = f"nullif(regexp_extract({text}, {name}), '')"
+    as_utc = f"try_strptime(regexp_replace({text}, {name}, 'UTC'), {literal(parse_date_format(format).strptime)})"
+
+    def shows(minutes: int) -> str:
+        return f"try(timezone({zone}, {instant} + to_minutes({minutes})) = timezone('UTC', {as_utc}))"
+
+    return shows(0), "NOT (" + " OR ".join(shows(sign * step) for sign in (-1, 1) for step in (30, 60, 120)) + ")"
+
+
 def _packed(parts: tuple[str, ...]) -> bool:
     """Whether a format has both spaces and codes that touch, so that length alone can't vouch for each field."""
     touching = any(left.startswith("%") and right.startswith("%") for left, right in pairwise(parts))

@@ -1,8 +1,9 @@
 """Type 2 history: one row for each version of a key, valid over a half-open interval."""
 
 from eltkit.project.strategy import Strategy
+from eltkit.sql.exact import differs, differs_from_previous
 from eltkit.sql.plan import DELTA, MISSING, Load, Plan
-from eltkit.sql.text import any_of, differs, listed, literal, quote, same_key
+from eltkit.sql.text import listed, literal, quote, same_key
 from eltkit.sql.types import Column
 
 _ROWS = 'temp."#versions"'
@@ -58,7 +59,7 @@ def dated(load: Load, current: str) -> Plan:
     """
     scd_id = _names(load)[0]
     key, everything = listed(load.key), [*load.written, *vars(load.strategy.scd_columns).values()]
-    identical = f"s.{scd_id} = t.{scd_id} AND NOT {differs(everything)}"
+    identical = f"s.{scd_id} = t.{scd_id} AND NOT {differs(load.typed(everything))}"
     marked = f"""(
   SELECT s."#file", t."#row" IS NULL AND s."#at" = min(s."#at") OVER (PARTITION BY {listed(load.key, "s")}) AS "#new",
     d."#known" OR e."#at" IS NOT NULL AS "#effective"
@@ -71,7 +72,7 @@ def dated(load: Load, current: str) -> Plan:
 FROM {load.numbered} SEMI JOIN {_TOUCHED} USING ({key})"""
     return Plan(
         [*_observe(load, current), _changes(load), old, _versions(load)],
-        load.counts('count_if("#new")', 'count_if("#effective" AND NOT "#new")', marked),
+        load.counts('"#new"', '"#effective" AND NOT "#new"', marked),
         f'SELECT t."#row" FROM {_OLD} t ANTI JOIN {_ROWS} s ON {identical}',
         f"SELECT {listed(everything, 's')} FROM {_ROWS} s ANTI JOIN {_OLD} t ON {identical} ORDER BY s.{scd_id}",
     )
@@ -114,15 +115,12 @@ FROM (
 def _changes(load: Load) -> str:
     """Fill _EVENTS with the touched keys' observations that differ from the one before, numbered by version."""
 
-    def changed(names: list[str]) -> str:
-        return any_of(f"{quote(name)} IS DISTINCT FROM lag({quote(name)}) OVER earlier" for name in names)
-
-    key = listed(load.key)
+    key, starts = listed(load.key), differs_from_previous([*load.typed(["#gone"]), *_tracked(load)])
     window = f'WINDOW earlier AS (PARTITION BY {key} ORDER BY "#at", "#step")'
     return f"""CREATE OR REPLACE TEMP TABLE {_EVENTS} AS
 SELECT *, sum("#starts"::INTEGER) OVER earlier AS "#version"
 FROM (
-  SELECT *, {changed(["#gone", *_tracked(load)])} AS "#starts", {changed(_values(load))} AS "#differs"
+  SELECT *, {starts} AS "#starts", {differs_from_previous(_values(load))} AS "#differs"
   FROM {load.observations} JOIN (FROM {_TOUCHED}) USING ({key}) {window}
 )
 WHERE "#starts" OR "#differs" {window}"""
@@ -163,11 +161,11 @@ def _open_end(load: Load) -> str:
     return f"{literal(load.strategy.open_end) if load.strategy.open_end else 'NULL'}::TIMESTAMP"
 
 
-def _values(load: Load) -> list[str]:
+def _values(load: Load) -> list[Column]:
     """The columns that describe a key, as opposed to naming or timing it."""
     others = {name.lower() for name in load.strategy.required}
-    return [name for name in load.given if name.lower() not in others]
+    return load.typed(name for name in load.given if name.lower() not in others)
 
 
-def _tracked(load: Load) -> list[str]:
-    return list(load.strategy.check_cols) or _values(load)
+def _tracked(load: Load) -> list[Column]:
+    return load.typed(load.strategy.check_cols) or _values(load)

@@ -1,15 +1,16 @@
 """What a strategy is given, and what it yields: rows gone and rows to write."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 
 from eltkit.project.names import FILE_ID
 from eltkit.project.strategy import Strategy
 from eltkit.sql import conversions, positions
+from eltkit.sql.exact import differs, differs_from_previous
 from eltkit.sql.staging import STAGED, Staged
-from eltkit.sql.text import all_of, any_of, differs, listed, literal, quote, same_key
-from eltkit.sql.types import Column
+from eltkit.sql.text import all_of, listed, literal, quote, same_key
+from eltkit.sql.types import TEXT, Column
 
 DELTA = 'temp."#delta"'
 MISSING = 'temp."#missing"'
@@ -61,8 +62,16 @@ class Load:
         return [name for name, _ in self.stored if whole or name.lower() in staged]
 
     @property
-    def compared(self) -> list[str]:
-        return [name for name in self.given if name.lower() not in map(str.lower, self.key)]
+    def compared(self) -> list[Column]:
+        """A model's key may have a collation, under which it matches a stored key that is spelt in another way."""
+        key = {name.lower() for name in self.key}
+        respelt = set() if self.staged.from_files else {name for name, type in self.stored if type == TEXT}
+        return self.typed(name for name in self.given if name.lower() not in key or name in respelt)
+
+    def typed(self, names: Iterable[str]) -> list[Column]:
+        """The columns of these names. Those that eltkit adds get no type, since plain comparison is exact for them."""
+        types = {name.lower(): type for name, type in self.stored}
+        return [Column(name, types.get(name.lower(), "")) for name in names]
 
     @property
     def written(self) -> list[str]:
@@ -111,7 +120,7 @@ class Load:
             return f"coalesce({self.moment('s')} {recency} {self.moment('t')}, true)"
         return "true"
 
-    def find_changes(self, stored_rows: str, tracked: Sequence[str] = (), carried: Sequence[str] = ()) -> str:
+    def find_changes(self, stored_rows: str, tracked: Sequence[Column] = (), carried: Sequence[str] = ()) -> str:
         """Fills DELTA with the staged rows that change their key's row, each with `carried` from the stored one.
 
         `#row` is the stored row, `#new` marks a key's first row, `#starts` a change in `tracked`, and `#last` the
@@ -124,9 +133,6 @@ class Load:
             marks = f'{new} AS "#new", {new} OR {differs(tracked)} AS "#starts", true AS "#last"'
             return f"{create}\nSELECT {columns}, {marks}\n{joined}\nWHERE {new} OR {self.overwrites()}"
 
-        def changed(names: Sequence[str]) -> str:
-            return any_of(f"{name} IS DISTINCT FROM lag({name}) OVER earlier" for name in map(quote, names))
-
         # Each row that isn't outdated meets the one before it, or the stored row if it is the first.
         so_far = f'OVER (PARTITION BY {listed(self.key, "s")} ORDER BY s."#file")'
         newest = f"{self.moment('s')} >= max({self.moment('s')}) {so_far}"
@@ -137,16 +143,16 @@ WITH taken AS (
   {joined} WHERE {new} OR {self._may_overwrite(">=")} QUALIFY {taken}
 ), changes AS (
   SELECT *, row_number() OVER earlier = 1 AS "#first", "#first" AND "#row" IS NULL AS "#new",
-    CASE WHEN "#first" THEN "#would_start" ELSE {changed(tracked)} END AS "#starts"
+    CASE WHEN "#first" THEN "#would_start" ELSE {differs_from_previous(tracked)} END AS "#starts"
   FROM taken WINDOW earlier AS (PARTITION BY {listed(self.key)} ORDER BY "#file")
-  QUALIFY CASE WHEN "#first" THEN "#would_change" ELSE {changed(self.compared)} END
+  QUALIFY CASE WHEN "#first" THEN "#would_change" ELSE {differs_from_previous(self.compared)} END
 )
 SELECT *, "#file" = max("#file") OVER (PARTITION BY {listed(self.key)}) AS "#last" FROM changes"""
 
     def changes_plan(self, steps: Sequence[str], rows: str) -> Plan:
         """For steps that fill DELTA and MISSING: the stored rows that they name go, and `rows` come."""
         gone = f'SELECT "#row" FROM {DELTA} WHERE "#row" IS NOT NULL AND "#last" UNION ALL FROM {MISSING}'
-        return Plan(steps, self.counts('count_if("#new")', 'count_if(NOT "#new")'), gone, rows)
+        return Plan(steps, self.counts('"#new"', 'NOT "#new"'), gone, rows)
 
     def find_missing(self, stored_rows: str) -> str:
         """Fills MISSING with those of `stored_rows` that the load lacks, if that means they are gone."""
@@ -155,7 +161,9 @@ SELECT *, "#file" = max("#file") OVER (PARTITION BY {listed(self.key)}) AS "#las
         return f"CREATE OR REPLACE TEMP TABLE {MISSING} AS {found} {lacking}"
 
     def counts(self, inserted: str, updated: str, source: str = DELTA) -> str:
+        """Count each file's rows that meet the two conditions. `count_if` would give NULL if all were NULL."""
         return (
-            f'SELECT "#file", {inserted}, {updated}, 0 FROM {source} GROUP BY "#file" '
+            f'SELECT "#file", count(*) FILTER ({inserted}), count(*) FILTER ({updated}), 0 '
+            f'FROM {source} GROUP BY "#file" '
             f"UNION ALL SELECT {self.first_file}, 0, 0, count(*) FROM {MISSING}"
         )

@@ -7,6 +7,7 @@ from eltkit.project.names import FILE_ID
 from eltkit.project.strategy import Strategy
 from eltkit.sql import conversions, positions
 from eltkit.sql.checks import LINE
+from eltkit.sql.exact import exactly
 from eltkit.sql.text import among, any_of, listed, literal, quote
 from eltkit.sql.types import Column
 
@@ -84,7 +85,7 @@ def find_repeated(staged: Staged) -> str:
     `#rank` 1 marks a row to keep, `#copy` an exact repeat, and `#rivals` > 1 rows that contradict each other.
     """
     key, file, line = listed(staged.key), staged.file, LINE if staged.from_files else '"#row"'
-    dated_history = staged.strategy.mode == "scd2"
+    dated_history, whole_row = staged.strategy.mode == "scd2", ", ".join(exactly(staged.columns))
     slot = f'"#file", {key}' + (', "#moment"' if dated_history else "")
     return f"""CREATE OR REPLACE TEMP TABLE {REPEATED} AS
 WITH suspects AS (
@@ -92,7 +93,7 @@ WITH suspects AS (
   FROM {positions.numbered(STAGED, staged.names)}
   WHERE hash({key}) IN (SELECT hash({key}) FROM {STAGED} GROUP BY ALL HAVING count(*) > 1)
 ), copies AS (
-  SELECT *, row_number() OVER (PARTITION BY "#file", {listed(staged.names)} ORDER BY {LINE}) > 1 AS "#copy"
+  SELECT *, row_number() OVER (PARTITION BY "#file", {whole_row} ORDER BY {LINE}) > 1 AS "#copy"
   FROM suspects
 )
 SELECT *, dense_rank() OVER (PARTITION BY {slot} ORDER BY "#moment" DESC) AS "#rank",

@@ -25,10 +25,6 @@ def same_key(key: Iterable[str], left: str = "s", right: str = "t") -> str:
     return " AND ".join(f"{left}.{quote(name)} = {right}.{quote(name)}" for name in key)
 
 
-def differs(names: Iterable[str], left: str = "s", right: str = "t") -> str:
-    return any_of(f"{left}.{quote(name)} IS DISTINCT FROM {right}.{quote(name)}" for name in names)
-
-
 def any_of(conditions: Iterable[str]) -> str:
     return "(" + (" OR ".join(conditions) or "false") + ")"
 

@@ -127,8 +127,10 @@ class Sent:
 class TableRefusedError(TargetError):
     """The target won't take one table. If `by_rows`, some rows are to blame, of the file `file_id` where known."""
 
-    def __init__(self, message: str, *, by_rows: bool = False, file_id: int | None = None) -> None:
-        super().__init__(message)
+    def __init__(
+        self, message: str, *, advice: str | None = None, by_rows: bool = False, file_id: int | None = None
+    ) -> None:
+        super().__init__(message, advice=advice)
         self.by_rows, self.file_id = by_rows, file_id
         self.table: TableName | None = None
 

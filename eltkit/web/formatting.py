@@ -20,7 +20,7 @@ from eltkit.web.site import snapshot
 
 _TONES = dict.fromkeys(("failed", "killed", "different", "refused"), "bad")
 _TONES |= dict.fromkeys(("late", "behind", "waiting", "skipped", "warned", "ignored", "set aside"), "warn")
-_TONES |= dict.fromkeys(("loaded", "valid", "built", "published", "succeeded", "passed", "ran", "equal"), "good")
+_TONES |= dict.fromkeys(("ok", "loaded", "valid", "built", "published", "succeeded", "passed", "ran", "equal"), "good")
 _TONES |= {"repaired": "good", "unchanged": "calm", "duplicate": "calm", "running": "busy"}
 _LONGEST_COLOURED = 30_000
 _LEXERS = {name: get_lexer_by_name(name) for name in ("sql", "sql+jinja")}

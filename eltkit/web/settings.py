@@ -17,7 +17,7 @@ _CHOICES = {
     "on_error": ("skip", "die", "ignore"),
     "encoding": ("utf-8", "cp1252", "latin-1", "utf-16"),
     "delimiter": ("comma", "semicolon", "tab", "pipe"),
-    **dict.fromkeys(("active", "compress", "allow_empty", "trim", "publish", "trust_quotes"), _YES_NO),
+    **dict.fromkeys(("active", "compress", "allow_empty", "trim", "publish", "trust_quotes", "trust_skip"), _YES_NO),
 }
 # What an empty cell means, or else an example.
 _HINTS = {

@@ -39,3 +39,48 @@ def test_a_failed_file_leaves_no_column_though_an_empty_one_loads_with_it(projec
     project.drop("t_3.csv", "k\n1\n")
     assert [file.status for file in project.run().files] == ["failed", "loaded", "loaded"]
     assert project.rows("FROM t") == [("1", 2)]
+
+
+NESTED = {
+    "json": '[{{"k": 1, "contact": {{"{0}": "a"}}}}]',
+    "yaml": "- {{k: 1, contact: {{{0}: a}}}}",
+    "xml": "<r><i><k>1</k><contact><{0}>a</{0}></contact></i></r>",
+}
+
+
+@pytest.mark.parametrize("together", [False, True])
+@pytest.mark.parametrize("format", NESTED)
+@pytest.mark.parametrize("settings", [{"mode": "upsert"}, {"mode": "scd2"}, {"mode": "replace", "unique_key": ""}])
+def test_a_renamed_key_does_not_wipe_stored_values(project, settings, format, together):
+    project.feed("k N integer\nmail Y text;path(contact/mail)\n", **{"unique_key": "k"} | settings)
+    project.drop(f"t_1.{format}", NESTED[format].format("mail"))
+    if not together:
+        project.run()
+    project.drop(f"t_2.{format}", NESTED[format].format("address"))
+    assert "no record has mail" in project.run().files[-1].errors[0].message
+    assert project.column("SELECT mail FROM t") == ["a"]
+
+
+@pytest.mark.parametrize("text", ['{"k": 1, "b": "x"}', '{"k": 1}\n{"k": 2}'])
+def test_a_key_that_is_renamed_or_dropped_needs_no_controlfile_to_be_noticed(project, text):
+    project.feed(mode="upsert", unique_key="k")
+    project.load("t_1.jsonl", '{"k": 1, "a": "x"}\n{"k": 2, "a": "y"}')
+    assert project.load("t_2.jsonl", text).status == "failed"
+    assert project.rows("SELECT * EXCLUDE (file_id) FROM t") == [("1", "x"), ("2", "y")]
+    project.feed(mode="upsert", unique_key="k", allow_empty="Y")
+    assert project.load("t_2.jsonl", text).status == "loaded"
+
+
+@pytest.mark.parametrize("contact", ['{"mail": null, "fax": "1"}', "null"])
+def test_an_explicit_null_clears_a_value(project, contact):
+    project.feed("k N integer\nmail Y text;path(contact/mail)\n", mode="upsert", unique_key="k")
+    project.load("t_1.json", NESTED["json"].format("mail"))
+    assert project.load("t_2.json", f'{{"k": 1, "contact": {contact}}}').updated == 1
+
+
+@pytest.mark.parametrize(("name", "text"), [("t.csv", "c,d\ne,f\n"), ("t.json", '{"status": "being prepared"}')])
+def test_a_file_with_none_of_the_columns_does_not_replace_a_table(project, name, text):
+    project.feed(mode="replace")
+    project.load("t.csv", "k,v\n1,a\n")
+    assert "none of the columns" in project.load(name, text).errors[0].message
+    assert project.rows("FROM t") == [("1", "a", 1)]

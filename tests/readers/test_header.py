@@ -54,7 +54,7 @@ def test_names_of_groups_of_columns_are_a_title(read):
 
 def test_a_record_that_skip_passes_over_is_reported(read):
     fields = "shop N text\nbefore N integer\nnow N integer"
-    assert "skip left out line 1" in read("t.csv", "a,3,30\nb,4,40\n", fields, skip=1).warnings
+    assert "yet skip leaves it out" in read("t.csv", "a,3,30\nb,4,40\n", fields, skip=1).problem
     assert read("t.csv", "name,2025,2026\nb,4,40\n", fields, skip=1).warnings == ""
 
 

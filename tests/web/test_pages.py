@@ -31,7 +31,7 @@ def test_overview_names_late_feeds_owners_totals_and_broken_models(orders, serve
     site = serve()
     time.sleep(1)
     text = site.text("/")
-    assert re.search(r"orders is [\d.]+ m?s late", text)
+    assert re.search(r"orders ?: it is [\d.]+ ?m?s late", text)
     assert re.search("broken failed: .*nope", text)
     assert re.search("orders failed orders_1.csv just now 1 1s .* Ana", text)
     assert re.findall(r"last 30 days (\d+)", text) == ["1", "2", "4"]
@@ -43,7 +43,7 @@ def test_job_that_failed_needs_attention_until_it_runs_well(project, serve):
     project.run()
     project.load("t.csv", "a\n1\n", select="t")
     site = serve()
-    assert "sweep failed: hooks/sweep.pre.sh: it exited with status 1" in site.text("/")
+    assert ": hooks/sweep.pre.sh: it exited with status 1" in site.text("/")
     project.write("mended", "")
     project.run()
     assert "All is well" in site.text("/")

@@ -24,7 +24,7 @@ _NAMED = 5
 @options.project_dir
 @options.json
 def command(prometheus: bool, json: bool, **given: Any) -> None:
-    """Show each feed's last file, what has failed, and each target's lag. Exits 1 if anything is late.
+    """Show each feed's last file, what has failed, and each target's lag. Exits 1 while anything needs a person.
 
     Example: eltkit status --target prod
     """
@@ -57,11 +57,14 @@ def _lines(found: "Status") -> Iterator[str]:
         word = "late" if target.late else "behind" if target.behind else "ok"
         lag = f"lag {spelt(target.lag_seconds)}" + (f", in {_some(target.behind)}" if target.behind else "")
         yield f"{word:<7} target  {target.target:{width}}  {lag}  {target.message or ''}".rstrip()
+    for problem in (problem for problem in found.open if not problem.node):
+        yield f"{'open':<7} {problem.code:<7} {problem}"
     run = found.last_run
     yield f"Last run: #{run.id} at {run.started} UTC, {run.status}." if run else "Nothing has run yet."
-    if watch := found.watch:
-        gone = f"eltkit watch was killed, or its machine stopped. It was last seen at {watch.seen} UTC."
-        yield "eltkit watch is running." if watch.alive else gone
+    if found.watch and found.watch.alive:
+        yield "eltkit watch is running."
+    if found.open:
+        yield f"{plural(len(found.open), 'open problem')}. To give up on one: eltkit dismiss NAME"
     if found.unsent:
         yield f"Not yet sent: {plural(found.unsent, 'letter')} (alerts or replies)."
 

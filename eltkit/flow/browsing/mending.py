@@ -148,10 +148,10 @@ def restore(failed: FailedFile, version: str) -> None:
 
 
 def dismiss(failed: FailedFile, version: str) -> None:
-    """Give up on the file. It goes where older files of a name go, from where `retry` takes it only by its path."""
+    """Give up on the file, unless it has changed since the page showed it."""
     with _SAVING:
         _expect(failed, version)
-        folders.make_room(failed.path)
+        failed.dismiss()
 
 
 def _revise(

@@ -7,17 +7,19 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from eltkit.errors import EltkitError
-from eltkit.flow.loading.fail_folders import FailedFile, FailFolders, still_open
+from eltkit.flow.browsing.open_problems import open_problems
+from eltkit.flow.loading.fail_folders import FailedFile, FailFolders, unmended
 from eltkit.history import views
 from eltkit.history.edits import Trail, trails_of
 from eltkit.history.journal import stamp
 from eltkit.history.pulse import Pulse, pulse
 from eltkit.history.search import Filter, Run, Step, find_runs
-from eltkit.history.standings import FeedStatus, TargetStatus, faults, feed_statuses, target_statuses
+from eltkit.history.standings import FeedStatus, TargetStatus, feed_statuses, target_statuses
 from eltkit.history.store import Store
 from eltkit.project.feeds import Feed
 from eltkit.project.project import Project
 from eltkit.project.routing import Router
+from eltkit.results import Problem
 
 CHART_DAYS = 30
 STORY_LENGTH = 200
@@ -27,8 +29,7 @@ STORY_LENGTH = 200
 class Overview:
     """`statuses` has a word for each feed and model that has run, and for each target as `target:<name>`.
 
-    `problems` says what failed at a feed's or model's last turn, other than a file. `failed_runs` counts those of the
-    last 24 hours.
+    `failed` has the failed files that can be mended in the browser. `failed_runs` counts those of the last 24 hours.
     """
 
     feeds: list[FeedStatus]
@@ -36,13 +37,9 @@ class Overview:
     failed: list[FailedFile]
     statuses: dict[str, str]
     runs: list[Run]
-    problems: dict[str, str]
+    problems: list[Problem]
     failed_runs: int
     watch: Pulse | None
-
-    @property
-    def late(self) -> list[FeedStatus]:
-        return [feed for feed in self.feeds if feed.late]
 
     def foremost(self, most: int) -> list[FeedStatus]:
         """The feeds or, of more than `most`, those that need attention and then the first."""
@@ -51,35 +48,29 @@ class Overview:
         return sorted(self.feeds, key=lambda feed: self.statuses.get(feed.feed) not in ("failed", "late"))[:most]
 
     @property
-    def stuck_targets(self) -> list[TargetStatus]:
-        return [target for target in self.targets if target.late]
-
-    @property
-    def bad_run(self) -> Run | None:
-        """The last run to end, if it did not end well."""
-        last = next((run for run in self.runs if run.status != "running"), None)
-        return last if last and last.status != "succeeded" else None
-
-    @property
-    def unowned_errors(self) -> list[str]:
-        """Those of `bad_run` that `problems` does not tell of."""
-        errors = self.bad_run.errors if self.bad_run else []
-        return [error for error in errors if error.partition(": ")[0] not in self.problems]
+    def other_problems(self) -> list[Problem]:
+        """The problems that are not among `failed`. An outage fails every table at once, and is given once."""
+        listed, others = {file.name for file in self.failed}, dict[object, Problem]()
+        for problem in self.problems:
+            if problem.code == "file" and (name := Path(problem.file or "").name) in listed:
+                listed.remove(name)
+            else:
+                others.setdefault((problem.target, problem.cause) if problem.target else problem, problem)
+        return list(others.values())
 
     @property
     def well(self) -> bool:
-        silent = self.watch and not self.watch.alive
-        return not (self.failed or self.late or self.stuck_targets or self.problems or self.bad_run or silent)
+        return not self.problems
 
 
 def overview(project: Project, store: Store, folders: FailFolders, now: float) -> Overview:
-    feeds, targets = feed_statuses(store, project, now), target_statuses(store, project, now)
-    failed = still_open(store, folders.files())
-    statuses = views.last_statuses(store, project.graph.nodes)
-    problems = _problems(project, store, [name for name, status in statuses.items() if status == "failed"])
-    statuses |= dict.fromkeys(problems, "failed")
-    statuses |= {feed.feed: "late" for feed in feeds if feed.late and statuses.get(feed.feed) != "failed"}
-    statuses |= {file.feed.name: "failed" for file in failed}
+    feeds, failed = feed_statuses(store, project, now), unmended(store, folders.files())
+    problems = open_problems(project, store, [*failed, *unmended(store, folders.earlier())], feeds, now)
+    targets, statuses = target_statuses(store, project, problems, now), views.last_statuses(store, project.graph.nodes)
+    # A failure that has been mended or dismissed is no longer how things stand.
+    statuses |= {name: "ok" for name, status in statuses.items() if status == "failed"}
+    statuses |= {problem.node: "late" for problem in problems if problem.node and problem.code == "late"}
+    statuses |= {p.node: "failed" for p in problems if p.node and p.code not in ("late", "publish")}
     for target in targets:
         well = "published" if target.last_published else "new"
         statuses[f"target:{target.target}"] = "failed" if target.late else "behind" if target.behind else well
@@ -97,18 +88,6 @@ def overview(project: Project, store: Store, folders: FailFolders, now: float) -
 
 def recent_days(store: Store, feeds: list[str]) -> dict[str | None, list[views.Day]]:
     return views.days(store, feeds, datetime.now(UTC).date(), CHART_DAYS)
-
-
-def _problems(project: Project, store: Store, failed: Iterable[str]) -> dict[str, str]:
-    tests = views.failing_tests(store, {test.name for own in project.gates.values() for test in own})
-    problems = {name: f"the test {test} failed." for name, test in tests.items()}
-    for name in failed:
-        for step in views.last_failure(store, name):
-            cause = (step.result.get("message") or "it failed.").splitlines()[0]
-            problems.setdefault(name, f"{step.name}: {cause}" if step.kind == "hook" else cause)
-    problems |= faults(store)
-    nodes = project.graph.nodes
-    return {name: problems[name] for name, node in nodes.items() if name in problems and getattr(node, "active", True)}
 
 
 @dataclass(frozen=True)

@@ -17,7 +17,9 @@ from eltkit.flow.session import Session
 from eltkit.project.profiles import read_profile
 from eltkit.project.project import Project
 from eltkit.results import Difference, Observer
+from eltkit.sql.exact import beyond
 from eltkit.sql.text import listed, qualified, quote
+from eltkit.sql.types import TEXT, Column
 
 _BEFORE = "eltkit_before"
 
@@ -60,7 +62,7 @@ def note_differences(session: Session, before: Path) -> None:
             try:
                 result.diff = _difference(engine, qualified(table), state.key if state.unique else ())
             except duckdb.Error as error:
-                session.report.errors.append(f"{model.place}: its rows can't be compared: {brief(error)}")
+                session.report.fail("run", f"{model.place}: its rows can't be compared: {brief(error)}")
 
 
 def _difference(engine: Engine, new: str, key: Sequence[str]) -> Difference:
@@ -79,8 +81,9 @@ def _difference(engine: Engine, new: str, key: Sequence[str]) -> Difference:
     )
     # Rows are compared on the columns that both have.
     picked = ", ".join(f"{quote(name)}{'::VARCHAR' * (name in retyped)} AS {quote(name)}" for name in shared) or "1"
+    columns = [Column(name, TEXT if name in retyped else now[name].type) for name in shared]
     added, removed = (
-        f"(SELECT {picked} FROM {one} EXCEPT ALL SELECT {picked} FROM {other})"
+        beyond(f"(SELECT {picked} FROM {one})", f"(SELECT {picked} FROM {other})", columns, shared)
         for one, other in ((new, old), (old, new))
     )
     both = "0"

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import duckdb
 
+from eltkit.engine.dues import Due, Wait, add_dues, clear_dues, open_dues
 from eltkit.engine.engine import Engine
 from eltkit.errors import EltkitError
 from eltkit.flow.building import model_hooks
@@ -17,11 +18,14 @@ from eltkit.flow.building.model_sql import Compiled, Renderer, located, model_sq
 from eltkit.flow.building.planning import assess
 from eltkit.flow.building.staleness import Staleness, digest, guards
 from eltkit.flow.building.storing import write_model
-from eltkit.flow.session import Session
+from eltkit.flow.session import Session, StartOver, explain
+from eltkit.history.problems import entries
 from eltkit.project.context import Invocation
 from eltkit.project.data_tests import DataTest
+from eltkit.project.destinations import scripts_of, targets_of
 from eltkit.project.models import Model
 from eltkit.project.names import TableName
+from eltkit.project.node import Node
 from eltkit.project.unit_tests import UnitTest
 from eltkit.results import ModelResult
 
@@ -45,6 +49,10 @@ class Builder:
         self.session, self.project, self.excluded, self.warn_error = session, session.project, excluded, warn_error
         self.renderer = Renderer(session.project, session.engine, invocation)
         self.staleness = Staleness(session.project)
+        # Tests that have failed run again in any case, since only their passing closes the problem.
+        self._failing = {
+            e.problem.node for e in entries(session.journal) if e.problem.code == "test" and not e.dismissed
+        }
 
     def checking(self, name: str) -> Job:
         """A job that only tests what a node or source holds now."""
@@ -62,7 +70,7 @@ class Builder:
                 and model.materialized != "ephemeral"
                 and not engine.kind(self.project.table(model))
             ):
-                with suppress(EltkitError):
+                with suppress(Exception):
                     queries.append(model_sql(self.project, model))
         self.staleness.surveyor.parse(engine, queries)
 
@@ -92,7 +100,11 @@ class Builder:
         shapes = [self.session.engine.state(self.project.table(parent)).columns for parent in parents]
         given = {name for test in tests for name, fixture in test.given.items() if fixture.rows is not None}
         mark = digest(sql, self.project.scope.vars, tests, written, shapes)
-        if mark != job.recipe.get("units") or (job.sql and not given.issuperset(parent.name for parent in parents)):
+        if (
+            job.name in self._failing
+            or mark != job.recipe.get("units")
+            or (job.sql and not given.issuperset(parent.name for parent in parents))
+        ):
             job.verdicts += [run_unit_test(self.project, self.session.engine, test) for test in tests]
             job.recipe["units"] = mark
             self.judge(job)
@@ -108,16 +120,18 @@ class Builder:
         if job.failed or job.sql is None or not job.model or job.name not in self.project.hooks:
             return self._execute(job, engine, None)
         from eltkit.flow.hooking.hooks import Hooks
+        from eltkit.flow.hooking.post_scripts import run_post_scripts
 
         hooks, result, verdicts = Hooks(self.session, job.model), job.result, job.verdicts
 
-        def attempt() -> bool:
+        def attempt() -> None:
             job.result, job.verdicts = replace(result), list(verdicts)
-            return not self._execute(job, engine, hooks).failed
+            self._execute(job, engine, hooks)
 
         try:
             hooks.around(attempt)
-        except EltkitError as error:
+            run_post_scripts(self.session, [job.name])
+        except Exception as error:
             self.blame(job, error)
         return job
 
@@ -139,15 +153,27 @@ class Builder:
                     raise _TestsFailedError
                 for statement in [] if job.failed else exports:
                     model_hooks.execute(renderer, statement)
+                if hooks and not job.failed and scripts_of(self.project, job.name, "post"):
+                    self._owe_scripts(hooks.node)
                 if job.sql is not None:
                     job.recipe["token"] = engine.state(job.table).token
                 if job.recipe != engine.state(job.table).recipe:
                     engine.state(job.table, change=True).recipe = job.recipe
-        except (duckdb.Error, EltkitError, _TestsFailedError) as error:
+        except StartOver:
+            raise
+        except Exception as error:
             if not isinstance(error, _TestsFailedError):
                 self.blame(job, error)
         job.result.seconds += time.perf_counter() - start
         return job
+
+    def _owe_scripts(self, model: Node) -> None:
+        """A model's scripts wait for its own table alone, and run once however many builds they have missed."""
+        engine = self.session.engine
+        earlier = [due for due in open_dues(engine, "post") if due.feed == model.name]
+        waits = [] if self.session.dry_run else [Wait(model.name, name) for name in targets_of(self.project, model)]
+        clear_dues(engine, earlier)
+        add_dues(engine, [Due("post", model.name, {}, sorted({*waits, *(w for due in earlier for w in due.waits)}))])
 
     def _due_tests(self, job: Job, renderer: Renderer) -> Suite | None:
         """Tests are due unless they all passed as they are, on these very rows."""
@@ -159,8 +185,13 @@ class Builder:
         known = {"footprints": engine.state(job.table).recipe.get("test_footprints", {})}
         inputs = self.staleness.inputs(engine, self.staleness.footprint(engine, reads, known, kept))
         settings = [(t.severity, t.warn_if, t.error_if, t.limit, t.fail_calc) for t in suite.tests]
-        mark = digest(reads, settings, controlfile, inputs.marks, self.staleness.era)
-        if not inputs.unsteady and job.sql is None and mark == job.recipe.get("tested"):
+        mark = digest(reads, settings, controlfile, inputs.marks, self.staleness.era + (self.staleness.session or ""))
+        if (
+            not inputs.unsteady
+            and job.sql is None
+            and mark == job.recipe.get("tested")
+            and job.name not in self._failing
+        ):
             return None
         job.recipe |= {"tested": mark, "test_footprints": kept}
         return suite
@@ -179,7 +210,7 @@ class Builder:
         if failed := [verdict.result.name for verdict in job.verdicts if verdict.result.status == "failed"]:
             job.fail(f"it fails the test{'s' * (len(failed) > 1)} {', '.join(failed)}.")
 
-    def blame(self, job: Job, error: duckdb.Error | EltkitError) -> None:
+    def blame(self, job: Job, error: Exception) -> None:
         model = job.model
         if isinstance(error, duckdb.Error) and model and model.kind == "seed":
             from eltkit.flow.building.seeds import seed_error
@@ -187,6 +218,8 @@ class Builder:
             error = seed_error(model, error)
         elif isinstance(error, duckdb.Error) and job.sql is not None:
             error = located(job.sql, error)
+        elif not isinstance(error, duckdb.Error | EltkitError):
+            error = EltkitError(explain(error))
         placed = isinstance(error, EltkitError) and error.place
         job.fail(str(error if placed else EltkitError(str(error), model.place if model else None)))
 
@@ -194,7 +227,7 @@ class Builder:
         """Keep the rows that fail its tests, and report those tests."""
         engine, model = self.session.engine, job.model
         keep_failures(engine, self.project.profile.schema, job.verdicts)
-        self.session.report.warnings += [f"{job.name}: {warning}" for warning in job.warnings]
+        self.session.report.warn("model", *job.warnings, node=job.name)
         if job.failed and model and not job.verdicts and model.storage.runs_on != "target":
             for parent in filter(None, map(self.project.models.get, model.parents)):
                 if parent.materialized != "ephemeral" and not engine.kind(self.project.table(parent)):

@@ -8,6 +8,7 @@ from eltkit.project.models import Model
 from eltkit.project.names import TableName
 from eltkit.results import ModelResult
 from eltkit.sql import staging
+from eltkit.sql.exact import beyond
 from eltkit.sql.staging import STAGED, Staged
 from eltkit.sql.text import qualified
 
@@ -44,8 +45,9 @@ def replace(table: Table, sql: str, result: ModelResult, *, compare: bool = Fals
     fresh = TableName(table.name.schema, f"{table.name.name}#new") if compare else table.name
     result.rows = rows = engine.create(fresh, "TABLE", f"AS {sql}")
     if compare:
-        alike = rows == before and [list(column) for column in engine.describe(qualified(fresh))] == state.columns
-        if alike and not engine.rows(f"FROM {qualified(fresh)} EXCEPT ALL FROM {table.sql} LIMIT 1"):
+        columns = engine.describe(qualified(fresh))
+        alike = rows == before and [list(column) for column in columns] == state.columns
+        if alike and not engine.rows(f"FROM {beyond(qualified(fresh), table.sql, columns)} LIMIT 1"):
             result.unchanged = rows
         engine.rename(fresh, table.name)
         if alike and result.unchanged == rows:

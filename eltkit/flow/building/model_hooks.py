@@ -1,16 +1,19 @@
 """dbt's hooks: pre_hook and post_hook on a model, and on-run-start and on-run-end."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 import duckdb
 
 from eltkit.engine.connection import brief
+from eltkit.engine.engine import Engine
 from eltkit.errors import EltkitError, Place
 from eltkit.flow.building.model_sql import Renderer
+from eltkit.flow.building.staleness import digest
 from eltkit.flow.statements import in_dry_run, run_statement
 from eltkit.project.jinja_text import Template
 from eltkit.project.models import Model
+from eltkit.sql.text import literal, quote
 
 
 @dataclass(frozen=True)
@@ -45,6 +48,27 @@ def execute(renderer: Renderer, statement: Statement) -> None:
             run_statement(renderer.project, renderer.engine, sql)
         except duckdb.Error as error:
             raise EltkitError(f"hook: {brief(error)}", statement.place) from None
+
+
+def run_start_hooks(renderer: Renderer) -> str | None:
+    """Returns a digest of what they have done that bears on the meaning of a query, or None if nothing does."""
+    if not (engine := renderer.engine) or not renderer.project.run_hooks.get("on-run-start"):
+        return None
+    settings = "SELECT name, value FROM duckdb_settings() ORDER BY name"
+    before = engine.rows(settings)
+    run_project_hooks(renderer, "on-run-start")
+    changed = [setting for setting in engine.rows(settings) if setting not in before]
+    own = "SELECT database_name, schema_name, type_name FROM duckdb_types() WHERE NOT internal ORDER BY ALL"
+    types = [(name, _definition(engine, name)) for name in engine.rows(own)]
+    return digest(changed, types) if changed or types else None
+
+
+def _definition(engine: Engine, type: Sequence[str]) -> str:
+    return str(engine.value(f"SELECT json_serialize_plan({literal(f'SELECT NULL::{_dotted(type)}')})"))
+
+
+def _dotted(parts: Sequence[str]) -> str:
+    return ".".join(map(quote, parts))
 
 
 def run_project_hooks(renderer: Renderer, point: str) -> None:

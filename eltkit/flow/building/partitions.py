@@ -11,14 +11,15 @@ from eltkit.engine.engine import Engine
 from eltkit.engine.exchange import alike, exchange, key_by
 from eltkit.engine.state import Follower
 from eltkit.engine.table import Table
-from eltkit.errors import DataError, suggest
+from eltkit.errors import DataError, plural, suggest
 from eltkit.flow.building import materialize
 from eltkit.flow.building.staleness import Inputs, Staleness, digest
 from eltkit.project.models import Model
 from eltkit.project.project import Project
 from eltkit.results import ModelResult
+from eltkit.sql.exact import beyond
 from eltkit.sql.positions import numbered
-from eltkit.sql.staging import STAGED
+from eltkit.sql.staging import STAGED, Staged
 from eltkit.sql.text import listed, literal, qualified, quote
 
 _FOLLOWER = "model:"
@@ -99,7 +100,7 @@ class Partitions:
                 return f"{key} can't be worked out from one row"
         return values
 
-    def build(self, table: Table, sql: str, result: ModelResult) -> None:
+    def build(self, table: Table, sql: str, result: ModelResult, *, refresh: bool) -> None:
         engine, state, scope = self.engine, self.engine.state(table.name), "true"
         if self.values is not None:
             type = next(type for name, type in state.columns if name.lower() == self.column.lower())
@@ -113,6 +114,8 @@ class Partitions:
             materialize.stage(table, sql)
             staged = materialize.staged_rows(table)
             materialize.settle_keys(table, staged)
+            if engine.kind(table.name) == "TABLE" and "sql" not in self._before and not refresh:
+                self._protect_foreign_rows(table, staged)
             key = [name.lower() for name in staged.key or [self.column]]
             same = [list(column) for column in staged.columns] == state.columns and state.unique == bool(staged.key)
             if same and engine.kind(table.name) == "TABLE" and key == [name.lower() for name in state.key]:
@@ -124,6 +127,21 @@ class Partitions:
             raise DataError(f'partition_by names "{self.column}", which is not a column.{suggest(self.column, names)}')
         self._follow()
 
+    def _protect_foreign_rows(self, table: Table, staged: Staged) -> None:
+        """Under dbt, the table kept rows that its query has since stopped giving. Here it would equal its query."""
+        stored = {name.lower() for name, _ in self.engine.describe(table.sql)}
+        key = [name for name in staged.key or staged.names if name.lower() in stored]
+        old, new = (
+            f"SELECT {', '.join(f'{quote(name)}::VARCHAR' for name in key) or 1} FROM {rows}"
+            for rows in (table.sql, STAGED)
+        )
+        if lost := self.engine.value(f"SELECT count(*) FROM ({old} EXCEPT ALL {new})"):
+            raise DataError(
+                f"its table was not built by eltkit, and has {plural(lost, 'row')} that its query does not give. "
+                "With partition_by, the table would equal the query, and lose them.",
+                advice="To keep them, remove partition_by. To let them go, run once with --full-refresh.",
+            )
+
     def _start(self, table: Table, sql: str, result: ModelResult) -> None:
         self.engine.drop(table.name)
         materialize.replace(table, sql, result)
@@ -133,7 +151,8 @@ class Partitions:
     def _store_differences(self, table: Table, scope: str, result: ModelResult) -> None:
         engine, state = self.engine, self.engine.state(table.name)
         old, new, key = f"(FROM {table.sql} WHERE {scope})", f"(FROM {STAGED})", listed(state.key)
-        both_ways = f"({old} EXCEPT ALL {new}) UNION ALL ({new} EXCEPT ALL {old})"
+        columns = engine.describe(table.sql)
+        both_ways = f"{beyond(old, new, columns, state.key)} UNION ALL {beyond(new, old, columns, state.key)}"
         engine.execute(f"CREATE OR REPLACE TEMP TABLE {_DIFFERING} AS SELECT DISTINCT {key} FROM ({both_ways})")
         differing = f"t SEMI JOIN {_DIFFERING} s ON {alike(state.key)}"
         going = f'SELECT "#row" FROM (FROM {numbered(table.sql, table.names)} WHERE {scope}) {differing}'

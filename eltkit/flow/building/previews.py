@@ -80,6 +80,12 @@ def reading_engine(
     with ExitStack() as stack:
         if path:
             stack.enter_context(run_lock(path, command, (observer or Observer()).waiting))
-        connection = stack.enter_context(closing(connect(project.profile.engine, project.root, path, throwaway=True)))
+        yield stack.enter_context(opened_for_reading(project, path))
+
+
+@contextmanager
+def opened_for_reading(project: Project, path: Path | None) -> Iterator[Engine]:
+    """Open the engine at `path`, or an empty one. The caller holds the run lock."""
+    with closing(connect(project.profile.engine, project.root, path, throwaway=True)) as connection:
         register_functions(project, connection)
         yield Engine(connection)

@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import re
 from collections.abc import Collection
 from dataclasses import dataclass, field, is_dataclass
 from functools import cached_property
@@ -15,12 +14,9 @@ from eltkit.engine.footprint import Footprint, Surveyor
 from eltkit.engine.seal import era
 from eltkit.errors import ProjectError
 from eltkit.flow.building.functions import steady_functions
-from eltkit.project.context import Names
 from eltkit.project.models import LABELS, Model
 from eltkit.project.project import Project
 
-# Only these of a run hook's statements, since the others may log the time of the run.
-_SETTING = re.compile(r"(?:^|;)\s*((?:set|pragma|use)\s[^;]*)", re.IGNORECASE)
 _NO_BEARING = (*LABELS, "publish", "targets", "grants", "full_refresh")
 
 
@@ -64,10 +60,9 @@ class Staleness:
         self.surveyor = Surveyor(steady_functions(project))
         engine = project.profile.engine
         settings = [engine.get(key, lenient=True) for key in ("settings", "config_options", "extensions")]
-        starting = [
-            (hook, _SETTING.findall(hook.render(Names(project.scope))))
-            for hook in project.run_hooks.get("on-run-start", ())
-        ]
+        starting = list(project.run_hooks.get("on-run-start", ()))
+        # A digest of the settings and types that those hooks have left in the session, if they have left any.
+        self.session: str | None = None
         self._setting = digest(duckdb.__version__, settings, starting, dict(project.functions))
 
     @cached_property
@@ -127,6 +122,7 @@ class Staleness:
             "setting": self._setting,
             "era": self.era,
         }
+        recipe |= {"session": self.session} if self.session else {}
         return recipe | self.definition(model, sql) | ({"view": sql} if model.materialized == "view" else {})
 
     def redefined(self, engine: Engine, model: Model, recipe: dict[str, Any]) -> str | None:
@@ -139,6 +135,8 @@ class Staleness:
             return "its file changed" if model.kind == "seed" else "its SQL changed"
         if state.recipe["config"] != recipe["config"]:
             return "its config changed"
+        if state.recipe.get("session") != recipe.get("session"):
+            return "a start hook changed a setting or a type"
         return None if state.recipe["token"] == state.token else "a hook wrote to its table"
 
     def outdated(self, engine: Engine, model: Model, inputs: Inputs) -> str | None:

@@ -50,6 +50,7 @@ def write_model(job: Job, renderer: Renderer, hooks: "Hooks | None") -> list[mod
             later.append(statement)
         else:
             model_hooks.execute(renderer, statement)
+    engine.run_checks()
     if model.stores_rows and (job.result.rows is None or model.has_hooks or hooks):
         job.result.rows = table.count()
     if job.routine and (not model.stores_rows or engine.state(job.table).token == token):
@@ -83,7 +84,7 @@ def _store(project: Project, job: Job, model: Model, table: Table, sql: str) -> 
 
         snapshot(table, model.snapshot, sql, result)
     elif job.partitions:
-        job.partitions.build(table, sql, result)
+        job.partitions.build(table, sql, result, refresh=not job.continues)
     elif model.incremental and model.strategy.mode != "scd2":
         from eltkit.flow.building import incremental
 

@@ -18,10 +18,10 @@ from eltkit.flow.loading.admission import Attempt
 from eltkit.flow.loading.examiner import Examined, Examiner
 from eltkit.flow.loading.reading import Reading
 from eltkit.flow.session import Session, StartOver
+from eltkit.project.destinations import has_pre_script
 from eltkit.project.feeds import Feed
 from eltkit.project.names import FILE_ID
 from eltkit.readers.base import LINE
-from eltkit.readers.content import Content
 from eltkit.results import Fault
 from eltkit.sql.positions import numbered
 from eltkit.sql.staging import STAGED
@@ -46,24 +46,26 @@ class FileHooks:
         try:
             yield
         except HookError as error:
-            self._doomed[attempt.path] = attempt.rows, [Fault(None, None, None, str(error))], 1
+            self._doomed[attempt.path] = attempt.rows, [Fault(None, None, None, str(error), error.advice)], 1
             self.fatal |= error.hook.on_error == "die"
             raise StartOver from None
 
-    def before(self, attempt: Attempt, file_id: int) -> bool:
-        """Returns whether a script has rewritten the file."""
+    def before(self, attempt: Attempt, file_id: int) -> None:
+        """Scripts work on a copy of the file. Rows that were set aside have been through them already."""
         if doom := self._doomed.get(attempt.path):
             attempt.result.rows, attempt.findings.fatal, attempt.stopped_by_hook = doom[0], True, True
             attempt.findings.add(doom[1], doom[2])
-            return False
+            return
         with self._blaming(attempt):
-            was_steady = not attempt.content.changed
-            self.hooks.scripts("pre", _subject(attempt, file_id))
-            scripted = any(hook.point == "pre" and hook.language != "sql" for hook in self.hooks.hooks)
-            if rewritten := scripted and was_steady and attempt.content.changed:
-                attempt.content = Content(attempt.path, attempt.layout)
+            if has_pre_script(self.session.project, self.feed) and not attempt.joins:
+                path = attempt.path if self.session.dry_run else attempt.copy.make()
+                self.hooks.scripts("pre", replace(_subject(attempt, file_id), path=path))
+                if not path.is_file():
+                    attempt.findings.fail(
+                        "a pre script has moved or deleted it.", advice="Rewrite $ELTKIT_FILE instead."
+                    )
+                attempt.copy.share()
             self.hooks.sql("pre", _subject(attempt, file_id))
-        return rewritten
 
     def staged(
         self, attempts: Sequence[Attempt], examined: Examined, examiner: Examiner, table: Table, first_id: int
@@ -121,12 +123,13 @@ class FileHooks:
                 self.hooks.sql("post", _subject(attempt, file_id))
             if self.in_targets:
                 # Even if the file changed no row, the targets must hear of it.
-                table.log.begin_version()
+                table.begin_version()
                 note_hooked(self.session.engine, self.feed.name, table.name, attempt.result.file, file_id)
 
 
 def _subject(attempt: Attempt, file_id: int) -> Subject:
-    return Subject(attempt.result.file, attempt.path, attempt.joins.file_id if attempt.joins else file_id)
+    own_id = attempt.joins.file_id if attempt.joins else file_id
+    return Subject(attempt.result.file, attempt.content.path, own_id, attempt.path.parent)
 
 
 class _Changed(Reading):

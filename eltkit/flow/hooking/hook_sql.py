@@ -13,7 +13,7 @@ import duckdb
 from eltkit.engine.connection import prepare
 from eltkit.errors import EltkitError, Place
 from eltkit.flow.session import Session
-from eltkit.flow.statements import in_dry_run, only_reads, written_nodes
+from eltkit.flow.statements import in_dry_run, only_reads, run_statement, written_nodes
 from eltkit.project.context import Names
 from eltkit.project.dbt_objects import Relation
 from eltkit.project.hooks import Hook
@@ -27,11 +27,12 @@ _QUERY, _SET = duckdb.StatementType.SELECT, duckdb.StatementType.SET
 
 @dataclass(frozen=True)
 class Subject:
-    """The file that hooks run for. A model or a plain job has none."""
+    """The file that hooks run for. A model or a plain job has none. If `path` is a copy, the file is in `folder`."""
 
     name: str | None = None
     path: Path | None = None
     file_id: int | None = None
+    folder: Path | None = None
 
 
 NO_FILE = Subject()
@@ -81,7 +82,6 @@ def run_sql(session: Session, script: str, seconds: float) -> Rows:
 
     timer = threading.Thread(target=interrupt, daemon=True)
     timer.start()
-    project, edits = session.project, None
     try:
         for statement in connection.extract_statements(script):
             if statement.type == duckdb.StatementType.TRANSACTION:
@@ -93,20 +93,14 @@ def run_sql(session: Session, script: str, seconds: float) -> Rows:
                 answer = connection.sql(sql).project("COLUMNS(*)::VARCHAR").limit(KEPT_ROWS)
                 rows += as_texts(answer.columns, answer.fetchall())
                 continue
-            # Only now, since it brings in the SQL parser, which an audit does without.
-            from eltkit.engine.edits import Edits
-
-            edits, managed = edits or Edits(session.engine), _managed(session, sql)
-            if edits.run(sql, {project.table(project.graph.nodes[name]) for name in managed}):
-                session.intake.touched.update(managed)
+            _refuse_redefinition(session, sql)
+            run_statement(session.project, session.engine, sql, session.intake.touched)
             if statement.type == _SET:
                 prepare(connection)
     finally:
         done.set()
         timer.join()
-    if edits:
-        session.engine.reread_catalog()
-        edits.check_keys()
+    session.engine.run_checks()
     return rows[:KEPT_ROWS]
 
 
@@ -114,9 +108,7 @@ def as_texts(names: Sequence[str], rows: Sequence[Sequence[Any]]) -> Rows:
     return [{name: None if cell is None else str(cell) for name, cell in zip(names, row, strict=True)} for row in rows]
 
 
-def _managed(session: Session, statement: str) -> set[str]:
-    """The feeds and models whose tables a statement writes to."""
-    written = list(written_nodes(session.project, session.engine, statement))
-    if redefined := next((node for node, redefines in written if redefines), None):
-        raise EltkitError(f"it alters or drops the table of {redefined.name}, which only eltkit may do")
-    return {node.name for node, _ in written}
+def _refuse_redefinition(session: Session, statement: str) -> None:
+    for node, redefines in written_nodes(session.project, session.engine, statement):
+        if redefines:
+            raise EltkitError(f"it alters or drops the table of {node.name}, which only eltkit may do")

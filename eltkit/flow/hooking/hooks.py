@@ -5,13 +5,14 @@ import json
 import tempfile
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import duckdb
 
 from eltkit.engine.connection import brief
-from eltkit.errors import EltkitError, MachineError, plural
+from eltkit.engine.engine import Engine
+from eltkit.errors import DataError, EltkitError, MachineError, plural, sentences
 from eltkit.flow.hooking.hook_sql import NO_FILE, Subject, render, run_sql
 from eltkit.flow.hooking.scripts import past_its_limit, run_script
 from eltkit.flow.session import Session, StartOver
@@ -20,11 +21,13 @@ from eltkit.history.file_report import printable
 from eltkit.history.outbox import Outbox
 from eltkit.history.rows import row_text
 from eltkit.inboxes.folders import digest_of
+from eltkit.project.feeds import Feed
 from eltkit.project.hooks import Hook
-from eltkit.project.masking import mask_for
 from eltkit.project.node import Node
 from eltkit.results import HookResult
-from eltkit.sql.text import literal, qualified
+from eltkit.sql import conversions
+from eltkit.sql.text import literal, qualified, quote
+from eltkit.sql.types import Column
 
 # What hooks see as {{ staged }}. It has just the table's columns, so that the two can be compared.
 ROWS = 'temp."#rows"'
@@ -34,7 +37,10 @@ _QUOTED_ROWS = 5
 class HookError(EltkitError):
     def __init__(self, hook: Hook, result: HookResult) -> None:
         tail = " | ".join(result.output.splitlines()[-3:])[-400:]
-        super().__init__(f"{hook.path}: {result.message}" + (f" It printed: {tail}" if tail else ""))
+        # An audit's finding is about the file. What any other hook says is for the operator.
+        told = sentences(result.message, tail and f"It printed: {tail}")
+        cause, advice = (f"{hook.path}: {told}", None) if hook.point == "audit_query" else (f"{hook.path}:", told)
+        super().__init__(cause, advice=advice)
         self.hook, self.result = hook, result
 
 
@@ -53,18 +59,14 @@ class Hooks:
     def wants_rows(self) -> bool:
         return self.has("intermediate", "audit_report", "audit_query")
 
-    def around(self, work: Callable[[], bool]) -> None:
-        """For a model or a job. `work` holds one transaction, with `sql` and `staged`, and says if it committed."""
+    def around(self, work: Callable[[], object]) -> None:
+        """For a model or a job: its `pre` scripts, then `work`, which holds one transaction with `sql` and `staged`."""
         try:
             self.scripts("pre")
             while True:
-                try:
-                    committed = work()
+                with suppress(StartOver):
+                    work()
                     break
-                except StartOver:
-                    continue
-            if committed:
-                self.after_commit()
         finally:
             self.report()
 
@@ -92,6 +94,7 @@ class Hooks:
         session = self.session
         variables = {
             "ELTKIT_FILE": subject.path,
+            "ELTKIT_FOLDER": subject.folder or (subject.path and subject.path.parent),
             "ELTKIT_FILE_ID": subject.file_id,
             "ELTKIT_FEED": self.node.name,
             "ELTKIT_RUN_ID": session.journal.run_id,
@@ -136,11 +139,26 @@ class Hooks:
     def staged(self, rows: str, subject: Subject = NO_FILE, recheck: Callable[[], object] = bool) -> None:
         """`rows` is a table, which `intermediate` hooks may change. `recheck` is called once they have."""
         for point in ("intermediate", "audit_report", "audit_query"):
+            columns = self.session.engine.describe(rows)
             self.sql(point, subject, rows)
             if any(hook.point == point and hook.language != "sql" for hook in self.hooks):
                 self._scripts_on(rows, point, subject)
+            if self.has(point) and isinstance(self.node, Feed):
+                with self._blaming_last(point, subject):
+                    _require_same_columns(columns, self.session.engine.describe(rows))
             if point == "intermediate" and self.has(point):
                 recheck()
+
+    @contextmanager
+    def _blaming_last(self, point: str, subject: Subject) -> Iterator[None]:
+        """What is wrong with the rows after the hooks of a point is put down to the last of them."""
+        try:
+            yield
+        except (duckdb.Error, DataError) as error:
+            hook = next(hook for hook, file in reversed(self._results) if hook.point == point and file == subject.name)
+            result = self._results[hook, subject.name]
+            result.status, result.message = "failed", f"the rows that it wrote don't fit: {brief(error)}"
+            raise HookError(hook, result) from None
 
     def _scripts_on(self, rows: str, point: str, subject: Subject) -> None:
         engine = self.session.engine
@@ -150,15 +168,8 @@ class Hooks:
             before = digest_of(path) if point == "intermediate" else None
             self.scripts(point, subject, path)
             if before and path.exists() and digest_of(path) != before:
-                try:
-                    engine.execute(
-                        f"DELETE FROM {rows}", f"INSERT INTO {rows} BY NAME FROM read_parquet({literal(path)})"
-                    )
-                except duckdb.Error as error:
-                    hook = next(hook for hook in reversed(self.hooks) if hook.point == point and hook.language != "sql")
-                    result = self._results[hook, subject.name]
-                    result.status, result.message = "failed", f"the rows that it wrote don't fit: {brief(error)}"
-                    raise HookError(hook, result) from None
+                with self._blaming_last(point, subject):
+                    _refill(engine, rows, f"read_parquet({literal(path)})")
 
     @contextmanager
     def _running(self, hook: Hook, subject: Subject) -> Iterator[HookResult]:
@@ -177,6 +188,30 @@ class Hooks:
             raise HookError(hook, result)
 
 
+def _require_same_columns(before: Sequence[Column], after: Sequence[Column]) -> None:
+    old, new = ({name.lower() for name, _ in columns} for columns in (before, after))
+    if added := sorted(new - old):
+        raise DataError(
+            f"they have the new column {added[0]}, which would not be stored. Work it out in a model instead."
+        )
+    if lost := sorted(old - new):
+        raise DataError(f"they have lost the column {lost[0]}.")
+
+
+def _refill(engine: Engine, rows: str, source: str) -> None:
+    """Put the rows of `source` in place of those of the table `rows`, converting a value only if it stays the same."""
+    columns, given, values = engine.describe(rows), engine.describe(source), []
+    _require_same_columns(columns, given)
+    types = {name.lower(): type for name, type in given}
+    for name, type in columns:
+        conversion, own = conversions.between(types[name.lower()], type), quote(name)
+        values.append(value := conversion.value(own))
+        inexact = f"{own} IS NOT NULL AND NOT coalesce({conversion.exact(own, value)}, false)"
+        for (bent,) in engine.rows(f"SELECT {own}::VARCHAR FROM {source} WHERE {inexact} LIMIT 1"):
+            raise DataError(f"{name} is {type}, and can't hold {bent[:60]!r} exactly.")
+    engine.execute(f"DELETE FROM {rows}", f"INSERT INTO {rows} SELECT {', '.join(values)} FROM {source}")
+
+
 def judge_rows(hook: Hook, result: HookResult, rows: Sequence[dict[str, str | None]]) -> None:
     if hook.point.startswith("audit") or hook.target:
         result.rows = list(rows)
@@ -190,7 +225,8 @@ def conclude(session: Session, hook: Hook, result: HookResult, start: float) -> 
     if result.message and result.status == "ran":
         result.status = "ignored" if hook.on_error == "ignore" else "failed"
     if result.output or result.message:
-        mask = mask_for(session.project)
+        # Now, since the end of the output goes into the report beside a file, before the result is reported.
+        mask = session.report.mask
         result.output, result.message = mask(result.output), result.message and mask(result.message)
 
 

@@ -22,14 +22,14 @@ def run_job(session: Session, feed: Feed) -> bool:
     """Returns whether it succeeded. Its SQL in the engine is one transaction, and so is that in each target."""
     hooks, first = Hooks(session, feed), len(session.report.hooks)
 
-    def work() -> bool:
+    def work() -> None:
         with session.engine.transaction():
             for point in ("pre", "audit_report", "audit_query", "post"):
                 hooks.sql(point)
                 if point.startswith("audit"):
                     hooks.scripts(point)
         _in_targets(session, feed)
-        return True
+        hooks.after_commit()
 
     try:
         hooks.around(work)
@@ -37,7 +37,7 @@ def run_job(session: Session, feed: Feed) -> bool:
         return False
     except TargetError as error:
         if all(result.status != "failed" for result in session.report.hooks[first:]):
-            session.report.errors.append(f"{feed.name}: {error}")
+            session.report.fail("feed", str(error), node=feed.name)
         return False
     return all(result.status != "failed" for result in session.report.hooks[first:])
 

@@ -11,6 +11,7 @@ from eltkit.engine.table import Table
 from eltkit.errors import DataError
 from eltkit.flow.loading.arrivals import Arrival
 from eltkit.flow.loading.reading import Reading, sorter_for
+from eltkit.flow.loading.working_copy import WorkingCopy
 from eltkit.project.feeds import Feed
 from eltkit.project.project import Project
 from eltkit.project.routing import natural_order, rejects_name, unpacked
@@ -24,10 +25,11 @@ if TYPE_CHECKING:
 class Attempt(Reading):
     """A file that is being loaded. `place` is its turn, if it has had one before."""
 
-    def __init__(self, arrival: Arrival, feed: Feed | None = None, sorter: "Sorter | None" = None) -> None:
-        self.feed = feed or arrival.route.feed
+    def __init__(self, arrival: Arrival, feed: Feed, sorter: "Sorter | None", copy: WorkingCopy) -> None:
+        self.feed, self.copy = feed, copy
         super().__init__(arrival.path, self.feed.layout, self.feed.name, sorter)
         self.arrival, self.name = arrival, arrival.route.name
+        self.result.canonical = arrival.route.original or self.name
         self.place: int | None = None
         self.superseded = False
         self.out_of_turn = False
@@ -40,7 +42,8 @@ class Attempt(Reading):
 
     def reset(self) -> None:
         """For a transaction that starts over."""
-        Attempt.__init__(self, self.arrival, self.feed, self.sorter)
+        Attempt.__init__(self, self.arrival, self.feed, self.sorter, self.copy)
+        self.copy.share()
 
     @property
     def decided(self) -> bool:
@@ -55,8 +58,10 @@ class Attempt(Reading):
 def attempts_for(arrival: Arrival, project: Project) -> list[Attempt]:
     """One for each feed that takes records from the file."""
     feeds = [project.feeds[name] for name in arrival.route.feed.sharers] or [arrival.route.feed]
-    sorter = sorter_for(arrival.path, feeds)
-    return [Attempt(arrival, feed, sorter) for feed in feeds]
+    sorter, copy = sorter_for(arrival.path, feeds), WorkingCopy(arrival.path)
+    attempts = [Attempt(arrival, feed, sorter, copy) for feed in feeds]
+    copy.readings += attempts
+    return attempts
 
 
 def rejects_line_name(name: str, digest: str) -> str:
@@ -89,7 +94,8 @@ class Admission:
             if not attempt.joins:
                 raise DataError(
                     f"these rows were set aside from {original}, "
-                    "which has since been replaced or unloaded, so they are not needed. Delete this file."
+                    "which has since been replaced or unloaded, so they are not needed.",
+                    advice="Delete this file.",
                 )
             attempt.place = attempt.joins.place
             known = [receipt for receipt in known if receipt.file_id == attempt.joins.file_id]
@@ -97,15 +103,16 @@ class Admission:
             return
         # A file that was committed but not yet archived need not be the last of its name.
         stranded = [receipt for receipt in known if not receipt.archived and receipt.file == attempt.result.file]
-        if same := next((r for r in [known[-1], *stranded] if r.digest == attempt.content.digest), None):
+        if same := next((r for r in [known[-1], *stranded] if r.digest == attempt.original.digest), None):
             attempt.duplicate, attempt.result.file_id, attempt.result.rows = True, same.file_id, same.rows
         elif self.appends and self.feed.resend != "add":
             if attempt.joins:
                 raise DataError(f"the rows set aside from {original} are in already. To change them, resend that file.")
             if not self.feed.resend:
                 raise DataError(
-                    f"{attempt.name} is loaded already, with other content. In rules.csv, set resend to replace "
-                    "(this file takes the place of those rows) or to add (it adds to them)."
+                    f"{attempt.name} is loaded already, with other content.",
+                    advice="In rules.csv, set resend to replace "
+                    "(this file takes the place of those rows) or to add (it adds to them).",
                 )
             attempt.replaces = known
 
@@ -126,7 +133,7 @@ class Admission:
         """Each load's bad rows must find their way back to it, though many loads may have one name."""
         plain = rejects_name(attempt.path.name)
         taken = self.receipts.is_awaited(storable(plain), attempt.place or 0)
-        attempt.rejects = rejects_name(attempt.path.name, attempt.content.digest) if taken else plain
+        attempt.rejects = rejects_name(attempt.path.name, attempt.original.digest) if taken else plain
 
     def _precedes(self, attempt: Attempt, loaded: Receipt) -> bool:
         """Failed files of one canonical name share a place in line, which goes with the first to be mended."""
@@ -141,24 +148,26 @@ class Admission:
 
     def learn_contents(self, attempts: Sequence[Attempt]) -> None:
         if self.appends and self.feed.resend != "add":
-            known = self.receipts.with_content({attempt.content.digest for attempt in attempts})
+            known = self.receipts.with_content({attempt.original.digest for attempt in attempts})
             self._contents = {receipt.digest: receipt.name for receipt in known}
 
     def by_content(self, attempt: Attempt, table_has_rows: bool) -> None:
         """After the scan, in order."""
         withdraws = table_has_rows if self.feed.strategy.deletes else any(receipt.rows for receipt in attempt.replaces)
         if withdraws and not attempt.good_rows and not self.feed.allow_empty:
-            raise DataError("it has no rows, and would take away those that are loaded. If so, set allow_empty to Y.")
+            raise DataError(
+                "it has no rows, and would take away those that are loaded.", advice="If so, set allow_empty to Y."
+            )
         if attempt.joins and attempt.findings.bad_rows and not attempt.good_rows:
             attempt.findings.fatal = True
         elif self.appends and self.feed.resend != "add" and attempt.rows:
-            twin = self._contents.get(attempt.content.digest, attempt.name)
+            twin = self._contents.get(attempt.original.digest, attempt.name)
             if twin != attempt.name and not attempt.joins:
                 advice = "Delete it or, to load both, set resend to add in rules.csv."
-                raise DataError(f"it has the same content as {twin}, which is loaded. {advice}")
+                raise DataError(f"it has the same content as {twin}, which is loaded.", advice=advice)
             for receipt in attempt.replaces:
                 self._contents.pop(receipt.digest, None)
-            self._contents[attempt.content.digest] = attempt.name
+            self._contents[attempt.original.digest] = attempt.name
 
     def by_turn(self, attempt: Attempt, table: Table, staged: Staged | None) -> None:
         """A mended file must not undo what a later one wrote."""
@@ -176,4 +185,4 @@ class Admission:
         else:
             return
         attempt.out_of_turn = True
-        raise DataError(f"{problem}. To load it all the same, retry it with --force.")
+        raise DataError(f"{problem}.", advice="To load it all the same, retry it with --force.")

@@ -3,17 +3,18 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 
 from eltkit.errors import EltkitError
 from eltkit.flow.receiving.settling import without_markers
 from eltkit.inboxes.folders import is_report
 from eltkit.inboxes.inlets import Inlet, inlets_of
-from eltkit.inboxes.local import file_names
+from eltkit.inboxes.local import buried_files, file_names
 from eltkit.project.feeds import Feed
 from eltkit.project.project import Project
 from eltkit.project.routing import Route, Router, ignored, natural_order
-from eltkit.project.text import storable
+from eltkit.project.text import shown, storable
 from eltkit.readers.containers import named_for_content
 from eltkit.results import Report
 
@@ -51,34 +52,54 @@ def with_teams(project: Project, names: Collection[str]) -> set[str]:
 def list_inlet(inlet: Inlet, report: Report) -> tuple[set[str], dict[str, dict[str, Route]]]:
     """The names in its folder, and the routes of its files, by each feed's `queue`."""
     names, queues = file_names(inlet.folder), defaultdict[str, dict[str, Route]](dict)
-    for name, route in route_all(without_markers(names, inlet.feeds), inlet.feeds, inlet.shown, report).items():
+    for name, route in route_inbox(inlet, names, report).items():
         queues[route.feed.queue][name] = route
     return set(names), queues
+
+
+def route_inbox(inlet: Inlet, names: Iterable[str], report: Report) -> dict[str, Route]:
+    """The routes of the files in an inbox's folder. Those that nothing will load are named in the report."""
+    root = inlet.project.root
+    for path in islice(buried_files(inlet), _NAMED_STRAYS):
+        cause = f"{storable(str(path.relative_to(inlet.folder)))} stays in {inlet.shown}: subfolders are not read."
+        advice = "Move its folder's files up, or give that folder to a feed as its inbox."
+        report.warn("stray", cause, subject=inlet.shown, file=shown(path, root), advice=advice)
+    local = shown(inlet.folder, root)
+    return route_all(without_markers(names, inlet.feeds), inlet.feeds, inlet.shown, report, local)
 
 
 def failed_in(folder: Path, feeds: list[Feed], report: Report) -> list[Arrival]:
     """The files of a fail folder, as they would be retried."""
     names = [path.name for path in folder.glob("*") if path.is_file() and not is_report(path.name)]
-    routes = route_all(names, feeds, feeds[0].fail, report)
+    routes = route_all(names, feeds, feeds[0].fail, report, feeds[0].fail)
     return [Arrival(folder / name, route, retried=True) for name, route in routes.items()]
 
 
-def route_all(names: Iterable[str], feeds: list[Feed], folder: str, report: Report) -> dict[str, Route]:
-    """The files that an active feed takes, in natural order. The others are named in the report."""
+def route_all(
+    names: Iterable[str], feeds: list[Feed], folder: str, report: Report, local: str | None = None
+) -> dict[str, Route]:
+    """The files that an active feed takes, in natural order. The others are named in the report.
+
+    `local` is the folder's path, if it is on this machine.
+    """
     router, routes, strays = Router(feeds), {}, []
     for name in sorted((name for name in names if not ignored(name)), key=natural_order):
+        file = f"{local or folder}/{storable(name)}"
         try:
             route = router.route(storable(name))
         except EltkitError as error:
-            report.errors.append(str(error))
+            report.fail("stray", str(error), subject=folder, file=file)
             continue
         if route and route.feed.active:
             routes[name] = route
         else:
             why = f"its feed, {route.feed.name}, is not active" if route else "no feed takes it"
-            strays.append(f"{storable(name)} stays in {folder}: {why}.")
-    # A folder is listed again after a script has run.
-    report.warnings += [stray for stray in strays[:_NAMED_STRAYS] if stray not in report.warnings]
+            strays.append(("inactive" if route else "stray", f"{storable(name)} stays in {folder}: {why}.", file))
     if len(strays) > _NAMED_STRAYS:
-        report.warnings.append(f"{len(strays) - _NAMED_STRAYS:,} more files stay in {folder}.")
+        # The files of an inactive feed must not crowd out those that need a person.
+        strays.sort(key=lambda stray: stray[0] != "stray")
+    for code, cause, file in strays[:_NAMED_STRAYS]:
+        report.warn(code, cause, subject=folder, file=file)
+    if len(strays) > _NAMED_STRAYS:
+        report.warn("more_strays", f"{len(strays) - _NAMED_STRAYS:,} more files stay in {folder}.")
     return routes

@@ -12,6 +12,8 @@ from eltkit.errors import MachineError
 from eltkit.flow.loading.admission import Admission, Attempt, rejects_line_name
 from eltkit.flow.loading.examiner import Examined, Examiner
 from eltkit.flow.loading.reading import Reading
+from eltkit.flow.loading.rejoining import accepted_rows, check_with_file
+from eltkit.flow.loading.wiping import check_absent_keys, require_columns
 from eltkit.project.feeds import DEFAULT_RULE, Feed
 from eltkit.project.names import FILE_ID
 from eltkit.project.text import storable
@@ -46,6 +48,8 @@ class Batch:
         self.last_id, self.last_place = last_numbers(self.engine)
         self.first_id = self.last_id + 1
         self.failures = receipts.failures()
+        # The columns that the table had before this batch, and those of them that its files lack.
+        self.known = [name for name, _ in table.columns]
         self.lacking: list[str] = []
 
     def load(self, attempts: Sequence[Attempt]) -> list[Attempt]:
@@ -58,16 +62,19 @@ class Batch:
         if self.as_one and not all(attempt.duplicate for attempt in attempts):
             for attempt in attempts:
                 attempt.duplicate = False
-        self._before_reading(attempts, admission)
+        self._before_reading(attempts)
         # A file that returns to an earlier place is judged against the table itself, so it goes alone.
         late = next((at for at, attempt in enumerate(attempts) if attempt.place is not None), len(attempts))
         attempts = attempts if self.as_one else attempts[: max(late, 1)]
         in_turn = late > 0
         rows_before = self.table.count() if self.feed.strategy.deletes else 0
         pending: deque[Reading] = deque(attempt for attempt in attempts if not attempt.decided)
+        original = attempts[0].joins
+        self.examiner.siblings = accepted_rows(self.table, original) if original else None
         examined = self.examiner.examine(pending, self.first_id, self._destination) if pending else Examined([])
         attempts = attempts[: attempts.index(pending[0])] if pending else attempts
-        self._require_columns(examined)
+        for attempt in (a for a in attempts if self.lacking and a in examined.readings and a.schema() is not None):
+            require_columns(attempt, self.table, self.known, self.lacking)
         if self.as_one and examined.staged and examined.staged.overlap:
             attempts[-1].findings.fail("a key is in more than one file of its delivery, and may be in only one.")
         self._offer_rows(attempts, examined)
@@ -89,13 +96,11 @@ class Batch:
                 self.hooks.after(accepted, self.table)
         return handled
 
-    def _before_reading(self, attempts: Sequence[Attempt], admission: Admission) -> None:
-        if not self.hooks:
-            return
+    def _before_reading(self, attempts: Sequence[Attempt]) -> None:
         for file_id, attempt in enumerate((attempt for attempt in attempts if not attempt.decided), self.first_id):
-            if self.hooks.before(attempt, file_id):
+            if self.hooks:
                 with attempt.guarded():
-                    admission.by_name(attempt)
+                    self.hooks.before(attempt, file_id)
 
     def _offer_rows(self, attempts: Sequence[Attempt], examined: Examined) -> None:
         """To the hooks that change or audit them. Rows without a key then go to the table, as if scanned there."""
@@ -116,24 +121,13 @@ class Batch:
         self.table.conform(columns, declared=declared)
         return STAGED if self.hooks and self.hooks.wants_rows else self.table.sql
 
-    def _require_columns(self, examined: Examined) -> None:
-        """Files of one scan have the same columns, but their formats may differ in what a missing one means."""
-        problem, mode = f"it lacks {', '.join(self.lacking)}, which earlier files had", self.feed.strategy.mode
-        for findings in (r.findings for r in examined.readings if self.lacking and r.schema() is not None):
-            if not findings.lists_columns:
-                continue
-            if mode in ("upsert", "scd2") or (mode != "replace" and not findings.may_lack_columns):
-                findings.fail(f"{problem}. A controlfile can say which columns are wanted.")
-            else:
-                findings.warn(problem)
-
     def _judge(
         self, attempts: Sequence[Attempt], admission: Admission, examined: Examined, has_rows: bool
     ) -> list[Attempt]:
         hopeful = [a for a in attempts if not a.decided and self.examiner.passes(a)]
         for attempt in hopeful:
             with attempt.guarded():
-                _ = attempt.content.digest
+                _ = attempt.original.digest
         admission.learn_contents([attempt for attempt in hopeful if not attempt.decided])
         handled: list[Attempt] = []
         brings_rows = self.as_one and any(attempt.good_rows for attempt in attempts)
@@ -143,9 +137,11 @@ class Batch:
             handled.append(attempt)
             if not attempt.decided and self.examiner.passes(attempt):
                 with attempt.guarded():
+                    check_with_file(attempt, self.table, self.receipts, examined.staged, self.first_id)
+                    self._check_absent_keys(attempt, handled)
                     admission.by_turn(attempt, self.table, examined.staged)
                     admission.by_content(attempt, has_rows and not brings_rows)
-            if not attempt.trouble and attempt.content.changed:
+            if not attempt.trouble and attempt.original.changed:
                 attempt.trouble = MachineError("it changed while it was being read.")
             if attempt.trouble:
                 break
@@ -161,6 +157,11 @@ class Batch:
                 if self.feed.on_error == "die" and self.unit_place is None:
                     break
         return handled
+
+    def _check_absent_keys(self, attempt: Attempt, handled: list[Attempt]) -> None:
+        if attempt.findings.absent and attempt.number is not None:
+            earlier = [self.first_id + (a.number or 0) for a in handled if a.result.status == "loaded"]
+            check_absent_keys(attempt, self.table, self.first_id + attempt.number, earlier)
 
     def _would_keep_columns(self, attempt: Attempt, before: list[Attempt]) -> bool:
         """A file with no columns of its own must not commit those that only failed files have brought."""
@@ -195,7 +196,7 @@ class Batch:
                 mended = attempt.arrival.retried or attempt.joins
                 changes[name] = None if mended else replace(self.failures[name], open=False)
             if attempt.result.rejected:
-                own = name if attempt.joins else rejects_line_name(name, attempt.content.digest)
+                own = name if attempt.joins else rejects_line_name(name, attempt.original.digest)
                 changes[own] = Failure(attempt.place, open=True)
         self.receipts.set_failures(changes)
         set_last_numbers(self.engine, self.last_id, self.last_place)
@@ -242,4 +243,4 @@ class Batch:
         numbers = result.file_id or 0, attempt.place or 0, attempt.rows, result.rejected
         feed = DEFAULT_RULE if self.feed.by_default else self.feed.name
         original, rejects = attempt.arrival.route.original, attempt.rejects and storable(attempt.rejects)
-        return Receipt(feed, attempt.name, result.file, attempt.content.digest, *numbers, original, rejects)
+        return Receipt(feed, attempt.name, result.file, attempt.original.digest, *numbers, original, rejects)

@@ -38,6 +38,8 @@ class Examiner:
     task: str
     total_bytes: int
     lookups: Mapping[tuple[str, ...], Lookup] = field(default_factory=dict)
+    # While rows that were set aside are examined, a query for the rows of their file that are loaded.
+    siblings: str | None = None
     _done: int = 0
 
     def examine(
@@ -58,7 +60,7 @@ class Examiner:
                 sources = source_columns(self.engine, schema)
                 strategy = _bound(self.strategy, sources)
                 context = Context(self.layout, strategy, self.engine.runs_pattern, self.lookups, has_real_dates(schema))
-                found = compile_cells(sources, context)
+                found = compile_cells(sources, replace(context, siblings=self.siblings))
                 columns = tuple(Column(cell.name, cell.type) for cell in found)
                 table, cells = destination(columns, head), found
         if cells is None:
@@ -72,7 +74,7 @@ class Examiner:
         for file_id, reading in enumerate(readings, first_id):
             reading.copies = repeats.copies.get(file_id, 0)
             _report_conflicts(reading, repeats, file_id, strategy)
-            reading.check_last_rows(passes=self.passes(reading))
+            reading.check_totals(passes=self.passes(reading))
         return Examined(readings, staged and replace(staged, overlap=repeats.files_overlap))
 
     def passes(self, reading: Reading) -> bool:

@@ -10,10 +10,11 @@ from pathlib import Path
 from eltkit.errors import EltkitError
 from eltkit.history import views
 from eltkit.history.store import Store
-from eltkit.inboxes.folders import is_report, report_of
+from eltkit.inboxes.folders import is_report, make_room, report_of
+from eltkit.inboxes.inlets import as_pulled
 from eltkit.project.feeds import Feed
 from eltkit.project.project import Project
-from eltkit.project.routing import Route, Router, ignored, natural_order, packed_names
+from eltkit.project.routing import Route, Router, ignored, is_corrected_by_resend, natural_order
 from eltkit.project.text import storable
 from eltkit.readers.content import Content
 
@@ -41,6 +42,11 @@ class FailedFile:
         status = self.path.stat()
         return f"{status.st_ino:x}-{status.st_size:x}-{status.st_mtime_ns:x}-{status.st_ctime_ns:x}"
 
+    def dismiss(self) -> None:
+        """Give up on the file. It loses its report, and lies in a subfolder, where `retry` takes it by its path."""
+        earlier = self.path.parent.parent.name == Path(self.feed.fail).name != self.path.parent.name
+        report_of(self.path if earlier else make_room(self.path)).unlink(missing_ok=True)
+
 
 class FailFolders:
     """The files that have a report beside them. Links are never followed."""
@@ -62,6 +68,12 @@ class FailFolders:
             files += known[1]
         return files
 
+    def earlier(self) -> list[FailedFile]:
+        """The files that a later one of their name has moved to a subfolder."""
+        reports = (path for folder in self._routers for path in sorted(folder.glob("[0-9]*/*")) if is_report(path.name))
+        inner = dict.fromkeys(path.parent for path in reports)
+        return [file for folder in inner for file in self._routed(folder, _regular_files(folder), [])]
+
     def find(self, feed: str, name: str) -> FailedFile | None:
         named = (file for file in self.files() if file.name == name)
         return next((file for file in named if feed in (file.feed.name, *file.feed.sharers)), None)
@@ -73,7 +85,7 @@ class FailFolders:
                 yield kept[name]
             elif report_of(path := folder / name).name in names:
                 with suppress(EltkitError):
-                    if route := self._routers[folder].route(storable(name)):
+                    if route := (self._routers.get(folder) or self._routers[folder.parent]).route(storable(name)):
                         yield FailedFile(path, route)
 
 
@@ -85,14 +97,13 @@ def _regular_files(folder: Path) -> set[str]:
         return set()
 
 
-def still_open(store: Store, files: Sequence[FailedFile]) -> list[FailedFile]:
-    """Leave out those where a later file of the name has loaded, as when the supplier sends it again."""
-    loaded = views.ever_loaded(store, {name for file in files for name in (file.name, file.route.name)})
+def unmended(store: Store, files: Sequence[FailedFile]) -> list[FailedFile]:
+    """Leave out those whose supplier has sent a correction that has loaded."""
+    followed = views.followed_names(store) if files else {}
 
-    def is_overtaken(file: FailedFile) -> bool:
-        if file.route.original or loaded.isdisjoint((file.name, file.route.name)):
-            return False
-        names = [file.name, *packed_names(file.route.name)]
-        return views.last_file_status(store, file.feed.name, names) in ("loaded", "duplicate")
+    def is_corrected(file: FailedFile) -> bool:
+        name, rejects = file.route.original or file.route.name, bool(file.route.original)
+        since = followed.get((file.feed.name, name, rejects), followed.get((file.feed.name, file.name, rejects)))
+        return bool(since) and is_corrected_by_resend(as_pulled(file.feed), name)
 
-    return [file for file in files if not is_overtaken(file)]
+    return [file for file in files if not is_corrected(file)]

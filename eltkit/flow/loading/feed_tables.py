@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 
 from eltkit.engine.receipts import Receipts
@@ -13,6 +14,7 @@ from eltkit.flow.loading.controlfiles import declared_columns
 from eltkit.flow.session import Session
 from eltkit.project.feeds import DEFAULT_RULE, Feed
 from eltkit.project.routing import table_for
+from eltkit.project.text import shown
 from eltkit.sql.text import qualified
 
 
@@ -26,7 +28,7 @@ def prepare_table(session: Session, feed: Feed) -> Table:
     """Create the table, or bring it in step with the controlfile. Call it in a transaction."""
     table = Table(session.engine, session.project.table(feed), feed.strategy, from_files=True)
     if not session.engine.kind(table.name) and session.engine.state(table.name).version:
-        session.report.warnings.append(f"The table of {feed.name} was dropped, so its files count as not loaded.")
+        session.report.warn("dropped", f"The table of {feed.name} was dropped, so its files count as not loaded.")
         receipts_of(session, feed).forget_all()
         if feed.operations.cursor:
             from eltkit.engine.cursors import forget_cursor
@@ -50,10 +52,20 @@ def create_missing_tables(session: Session) -> None:
     project = session.project
     declared = [feed for feed in project.feeds.values() if not feed.by_default and not feed.is_default_rule]
     if missing := [feed for feed in declared if not session.engine.kind(project.table(feed))]:
-        with session.engine.transaction():
+        try:
+            _create_tables(session, missing)
+        except Exception:
+            # The feed that is at fault meets the error again at its own turn, and reports it.
             for feed in missing:
-                if not session.engine.kind(project.table(feed)):
-                    prepare_table(session, feed)
+                with suppress(Exception):
+                    _create_tables(session, [feed])
+
+
+def _create_tables(session: Session, feeds: Sequence[Feed]) -> None:
+    with session.engine.transaction():
+        for feed in feeds:
+            if not session.engine.kind(session.project.table(feed)):
+                prepare_table(session, feed)
 
 
 def awaits_first_file(session: Session, feed: Feed) -> bool:
@@ -74,7 +86,9 @@ def default_feeds(session: Session, rule: Feed, arrivals: Sequence[Arrival]) -> 
     for name, own in tables.items():
         if name in taken:
             problem = f"the * rule would name its table {name}, which is taken by {taken[name].place}"
-            session.report.errors.append(f"{own[0].route.name} stays where it is: {problem}. Rename the file.")
+            cause, file = f"{own[0].route.name} stays where it is: {problem}.", shown(own[0].path, project.root)
+            inbox = session.intake.inlets[rule.name].shown
+            session.report.fail("stray", cause, subject=inbox, file=file, advice="Rename the file.")
         else:
             feed = feed_for(name, rule, project.root)
             found.append((feed, [replace(arrival, route=replace(arrival.route, feed=feed)) for arrival in own]))

@@ -1,16 +1,21 @@
 """Moving a file to the archive or the fail folder once it has its verdict."""
 
 import filecmp
+import os
 import shlex
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
+from eltkit.engine.receipts import Receipt
 from eltkit.flow.loading.admission import Attempt
 from eltkit.history.file_report import describe_errors
 from eltkit.inboxes import folders
+from eltkit.inboxes.inlets import folder_of
 from eltkit.inboxes.readiness import marker_names
 from eltkit.project.feeds import Feed
+from eltkit.project.project import Project
 from eltkit.project.text import shown
+from eltkit.readers.content import Content
 from eltkit.results import FileResult
 
 
@@ -39,7 +44,7 @@ def keep_rejects(attempts: Sequence[Attempt], root: Path) -> None:
 def file_away(attempts: Sequence[Attempt], root: Path) -> None:
     """`attempts` are one file's, one for each feed that shares it."""
     first, source, feed = attempts[0], attempts[0].path, attempts[0].feed
-    if first.content.changed:
+    if first.original.changed:
         # Another delivery has taken its name. That one gets its own verdict next time.
         return
     if failed := [attempt.result for attempt in attempts if attempt.result.status == "failed"]:
@@ -47,19 +52,29 @@ def file_away(attempts: Sequence[Attempt], root: Path) -> None:
         folder, retry = shown(path.parent, root), _retry(source.name)
         for result in (result for result in failed if result.error_count):
             result.next_step = f"Correct it in {folder}, then: {retry}"
-            if all("rules.csv" in error.message for error in result.errors):
+            if all(error.advice for error in result.errors):
                 result.next_step = f"It is in {folder}. Correct it or rules.csv, then: {retry}"
             if any(attempt.stopped_by_hook for attempt in attempts):
                 result.next_step = f"It is in {folder}. Correct it or the hook, then: {retry}"
             if any(attempt.out_of_turn for attempt in attempts):
                 result.next_step = f"It is in {folder}. To load it: {retry} --force"
-        if path != source:
+            if first.content is not first.original and any(error.line for error in result.errors):
+                result.next_step = f"The lines are numbered as the pre script leaves them. {result.next_step}"
+        if (
+            path != source
+            and path.is_file()
+            and not os.access(source.parent, os.W_OK)
+            and filecmp.cmp(path, source, shallow=False)
+        ):
+            # The inbox is read-only, and an earlier run has left this very copy.
+            path.unlink()
+        elif path != source:
             folders.make_room(path)
         # The report first, so that no failed file ever lies there without one.
         _write_report(failed, path)
         folders.set_aside(source, path)
     else:
-        path = folders.archive(source, root / feed.archive, compress=feed.compress and not first.content.packed)
+        path = folders.archive(source, root / feed.archive, compress=feed.compress and not first.original.packed)
         if first.arrival.retried or first.joins:
             _clear_report(source if first.arrival.retried else root / feed.fail / source.name)
     if (marker := feed.operations.done_marker) and not first.arrival.retried:
@@ -67,6 +82,15 @@ def file_away(attempts: Sequence[Attempt], root: Path) -> None:
             source.with_name(name).unlink(missing_ok=True)
     for attempt in attempts:
         attempt.result.path = shown(path, root)
+
+
+def archive_stranded(receipts: Iterable[Receipt], feed: Feed, project: Project) -> None:
+    """Finish the move of each file that was committed and then left where it was, as by a crash."""
+    for receipt in (receipt for receipt in receipts if not receipt.archived):
+        for path in (folder_of(project, feed) / receipt.file, project.root / feed.fail / receipt.file):
+            if path.is_file() and (content := Content(path, feed.layout)).digest == receipt.digest:
+                folders.archive(path, project.root / feed.archive, compress=feed.compress and not content.packed)
+                _clear_report(path)
 
 
 def list_table(feed: Feed, root: Path) -> None:

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from eltkit.engine.dues import clear_dues
 from eltkit.engine.receipts import last_numbers, set_last_numbers
 from eltkit.errors import EltkitError, MachineError, ProjectError, plural
 from eltkit.flow.loading import filing
@@ -17,11 +18,12 @@ from eltkit.flow.loading.examiner import Examiner
 from eltkit.flow.loading.feed_tables import bring_in_step, default_feeds, prepare_table, receipts_of, require_own_table
 from eltkit.flow.loading.reading import fail_together
 from eltkit.flow.loading.units import Unit, gather
-from eltkit.flow.receiving.doorstep import as_pulled, clear_server, is_called, take_files
-from eltkit.flow.session import FAULTS, Session, StartOver, explain, has_listeners
-from eltkit.inboxes.inlets import kind_of
+from eltkit.flow.receiving.doorstep import calls_for, clear_server, is_called, jobs_after, take_files
+from eltkit.flow.session import Session, StartOver, explain, has_listeners
+from eltkit.inboxes.inlets import as_pulled, kind_of
 from eltkit.project.feeds import Feed
 from eltkit.project.node import Node
+from eltkit.project.text import shown
 from eltkit.results import FileResult
 from eltkit.sql.text import qualified
 
@@ -36,15 +38,25 @@ _BATCH_BYTES = 1 << 29
 
 def load_feed(session: Session, feed: Feed, retried: Sequence[Arrival], unready: Sequence[str]) -> bool:
     """Returns whether every file is now loaded or a duplicate. `unready` models are ones that its rules need."""
-    intake, hooks = session.intake, session.project.hooks.get(feed.name, ())
-    if intake.resting or (intake.watching and feed.operations.schedule and not is_called(session, feed)):
+    intake, calls = session.intake, [call for call in calls_for(session, feed) if not call.waits]
+    if intake.resting and not (calls and feed.name in intake.callers):
+        # So that a job which was waiting for a target to come back is called for.
+        return any(calls_for(session, session.project.feeds[job]) for job in jobs_after(session, feed.name))
+    if intake.watching and feed.operations.schedule and not is_called(session, feed):
         return False
+    if passed := _take_turn(session, feed, retried, unready):
+        clear_dues(session.engine, calls)
+    return passed
+
+
+def _take_turn(session: Session, feed: Feed, retried: Sequence[Arrival], unready: Sequence[str]) -> bool:
+    hooks = session.project.hooks.get(feed.name, ())
     try:
         arrivals, complete = take_files(session, feed)
     except ProjectError:
         raise
-    except FAULTS as error:
-        _fail(session, feed, explain(error))
+    except Exception as error:
+        session.fail_feed(feed.name, explain(error))
         return False
     if hooks and not retried and not arrivals and complete:
         from eltkit.flow.hooking.jobs import is_job, run_job
@@ -55,11 +67,6 @@ def load_feed(session: Session, feed: Feed, retried: Sequence[Arrival], unready:
     if arrivals:
         clear_server(session, feed)
     return passed and complete
-
-
-def _fail(session: Session, feed: Feed, problem: str) -> None:
-    session.report.errors.append(f"{feed.name}: {problem}")
-    session.intake.unfinished.add(feed.name)
 
 
 def _load_files(session: Session, feed: Feed, arrivals: Sequence[Arrival], unready: Sequence[str]) -> bool:
@@ -81,11 +88,13 @@ def _load_files(session: Session, feed: Feed, arrivals: Sequence[Arrival], unrea
         return not (queue or attended) or _Loader(session, team, queue).load_all(arrivals)
     except ProjectError:
         raise
-    except FAULTS as error:
+    except Exception as error:
         left = f" {plural(len(_by_file(queue)), 'file')} left waiting." if queue else ""
-        _fail(session, feed, f"{explain(error).removesuffix('.')}.{left}")
+        session.fail_feed(feed.name, f"{explain(error).removesuffix('.')}.{left}")
         return False
     finally:
+        for attempt in queue:
+            attempt.copy.discard()
         session.finished([FileResult(file=attempt.result.file, feed=attempt.feed.name) for attempt in queue])
 
 
@@ -99,7 +108,7 @@ def _by_file(attempts: Iterable[Attempt]) -> list[list[Attempt]]:
 def attendant_for(session: Session, team: list[Feed]) -> "Attendant | None":
     project = session.project
     busy = (feed.name in project.hooks or feed.operations.reply or kind_of(feed) == "remote" for feed in team)
-    if not any(busy) and not has_listeners(project):
+    if not any(busy) and not any(jobs_after(session, feed.name) for feed in team) and not has_listeners(project):
         return None
     from eltkit.flow.operating.attendant import Attendant
 
@@ -154,7 +163,9 @@ class _Loader:
         units = sorted(gather(session, self.team, arrivals), key=lambda unit: unit.lacks is not None)
         self.queue.clear()
         self.queue.extend(attempt for unit in units for attempt in unit.attempts)
-        session.report.warnings += [unit.lacks for unit in units if unit.lacks]
+        for unit in (unit for unit in units if unit.lacks):
+            first = shown(unit.attempts[0].path, session.project.root)
+            session.report.warn("waiting", str(unit.lacks), node=unit.attempts[0].feed.name, file=first)
         return all(self._commit(unit) for unit in units if not unit.lacks) and self.all_passed and not self.queue
 
     def _commit(self, unit: Unit | None) -> bool:
@@ -247,8 +258,7 @@ class _Loader:
         for attempt in attempts:
             self.queue.popleft()
             attempt.conclude()
-        warnings = (f"{attempt.result.file}: {text}." for attempt in attempts for text in attempt.findings.warnings)
-        session.report.warnings += dict.fromkeys(warnings)
+            attempt.report_warnings(session.report)
         try:
             if session.engine_path:
                 for sharing in _by_file(attempts):
@@ -260,5 +270,6 @@ class _Loader:
         finally:
             seconds, size = time.perf_counter() - start, sum(attempt.content.size + 1 for attempt in attempts)
             for attempt in attempts:
+                attempt.copy.discard()
                 attempt.result.seconds = seconds * (attempt.content.size + 1) / size
             session.finished([attempt.result for attempt in attempts])

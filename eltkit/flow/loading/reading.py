@@ -15,8 +15,8 @@ from eltkit.project.text import storable
 from eltkit.readers.base import Findings, Reader
 from eltkit.readers.choice import reader_for
 from eltkit.readers.content import Content
-from eltkit.readers.totals import Endings
-from eltkit.results import Counts, FileResult
+from eltkit.readers.totals import Totals
+from eltkit.results import Counts, FileResult, Report
 
 if TYPE_CHECKING:
     from eltkit.flow.loading.sorting import Sorter
@@ -59,8 +59,15 @@ class Reading:
         self.follows: Reading | None = None
         self._batches: Iterator[pa.RecordBatch] | None = None
         self._schema: pa.Schema | None = None
-        self._endings: Endings | None = None
-        self.content = Content(path, layout)
+        self._totals: Totals | None = None
+        # The file as it arrived, and what is read in its place. They differ only after a `pre` script.
+        self.original = self.content = Content(path, layout)
+
+    def read_from(self, copy: Path) -> None:
+        if self._batches is None:
+            self.content = Content(copy, self.layout)
+            if self.sorter:
+                self.sorter.path = copy
 
     @property
     def reader(self) -> Reader:
@@ -76,7 +83,7 @@ class Reading:
         try:
             yield
         except DataError as error:
-            self.findings.fail(str(error), error.line)
+            self.findings.fail(error.cause, error.line, error.advice)
         except (OSError, MachineError) as error:
             self.trouble = error
 
@@ -103,15 +110,19 @@ class Reading:
 
     def batches(self) -> Iterator[pa.RecordBatch]:
         batches, self._batches = self._batches, iter(())
-        self._endings = Endings(self.layout, self.findings)
+        self._totals = Totals(self.layout, self.findings)
         with self.guarded():
-            yield from self._endings.watching(batches or ())
+            yield from self._totals.watching(batches or ())
 
-    def check_last_rows(self, *, passes: bool) -> None:
+    def check_totals(self, *, passes: bool) -> None:
         """Call it after the scan. A totals row that broke a rule has been reported already."""
-        if passes and self._endings and not self.trouble:
+        if passes and self._totals and not self.trouble:
             with self.guarded():
-                self._endings.judge(lambda: self._records(Findings()), self.findings)
+                self._totals.judge(lambda: self._records(Findings()), self.findings)
+
+    def report_warnings(self, report: Report) -> None:
+        file, feed = self.result.file, self.result.feed
+        report.warn("file", *(f"{file}: {warning}." for warning in self.findings.warnings), node=feed, file=file)
 
     def conclude(self) -> FileResult:
         """The result, with what was found."""

@@ -13,6 +13,7 @@ from eltkit.flow.loading.feed_tables import receipts_of
 from eltkit.flow.session import Session
 from eltkit.project.feeds import Feed
 from eltkit.project.routing import delivery_name, natural_order
+from eltkit.readers.content import Content
 from eltkit.results import Report
 
 
@@ -79,7 +80,7 @@ class _Deliveries:
     def _stranded(self, arrival: Arrival) -> Receipt | None:
         """The receipt of a file that was committed, but not archived."""
         found = self.unarchived.get(arrival.path.name)
-        return found if found and found.digest == Attempt(arrival).content.digest else None
+        return found if found and found.digest == Content(arrival.path, arrival.route.feed.layout).digest else None
 
     def _failed(self) -> list[Arrival]:
         folders = {feed.fail for feed in self.team} if any(self.failures.values()) else ()
@@ -105,6 +106,7 @@ class _Deliveries:
             if loaded := [receipt.file for receipt in earlier if receipt.feed == attempt.feed.name]:
                 attempt.findings.fail(
                     f"its delivery was loaded already, and alone it would take away the rows of {loaded[0]}. "
-                    "Send all the files again. With parts in rules.csv, a delivery waits until it is complete."
+                    "Send all the files again.",
+                    advice="With parts in rules.csv, a delivery waits until it is complete.",
                 )
         return unit

@@ -13,6 +13,7 @@ from eltkit.inboxes.readiness import Sightings
 from eltkit.project.feeds import Feed
 from eltkit.project.hooks import looks_like_job
 from eltkit.project.project import Project
+from eltkit.results import Check, Problem
 
 _DATABASE_POLL = 60.0
 
@@ -93,7 +94,12 @@ class Agenda:
         return {server.inlet.folder: outage for server in self.servers if (outage := server.outage)}
 
     @property
-    def remarks(self) -> list[str]:
+    def checks(self) -> set[Check]:
+        """The checks that `remarks` are the outcome of."""
+        return {Check("stray", subject=own.inlet.shown) for own in self.folders if own.inlet.kind == "folder"}
+
+    @property
+    def remarks(self) -> list[Problem]:
         return [remark for lookout in self.folders for remark in lookout.remarks]
 
     def close(self) -> None:

@@ -1,11 +1,12 @@
 """Keeping an eye on inboxes for `watch`, without the engine."""
 
 import threading
+import time
 from collections.abc import Hashable
 from contextlib import suppress
 
-from eltkit.flow.loading.arrivals import route_all
-from eltkit.flow.receiving.settling import survey, without_markers
+from eltkit.flow.loading.arrivals import route_inbox
+from eltkit.flow.receiving.settling import survey
 from eltkit.flow.session import explain
 from eltkit.inboxes.inlets import Inlet
 from eltkit.inboxes.local import file_names
@@ -13,7 +14,7 @@ from eltkit.inboxes.readiness import REMOTE_SETTLE, Sightings
 from eltkit.inboxes.remote import Entry, connected
 from eltkit.project.project import Project
 from eltkit.project.routing import Route
-from eltkit.results import Report
+from eltkit.results import Problem, Report
 
 _POLL = 10.0
 _WEB_POLL = 60.0
@@ -26,23 +27,28 @@ class FolderLookout:
     def __init__(self, inlet: Inlet, sightings: Sightings) -> None:
         self.inlet, self.sightings = inlet, sightings
         self._names: set[str] = set()
+        self._looked, self._existed = -_POLL, inlet.folder.is_dir()
         self._routes: dict[str, Route] = {}
         self._offered: dict[str, Hashable] = {}
-        self.remarks: list[str] = []
+        self.remarks: list[Problem] = []
 
     def feeds_with_news(self) -> set[str]:
         """Those with a complete file that it has not yet told of."""
         inlet, names = self.inlet, self._names
         with suppress(OSError):
             names = set(file_names(inlet.folder))
-        if names != self._names:
+        # Now and then in any case, since the names don't show what has come to a subfolder.
+        if names != self._names or time.monotonic() > self._looked + _POLL:
             report, self._names = Report(), names
-            self._routes = route_all(without_markers(names, inlet.feeds), inlet.feeds, inlet.shown, report)
-            self.remarks = report.errors + report.warnings
+            self._routes, self._looked = route_inbox(inlet, names, report), time.monotonic()
+            self.remarks = report.problems
             self.sightings.keep_only(names)
         ready = survey(inlet, self._routes, names, self.sightings).ready
         news = {self._routes[name].feed.name for name, version in ready.items() if self._offered.get(name) != version}
         self._offered = ready
+        if (exists := bool(names) or inlet.folder.is_dir()) != self._existed:
+            # A run puts the loss of the folder, and its return, on the list of problems.
+            self._existed, news = exists, {feed.name for feed in inlet.feeds}
         return news
 
 

@@ -1,5 +1,6 @@
 """Refusing, before anything is changed, settings for unattended running that can't work."""
 
+import re
 from graphlib import CycleError, TopologicalSorter
 from typing import TYPE_CHECKING
 
@@ -88,6 +89,10 @@ def _check_feed(project: Project, feed: Feed) -> None:
         problem = f"{misplaced[0]} does nothing where the inbox is {_KINDS[kind]}. Leave it empty."
     elif scheme in ("http", "https") and _given(feed, ("after_load", "done_marker")):
         problem = "an HTTP inbox is one file that can only be read. Leave after_load and done_marker empty."
+    elif kind == "queue" and re.match(r"[^/]*//[^/]*/(topic|exchange)/", feed.inbox):
+        problem = (
+            "a topic keeps nothing while eltkit is not listening. Have the broker route it to a queue, and name that."
+        )
     elif kind == "database" and (feed.files or feed.layout.format or feed.is_default_rule):
         problem = "a database feed needs a name of its own, and takes no files or format."
     elif operations.cursor and feed.strategy.deletes:

@@ -1,20 +1,26 @@
 """Noting, with a file's verdict, the alert, the reply and the scripts that it calls for."""
 
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from itertools import islice
+from pathlib import Path
 
-from eltkit.engine.dues import Due, add_dues
+from eltkit.engine.dues import Due, Wait, add_dues
 from eltkit.errors import DataError, plural
 from eltkit.flow.loading.admission import Attempt
+from eltkit.flow.operating.replies import reply_error
+from eltkit.flow.operating.waits import reply_waits, script_waits
+from eltkit.flow.receiving.doorstep import jobs_after
 from eltkit.flow.session import Session
 from eltkit.history.alerts import alert, recipients
 from eltkit.history.file_report import describe_errors, printable
 from eltkit.inboxes.inlets import folder_of, kind_of
 from eltkit.inboxes.messages import MessageSpool
-from eltkit.project.destinations import targets_of
+from eltkit.project.destinations import scripts_of
 from eltkit.project.feeds import Feed
+from eltkit.results import masked
 from eltkit.sql.text import qualified, quote
 
 _QUOTED_ERRORS = 50
@@ -25,18 +31,22 @@ _SAMPLE_REACH = 1_000_000
 
 def note_dues(session: Session, attempts: Sequence[Attempt]) -> None:
     """Call it in the transaction of their verdicts."""
-    dues = []
+    project, dues = session.project, list[Due]()
+    feeds, files = {attempt.feed.name: attempt.feed for attempt in attempts}, defaultdict[Path, list[Attempt]](list)
+    waits = {name: script_waits(session, feed) for name, feed in feeds.items()}
     for attempt in (attempt for attempt in attempts if attempt.result.status != "waiting"):
         feed, result = attempt.feed, attempt.conclude()
-        key = _key(attempt)
+        files[attempt.path].append(attempt)
         event = "failure" if result.status == "failed" or result.rejected else "success"
-        if result.status != "duplicate" and (to := recipients(session.project, feed, event)):
-            dues.append(Due("alert", feed.name, {"to": to, "letter": _letter(session, attempt, event, key)}))
-        if feed.operations.reply:
-            dues.append(Due("reply", feed.name, _reply(session, attempt, key)))
-        scripts = [h for h in session.project.hooks.get(feed.name, ()) if h.point == "post" and h.language != "sql"]
-        if scripts and result.status == "loaded":
-            dues.append(Due("post", feed.name, {"file": result.file, "file_id": result.file_id}))
+        if result.status != "duplicate" and (to := recipients(project, feed, event)):
+            dues.append(Due("alert", feed.name, {"to": to, "letter": _letter(session, attempt, event, _key(attempt))}))
+        if scripts_of(project, feed.name, "post") and result.status == "loaded":
+            dues.append(Due("post", feed.name, {"file": result.file, "file_id": result.file_id}, waits[feed.name]))
+    for name in {attempt.feed.name for attempt in attempts if attempt.result.status == "loaded"}:
+        dues += [Due("next", job, {}, waits[name]) for job in jobs_after(session, name)]
+    if any(feed.operations.reply for feed in feeds.values()):
+        waits = {name: reply_waits(session, feed) for name, feed in feeds.items()}
+        dues += [due for sharing in files.values() for due in _replies(session, sharing, waits)]
     add_dues(session.engine, dues)
 
 
@@ -100,15 +110,28 @@ def _definition(session: Session, feed: Feed) -> str:
     return "\n".join(map(printable, [f"CREATE TABLE {qualified(table)} (", *lines, ");"]))
 
 
-def _reply(session: Session, attempt: Attempt, key: str) -> dict[str, object]:
-    project, feed, result = session.project, attempt.feed, attempt.result
-    ids = MessageSpool(folder_of(project, feed), feed).answer_ids([result.file]) if kind_of(feed) == "queue" else {}
-    fields = {
-        "id": ids.get(result.file, result.file),
-        "status": "fail" if result.status == "failed" else "pass",
-        "duplicate": result.status == "duplicate",
-        **{name: getattr(result, name) for name in ("feed", "file", "file_id", "rows", "rejected", "error_count")},
-        "errors": [vars(error) for error in result.errors[:_QUOTED_ERRORS]],
+def _replies(session: Session, sharing: Sequence[Attempt], waits: Mapping[str, list[Wait]]) -> Iterator[Due]:
+    """One reply for each place that the file's feeds answer to. It speaks for all the feeds that share the file."""
+    project, results = session.project, [attempt.result for attempt in sharing]
+    errors = sorted((error for result in results for error in result.errors), key=lambda error: error.line or 0)
+    verdict = {
+        "status": "fail" if any(result.status == "failed" for result in results) else "pass",
+        "duplicate": all(result.status == "duplicate" for result in results),
+        **{name: sum(getattr(result, name) for result in results) for name in ("rows", "rejected", "error_count")},
+        "errors": masked([reply_error(error) for error in errors[:_QUOTED_ERRORS]], session.report.mask),
     }
-    version = session.engine.state(project.table(feed)).version
-    return {"key": key, "fields": fields, "version": version, "targets": targets_of(project, feed)}
+    answering: dict[object, Attempt] = {}
+    for attempt in sorted(sharing, key=lambda attempt: not attempt.result.error_count):
+        if (operations := attempt.feed.operations).reply:
+            answering.setdefault((operations.reply, operations.reply_template), attempt)
+    for attempt in answering.values():
+        feed, file = attempt.feed, attempt.result.file
+        ids = MessageSpool(folder_of(project, feed), feed).answer_ids([file]) if kind_of(feed) == "queue" else {}
+        fields = {"id": ids.get(file, file), "feed": feed.name, "file": file, "file_id": attempt.result.file_id}
+        details = {"key": _key(sharing[0]) + f" {feed.name}" * (len(answering) > 1), "fields": fields | verdict}
+        yield Due("reply", feed.name, details, _in_order(session, [w for a in sharing for w in waits[a.feed.name]]))
+
+
+def _in_order(session: Session, waits: list[Wait]) -> list[Wait]:
+    order = session.project.graph.order
+    return sorted(set(waits), key=lambda wait: (order.index(wait.node) if wait.node in order else 0, wait.target))

@@ -4,13 +4,11 @@ from collections.abc import Sequence
 from functools import cache
 from typing import Any
 
-from eltkit.engine.dues import Due, clear_dues, unloaded_among
-from eltkit.flow.loading.feed_tables import awaits_first_file
+from eltkit.engine.dues import Due, Wait, clear_dues, unloaded_among
 from eltkit.flow.session import Session, recording
 from eltkit.history.outbox import Letter, Mailing, Outbox
-from eltkit.history.standings import confirmed_versions
-from eltkit.project.feeds import Feed
 from eltkit.project.templates import Shape, read_shape
+from eltkit.results import Fault
 
 
 def answer(session: Session, dues: Sequence[Due]) -> None:
@@ -31,36 +29,50 @@ def answer(session: Session, dues: Sequence[Due]) -> None:
         withdrawn = unloaded_among(session.engine, ids)
         with recording(session.report):
             for due in own:
-                fields, final = _verdict(session, feed, due.details, withdrawn)
+                fields, final = _verdict(session, due, withdrawn)
                 mailings += [(_letter(due.details["key"], fields, shape(name)), [to])] if fields else []
                 settled += [due] if final else []
     Outbox(session.journal).post(mailings)
     clear_dues(session.engine, settled)
 
 
-def _verdict(
-    session: Session, feed: Feed, details: dict[str, Any], withdrawn: set[int]
-) -> tuple[dict[str, Any] | None, bool]:
+def _verdict(session: Session, due: Due, withdrawn: set[int]) -> tuple[dict[str, Any] | None, bool]:
     """The reply's fields, if it can be given now, and whether that is the last word."""
-    fields, confirmed = details["fields"], confirmed_versions(session.journal, feed.name)
-    if fields["status"] == "fail" or awaits_first_file(session, feed):
+    fields = due.details["fields"]
+    if fields["status"] == "fail":
         return fields, True
     if fields["file_id"] in withdrawn:
         return _failing(fields, "it was unloaded before it reached the target."), True
-    named = [name for name in details["targets"] if name in session.project.profile.outputs]
-    lacking = [name for name in named if confirmed.get(name, 0) < details["version"]]
-    for table in session.report.published:
-        blamed = table.refused and table.file_id in (None, fields["file_id"])
-        if blamed and table.table == feed.table and table.target in lacking:
-            # The advice that follows is for the operator.
-            cause = (table.message or "").partition(" To allow it,")[0]
-            return _failing(fields, f"{table.target} refused it: {cause}"), False
-    return (None, False) if lacking else (fields, True)
+    if cause := next(filter(None, (_obstacle(session, wait, fields["file_id"]) for wait in due.waits)), None):
+        return _failing(fields, cause), False
+    return (None, False) if due.waits else (fields, True)
+
+
+def _obstacle(session: Session, wait: Wait, file_id: int | None) -> str | None:
+    """What has stopped the file's rows at this step, in words for its sender. An outage is no obstacle.
+
+    Only a refusal of the feed's own rows is given with its cause: any other could show SQL, or another sender's rows.
+    """
+    project, report = session.project, session.report
+    if not wait.target:
+        failed = {model.name for model in report.models if model.status == "failed"}
+        failed |= {test.model for test in report.tests if test.status == "failed"}
+        return f"it was loaded, but {wait.node} then failed to build or to pass its tests." * (wait.node in failed)
+    node, own = project.graph.nodes.get(wait.node), wait.node in project.feeds
+    for table in report.published:
+        blamed = table.refused and table.file_id in (None, file_id)
+        if blamed and node and (table.table, table.target) == (node.table, wait.target):
+            return f"{table.target} refused it: {(own and table.cause) or f'it did not take the table {table.table}.'}"
+    return None
+
+
+def reply_error(fault: Fault) -> dict[str, Any]:
+    """An error as its file's sender sees it, without the advice for the operator."""
+    return {"line": fault.line, "field": fault.field, "value": fault.value, "message": fault.cause.removesuffix(":")}
 
 
 def _failing(fields: dict[str, Any], message: str) -> dict[str, Any]:
-    error = {"line": None, "field": None, "value": None, "message": message}
-    return fields | {"status": "fail", "error_count": 1, "errors": [error]}
+    return fields | {"status": "fail", "error_count": 1, "errors": [reply_error(Fault(None, None, None, message))]}
 
 
 def _letter(key: str, fields: dict[str, Any], shape: Shape) -> Letter:

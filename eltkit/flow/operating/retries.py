@@ -37,7 +37,7 @@ class Retries:
         """Whether a run did nothing but fail as the last such run did."""
         failed = [table for table in report.published if table.status == "failed"]
         others = [table for table in report.published if table.status != "failed"]
-        if report.ok or not is_idle(replace(report, errors=[], published=others)):
+        if report.ok or not is_idle(replace(report, problems=[], published=others)):
             return False
         before = self.faults
         self.faults = frozenset([*report.errors, *((table.target, table.table, table.message) for table in failed)])

@@ -5,7 +5,7 @@ import threading
 from collections.abc import Mapping
 from dataclasses import replace
 
-from eltkit.errors import TargetError
+from eltkit.errors import TargetError, sentences
 from eltkit.flow.loading.feed_tables import receipts_of
 from eltkit.flow.session import Session
 from eltkit.project.names import FILE_ID
@@ -31,7 +31,8 @@ def blame(
     file = receipts[0].file
     unload = f"Or take its rows out: eltkit unload {shlex.quote(f'{file}@{file_id}' if len(loads) > 1 else file)}"
     advice = unload if feed.strategy.mode == "append" else "Or load a file that corrects the row."
-    named = TableRefusedError(f"{error} The row came from {file}. {advice}", by_rows=True, file_id=file_id)
+    advice = sentences(error.advice, f"The row came from {file}.", advice)
+    named = TableRefusedError(error.cause, advice=advice, by_rows=True, file_id=file_id)
     named.table = error.table
     return named
 

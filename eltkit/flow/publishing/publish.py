@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 
 from eltkit import plugins
 from eltkit.flow.loading.feed_tables import awaits_first_file
+from eltkit.flow.publishing.hand_edits import update_checksums
 from eltkit.flow.publishing.publisher import Publisher
 from eltkit.flow.session import Session
 from eltkit.project import values
@@ -23,7 +24,7 @@ _RETRIES = 3
 
 @dataclass(frozen=True)
 class Destination:
-    """`early` has the nodes that were sent ahead of a pushed-down model: the token of each, or None if that failed."""
+    """`early` has the nodes that this run has sent already: the token of each, or None if that failed."""
 
     output: Output
     target: Target
@@ -93,6 +94,12 @@ def publishable(session: Session, names: Collection[str]) -> set[str]:
 def publish(session: Session, destinations: Sequence[Destination], names: set[str], *, adopt: bool) -> None:
     lock = threading.Lock()
     jobs = [(Publisher(session, place, lock, adopt), place.unsent(session, names)) for place in destinations]
+    if sending := {name for _, nodes in jobs for name in nodes}:
+        update_checksums(session, sending)
     with ThreadPoolExecutor(max(len(jobs), 1)) as pool:
-        for publisher, work in [(publisher, pool.submit(publisher.publish, nodes)) for publisher, nodes in jobs]:
-            publisher.report(work.result())
+        for publisher, nodes, work in [(own, nodes, pool.submit(own.publish, nodes)) for own, nodes in jobs]:
+            publisher.report(results := work.result())
+            failed = {result.table for result in results if result.status == "failed"}
+            for node in map(session.project.graph.nodes.__getitem__, nodes):
+                token = session.engine.state(session.project.table(node)).token
+                publisher.destination.early[node.name] = None if node.table in failed else token

@@ -15,7 +15,7 @@ from eltkit.engine.state import Follower
 from eltkit.errors import MachineError, PassingError, TargetError
 from eltkit.flow.publishing import deliveries
 from eltkit.flow.publishing.blame import blame
-from eltkit.flow.session import Session
+from eltkit.flow.session import Session, explain
 from eltkit.project.names import TableName
 from eltkit.project.node import Node
 from eltkit.results import Publication
@@ -72,7 +72,7 @@ class Publisher:
         try:
             survey = getattr(self.target, "survey", None)
             standings: Mapping[TableName, Standing] = survey(list(tables.values())) if survey else {}
-        except TargetError:
+        except Exception:
             return set()
         with self.lock:
             for node in nodes if standings else ():
@@ -108,6 +108,8 @@ class Publisher:
             self._outage = problem if isinstance(error, TargetError) and error.whole_target else None
         except duckdb.Error as error:
             problem = f"the engine can't hand over the rows: {brief(error)}"
+        except Exception as error:
+            problem = explain(error)
         return [self._failure(node, problem, refusal) for node in group]
 
     def _failure(self, node: Node, problem: str, refusal: TableRefusedError | None) -> Publication:
@@ -117,6 +119,7 @@ class Publisher:
         else:
             result.message = self.destination.output.scrub(problem)
             result.refused, result.file_id = refusal is not None, refusal.file_id if refusal else None
+            result.cause = refusal.cause if refusal and refusal.by_rows else None
         return result
 
     def persistently(self, action: Callable[[], T]) -> T:
@@ -133,7 +136,7 @@ class Publisher:
         for name, delivery, sent in self._transfer(due, repair) if due else ():
             self._arrived[name] = Follower(delivery.version, delivery.version, sent.adopted)
             results[name] = replace(results[name], status="published", rows_sent=sent.rows, rows_deleted=sent.deleted)
-            self.session.report.warnings += [f"{self.name}: {warning}." for warning in sent.warnings]
+            self.session.report.warn("target", *(f"{self.name}: {text}." for text in sent.warnings), target=self.name)
         with self.lock:
             for table in map(self.session.project.table, group):
                 self.session.delivered[table.id, self.name] = self.session.engine.state(table).version

@@ -143,9 +143,13 @@ def compile_scripts(project: Project, chosen: set[str], report: Report) -> dict[
         for feed in (
             feed for feed in project.feeds.values() if feed.name in chosen and awaits_first_file(session, feed)
         ):
-            report.warnings.append(f"{feed.name} has no controlfile and no file yet, so its columns are unknown.")
-    report.errors += [*trial.errors, *(str(model.message) for model in trial.models if model.status == "failed")]
-    report.warnings += [f"{m.name} was not checked: {m.message}." for m in trial.models if m.status == "skipped"]
+            report.warn("not_checked", f"{feed.name} has no controlfile and no file yet, so its columns are unknown.")
+    report.problems += [problem for problem in trial.problems if problem.severity == "error"]
+    for model in trial.models:
+        if model.status == "failed":
+            report.fail("compile", str(model.message))
+        elif model.status == "skipped":
+            report.warn("not_checked", f"{model.name} was not checked: {model.message}.")
     return files
 
 
@@ -173,7 +177,7 @@ def _scripts(pipeline: Pipeline, names: set[str]) -> Iterator[tuple[str, str, st
                 with closing(session.engine.reader()) as reader:
                     statements = _statements(session, reader, target, node, pushed.get(node.name))
             except EltkitError as error:
-                session.report.errors.append(f"{name}: {node.table}: {error}")
+                session.report.fail("compile", f"{name}: {node.table}: {error}")
             else:
                 yield name, node.name, "".join(map(_ended, statements))
 

@@ -68,9 +68,10 @@ class Downloads:
             return {name: Route(feeds[0], local) for name, local in own.items()}
         # A server's names must not reach outside the spool.
         names = [name for name in listing if name and name.isprintable() and not {"/", "\\"} & set(name)]
-        report.warnings += [
-            f"{n!r} stays in {self.inlet.shown}: its name can't be used." for n in listing.keys() - {*names, ""}
-        ]
+        for name in sorted(listing.keys() - {*names, ""}):
+            report.warn(
+                "stray", f"{name!r} stays in {self.inlet.shown}: its name can't be used.", subject=self.inlet.shown
+            )
         routes = route_all(without_markers(names, feeds), feeds, self.inlet.shown, report)
         return {name: Route(route.feed, name) for name, route in routes.items()}
 
@@ -109,8 +110,7 @@ class Downloads:
                 if error and failures == _FAILURES_IN_A_ROW:
                     raise error
                 if error:
-                    self.session.report.errors.append(f"{new[name].feed.name}: {name}: {error}")
-                    self.session.intake.unfinished.add(new[name].feed.name)
+                    self.session.fail_feed(new[name].feed.name, f"{name}: {error}")
                     unready[name] = "it could not be fetched"
                     continue
                 if parts[name].stat().st_size != listing[name].size:
@@ -160,7 +160,7 @@ class Downloads:
             leftover.unlink()
         self.ledger.change(kept)
         reasons = [f"{name} waits in {self.inlet.shown}: {why}." for name, why in held.items()]
-        self.session.report.warnings += reasons[:NAMED_FILES]
+        self.session.report.warn("unready", *reasons[:NAMED_FILES])
         self.session.finished([FileResult(file=new[name].name, feed=new[name].feed.name) for name in held])
 
     def finish(self) -> None:
@@ -195,8 +195,8 @@ class Downloads:
         with self._each(inbox, clear, ready) as outcomes:
             for name, error in outcomes:
                 if error:
-                    self.session.report.warnings.append(
-                        f"{name} has its verdict, and for now stays in its inbox: {error}"
+                    self.session.report.warn(
+                        "not_cleared", f"{name} has its verdict, and for now stays in its inbox: {error}"
                     )
                     break
                 gone.append(name)

@@ -6,7 +6,7 @@ from contextlib import AbstractContextManager, closing, contextmanager
 from datetime import UTC, date, datetime
 from decimal import Decimal
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, cast
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -14,6 +14,7 @@ import pyarrow.parquet as pq
 from eltkit.engine.cursors import Cursor
 from eltkit.errors import EltkitError, ProjectError, suggest
 from eltkit.flow.loading.feed_tables import receipts_of
+from eltkit.flow.receiving.watermarks import Source, next_watermark, start_of_pull
 from eltkit.flow.session import Session
 from eltkit.inboxes.folders import copy_file, digest_of, flush_folder, writing
 from eltkit.inboxes.inlets import SPOOL, Inlet
@@ -25,19 +26,22 @@ from eltkit.targets.base import open_target
 _ROWS_IN_GROUP = 100_000
 
 
-class Source(Protocol):
-    def quote(self, name: str) -> str: ...
-
-    def literal(self, value: object) -> str: ...
-
-    def read(self, query: str) -> AbstractContextManager[pa.RecordBatchReader]: ...
-
-
 class _Warehouse:
     """A target's connection, used to read."""
 
     def __init__(self, target: Any) -> None:
-        self._dialect, self.quote, self.read = target.dialect, target.dialect.quote, target.read
+        self._connection, self._dialect, self.quote = target.connection, target.dialect, target.dialect.quote
+        self._target = target
+
+    def read(self, query: str) -> AbstractContextManager[pa.RecordBatchReader]:
+        return cast(AbstractContextManager[pa.RecordBatchReader], self._target.read(query, all_rows=True))
+
+    def row_after(self, count: int) -> str:
+        return str(self._dialect.row_after.format(count=count))
+
+    def open_writers(self) -> set[str] | None:
+        with self._connection.transaction(commit=False):
+            return cast(set[str] | None, self._connection.open_writers())
 
     def literal(self, value: object) -> str:
         """Typed, since Oracle reads a plain text by the session's date format."""
@@ -70,7 +74,7 @@ def extract(session: Session, inlet: Inlet) -> None:
                 "Give it a unique_key and the mode upsert, or drop its table in the engine."
             )
         with _opened(session, inlet) as source:
-            path = _increment(cursor, source, query, following)
+            path = _increment(cursor, source, query, following, keyed=bool(feed.strategy.unique_key))
     else:
         with _opened(session, inlet) as source:
             path = _whole(session, feed, source, query, inlet.folder)
@@ -145,30 +149,31 @@ def _whole(session: Session, feed: Feed, source: Source, query: str, folder: Pat
     return fresh.replace(path)
 
 
-def _increment(cursor: Cursor, source: Source, query: str, path: Path) -> Path | None:
+def _increment(cursor: Cursor, source: Source, query: str, path: Path, *, keyed: bool) -> Path | None:
     """The cursor moves once the extract is safe on disk. From there, the file loads or fails like any other."""
     inner = f"(\n{query}\n) q"
     with source.read(f"SELECT * FROM {inner} WHERE 1 = 0") as reader:
-        names = reader.read_all().schema.names
+        schema = reader.read_all().schema
+    names = schema.names
     if not (name := next((name for name in names if name.lower() == cursor.column.lower()), None)):
         raise EltkitError(f'it has no column "{cursor.column}" for the cursor.{suggest(cursor.column, names)}')
-    column = f"q.{source.quote(name)}"
-    # The source says which value is highest, since it may order text in its own way.
-    with source.read(f"SELECT max({column}) AS highest FROM {inner}") as reader:
-        highest = reader.read_all().column(0)
-    if pa.types.is_float32(highest.type):
+    column, type = f"q.{source.quote(name)}", schema.field(name).type
+    if pa.types.is_float32(type):
         raise EltkitError(f"the cursor {name} is a 4-byte float, whose values can't be matched. Cast it in the query.")
-    bounds = ["1 = 0"] if highest[0].as_py() is None else [f"{column} <= {source.literal(highest[0].as_py())}"]
-    bounds += [] if cursor.last is None else [f"{column} >= {source.literal(cursor.last)}"]
+    start = start_of_pull(cursor, keyed=keyed)
+    following = next_watermark(cursor, start, source, inner, column, type)
+    recent = "" if start is None else f" WHERE {column} >= {source.literal(start.as_py())} OR {column} IS NULL"
     pulled, fresh = path.with_name(".pulled.parquet"), path.with_name(".fresh.parquet")
     try:
-        _write(source, f"SELECT * FROM {inner} WHERE {' AND '.join(bounds)} OR {column} IS NULL", pulled)
+        _write(source, f"SELECT * FROM {inner}{recent}", pulled)
         if cursor.started and not cursor.copy_new_rows(pulled, fresh):
+            if following != (start, cursor.candidate):
+                cursor.advance(pulled, *following, extracted=False)
             return None
         copy_file(fresh if cursor.started else pulled, path)
         flush_folder(path.parent)
         try:
-            cursor.advance(pulled, highest)
+            cursor.advance(pulled, *following, extracted=True)
         except BaseException:
             path.unlink()
             raise

@@ -18,6 +18,7 @@ class Intake:
     """
 
     read_locally: bool = False
+    adopt: bool = False
     watching: bool = False
     sightings: dict[Path, Sightings] = field(default_factory=lambda: defaultdict(Sightings))
     outages: Mapping[Path, str] = field(default_factory=dict)
@@ -27,6 +28,8 @@ class Intake:
     wanted: set[str] = field(default_factory=set)
     # For each feed that runs only through `next`, the feeds that name it.
     callers: dict[str, set[str]] = field(default_factory=dict)
+    # The nodes that the run is to go on to, if the feed in hand succeeds.
+    planned: set[str] = field(default_factory=set)
     inlets: dict[str, Inlet] = field(default_factory=dict)
     looked_at: set[str] = field(default_factory=set)
     unfinished: set[str] = field(default_factory=set)

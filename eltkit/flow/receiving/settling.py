@@ -19,17 +19,19 @@ from eltkit.project.routing import Route
 
 # How many waiting files a report gives the reason for.
 NAMED_FILES = 50
+_MARKER_PATIENCE = 3600.0
 
 
 @dataclass
 class Survey:
     """`ready` gives each finished file's version, and `waiting` the reason for each other one.
 
-    Another look may find more ready after `pause` seconds.
+    Another look may find more ready after `pause` seconds. Those that are `stalled` have long waited for a marker.
     """
 
     ready: dict[str, Hashable] = field(default_factory=dict)
     waiting: dict[str, str] = field(default_factory=dict)
+    stalled: set[str] = field(default_factory=set)
     pause: float = 0.0
 
 
@@ -48,6 +50,7 @@ def survey(inlet: Inlet, routes: Mapping[str, Route], names: Collection[str], si
         quiet, marker = sightings.quiet_for(name, version, now - status.st_mtime), operations.done_marker
         if marker and not any(own in names for own in marker_names(name, marker)):
             found.waiting[name] = f"its marker, {name}{marker}, has not come"
+            found.stalled.update([name] if now - status.st_mtime >= _MARKER_PATIENCE else ())
             continue
         writing, settle = open_for_writing(folder + name), operations.settle
         if settle is None:

@@ -44,6 +44,7 @@ class Oracle(Dialect):
     resize_column = "ALTER TABLE {table} MODIFY ({column} {type})"
     create_stage = "CREATE GLOBAL TEMPORARY TABLE {name} ({columns}) ON COMMIT DELETE ROWS"
     first_row = "FETCH FIRST 1 ROWS ONLY"
+    row_after = "OFFSET {count} ROWS FETCH FIRST 1 ROWS ONLY"
     committing = (
         *("COMMIT", "ROLLBACK", "CREATE", "ALTER", "DROP", "TRUNCATE", "GRANT", "REVOKE", "RENAME", "COMMENT"),
         *("ANALYZE", "ASSOCIATE", "DISASSOCIATE", "AUDIT", "NOAUDIT", "FLASHBACK", "PURGE"),

@@ -8,9 +8,12 @@ from eltkit.project.names import TableName
 from eltkit.sql.text import literal, qualified
 from eltkit.targets.relational.connection import Connection, Found, not_a_table
 
+# Below this, an object is built in.
+_OWN_OIDS = 10_000
+
 
 def find_tables(connection: Connection, tables: Sequence[TableName]) -> list[Found | None]:
-    """A column of a domain has the domain's type. Subqueries, unlike joins, cost the planner little."""
+    """Subqueries, unlike joins, cost the planner little."""
     for table in tables:
         connection.dialect.check_name(table.schema)
         connection.dialect.check_name(table.name)
@@ -18,9 +21,7 @@ def find_tables(connection: Connection, tables: Sequence[TableName]) -> list[Fou
     columns: list[list[Any]] = [[] for _ in tables]
     for number, *column in connection.rows(f"""
         SELECT number, (SELECT nspname::text FROM pg_namespace WHERE oid = relnamespace), relname::text, relkind::text,
-          attname::text, (
-            SELECT CASE typtype WHEN 'd' THEN format_type(typbasetype, typtypmod) ELSE format_type(oid, atttypmod) END
-            FROM pg_type WHERE oid = atttypid),
+          attname::text, format_type(atttypid, atttypmod), CASE WHEN atttypid >= {_OWN_OIDS} THEN atttypid::bigint END,
           EXISTS (SELECT FROM pg_index WHERE indrelid = attrelid AND indisprimary AND attnum = ANY (indkey)),
           attrelid::bigint, relhastriggers OR relhassubclass,
           relhasrules OR relrowsecurity OR (SELECT NOT collisdeterministic FROM pg_collation WHERE oid = attcollation)
@@ -36,9 +37,33 @@ def _found(connection: Connection, table: TableName, rows: Sequence[Any]) -> Fou
     schema, name, kind, *_, oid, may_have_triggers, _ = rows[0]
     if kind not in ("r", "p"):
         raise not_a_table(table)
-    columns, key = {row[3]: row[4] for row in rows}, [row[3] for row in rows if row[5]]
+    columns = {row[3]: _resolved(connection, row[5], row[4]) if row[5] else row[4] for row in rows}
+    key = [row[3] for row in rows if row[6]]
     plain = Found(TableName(schema, name), columns, key, oid, intercepts=any(row[-1] for row in rows))
     return _with_triggers(connection, plain) if may_have_triggers else plain
+
+
+def _resolved(connection: Connection, oid: int, name: str) -> str:
+    """A domain is the type at the bottom of it. An array, a range or a composite shows any limit that lies inside it.
+
+    The brackets of that limit mark the type as one whose values can't be shown to arrive exactly.
+    """
+    parts = connection.rows(f"""
+        WITH RECURSIVE parts(oid, modifier, nested) AS (
+          SELECT {oid}::oid, -1, false
+          UNION SELECT part.oid, part.modifier, nested OR typtype <> 'd'
+          FROM parts JOIN pg_type t USING (oid), LATERAL (
+            SELECT typbasetype, typtypmod WHERE typtype = 'd'
+            UNION ALL SELECT typelem, parts.modifier WHERE typcategory = 'A' AND typtype = 'b'
+            UNION ALL SELECT rngsubtype, -1 FROM pg_range WHERE rngtypid = t.oid
+            UNION ALL SELECT atttypid, atttypmod FROM pg_attribute
+              WHERE attrelid = typrelid AND attnum > 0 AND NOT attisdropped
+          ) part(oid, modifier))
+        SELECT format_type(oid, modifier), nested, oid = {oid}, modifier <> -1 OR typname IN ('name', 'char')
+        FROM parts JOIN pg_type USING (oid) WHERE typtype <> 'd' ORDER BY 1""")
+    base = next(name if itself else type for type, nested, itself, _ in parts if not nested)
+    limit = next((type for type, nested, _, limited in parts if nested and limited), None)
+    return f"{base} (holding {limit})" if limit and "(" not in base else str(base)
 
 
 def _with_triggers(connection: Connection, table: Found) -> Found:

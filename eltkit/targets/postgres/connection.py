@@ -42,6 +42,8 @@ _PASSING = ("08", "40", "53", "55P03", "57P")
 # After the first three: a bad value, a broken constraint, a value too big for an index, a trigger's objection.
 _KINDS: dict[str, Kind] = {"23505": "duplicate", "0A000": "in use", "42704": "absent", "42501": "denied"}
 _KINDS |= dict.fromkeys(("22", "23", "54", "P0"), "rows")
+_WITNESSES = 20
+_ROW_SECURITY = " Give the login BYPASSRLS or, to take just the rows that it can see, set row_security: true for it."
 RIGHTS = "The login needs USAGE and CREATE on the schema, and TEMPORARY on the database."
 
 
@@ -49,9 +51,10 @@ class PostgresConnection(Connection):
     def __init__(self, output: Output) -> None:
         super().__init__(Postgres())
         settings = output.settings()
-        settings.allow((*TARGET_KEYS, *_LIBPQ_KEYS, *_ALIASES, "role", "search_path", "lock_timeout"))
+        settings.allow((*TARGET_KEYS, *_LIBPQ_KEYS, *_ALIASES, "role", "search_path", "lock_timeout", "row_security"))
         given = {_ALIASES.get(key, key): value for key, value in settings.items() if value not in (None, "")}
         values.parse_settings(given, dict.fromkeys(("port", "connect_timeout"), values.count), output.place)
+        self._filtered = values.parse_settings(given, {"row_security": values.flag}, output.place).get("row_security")
         if not all(isinstance(value, str) for value in given.values()):
             raise ProjectError("each setting of a postgres output must be one value.", output.place)
         login = _DEFAULTS | {key: given[key] for key in _LIBPQ_KEYS if key in given}
@@ -105,6 +108,35 @@ class PostgresConnection(Connection):
 
     def schema(self, name: str) -> str:
         return catalog.find_schema(self, name)
+
+    def witness(self, table: Found) -> Any:
+        """The places and transactions of some rows. A row that is written again gets another of each."""
+        found = self.rows(f"SELECT ctid::text, xmin::text FROM {qualified(table.name)} LIMIT {_WITNESSES}")
+        return [list(own) for own in zip(*found, strict=True)]
+
+    def refilled(self, witnesses: Sequence[tuple[Found, Any]]) -> set[TableName]:
+        probes = (
+            f"SELECT {number} WHERE NOT EXISTS (SELECT FROM {qualified(table.name)} WHERE "
+            f"ctid = ANY (ARRAY[{', '.join(map(literal, places))}]::tid[]) "
+            f"AND xmin::text IN ({', '.join(map(literal, set(writers)))}))"
+            for number, (table, (places, writers)) in enumerate(witnesses)
+        )
+        return {witnesses[number][0].name for (number,) in self.rows(" UNION ALL ".join(probes))}
+
+    def see_all_rows(self) -> None:
+        if not self._filtered:
+            self.execute("SET LOCAL row_security = off")
+
+    def open_writers(self) -> set[str] | None:
+        """Any login may see these. A standby can't see those of its primary."""
+        if self.rows("SELECT pg_is_in_recovery()")[0][0]:
+            return None
+        here = "= current_database()"
+        found = self.rows(
+            f"SELECT backend_xid::text FROM pg_stat_activity WHERE backend_xid IS NOT NULL AND datname {here} "
+            f"UNION SELECT transaction::text FROM pg_prepared_xacts WHERE database {here}"
+        )
+        return {number for (number,) in found}
 
     def has_index(self, name: TableName) -> bool:
         return bool(self.rows(f"SELECT to_regclass({literal(qualified(name))}) IS NOT NULL")[0][0])
@@ -191,6 +223,7 @@ def _sorted_errors() -> Iterator[None]:
         if lost or state.startswith(_PASSING):
             raise PassingError(_cause(error)) from None
         advice = f" {RIGHTS}" * (state == "42501" and bool(re.search("schema|temporary", str(error))))
+        advice += _ROW_SECURITY * ("would be affected by row-level security" in str(error))
         raise ServerError(_cause(error) + advice, _KINDS.get(state) or _KINDS.get(state[:2], "other")) from None
 
 

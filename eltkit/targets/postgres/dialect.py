@@ -84,6 +84,8 @@ class Postgres(Dialect):
         return OPAQUE if way and way.staged_as else super().engine_type(column_type)
 
     def route(self, type: str, column_type: str) -> Route | None:
+        if " (holding " in column_type:
+            return None
         if column_type.endswith("[]"):
             if _SAME.get(type) == column_type:
                 return Route(Room(type), respelt=True)

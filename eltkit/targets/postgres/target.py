@@ -42,11 +42,11 @@ class PostgresTarget(SqlTarget):
         definition.revoke()
         definition.grant()
 
-    def explained(self, error: ServerError, delivery: Delivery) -> str:
+    def explained(self, error: ServerError, delivery: Delivery) -> tuple[str, str | None]:
         if "0x00" in str(error):
-            return "some text holds a NUL character, which Postgres can't store. Take it out in a model."
+            return "some text holds a NUL character, which Postgres can't store.", "Take it out in a model."
         if "system column name" in str(error):
-            return f"{error} Rename it in the controlfile or the model."
+            return str(error), "Rename it in the controlfile or the model."
         mend = None
         if found := re.search(r'null value in column "(.*?)"', str(error)):
             mend = f"ALTER COLUMN {quote(found[1])} DROP NOT NULL"
@@ -54,5 +54,4 @@ class PostgresTarget(SqlTarget):
             r'violates (?:check|unique|foreign key|exclusion) constraint "(.*?)"(?! on table)', str(error)
         ):
             mend = f"DROP CONSTRAINT {quote(found[1])}"
-        advice = f" To allow it, run in the target: ALTER TABLE {qualified(delivery.table)} {mend};" if mend else ""
-        return f"{error}{advice}"
+        return str(error), mend and f"To allow it, run in the target: ALTER TABLE {qualified(delivery.table)} {mend};"

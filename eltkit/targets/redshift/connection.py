@@ -54,6 +54,8 @@ _ARROW = {
 
 
 class RedshiftConnection(Connection):
+    counts_cheaply = True
+
     def __init__(self, settings: Mapping[str, Any]) -> None:
         super().__init__(Redshift())
         self.settings, self.aws = settings, Aws(settings)

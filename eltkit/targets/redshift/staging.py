@@ -12,6 +12,7 @@ from typing import Any
 import duckdb
 import pyarrow as pa
 
+from eltkit.errors import TargetError
 from eltkit.sql.text import quote
 from eltkit.targets.aws import Aws, split_url
 from eltkit.targets.relational.dialect import Dialect
@@ -39,6 +40,9 @@ class Bucket:
     @contextmanager
     def holding(self, batches: pa.RecordBatchReader) -> Iterator[str | None]:
         """Yields the key of a manifest, or None if there are no rows. Leaves the folder empty."""
+        if not self.folder:
+            # Clearing up afterwards would empty the whole bucket.
+            raise TargetError("rows can be staged in the bucket only during a publish.")
         run, entries = f"{self.folder}{os.urandom(8).hex()}", list[dict[str, Any]]()
         try:
             for first in (batch for batch in batches if batch.num_rows):

@@ -5,12 +5,12 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 import pyarrow as pa
 
 from eltkit.errors import TargetError
-from eltkit.project.names import TableName
+from eltkit.project.names import FILE_ID, TableName
 from eltkit.targets.base import Answer, TableRefusedError
 from eltkit.targets.relational.dialect import Dialect
 
@@ -57,6 +57,9 @@ def not_a_table(table: TableName) -> TableRefusedError:
 
 class Connection(ABC):
     """Connects on first use. Raises PassingError for a fault worth another try, and ServerError for a refusal."""
+
+    # Whether counting a table's rows costs so little that every run can do it.
+    counts_cheaply: ClassVar[bool] = False
 
     def __init__(self, dialect: Dialect) -> None:
         self.dialect = dialect
@@ -127,6 +130,27 @@ class Connection(ABC):
         qualified, first = self.dialect.qualified, self.dialect.first_row
         probes = (f"SELECT {n} AS n FROM (SELECT 1 AS one FROM {qualified(t)} {first}) r" for n, t in enumerate(tables))
         return {tables[int(n)] for (n,) in self.rows(" UNION ALL ".join(probes))} if tables else set()
+
+    def witness(self, table: Found) -> Any:
+        """Something of the table's rows as they are now, by which `refilled` can tell that they have been swapped."""
+        if not self.counts_cheaply:
+            return None
+        last = f"MAX({self.dialect.quote(column)})" if (column := table.column(FILE_ID)) else "0"
+        ((count, file_id),) = self.rows(f"SELECT COUNT(*), {last} FROM {self.dialect.qualified(table.name)}")
+        return [int(count), str(file_id)]
+
+    def refilled(self, witnesses: Sequence[tuple[Found, Any]]) -> set[TableName]:
+        """Those of the tables that seem to have been filled again since, as from an older dump."""
+        pairs = ((table.name, then, self.witness(table)) for table, then in witnesses)
+        return {name for name, then, now in pairs if now != then and now[0] <= then[0]}
+
+    def see_all_rows(self) -> None:
+        """Have the open transaction's queries fail, rather than leave out rows that the login may not see."""
+        return
+
+    def open_writers(self) -> set[str] | None:
+        """The transactions that have written and not yet ended, or None if the server can't tell."""
+        return None
 
     def has_index(self, name: TableName) -> bool:
         return False

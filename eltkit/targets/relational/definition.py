@@ -9,7 +9,7 @@ from typing import Any
 from eltkit.errors import PassingError
 from eltkit.project.names import TableName
 from eltkit.sql.types import TEXT, Column, family, holds, widens
-from eltkit.targets.base import Delivery, Sent, TableRefusedError
+from eltkit.targets.base import Cursor, Delivery, Sent, TableRefusedError
 from eltkit.targets.fitting import find_misfit
 from eltkit.targets.relational.connection import Connection, Found, ServerError
 from eltkit.targets.relational.dialect import Size
@@ -36,6 +36,14 @@ class Definition:
         self.granted = after.grants if after and self.found else {}
         adopted = bool(delivery.adopt or (after and after.adopted))
         self.sent = Sent(adopted=self.has_rows and delivery.scope != "replace" and adopted)
+
+        # The table's columns that the engine's table has lost since the last publish.
+        self.lost: list[str] = []
+
+    @property
+    def cursor(self) -> Cursor:
+        delivery = self.delivery
+        return Cursor(delivery.version, delivery.token, self.sent.adopted, delivery.grants, self.notes)
 
     @cached_property
     def sizes(self) -> Mapping[str, Size]:
@@ -90,9 +98,10 @@ class Definition:
         current = {name.lower() for name, _ in self.delivery.columns}
         for name in [name for name in before if name not in current]:
             del types[name]
-            if table.column(name):
+            if own := table.column(name):
                 lost.add(name)
-                self.sent.warnings.append(f"{table.name} keeps its column {name}, which the engine's table has lost")
+                self.lost.append(own)
+                self.sent.warnings.append(f"{table.name} keeps its column {name}, now empty: the engine has lost it")
         self.notes["lost"] = sorted(lost - current)
 
     def _add_column(self, name: str, type: str) -> None:

@@ -68,6 +68,7 @@ class Dialect(ABC):
     create_stage: ClassVar[str]
     drop_stage: ClassVar[str] = ""
     first_row: ClassVar[str] = "LIMIT 1"
+    row_after: ClassVar[str] = "LIMIT 1 OFFSET {count}"
     # What lets an INSERT give a value to an identity column.
     overriding: ClassVar[str] = ""
     # The words that start a statement which would end the transaction.

@@ -12,9 +12,10 @@ from eltkit.targets.relational.dialect import Dialect
 
 
 def note(notes: dict[str, Any], table: Found, cursors: Cursors) -> None:
-    """Once the rows are written."""
+    """Once the rows are written, and the hooks have run."""
     notes.pop("disturbed", None)
     notes["stored"] = {name: table.columns[own] for name in notes["types"] if (own := table.column(name))}
+    notes["witness"] = cursors.connection.witness(table)
     if table.identity and cursors.table:
         notes["identity"] = [table.identity, cursors.table.identity]
 

@@ -131,7 +131,6 @@ class Sender:
             measure(self.dialect, self.delivery).get(column.name),
         )
         mend = not self.is_new and self.dialect.mend(self.sql, self.dialect.quote(own), present, column.type, size)
-        advice = f" To make room, run in the target: {mend};" if mend else " Change the value or its type in a model."
-        return TableRefusedError(
-            f"the column {own} is {present}, and {problem}.{advice}", by_rows=by_rows, file_id=file_id
-        )
+        advice = f"To make room, run in the target: {mend};" if mend else "Change the value or its type in a model."
+        cause = f"the column {own} is {present}, and {problem}."
+        return TableRefusedError(cause, advice=advice, by_rows=by_rows, file_id=file_id)

@@ -17,7 +17,11 @@ def standings(
     filled, result = connection.with_rows([table.name for table in found.values() if table]), {}
     for schema in dict.fromkeys(table.schema for table in tables):
         cursors = cursors_in(schema)
-        for table, cursor in cursors.read([table for table in tables if table.schema == schema]).items():
+        kept = cursors.read([table for table in tables if table.schema == schema])
+        seen = ((found[table], cursor.notes.get("witness")) for table, cursor in kept.items() if cursor)
+        witnesses = [(own, witness) for own, witness in seen if own and witness]
+        refilled = connection.refilled(witnesses) if witnesses else set()
+        for table, cursor in kept.items():
             own, notes = found[table], cursor.notes if cursor else {}
             result[table] = (
                 Standing(
@@ -28,7 +32,7 @@ def standings(
                     name=own.name,
                     columns=own.columns,
                     remade=marks.remade(notes, own, cursors.table),
-                    disturbed=marks.disturbed(notes, own, connection.dialect),
+                    disturbed=own.name in refilled or marks.disturbed(notes, own, connection.dialect),
                     referenced=own.referenced,
                 )
                 if own

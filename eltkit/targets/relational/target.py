@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from eltkit.project.names import TableName
 from eltkit.results import Comparison
-from eltkit.targets.base import Cursor, Delivery, Hooks, Sent, Standing, TableRefusedError
+from eltkit.targets.base import Delivery, Hooks, Sent, Standing, TableRefusedError
 from eltkit.targets.comparing import note_absent
 from eltkit.targets.relational import marks
 from eltkit.targets.relational.comparison import compare_table, read_back
@@ -18,6 +18,7 @@ from eltkit.targets.relational.connection import Connection, ServerError
 from eltkit.targets.relational.cursors import Cursors
 from eltkit.targets.relational.definition import Definition
 from eltkit.targets.relational.dialect import Dialect
+from eltkit.targets.relational.lost_columns import clear_lost_columns
 from eltkit.targets.relational.queries import QueryWriter
 from eltkit.targets.relational.sender import Sender
 from eltkit.targets.relational.standings import standings
@@ -52,9 +53,9 @@ class SqlTarget:
     def discard(self, table: TableName) -> None:
         """Remove what `prepare` made for a table that was never published."""
 
-    def explained(self, error: ServerError, delivery: Delivery) -> str:
-        """A refusal, with whatever would help. The transaction is lost."""
-        return str(error)
+    def explained(self, error: ServerError, delivery: Delivery) -> tuple[str, str | None]:
+        """A refusal's cause, and any advice that would help. The transaction is lost."""
+        return str(error), None
 
     @property
     def dialect(self) -> Dialect:
@@ -80,7 +81,7 @@ class SqlTarget:
             return self.survey([table])[table]
         except ServerError as error:
             if advice := self._rights_on(table, error):
-                raise TableRefusedError(f"{error}{advice}") from None
+                raise TableRefusedError(str(error), advice=advice) from None
             raise
 
     def survey(self, tables: Sequence[TableName]) -> dict[TableName, Standing]:
@@ -137,12 +138,17 @@ class SqlTarget:
             with self.blaming(definition.delivery):
                 if before:
                     definition.has_rows = self.connection.has_rows(definition.table.name)
-                self._write(definition, cursors[definition.delivery.table.schema])
+                self._write(definition)
+        if after:
+            self._call(after, definitions)
+        for definition in definitions:
+            with self.blaming(definition.delivery):
+                own = cursors[definition.delivery.table.schema]
+                marks.note(definition.notes, definition.table, own)
+                own.move(definition.delivery.table, definition.cursor)
         for definition in (definition for definition in definitions if definition.sent.deleted):
             for table in (table for table in definition.table.cascades if table != definition.table.name):
                 marks.disturb(self.cursors_in(table.schema), table)
-        if after:
-            self._call(after, definitions)
         return definitions
 
     def define(self, delivery: Delivery) -> Definition:
@@ -150,9 +156,10 @@ class SqlTarget:
         definition.define()
         return definition
 
-    def _write(self, definition: Definition, cursors: Cursors) -> None:
+    def _write(self, definition: Definition) -> None:
         delivery, sender = definition.delivery, self.sender_for(definition)
         sender.check_key()
+        clear_lost_columns(sender, definition)
         (QueryWriter if delivery.query else self.writer)(sender, definition).write()
         definition.notes.pop("pushed", None)
         if delivery.query:
@@ -160,11 +167,8 @@ class SqlTarget:
             definition.notes["pushed"] = {"columns": delivery.columns, "mark": delivery.query.mark, "filled": filled}
         definition.sent.warnings += dict.fromkeys(sender.warnings)
         self.finish(definition)
-        marks.note(definition.notes, definition.table, cursors)
-        cursor = Cursor(delivery.version, delivery.token, definition.sent.adopted, delivery.grants, definition.notes)
         if definition.table.intercepts and not delivery.query:
-            read_back(sender, cursor)
-        cursors.move(delivery.table, cursor)
+            read_back(sender, definition.cursor)
 
     def sender_for(self, definition: Definition) -> Sender:
         sender = self.sender(self.connection, definition.table, definition.delivery)
@@ -181,8 +185,9 @@ class SqlTarget:
         try:
             yield
         except ServerError as error:
-            message = self.explained(error, delivery) + self._rights_on(delivery.table, error)
-            refusal = TableRefusedError(message, by_rows=error.kind in ("rows", "duplicate"))
+            cause, advice = self.explained(error, delivery)
+            advice = advice or self._rights_on(delivery.table, error)
+            refusal = TableRefusedError(cause, advice=advice, by_rows=error.kind in ("rows", "duplicate"))
             refusal.table = delivery.table
             raise refusal from None
         except TableRefusedError as error:
@@ -193,7 +198,7 @@ class SqlTarget:
         if error.kind != "denied" or not re.match(r"permission denied for (table|relation)", str(error)):
             return ""
         name = self.dialect.qualified(self.dialect.stored(table))
-        return f" Have its owner run: GRANT SELECT, INSERT, UPDATE, DELETE ON {name} TO <the login>;"
+        return f"Have its owner run: GRANT SELECT, INSERT, UPDATE, DELETE ON {name} TO <the login>;"
 
     def compare(self, delivery: Delivery, result: Comparison) -> None:
         with self.connection.transaction(commit=False):
@@ -205,10 +210,16 @@ class SqlTarget:
                 note_absent(result, f"the table lacks the column {lacking[0]}." if table else "the table is not there.")
 
     @contextmanager
-    def read(self, query: str) -> Iterator[pa.RecordBatchReader]:
-        """Stream a query's rows. A value that Arrow can't hold exactly comes as text."""
-        with self.connection.transaction(commit=False), self.connection.read(query) as batches:
-            yield batches
+    def read(self, query: str, *, all_rows: bool = False) -> Iterator[pa.RecordBatchReader]:
+        """Stream a query's rows. A value that Arrow can't hold exactly comes as text.
+
+        With `all_rows`, it fails if the login may see only some of them.
+        """
+        with self.connection.transaction(commit=False):
+            if all_rows:
+                self.connection.see_all_rows()
+            with self.connection.read(query) as batches:
+                yield batches
 
     def script(self, delivery: Delivery, later: Delivery | None = None) -> list[str]:
         from eltkit.targets.relational.recorder import record

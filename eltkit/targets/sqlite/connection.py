@@ -22,6 +22,8 @@ from eltkit.targets.sqlite.dialect import Sqlite, flat, unflat
 
 
 class SqliteConnection(Connection):
+    counts_cheaply = True
+
     def __init__(self, settings: dict[str, Any], root: Path) -> None:
         super().__init__(Sqlite())
         self._settings, self._root = settings, root

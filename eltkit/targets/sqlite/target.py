@@ -12,7 +12,6 @@ from eltkit.project.names import TableName
 from eltkit.project.profiles import Output
 from eltkit.sql.text import quote
 from eltkit.targets.base import Delivery
-from eltkit.targets.relational.cursors import Cursors
 from eltkit.targets.relational.definition import Definition
 from eltkit.targets.relational.sender import Sender
 from eltkit.targets.relational.statements import Statements, Tree
@@ -62,13 +61,13 @@ class SqliteTarget(SqlTarget):
             self.connection.execute(f"CREATE TABLE IF NOT EXISTS {cursors.definition}")
         self.connection.execute("PRAGMA defer_foreign_keys = ON")
 
-    def _write(self, definition: Definition, cursors: Cursors) -> None:
+    def _write(self, definition: Definition) -> None:
         """A table that has no index on the key borrows one, or each new row would cost a scan of it."""
         delivery, primary = definition.delivery, {name.lower() for name in definition.table.primary_key}
         indexed = definition.indexed or primary == {name.lower() for name in delivery.key}
         if borrows := delivery.unique and definition.has_rows and not indexed:
             self.connection.execute(f"CREATE INDEX eltkit_borrowed ON {definition.sql} ({definition.key})")
-        super()._write(definition, cursors)
+        super()._write(definition)
         if borrows:
             self.connection.execute("DROP INDEX eltkit_borrowed")
 

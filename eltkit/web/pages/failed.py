@@ -13,10 +13,11 @@ from eltkit.flow.browsing import mending
 from eltkit.flow.browsing.mending import ChangedError
 from eltkit.flow.browsing.passages import excerpts
 from eltkit.flow.browsing.resubmission import Resubmission
-from eltkit.flow.loading.fail_folders import FailedFile, still_open
+from eltkit.flow.loading.fail_folders import FailedFile, unmended
 from eltkit.history import views
 from eltkit.history.edits import trails_of
 from eltkit.history.file_report import printable
+from eltkit.project.destinations import has_pre_script
 from eltkit.readers.text_lines import Edit
 from eltkit.web.pages import number
 from eltkit.web.site import history, project, site, snapshot
@@ -64,7 +65,7 @@ def _page(failed: FailedFile, problem: str | None = None, *, keep_typed: bool = 
         paging=(page, PAGE, len(lines)),
         trails=trails_of(failed.path)[::-1],
         problem=problem,
-        overtaken=not still_open(history(), [failed]),
+        overtaken=not unmended(history(), [failed]),
         typed=request.form if keep_typed else {},
     )
 
@@ -103,7 +104,12 @@ def change() -> ResponseReturnValue:
 
 
 def _still_fails(failed: FailedFile) -> bool:
-    """A check may need the engine. While a run holds that, it is left to the resubmission, which waits its turn."""
+    """A check may need the engine. While a run holds that, it is left to the resubmission, which waits its turn.
+
+    So is the check of a file that a `pre` script must first put in shape.
+    """
+    if has_pre_script(project(), failed.feed):
+        return False
     with suppress(MachineError):
         return not snapshot().verdicts.check(failed).passes
     return False

@@ -1,0 +1,69 @@
+"""A checksum of each table whose rows can't be worked out again, which shows whether another program has edited it.
+
+It is a sum over the rows, so a change costs only the hashing of the rows that go and come. It is kept with the token of
+the version that it is for, and so lapses after any change that does not carry it forward.
+"""
+
+from collections.abc import Iterable
+
+from eltkit.engine.changes import ChangeLog
+from eltkit.engine.engine import Engine
+from eltkit.engine.migrations import SCHEMA
+from eltkit.project.names import TableName
+from eltkit.sql.text import qualified, quote
+
+_SEAL = TableName(SCHEMA, "#seal")
+
+
+def _sum(engine: Engine, rows: str) -> int:
+    return int(engine.value(f"SELECT coalesce(sum(hash(hash(*COLUMNS(*)))), 0) FROM ({rows})"))
+
+
+def _known(engine: Engine, table: TableName) -> int | None:
+    state = engine.state(table)
+    return state.checksum.get(state.token)
+
+
+def after(engine: Engine, table: TableName, *, gone: str | None = None, added: str | None = None) -> int | None:
+    """The checksum that the table will have once the rows of these queries have gone and come, if it has one now."""
+    if (total := _known(engine, table)) is None:
+        return None
+    columns = ", ".join(f"{quote(name)}::{type}" for name, type in engine.state(table).columns)
+    less, more = (_sum(engine, f"SELECT {columns} FROM ({rows})") if rows else 0 for rows in (gone, added))
+    return total - less + more
+
+
+def keep(engine: Engine, table: TableName, checksum: int | None) -> None:
+    """Store the checksum of the table's present version."""
+    if checksum is not None:
+        state = engine.state(table, change=True)
+        state.checksum = {state.token: checksum}
+
+
+def complete(engine: Engine, tables: Iterable[TableName]) -> None:
+    """Work out the checksums that these tables lack."""
+    if lacking := [table for table in tables if _known(engine, table) is None and engine.kind(table) == "TABLE"]:
+        with engine.transaction():
+            for table in lacking:
+                keep(engine, table, _sum(engine, f"FROM {qualified(table)}"))
+
+
+def notice_edits(engine: Engine, tables: Iterable[TableName], era: str) -> list[TableName]:
+    """In a new `era` of the engine's seal, have followers take whole each table that may have been edited.
+
+    Returns those that surely were. An engine that has noted no era has no checksums yet, and is taken as it is.
+    """
+    if (before := engine.state(_SEAL).recipe.get("era")) == era:
+        return []
+    edited = []
+    with engine.transaction():
+        engine.state(_SEAL, change=True).recipe = {"era": era}
+        for table in (table for table in tables if before is not None and engine.kind(table) == "TABLE"):
+            if (found := _sum(engine, f"FROM {qualified(table)}")) != (known := _known(engine, table)):
+                edited += [table] * (known is not None)
+                state = engine.state(table)
+                current = state.recipe.get("token") == state.token
+                ChangeLog(engine, table).begin_afresh()
+                state.recipe |= {"token": state.token} if current else {}
+                keep(engine, table, found)
+    return edited

@@ -1,0 +1,38 @@
+"""Comparing values exactly. DuckDB takes 30 days for 1 month, -0.0 for 0.0 and, under a collation, `bo` for `Bo`."""
+
+from collections.abc import Iterable, Sequence
+
+from eltkit.sql.text import any_of, quote
+from eltkit.sql.types import FLOATS, TEXT, Column, is_nested
+
+
+def aspects(value: str, type: str) -> list[str]:
+    """Expressions that are all equal for two values only if those are the same."""
+    if type == TEXT:
+        return [f"encode({value})"]
+    if type in FLOATS:
+        return [value, f"({value} = 0 AND signbit({value}))"]
+    return [value, f"encode({value}::VARCHAR)"] if type == "INTERVAL" or is_nested(type) else [value]
+
+
+def exactly(columns: Iterable[Column], alias: str = "") -> list[str]:
+    """What to group or compare whole rows by."""
+    return [own for name, type in columns for own in aspects(f"{alias}{'.' * bool(alias)}{quote(name)}", type)]
+
+
+def differs(columns: Sequence[Column]) -> str:
+    """True if the rows `s` and `t` differ in any of the columns."""
+    pairs = zip(exactly(columns, "s"), exactly(columns, "t"), strict=True)
+    return any_of(f"{left} IS DISTINCT FROM {right}" for left, right in pairs)
+
+
+def differs_from_previous(columns: Iterable[Column]) -> str:
+    """True if a row differs from the one before it in the window `earlier`."""
+    return any_of(f"{value} IS DISTINCT FROM lag({value}) OVER earlier" for value in exactly(columns))
+
+
+def beyond(rows: str, others: str, columns: Sequence[Column], shown: Sequence[str] = ()) -> str:
+    """A query with a row for each of `rows` that `others` lack, counting repeats. It has the `shown` columns."""
+    hidden = (f'{value} AS "#{at}"' for at, value in enumerate(exactly(columns)))
+    picked = ", ".join([*map(quote, shown), *hidden]) or "1"
+    return f"(SELECT {picked} FROM {rows} EXCEPT ALL SELECT {picked} FROM {others})"
