@@ -79,10 +79,12 @@ def _remove_copied(source: Path, copy: Path) -> None:
     except OSError:
         top = copy.parent.parent if DATED_FOLDER.fullmatch(copy.parent.name) else copy.parent
         others = (folder / copy.name for folder in (top, *top.glob("[0-9]*/")) if folder != copy.parent)
-        if any(other.is_file() and filecmp.cmp(other, copy, shallow=False) for other in others):
-            copy.unlink()
+        if twin := next((own for own in others if own.is_file() and filecmp.cmp(own, copy, shallow=False)), None):
+            spare = twin if copy.parent == top else copy
+            spare.unlink()
+            report_of(spare).unlink(missing_ok=True)
             with suppress(OSError):
-                copy.parent.rmdir()
+                spare.parent.rmdir()
         raise
 
 

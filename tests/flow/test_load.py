@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 import eltkit
+from eltkit.results import Observer
 from tests.support.workspace import places, statuses
 
 SHOP = "id N integer\nshop N varchar(4)\n"
@@ -220,3 +221,36 @@ def test_references_sees_rows_that_load_in_the_same_run(project):
     assert {file.file: places(file) for file in eltkit.validate(project_dir=project.root).files} == expected
     assert {file.file: places(file) for file in project.run().files} == expected
     assert eltkit.validate(project.write("sales_3.csv", "shop\n2\n"), project.root).ok
+
+
+@pytest.mark.parametrize("content", ["k\n1\n", "k\nx\n"])
+def test_a_file_that_cannot_leave_its_inbox_is_copied_once(project, monkeypatch, content):
+    def refuse(original, number):
+        def attempt(path, *arguments, **options):
+            if path.parent.name == "incoming":
+                raise OSError(number, os.strerror(number), str(path))
+            return original(path, *arguments, **options)
+
+        return attempt
+
+    project.feed("k N integer\n")
+    project.drop("t_1.csv", content)
+    monkeypatch.setattr(Path, "rename", refuse(Path.rename, errno.EXDEV))
+    monkeypatch.setattr(Path, "unlink", refuse(Path.unlink, errno.EROFS))
+    assert [project.run().ok for _ in range(3)] == [False] * 3
+    assert [name for name in project.files("archive") + project.files("fail") if name.endswith("csv")] == ["t_1.csv"]
+
+
+def test_a_file_that_is_rewritten_with_the_same_size_and_time_is_read_again(project):
+    project.feed()
+    path = project.drop("t_1.csv", "k\n1\n")
+    before = path.stat()
+
+    class Sender(Observer):
+        def progress(self, *_):
+            path.write_text("k\n2\n")
+            os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
+
+    assert "changed while" in project.run(observer=Sender()).errors[0]
+    project.run()
+    assert project.column("SELECT k FROM t") == ["2"]

@@ -169,3 +169,63 @@ def test_a_row_that_is_committed_after_a_later_one_is_still_pulled(project, pg, 
     pg("INSERT INTO t VALUES (4, now() + interval '1 hour')")
     assert (pulled(), pulled()) == (1, 0)
     assert project.column("SELECT k FROM t ORDER BY k") == [0, 1, 2, 3, 4]
+
+
+def many(start, stop):
+    return f"WITH RECURSIVE s(n) AS (SELECT {start} UNION ALL SELECT n + 1 FROM s WHERE n < {stop})"
+
+
+@pytest.mark.parametrize("settings", [{}, {"mode": "upsert", "unique_key": "k"}])
+@pytest.mark.parametrize("type", ["integer", "timestamp"])
+def test_a_stray_high_value_does_not_stop_a_cursor(project, source, settings, type):
+    url, sql = source
+    sql(f"CREATE TABLE t (k integer, at {type})")
+    project.feed(inbox=url, cursor="at", **settings)
+    values = (
+        [900_000, 1, 2, 3] if type == "integer" else [f"'{year}-01-01 00:00:00'" for year in (2972, 2001, 2002, 2003)]
+    )
+    sql(f"INSERT INTO t VALUES (0, {values[0]})")
+    for number, value in enumerate(values[1:]):
+        sql(f"{many(1, 1500)} INSERT INTO t SELECT {number * 1500} + n, {value} FROM s")
+        assert project.run().ok
+    assert project.rows("SELECT count(*), count(DISTINCT k) FROM t") == [(4501, 4501)]
+
+
+@pytest.mark.parametrize("earlier_pull", [False, True])
+def test_a_row_is_pulled_however_late_it_is_committed(project, pg, earlier_pull):
+    pg("CREATE TABLE t (k serial, v text); INSERT INTO t (v) SELECT 'old' FROM generate_series(1, 3000)")
+    project.feed(inbox="postgres://pg", cursor="k", publish="N")
+    if earlier_pull:
+        project.run()
+    with pg.connect(autocommit=False) as slow:
+        slow.execute("INSERT INTO t (v) VALUES ('slow')")
+        for _ in range(2):
+            pg("INSERT INTO t (v) SELECT 'fast' FROM generate_series(1, 3000)")
+            project.run()
+    assert project.run().files[0].rows == 1
+    assert project.run().files == []
+    assert project.rows("SELECT count(*), count(DISTINCT k) FROM t") == [(9001, 9001)]
+    assert project.column('SELECT count(*) FROM _eltkit."edge:main.t.t"') == [1001]
+
+
+def test_an_older_row_that_changes_is_not_appended_again(project, source):
+    url, sql = source
+    sql("CREATE TABLE t (k integer, v text)")
+    sql("INSERT INTO t VALUES (1, 'a'), (3, 'c')")
+    project.feed(inbox=url, cursor="k")
+    project.run()
+    sql("UPDATE t SET v = 'z' WHERE k = 1")
+    sql("INSERT INTO t VALUES (2, 'b')")
+    project.run()
+    assert project.column("SELECT v FROM t ORDER BY k") == ["a", "b", "c"]
+
+
+def test_row_security_does_not_shrink_an_extract(project, pg):
+    role = f"reader_{pg.name}"
+    pg(f"CREATE ROLE {role} LOGIN; CREATE TABLE t AS SELECT generate_series(1, 4) AS k; GRANT SELECT ON t TO {role}")
+    pg("ALTER TABLE t ENABLE ROW LEVEL SECURITY; CREATE POLICY few ON t USING (k < 3)")
+    project.feed(inbox="postgres://pg", publish="N")
+    project.output("pg", pg.output(user=role))
+    assert "row_security: true" in project.run().errors[0]
+    project.output("pg", pg.output(user=role, row_security=True))
+    assert project.run().files[0].rows == 2

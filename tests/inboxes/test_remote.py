@@ -291,3 +291,11 @@ def test_an_empty_folder_is_no_fault_however_the_server_says_so(project, remote,
     monkeypatch.setattr("pyftpdlib.handlers.FTPHandler.ftp_NLST", lambda handler, _: handler.respond(answer))
     project.feed(inbox=remote.url)
     assert project.run().ok == ok
+
+
+@on("ftp-old")
+def test_a_server_that_refuses_size_does_not_hide_its_files(project, remote, monkeypatch, tmp_path):
+    project.feed(inbox=remote.url, settle="0")
+    remote.put("t_1.csv", "k\n1\n")
+    monkeypatch.setattr("pyftpdlib.handlers.FTPHandler.ftp_SIZE", lambda handler, _: handler.respond("550 Denied."))
+    assert "won't give the size and time of t_1.csv" in project.run().errors[0]

@@ -35,6 +35,10 @@ def test_a_published_sheet_redirects_and_has_no_validator(project, site):
     [
         ((200, {"Content-Length": 99}, b"v\n1\n2"), "broke off"),
         ((200, {}, b"<!DOCTYPE html>\n<p>Sign in</p>\n"), "web page"),
+        ((200, {}, b"<!-- login -->\n<html>Sign in</html>\n"), "web page"),
+        ((200, {"Content-Type": "text/html; charset=utf-8"}, b"Sign in\n"), "web page"),
+        ((202, {}, b'{"status": "being prepared"}'), "202"),
+        ((206, {}, b"v\n1\n"), "206"),
         ((404, {}, b""), "404"),
     ],
 )

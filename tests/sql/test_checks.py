@@ -167,3 +167,16 @@ def test_a_pattern_that_runs_away_fails_its_file(project):
     project.feed("a N qr/^(?=a)(a|aa)+$/\n")
     (error,) = project.load("t.csv", "a\n" + "a" * 90 + "b\n").errors
     assert (error.line, "time limit" in error.message) == (2, True)
+
+
+def test_a_bare_range_rounds_no_number(project):
+    project.feed("v N range(0,)\n")
+    result = project.load("t.csv", "v\n9007199254740992\n0.10000000000000000\n9007199254740993\n1234567890.123456789\n")
+    assert [error.line for error in result.errors] == [4, 5]
+
+
+def test_a_local_time_must_have_been_just_once(project):
+    project.feed("at N date(%Y-%m-%d %H:%M %Z)\n")
+    times = ["03-29 01:59", "03-29 02:30", "03-29 03:00", "10-25 01:59", "10-25 02:30", "10-25 03:00"]
+    result = project.load("t.csv", "at\n2026-03-29 02:30 UTC\n" + "".join(f"2026-{t} Europe/Paris\n" for t in times))
+    assert [(error.line, error.message.split()[2]) for error in result.errors] == [(4, "never"), (7, "was")]

@@ -70,9 +70,12 @@ class Workspace:
         assert "Traceback" not in done.stderr, done.stderr
         return done
 
+    def engine(self):
+        return duckdb.connect(self.root / "warehouse.duckdb")
+
     def rows(self, sql):
         """Run SQL in the engine file."""
-        with duckdb.connect(self.root / "warehouse.duckdb") as engine:
+        with self.engine() as engine:
             engine.execute("SET TimeZone = 'UTC'")
             return engine.execute(sql).fetchall()
 

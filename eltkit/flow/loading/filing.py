@@ -1,7 +1,6 @@
 """Moving a file to the archive or the fail folder once it has its verdict."""
 
 import filecmp
-import os
 import shlex
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -60,15 +59,7 @@ def file_away(attempts: Sequence[Attempt], root: Path) -> None:
                 result.next_step = f"It is in {folder}. To load it: {retry} --force"
             if first.content is not first.original and any(error.line for error in result.errors):
                 result.next_step = f"The lines are numbered as the pre script leaves them. {result.next_step}"
-        if (
-            path != source
-            and path.is_file()
-            and not os.access(source.parent, os.W_OK)
-            and filecmp.cmp(path, source, shallow=False)
-        ):
-            # The inbox is read-only, and an earlier run has left this very copy.
-            path.unlink()
-        elif path != source:
+        if path != source:
             folders.make_room(path)
         # The report first, so that no failed file ever lies there without one.
         _write_report(failed, path)

@@ -1,0 +1,110 @@
+"""Projects for the stateful test: how they are drawn, and how they and their files are written."""
+
+import csv
+import io
+from datetime import datetime
+
+from hypothesis import strategies as st
+
+from tests.invariants.reference import BAD, Design
+
+CONTROLFILE = "k N integer\na Y text\nb Y integer\nday N timestamp\n"
+_KEYED = {"unique_key": "k"}
+_STRATEGIES = [
+    {"mode": "append"},
+    {"mode": "append"},
+    {"mode": "replace"},
+    {"mode": "replace", **_KEYED},
+    {"mode": "insert_new", **_KEYED},
+    {"mode": "upsert", **_KEYED},
+    {"mode": "upsert", **_KEYED, "updated_at": "day"},
+    {"mode": "upsert", **_KEYED, "hard_deletes": "invalidate"},
+    {"mode": "scd2", **_KEYED},
+    {"mode": "scd2", **_KEYED, "check_cols": "a"},
+    {"mode": "scd2", **_KEYED, "hard_deletes": "invalidate"},
+    {"mode": "scd2", **_KEYED, "updated_at": "day"},
+    {"mode": "scd2", **_KEYED, "updated_at": "day", "check_cols": "a"},
+]
+_HOOKS = {
+    "pre": ("t.pre.sh", 'sed -i 1d "$ELTKIT_FILE"'),
+    "intermediate": ("{feed}.intermediate.sql", "UPDATE {{ staged }} SET a = upper(a)"),
+    "audit": ("t.audit_query.sql", "FROM {{ staged }} WHERE k < 0"),
+    "post": ("t.post.sh", 'basename "$ELTKIT_FILE" >> posted.txt'),
+}
+# Each model's config, and its query in the project's present edition.
+MODELS = {
+    "sums": ({"materialized": "table"}, "SELECT a, sum(b * {edition})::BIGINT AS n FROM {t} GROUP BY a"),
+    "keyed": ({"materialized": "table", "unique_key": "k"}, "SELECT k, max(a) AS a, count(*) AS n FROM {t} GROUP BY k"),
+    "daily": (
+        {"materialized": "incremental", "partition_by": "day"},
+        "SELECT day, count(*) + {edition} AS n FROM {t} GROUP BY day",
+    ),
+}
+
+_values = st.tuples(
+    st.sampled_from(["x", "y", None]),
+    st.sampled_from([1, 2, None]),
+    st.integers(1, 3).map(lambda d: datetime(2026, 1, d)),
+)
+rows = st.dictionaries(st.integers(0, 5), _values, min_size=1, max_size=5).map(lambda d: [(k, *d[k]) for k in d])
+
+
+@st.composite
+def designs(draw):
+    strategy, company = draw(st.sampled_from(_STRATEGIES)), draw(st.sampled_from(["", "", "shared", "parts"]))
+    deletes, alone = strategy["mode"] == "replace" or "hard_deletes" in strategy, company != "parts"
+    return Design(
+        strategy=strategy,
+        resend=draw(st.sampled_from([None, "replace", "add"])) if strategy["mode"] == "append" and alone else None,
+        max_errors=draw(st.integers(0, 1)) if alone and not deletes else 0,
+        hooks=draw(st.frozensets(st.sampled_from(sorted(_HOOKS)), max_size=2)),
+        shared=company == "shared",
+        parts=company == "parts",
+        target=draw(st.sampled_from(["postgres", "sqlite", None])),
+    )
+
+
+def write_project(project, design):
+    settings = {**design.strategy, "resend": design.resend, "max_errors": design.max_errors or None}
+    settings |= {"controlfile": "t.ctl", "files": "t_*", "settle": 0, "reply": "replies"}
+    settings |= {"delivery": r"qr/t_(\d+)_/", "parts": 2} if design.parts else {}
+    feeds = [{"name": "t", "when": "k < 3"}, {"name": "u", "when": "k >= 3"}] if design.shared else [{"name": "t"}]
+    writer = csv.DictWriter(text := io.StringIO(), [*feeds[0], *settings])
+    writer.writeheader()
+    writer.writerows(feed | settings for feed in feeds)
+    project.write("rules.csv", text.getvalue())
+    project.write("controlfiles/t.ctl", CONTROLFILE)
+    for name, body in map(_HOOKS.get, design.hooks):
+        for feed in design.feeds:
+            project.write(f"hooks/{name.format(feed=feed)}", body)
+    write_models(project, 1)
+
+
+def write_models(project, edition):
+    for name, (config, sql) in MODELS.items():
+        project.model(name, sql.format(t="{{ ref('t') }}", edition=edition), **config)
+
+
+def csv_text(rows, *, banner=False):
+    lines = ["k,a,b,day", *(",".join("" if cell is None else str(cell) for cell in row) for row in rows)]
+    # No reader would take this for a title, so the file loads only if its pre script has run exactly once.
+    return "\n".join(["9,z,9,2026-01-09 00:00:00"] * banner + lines) + "\n"
+
+
+def files_of(design, name, rows):
+    """The text of each file that brings these rows, by its name."""
+    banner = "pre" in design.hooks
+    if not design.parts:
+        return {f"{name}.csv": csv_text(rows, banner=banner)}
+    # Empty lines keep the parts of different deliveries from being taken for copies of each other.
+    number = int(name.removeprefix("t_"))
+    halves = {"a": [row for row in rows if row[0] < 3], "b": [row for row in rows if row[0] >= 3]}
+    return {f"{name}_{part}.csv": csv_text(own, banner=banner) + "\n" * number for part, own in halves.items()}
+
+
+def spoilt(rows, count):
+    return [(k, a, BAD if at < count else b, day) for at, (k, a, b, day) in enumerate(rows)]
+
+
+def mended(rows):
+    return [(k, a, 2 if b == BAD else b, day) for k, a, b, day in rows]

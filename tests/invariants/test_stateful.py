@@ -1,0 +1,370 @@
+"""Any project, through any series of events, keeps the promises in docs/architecture.md.
+
+The run is seeded. ELTKIT_TEST_EVENTS asks for about that many events, and ELTKIT_TEST_SEED for other ones.
+"""
+
+import json
+import os
+import re
+import shutil
+import sqlite3
+import tempfile
+from collections import Counter
+from contextlib import closing
+from datetime import datetime
+from pathlib import Path
+
+from hypothesis import HealthCheck, Phase, seed, settings
+from hypothesis import strategies as st
+from hypothesis.stateful import (
+    RuleBasedStateMachine,
+    initialize,
+    invariant,
+    precondition,
+    rule,
+    run_state_machine_as_test,
+)
+
+import eltkit
+from tests.invariants import drawn_project as drawn
+from tests.invariants.reference import BAD, Reference
+from tests.support.crashing import crashing_runs
+from tests.support.postgres import Database, free_port
+from tests.support.workspace import Workspace
+
+STEPS = 25
+picks = st.integers(0, 1000)
+# Most files are loaded at once, and the others wait for company.
+at_once = st.sampled_from([True, True, False])
+
+
+def pick(choices, number):
+    return sorted(choices)[number % len(choices)]
+
+
+def name_of(file):
+    return re.search(r"t_\d+", file)[0]
+
+
+class Deliveries(RuleBasedStateMachine):
+    """The target is called pg, whatever its kind."""
+
+    def __init__(self, port, crashing_run, events):
+        super().__init__()
+        self.port, self.crashing_run, self.events = port, crashing_run, events
+        self.project, self.database = Workspace(Path(tempfile.mkdtemp(prefix="eltkit-test-"))), None
+        # The rows of each file in the inbox, and the second parts that have not come.
+        self.inbox, self.missing = {}, {}
+        self.last_rows, self.numbers, self.edition = [], set(), 1
+        self.down = self.broken = self.ran = False
+        self.accepted, self.owed, self.taken = set(), set(), Counter()
+
+    def teardown(self):
+        shutil.rmtree(self.project.root)
+        if self.database:
+            self.database.drop()
+
+    @invariant()
+    def count_event(self):
+        """The checks themselves follow each command, since files that only wait change nothing."""
+        self.events["all"] += 1
+
+    @initialize(design=drawn.designs())
+    def draw_project(self, design):
+        self.design, self.reference = design, Reference(design)
+        self.database = Database(self.port) if design.target == "postgres" else None
+        drawn.write_project(self.project, design)
+        self._connect()
+
+    def _connect(self):
+        if self.database:
+            output = self.database.output(**({"port": free_port(), "retries": 0} if self.down else {}))
+        elif self.design.target:
+            output = {"type": "sqlite", "path": "nowhere/copy.db" if self.down else "copy.db", "retries": 0}
+        else:
+            output = self.project.outputs["local"]
+        self.project.output("pg", dict(output))
+
+    def _deliver(self, name, rows, run, *, whole=True):
+        files = drawn.files_of(self.design, name, rows)
+        if self.design.parts and not whole:
+            self.missing[name] = files.popitem()
+        for file, text in files.items():
+            self.project.drop(file, text)
+        self.inbox[name] = self.last_rows = rows
+        if run:
+            self.run()
+
+    def _new_name(self, *, late=False):
+        number = min(self.numbers, default=100) - 1 if late else max(self.numbers, default=100) + 1
+        self.numbers.add(number)
+        return f"t_{number}"
+
+    @rule(rows=drawn.rows, run=at_once, late=st.booleans(), whole=at_once)
+    def new_file(self, rows, run, late, whole):
+        self._deliver(self._new_name(late=late), rows, run, whole=whole)
+
+    @rule(run=at_once)
+    def file_with_nothing_new(self, run):
+        self._deliver(self._new_name(), drawn.mended(self.last_rows), run)
+
+    @rule(run=at_once)
+    def empty_file(self, run):
+        self._deliver(self._new_name(), [], run)
+
+    @rule(rows=drawn.rows, count=st.integers(1, 2), run=at_once)
+    def bad_file(self, rows, count, run):
+        self._deliver(self._new_name(), drawn.spoilt(rows, count), run)
+
+    def _resendable(self):
+        reference = self.reference
+        names = {*reference.held, *(load.name for load in reference.loads)} - self.inbox.keys()
+        return names - {*reference.held, *reference.rejects} if self.design.resend == "add" else names
+
+    @precondition(lambda self: not self.design.parts and self._resendable())
+    @rule(number=picks, rows=st.none() | drawn.rows, run=at_once)
+    def resent_file(self, number, rows, run):
+        known = self.reference.named(name := pick(self._resendable(), number))
+        self._deliver(name, rows or (known[-1].rows if known else []), run)
+
+    @precondition(lambda self: self.missing)
+    @rule(number=picks)
+    def rest_of_delivery(self, number):
+        self.project.drop(*self.missing.pop(pick(self.missing, number)))
+        self.run()
+
+    @precondition(lambda self: self.inbox or self._rationed("idle", 1))
+    @rule()
+    def run(self):
+        self.taken["idle"] += not self.inbox
+        self._judge(eltkit.run(self.project.root, target="pg"))
+
+    def _catch_up(self):
+        if self.inbox.keys() - self.missing.keys() or not self.ran:
+            self.run()
+
+    def _rationed(self, event, most):
+        """Hypothesis favours a few rules in each project, and those that bring no file must not crowd out the rest."""
+        return self.taken[event] < most
+
+    @precondition(lambda self: self._rationed("kill", 2))
+    @rule(rows=drawn.rows, steps=st.lists(st.integers(1, 40), min_size=1, max_size=2))
+    def killed_runs(self, rows, steps):
+        """The history may lack a killed run's verdicts, so it is given only files that have just one."""
+        self.taken["kill"] += 1
+        self._catch_up()
+        if self.reference.verdicts(name := self._new_name(), rows) != {"loaded"}:
+            return
+        self._deliver(name, rows, run=False)
+        for step in steps:
+            assert self.crashing_run(self.project.root, step) in (0, 1, -9)
+        report = eltkit.run(self.project.root, target="pg")
+        assert {file.status for file in report.files if name_of(file.file) == name} <= {"loaded", "duplicate"}
+        self._take(name, self.inbox.pop(name), "loaded")
+        self._judge(report)
+
+    @precondition(lambda self: self.reference.failed)
+    @rule(number=picks, force=st.booleans())
+    def retry(self, number, force):
+        self._catch_up()
+        if self.reference.failed:
+            name = pick(self.reference.failed, number)
+            files = drawn.files_of(self.design, name, rows := drawn.mended(self.reference.failed[name]))
+            for file, text in files.items():
+                self.project.write(f"data/fail/{file}", text)
+            report = eltkit.retry(next(iter(files)), self.project.root, target="pg", force=force)
+            self._take(
+                name, rows, self._status(report, name, self.reference.verdicts(name, rows, force=force)), True, force
+            )
+            self._judge(report)
+
+    def _mendable(self):
+        live = {
+            name for name, load in self.reference.rejects.items() if any(load is own for own in self.reference.loads)
+        }
+        return {name for name in live if len(self.reference.named(name)) == 1}
+
+    @precondition(lambda self: self._mendable())
+    @rule(number=picks, key=st.none() | st.integers(0, 2))
+    def retry_rejects(self, number, key):
+        self._catch_up()
+        if self._mendable():
+            name = pick(self._mendable(), number)
+            rows = drawn.mended(row for row in self.reference.rejects[name].rows if row[2] == BAD)
+            rows = rows if key is None or self.design.shared else [(key, *row[1:]) for row in rows]
+            self.project.write(f"data/fail/{name}.rejects.csv", drawn.csv_text(rows))
+            report = eltkit.retry(f"{name}.rejects.csv", self.project.root, target="pg")
+            if self._status(report, name, self.reference.verdicts_of_rejects(name, rows)) == "loaded":
+                self.reference.join(name, rows)
+            self._judge(report)
+
+    @precondition(lambda self: self.design.mode == "append" and self.reference.loads)
+    @rule(number=picks)
+    def unload(self, number):
+        self._catch_up()
+        name = pick({load.name for load in self.reference.loads}, number)
+        report = eltkit.unload(list(drawn.files_of(self.design, name, [])), self.project.root, target="pg")
+        self.reference.unload(name)
+        self.owed.discard(name)
+        self._judge(report)
+
+    @precondition(lambda self: self.reference.failed and not self.design.parts)
+    @rule(number=picks)
+    def dismiss(self, number):
+        name = pick(self.reference.failed, number)
+        assert eltkit.dismiss(f"{name}.csv", self.project.root).ok
+        del self.reference.failed[name]
+
+    def _may_hold_up(self):
+        """Where files replace each other, an owed script makes the next file wait. The reference has no such rule."""
+        return self.design.deletes and "post" in self.design.hooks and self.design.target
+
+    @precondition(lambda self: self.broken or self._rationed("edit", 2))
+    @rule(broken=st.sampled_from([False, False, True]))
+    def edit_models(self, broken):
+        self.taken["edit"] += 1
+        self.edition, self.broken = self.edition + 1, broken and not self._may_hold_up()
+        drawn.write_models(self.project, self.edition)
+        if self.broken:
+            self.project.model("sums", "SELECT nothing FROM {{ ref('t') }}", materialized="table")
+        self.run()
+
+    @precondition(lambda self: self.design.target and not self._may_hold_up() and self._rationed("outage", 4))
+    @rule()
+    def target_goes_or_returns(self):
+        self.taken["outage"] += 1
+        self.down = not self.down
+        self._connect()
+        self.run()
+
+    @precondition(
+        lambda self: self.design.target and not self.down and self.reference.loads and self._rationed("loss", 1)
+    )
+    @rule()
+    def target_loses_rows(self):
+        self.taken["loss"] += 1
+        self.run()
+        self._in_target("DELETE FROM t")
+        self.run()
+
+    @precondition(lambda self: self.inbox and self._rationed("dry run", 1))
+    @rule()
+    def dry_run(self):
+        self.taken["dry run"] += 1
+
+        def files():
+            return {path: path.read_bytes() for path in self.project.root.rglob("*") if path.is_file()}
+
+        before = files()
+        self._check_messages(eltkit.run(self.project.root, target="pg", dry_run=True))
+        assert files() == before
+
+    def _status(self, report, name, allowed):
+        statuses = {file.status for file in report.files if name_of(file.file) == name}
+        assert len(statuses) == 1 and statuses <= allowed, (name, allowed, report)
+        return statuses.pop()
+
+    def _take(self, name, rows, status, retried=False, force=False):
+        self.reference.take(name, rows, status, retried=retried, force=force)
+        self.events[status] += 1
+        if status == "loaded":
+            self.accepted |= set(drawn.files_of(self.design, name, rows).items())
+            self.owed.add(name)
+
+    def _judge(self, report):
+        self._check_messages(report)
+        self.ran = True
+        for name in sorted(self.inbox.keys() - self.missing.keys(), key=lambda name: int(name[2:])):
+            rows = self.inbox.pop(name)
+            self._take(name, rows, self._status(report, name, self.reference.verdicts(name, rows)))
+        failures = self.down or self.broken or any(file.status == "failed" for file in report.files)
+        assert report.ok != bool(failures), report
+        self._check_tables()
+        self._check_files()
+        self._check_what_is_owed()
+        self._check_problems()
+
+    def _check_messages(self, report):
+        assert report.errors == []
+        assert "eltkit itself failed" not in json.dumps(report.to_dict())
+
+    def _check_tables(self):
+        """Each feed equals the replay of its files, each model its query, and the target the engine."""
+        design = self.design
+        columns = "k, a, b, day" + ", is_current" * (design.mode == "scd2")
+        columns = (
+            "k, a, b, valid_from, valid_to" if design.mode == "scd2" and "updated_at" in design.strategy else columns
+        )
+        built = [name for name in drawn.MODELS if not (self.broken and name == "sums")]
+        with self.project.engine() as engine:
+
+            def rows(sql):
+                return Counter(engine.execute(sql).fetchall())
+
+            for feed in design.feeds:
+                assert rows(f"SELECT {columns} FROM {feed}") == Counter(self.reference.rows(feed))
+            for name in built:
+                assert rows(f"FROM {name}") == rows(drawn.MODELS[name][1].format(t="t", edition=self.edition))
+            for table in [*design.feeds, *built] if design.target and not self.down else ():
+                ours = Counter(map(_with_times, engine.execute(f"FROM {table}").fetchall()))
+                assert Counter(map(_with_times, self._in_target(f"SELECT * FROM {table}"))) == ours
+
+    def _in_target(self, sql):
+        if self.database:
+            return self.database(sql)
+        with closing(sqlite3.connect(self.project.root / "copy.db", isolation_level=None)) as database:
+            return database.execute(sql).fetchall()
+
+    def _check_files(self):
+        """Only half a delivery stays in the inbox, and the archive has each accepted file as it arrived."""
+        assert set(map(name_of, self.project.files("incoming"))) == self.missing.keys()
+        archive = self.project.root / "data/archive"
+        assert self.accepted <= {(path.name, path.read_text()) for path in archive.rglob("*.csv")}
+
+    def _check_what_is_owed(self):
+        """A sender hears `pass`, and a script runs, once the rows have gone all the way and not before."""
+        replies = {path: json.loads(path.read_text()) for path in (self.project.root / "replies").glob("*.json")}
+        passed = {name_of(reply["file"]) for reply in replies.values() if reply["status"] == "pass"}
+        log = self.project.root / "posted.txt"
+        posted = set(map(name_of, log.read_text().split())) if log.exists() else set()
+        if self.down or self.broken:
+            assert not passed
+            # Between two files, a script goes ahead of the models.
+            assert not (posted and self.down)
+        else:
+            assert self.owed <= passed | set(map(name_of, map(str, replies)))
+            assert self.owed <= posted or "post" not in self.design.hooks or not self.design.target
+            self.owed = set()
+        for path in [*replies, log]:
+            path.unlink(missing_ok=True)
+
+    def _check_problems(self):
+        status, reference = eltkit.status(self.project.root, target="pg"), self.reference
+        files = {(name_of(own.file), "rejects" in own.file) for own in status.open if own.code == "file"}
+        assert files == {(name, False) for name in reference.failed} | {(name, True) for name in reference.rejects}
+        expected = {"file": files, "publish": self.down, "model": self.broken, "waiting": self.missing}
+        assert {problem.code for problem in status.open} == {code for code, there in expected.items() if there}
+
+
+def _with_times(row):
+    """SQLite keeps times as text."""
+    return tuple(datetime.fromisoformat(cell) if isinstance(cell, str) and cell[0].isdigit() else cell for cell in row)
+
+
+def test_the_invariants_hold_through_any_events(postgres_server):
+    wanted, events = int(os.environ.get("ELTKIT_TEST_EVENTS", 400)), Counter()
+    limits = settings(
+        max_examples=wanted // STEPS,
+        stateful_step_count=STEPS,
+        deadline=None,
+        database=None,
+        phases=[Phase.generate],
+        suppress_health_check=list(HealthCheck),
+    )
+    with crashing_runs() as run:
+        machine = seed(int(os.environ.get("ELTKIT_TEST_SEED", 1)))(
+            lambda: Deliveries(postgres_server.port, run, events)
+        )
+        run_state_machine_as_test(machine, settings=limits)
+    print(dict(events))
+    assert events["loaded"] > 0 and events["failed"] > 0
