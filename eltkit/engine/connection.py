@@ -65,11 +65,18 @@ def prepare(connection: duckdb.DuckDBPyConnection) -> None:
     connection.execute(f"USE {CATALOG}; SET enable_progress_bar = false")
 
 
-def attach(connection: duckdb.DuckDBPyConnection, path: Path | None, alias: str, *, read_only: bool = False) -> None:
+def attach(
+    connection: duckdb.DuckDBPyConnection,
+    path: Path | None,
+    alias: str,
+    *,
+    read_only: bool = False,
+    group_rows: int = 0,
+) -> None:
     deadline = time.monotonic() + _LOCK_PATIENCE
     while True:
         try:
-            options = "TYPE duckdb" + ", READ_ONLY" * read_only
+            options = "TYPE duckdb" + ", READ_ONLY" * read_only + f", ROW_GROUP_SIZE {group_rows}" * bool(group_rows)
             connection.execute(f"ATTACH {literal(path or ':memory:')} AS {alias} ({options})")
             return
         except duckdb.Error as error:

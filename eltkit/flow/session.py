@@ -14,6 +14,7 @@ import duckdb
 from eltkit.engine.connection import brief, connect
 from eltkit.engine.engine import Engine
 from eltkit.engine.lock import run_lock
+from eltkit.engine.width import make_room
 from eltkit.errors import EltkitError, ProjectError, UsageError, full_disk
 from eltkit.flow.receiving.intake import Intake
 from eltkit.history import problems
@@ -43,6 +44,8 @@ class Session:
     observer: Observer
     dry_run: bool
     intake: Intake
+    # The file that is open, which in a dry run is a temporary one.
+    engine_file: Path | None
     # The version of each table that each target has confirmed in this session, by the table's id and the target.
     delivered: dict[tuple[str, str], int] = field(default_factory=dict)
 
@@ -127,7 +130,8 @@ def open_session(
         connection = stack.enter_context(
             closing(connect(project.profile.engine, project.root, file, throwaway=dry_run))
         )
-        session = Session(project, Engine(connection), path, journal, report, observer, dry_run, intake, checks=checks)
+        make_room(engine := Engine(connection), file)
+        session = Session(project, engine, path, journal, report, observer, dry_run, intake, file, checks=checks)
         with recording(report):
             yield session
         if path:

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from eltkit.engine.connection import attach
 from eltkit.engine.engine import Engine
+from eltkit.engine.width import sparing
 from eltkit.errors import EltkitError, Place, ProjectError
 from eltkit.flow.loading.arrivals import find_arrivals
 from eltkit.flow.loading.controlfiles import check_project_rules, check_rules, lookups, text_cells
@@ -154,7 +155,8 @@ class _Validator:
             examiner.lookups = lookups(self.project, feed, self.engine, self._rows_of) if self.project else {}
             alone = any(lookup.own_column for lookup in examiner.lookups.values())
             batch = deque([pending.popleft()]) if alone else pending
-            examined = examiner.examine(batch, destination=lambda *_: STAGED if referred else None)
+            with sparing(self.engine, len(batch[0].schema() or ())):
+                examined = examiner.examine(batch, destination=lambda *_: STAGED if referred else None)
             for reading in examined.readings:
                 self._conclude(feed, reading, examiner, (time.perf_counter() - start) / len(examined.readings))
             if referred and examined.staged:

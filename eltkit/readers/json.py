@@ -15,7 +15,7 @@ from eltkit.readers.base import NEXT_RECORD, Findings, Outline
 from eltkit.readers.cells import NOT_TEXT, why_not_text
 from eltkit.readers.content import LONGEST_RECORD, Content, TooLongError
 from eltkit.readers.json_flat import split_flat, widen
-from eltkit.readers.tree import DEEPEST, TOO_DEEP, Broken, Flat, Search, Shape
+from eltkit.readers.tree import DEEPEST, MOST_CELLS, TOO_DEEP, Broken, Flat, Search, Shape
 from eltkit.readers.tree_outline import outline_of
 from eltkit.readers.tree_table import Tree
 from eltkit.readers.tree_walk import LIST, OBJECT, OTHER, Walk, as_line, documents_of
@@ -28,6 +28,7 @@ _GAP = re.compile(r"\}[ \t\r]*\n[ \t\r\n]*\{")
 _GAP_IN_LIST = re.compile(r"\}[ \t\r\n]*,[ \t\r\n]*\{")
 _RUN = 1 << 17
 _LARGE = 8 << 20
+_FEW_KEYS = 50
 # A value that ends this near the end of the text in hand may go on.
 _MARGIN = 16
 
@@ -208,7 +209,7 @@ class _Cursor:
             self._not_flat_until = self.offset + _RUN // 16
             return None
         sample, self._sample, table = self._sample, [], None
-        if widen(self._shape, sample) and fits(self._shape):
+        if widen(self._shape, sample) and fits(self._shape) and not self._is_sparse(gap[0], end):
             data = self.text[self.at : end].encode(errors="surrogateescape")
             table = split_flat(data, self._shape, gap[0].encode(), start)
         if table:
@@ -216,6 +217,11 @@ class _Cursor:
         else:
             self._not_flat_until, self._patience = self.offset + self._patience * _RUN, self._patience * 4
         return table
+
+    def _is_sparse(self, gap: str, end: int) -> bool:
+        """Whether the objects in hand would be too many cells at once. With few keys they can't be."""
+        width = len(self._shape)
+        return width > _FEW_KEYS and width * self.text.count(gap, self.at, end) > 4 * MOST_CELLS
 
     def _items(self, position: int) -> tuple[list[int], list[Any]]:
         """The objects of a list that are whole in the text in hand."""

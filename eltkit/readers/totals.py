@@ -33,6 +33,7 @@ _WORD = (
 )
 _COUNTED = re.compile(r"\s*\(?[0-9][0-9,.]* \w+\)?\W*$")
 _NO_NAME = re.compile(r"(?i)grand|overall|sub|.*[:)]$")
+_FILLED = "#"
 _TEXTS = (pa.string(), pa.large_string())
 _ADVICE = (
     "Remove it or, in rules.csv, set footer to the number of last lines to leave out, or to 0 if this is a record."
@@ -45,7 +46,7 @@ Sums = dict[tuple[int, str], float]
 
 @dataclass
 class _Stretch:
-    """Some rows: their count, and their sums by column and decimal mark."""
+    """Some rows: their count, and their sums by column and decimal mark. The mark _FILLED gives a count of values."""
 
     rows: int = 0
     sums: Sums = field(default_factory=dict)
@@ -72,7 +73,7 @@ class _Suspect:
     @cached_property
     def own(self) -> _Stretch:
         sums = {(at, mark): _number(self.cells[at] or "", mark) for at in self.amounts for mark in ".,"}
-        return _Stretch(1, sums)
+        return _Stretch(1, sums | {(at, _FILLED): 1 for at in self.amounts})
 
     def summed_column(self, stretch: _Stretch) -> int | None:
         """A column in which this row is the sum of those. They may have been rounded after they were added up."""
@@ -80,13 +81,17 @@ class _Suspect:
         added = [
             at
             for (at, mark), value in self.own.sums.items()
-            if math.isclose(value, stretch.sums.get((at, mark), 0), rel_tol=tolerance) and (value or not stretch.rows)
+            if mark != _FILLED
+            and math.isclose(value, stretch.sums.get((at, mark), 0), rel_tol=tolerance)
+            and (value or not stretch.rows)
         ]
         if self.kind == "named" and set(added) == set(self.amounts):
             return next(iter(added), None)
-        # Among a few rows, one equal value may be a year or a code, and the first column a number like 1, 2, 3.
-        few = 4 if self.kind == "blank" and self.cells[0] else 2
-        return next((at for at in added if stretch.rows >= (few if at else 4)), None)
+        # With no name to go by and its first cell filled, it is most likely a record that lacks some text.
+        if self.kind == "blank" and self.cells[0] and (set(added) != set(self.amounts) or stretch.rows < 4):
+            return None
+        # One equal value may be a year or a code, and the first column of a few rows a number like 1, 2, 3.
+        return next((at for at in added if stretch.sums.get((at, _FILLED), 0) >= (2 if at else 4)), None)
 
 
 def _suspect(row: Sequence[str | None], position: int) -> _Suspect | None:
@@ -164,6 +169,7 @@ class _Tally:
     def take_in(self, batch: pa.RecordBatch) -> None:
         self.names = batch.schema.names
         numbers = {(at, mark): column for at in self.columns for mark, column in _numbers(batch[at]).items()}
+        numbers |= {(at, _FILLED): batch[at].is_valid() for at in self.columns}
         start, end = 0, batch[LINE][-1].as_py()
         while self._passed < len(self.suspects) and (suspect := self.suspects[self._passed]).position <= end:
             stop = pc.less(batch[LINE], suspect.position).true_count

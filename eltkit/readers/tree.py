@@ -17,6 +17,8 @@ from eltkit.project.names import squashed
 from eltkit.project.paths import TEXT
 
 DEEPEST = 256
+# Records that have few of many keys take far more room as columns than as text.
+MOST_CELLS = 1 << 21
 TOO_DEEP = f"it is nested more than {DEEPEST} levels deep, which is the limit"
 # Between the namespace, the name and the prefix of an XML key.
 NAME_PARTS = "\x01"
@@ -47,6 +49,11 @@ class Records:
     values: list[Any] = field(default_factory=list)
     above: list[tuple[Scope, ...]] = field(default_factory=list)
     keys: list[str] = field(default_factory=list)
+
+    def in_lots(self, most: int) -> Iterator["Records"]:
+        """At least one lot, each of up to `most` records."""
+        for start in range(0, len(self.values) or 1, most):
+            yield Records(*(part[start : start + most] for part in vars(self).values()))
 
 
 # The keys of objects that hold no list, each with the shape of its own object, or None for a plain value.

@@ -21,7 +21,19 @@ from eltkit.readers.absent_keys import AbsentKeys
 from eltkit.readers.base import Findings, batch_of
 from eltkit.readers.cells import NOT_TEXT, bytes_of, tidied, why_not_text
 from eltkit.readers.columns import check_width, warn_unknown
-from eltkit.readers.tree import Broken, Flat, Records, Scope, Search, Shape, Walker, as_json, closeness, local_name
+from eltkit.readers.tree import (
+    MOST_CELLS,
+    Broken,
+    Flat,
+    Records,
+    Scope,
+    Search,
+    Shape,
+    Walker,
+    as_json,
+    closeness,
+    local_name,
+)
 from eltkit.readers.tree_paths import Level, is_name
 from eltkit.results import Fault
 
@@ -77,7 +89,10 @@ class Tree:
     def read(self, findings: Findings) -> Iterator[pa.RecordBatch]:
         table = _Table(self, findings)
         for records in self.walk(self.search(flat=table.takes_flat if table.has_plain_paths else None)):
-            yield table.of_flat(records) if isinstance(records, Flat) else table.of_records(records)
+            if isinstance(records, Flat):
+                yield table.of_flat(records)
+            else:
+                yield from map(table.of_records, records.in_lots(MOST_CELLS // (len(table.names) or 1)))
         table.conclude()
 
     def chosen(self, lines: Collection[int]) -> list[tuple[tuple[Scope, ...], str, Any]]:

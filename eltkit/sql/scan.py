@@ -32,6 +32,10 @@ def scan_statement(
 
     For the `proved` cells, RECORDS also has the columns of `proving_query`.
     """
+    if not any(cell.checks or cell.field.rules for cell in cells):
+        # Each step below takes memory for every column, which tells with thousands of them.
+        values = [f"{cell.raw} AS {cell.value}" for cell in cells]
+        return _storing(sink, values, RECORDS) if sink else "SELECT 0"
     flags = [[quote(f"#ok{cell.at}_{number}") for number in range(len(cell.checks))] for cell in cells]
     passed = [flag for own in flags for flag in own]
     tests = [
@@ -57,11 +61,13 @@ def scan_statement(
   FROM "#judged" WHERE NOT "#good" GROUP BY {FILE}"""
     if not sink:
         return f"{shared}\n{faults}"
-    stored = [*(cell.value for cell in cells), f"{sink.first_id} + {FILE} AS {FILE_ID}", *[LINE] * sink.with_lines]
-    return f"""{shared}, "#reported" AS (
-{faults}
-)
-INSERT INTO {sink.table} BY NAME SELECT {", ".join(stored)} FROM "#judged" WHERE "#good\""""
+    storing = _storing(sink, [cell.value for cell in cells], '"#judged" WHERE "#good"')
+    return f'{shared}, "#reported" AS (\n{faults}\n)\n{storing}'
+
+
+def _storing(sink: Sink, values: Sequence[str], source: str) -> str:
+    stored = [*values, f"{sink.first_id} + {FILE} AS {FILE_ID}", *[LINE] * sink.with_lines]
+    return f"INSERT INTO {sink.table} BY NAME SELECT {', '.join(stored)} FROM {source}"
 
 
 def proving_query(cells: Sequence[Cell], texts: str) -> str:

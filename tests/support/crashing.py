@@ -66,7 +66,7 @@ def _run(root, fatal_step):
     sys.addaudithook(on_file)
     Engine.transaction, Engine.execute, Content.blocks = transaction, execute, blocks
     report = eltkit.run(root, target="pg")
-    print(*report.errors, *(table.message for table in report.published if table.message), end="", file=sys.stderr)
+    print(*report.errors, *(table.message for table in report.published if table.message), sep="\n", file=sys.stderr)
     return 0 if report.ok else 1
 
 

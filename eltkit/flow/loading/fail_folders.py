@@ -103,7 +103,8 @@ def unmended(store: Store, files: Sequence[FailedFile]) -> list[FailedFile]:
 
     def is_corrected(file: FailedFile) -> bool:
         name, rejects = file.route.original or file.route.name, bool(file.route.original)
-        since = followed.get((file.feed.name, name, rejects), followed.get((file.feed.name, file.name, rejects)))
-        return bool(since) and is_corrected_by_resend(as_pulled(file.feed), name)
+        feeds = file.feed.sharers or [file.feed.name]
+        known = (followed.get((feed, name, rejects), followed.get((feed, file.name, rejects))) for feed in feeds)
+        return set(known) - {None} == {True} and is_corrected_by_resend(as_pulled(file.feed), name)
 
     return [file for file in files if not is_corrected(file)]

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from eltkit.engine.dues import clear_dues
 from eltkit.engine.receipts import last_numbers, set_last_numbers
+from eltkit.engine.width import has_room, make_room, sparing
 from eltkit.errors import EltkitError, MachineError, ProjectError, plural
 from eltkit.flow.loading import filing
 from eltkit.flow.loading.admission import Attempt, attempts_for
@@ -15,8 +16,15 @@ from eltkit.flow.loading.arrivals import Arrival
 from eltkit.flow.loading.batch import Batch
 from eltkit.flow.loading.controlfiles import lookups
 from eltkit.flow.loading.examiner import Examiner
-from eltkit.flow.loading.feed_tables import bring_in_step, default_feeds, prepare_table, receipts_of, require_own_table
-from eltkit.flow.loading.reading import fail_together
+from eltkit.flow.loading.feed_tables import (
+    awaits_first_file,
+    bring_in_step,
+    default_feeds,
+    prepare_table,
+    receipts_of,
+    require_own_table,
+)
+from eltkit.flow.loading.reading import Reading, fail_together
 from eltkit.flow.loading.units import Unit, gather
 from eltkit.flow.receiving.doorstep import calls_for, clear_server, is_called, jobs_after, take_files
 from eltkit.flow.session import Session, StartOver, explain, has_listeners
@@ -188,9 +196,11 @@ class _Loader:
     def _transact(self, unit: Unit | None) -> list[Attempt]:
         session, attempts = self.session, unit.attempts if unit else self._next_attempts()
         hopeful = [attempt for attempt in attempts if not attempt.decided]
+        if not has_room(session.engine, width := self._width(attempts)):
+            make_room(session.engine, session.engine_file, width)
         while True:
             try:
-                with session.engine.transaction():
+                with sparing(session.engine, width), session.engine.transaction():
                     handled = self._load_unit(unit) if unit else self._batch(self.team[0]).load(attempts)
                     if session.engine_path:
                         for sharing in _by_file(handled):
@@ -203,6 +213,17 @@ class _Loader:
             except StartOver:
                 for attempt in hopeful:
                     attempt.reset()
+
+    def _width(self, attempts: Sequence[Attempt]) -> int:
+        """The most columns that these files' tables will have, as far as that is known before the transaction."""
+        session, head = self.session, attempts[0]
+        known = [len(session.engine.state(session.project.table(feed)).columns) for feed in self.team]
+        # A first file gives the table its columns, unless a hook has yet to put that file in shape.
+        if awaits_first_file(session, head.feed) and not head.decided and not any(map(self._hooks, self.team)):
+            # A file that may have a place in line must be given that before any fault is found in it.
+            fresh = not self.receipts[head.feed.name].failures()
+            known.append(len((head if fresh else Reading(head.path, head.layout, None)).schema() or ()))
+        return max(known)
 
     def _next_attempts(self) -> list[Attempt]:
         """The leading files, as long as none needs the receipt of another."""

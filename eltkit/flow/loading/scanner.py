@@ -7,6 +7,7 @@ from functools import partial
 import pyarrow as pa
 
 from eltkit.engine.engine import Engine, columns_of
+from eltkit.engine.width import WIDE
 from eltkit.errors import MachineError
 from eltkit.flow.loading.distinct import doubtful, matches, repetitive, with_proved
 from eltkit.flow.loading.faults import faults_of
@@ -64,8 +65,13 @@ def scan(
         given, groups = peek(with_proved(engine, proved, groups), lambda group: group.schema, wire)
     statement = scan_statement(cells, sink, examples=STORED_ERRORS, all_lines=all_lines, proved=proved)
     engine.execute(CREATE_FAULTS)
-    joined = (batch for group in groups for batch in (for_storing(group) if sink else group.to_batches()))
-    [(stored,)] = Stream(given, joined).run(engine.connection, RECORDS, statement)
+    # A statement may hold all its rows at once. That is too much if they are very wide, and needless if no rule
+    # looks at other rows.
+    apart = len(cells) > WIDE and all(check.alone for cell in cells for check in cell.checks)
+    stored = 0
+    for lot in ([group] for group in groups) if apart else [groups]:
+        joined = (batch for group in lot for batch in (for_storing(group) if sink else group.to_batches()))
+        stored += Stream(given, joined).run(engine.connection, RECORDS, statement)[0][0]
     for number, bad_rows, errors, lines, examples in engine.rows(f"FROM {FAULTS}"):
         reading = taken[number]
         reading.good_rows -= bad_rows

@@ -45,7 +45,7 @@ def open_inboxes(session: Session, selection: Selection) -> set[str]:
     due = set(selection.chosen)
     for caller, following in selection.next.items():
         for name in following & feeds.keys() if feeds[caller].active else ():
-            if not (intake.watching and name in selection.chosen):
+            if intake.resting or not (intake.watching and name in selection.chosen):
                 intake.callers.setdefault(name, set()).add(caller)
                 due.discard(name)
     for inlet in inlets_of(session.project):
