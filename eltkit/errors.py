@@ -66,13 +66,19 @@ def sentences(*parts: str | None) -> str:
     return " ".join(filter(None, parts))
 
 
-def suggest(word: str, choices: Iterable[str]) -> str:
-    """A sentence, with a space before it, that offers the nearest choice or else lists them."""
+def nearest(word: str, choices: Iterable[str]) -> str | None:
+    """The choice that `word` may be a slip of the finger for."""
     from difflib import get_close_matches
 
     known = {choice.lower(): choice for choice in choices}
-    if near := get_close_matches(word.lower(), known, n=1):
-        return f" Did you mean {known[near[0]]}?"
+    return next((known[near] for near in get_close_matches(word.lower(), known, n=1)), None)
+
+
+def suggest(word: str, choices: Iterable[str]) -> str:
+    """A sentence, with a space before it, that offers the nearest choice or else lists them."""
+    known = {choice.lower(): choice for choice in choices}
+    if near := nearest(word, known.values()):
+        return f" Did you mean {near}?"
     return f" Choose from: {', '.join(known.values())}." if 0 < len(known) <= 12 else ""
 
 

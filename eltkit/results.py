@@ -17,6 +17,7 @@ class Fault:
     """One error in a file. `field` is None for a fault of the whole line, and `line` for one of the whole file.
 
     `advice` is the end of the message that only the operator can act on. The file's sender is not shown it.
+    `rule` is the controlfile's rule, or the setting, that it breaks.
     """
 
     line: int | None
@@ -24,6 +25,7 @@ class Fault:
     value: str | None
     message: str
     advice: str | None = None
+    rule: str | None = None
 
     @property
     def cause(self) -> str:

@@ -1,6 +1,7 @@
 """Which reader a file gets."""
 
 import io
+import re
 from collections.abc import Collection, Iterator
 from functools import partial
 from typing import IO
@@ -8,6 +9,7 @@ from typing import IO
 import pyarrow as pa
 
 from eltkit import plugins
+from eltkit.errors import DataError
 from eltkit.project.layout import Layout
 from eltkit.project.routing import extension, unpacked
 from eltkit.readers.base import Findings, Reader
@@ -15,6 +17,12 @@ from eltkit.readers.content import Content
 from eltkit.readers.parts import own_lines, read_parts
 
 DEFAULT_FORMAT = "csv"
+# What comes in a zip beside the data: documents, pictures, schemas, checksums and signatures.
+_PAPERWORK = re.compile(
+    r"(^|/)(readme|licen[cs]e|copying|notice|manifest)[^/]*$"
+    r"|\.(pdf|md|rst|html?|docx?|odt|rtf|png|jpe?g|gif|svg|xsd|dtd|md5|sha[0-9]*|sig|asc|done|ok)$",
+    re.IGNORECASE,
+)
 
 
 def format_of(content: Content, layout: Layout) -> str:
@@ -31,6 +39,9 @@ class _Zip:
     """The members of a zip make one file, which passes or fails as a whole."""
 
     def read(self, content: Content, layout: Layout, findings: Findings) -> Iterator[pa.RecordBatch]:
+        if doubtful := [name for name in content.left_out if not _PAPERWORK.search(name)]:
+            cause = f"it holds {', '.join(doubtful[:10])}, of no known format, which may be data."
+            raise DataError(cause, advice="In rules.csv, set members to the files that are wanted, or set format.")
         if content.left_out:
             findings.warn(f"left out {', '.join(content.left_out[:10])}, of no known format")
         parts = [partial(reader_for(member, layout).read, member, layout) for member in content.members]

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from eltkit.errors import DataError, suggest
+from eltkit.errors import DataError, nearest
 from eltkit.project.controlfile import Controlfile
 from eltkit.project.layout import Layout
 from eltkit.project.names import distinct_names, normal, squashed
@@ -39,8 +39,8 @@ def match_fields(names: Sequence[str], layout: Layout, findings: Findings, line:
     used = {at for positions in found.values() for at in positions}
     unknown = [name.strip() for at, name in enumerate(names) if at not in used and name.strip()]
     if missing := [name for name, positions in found.items() if not positions]:
-        near = suggest(missing[0], unknown)
-        hint = near.replace("Did you mean", "Is it").replace("Choose from:", "Its other columns are")
+        others = f" Its other columns are {', '.join(unknown)}." if 0 < len(unknown) <= 12 else ""
+        hint = f" Is it {near}?" if (near := nearest(missing[0], unknown)) else others
         raise DataError(f"the header lacks {', '.join(missing)}, which {controlfile.path} needs.{hint}", line)
     for name, positions in found.items():
         if len(positions) > 1 and len(positions) > sum(

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 from eltkit.errors import Place, ProjectError, plural
@@ -34,6 +34,7 @@ class Check:
     cause: Callable[[str], str]
     of_row: bool = False
     alone: bool = True
+    rule: str | None = None
 
 
 @dataclass(frozen=True)
@@ -85,8 +86,8 @@ class Cell:
             self.type, self.value_sql = self._converted(self.typed_by)
         self.checks = list(self._presence())
         if self.typed_by and self.typed_by not in field.rules:
-            self.checks += [self._type_check(self.typed_by), *self._all_digits_kept()]
-        self.checks += [check for rule in field.rules if (check := self._check(rule))]
+            self.checks += [replace(self._type_check(self.typed_by), rule="range"), *self._all_digits_kept()]
+        self.checks += [replace(check, rule=rule.text) for rule in field.rules if (check := self._check(rule))]
         self.checks += [*self._recency(), *self._zone_checks()]
 
     @property

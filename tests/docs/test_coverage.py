@@ -60,8 +60,8 @@ def test_every_command_has_an_example_and_a_section_with_just_its_options(name):
 
 
 def test_every_function_and_every_key_and_status_of_the_report_is_explained():
-    kinds = [results.Report, results.Fault, results.Difference, *typing.get_args(results.Result)]
-    fields = [field for kind in kinds for field in dataclasses.fields(kind)]
+    kinds = [results.Report, results.Fault, results.Problem, results.Difference, *typing.get_args(results.Result)]
+    fields = [field for kind in kinds for field in dataclasses.fields(kind) if field.repr]
     statuses = [status for field in fields if field.name == "status" for status in typing.get_args(field.type)]
     assert lacking([*eltkit.__all__, *statuses, *(field.name for field in fields)], "commands") == ""
 

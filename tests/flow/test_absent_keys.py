@@ -84,3 +84,10 @@ def test_a_file_with_none_of_the_columns_does_not_replace_a_table(project, name,
     project.load("t.csv", "k,v\n1,a\n")
     assert "none of the columns" in project.load(name, text).errors[0].message
     assert project.rows("FROM t") == [("1", "a", 1)]
+
+
+def test_a_renamed_key_is_not_appended_as_null(project):
+    project.feed("k N integer\nmail Y text;path(contact/mail)\n")
+    record = '{{"k": 1, "contact": {{"{}": "a"}}}}\n'
+    project.load("t_1.jsonl", record.format("mail"))
+    assert "no record has mail" in project.load("t_2.jsonl", record.format("address") * 2).errors[0].message

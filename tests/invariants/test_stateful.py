@@ -343,7 +343,9 @@ class Deliveries(RuleBasedStateMachine):
         files = {(name_of(own.file), "rejects" in own.file) for own in status.open if own.code == "file"}
         assert files == {(name, False) for name in reference.failed} | {(name, True) for name in reference.rejects}
         expected = {"file": files, "publish": self.down, "model": self.broken, "waiting": self.missing}
-        assert {problem.code for problem in status.open} == {code for code, there in expected.items() if there}
+        # A model that is broken is not published, so an earlier failure to publish it stands.
+        found = [own for own in status.open if not (self.broken and (own.code, own.node) == ("publish", "sums"))]
+        assert {problem.code for problem in found} == {code for code, there in expected.items() if there}
 
 
 def _with_times(row):

@@ -1,5 +1,7 @@
 import bz2
 import gzip
+import io
+import zipfile
 
 import pyarrow as pa
 import pytest
@@ -63,3 +65,13 @@ def test_rows_set_aside_from_a_zip_can_be_resubmitted(project):
     project.write("controlfiles/t.ctl", "id N text\n")
     assert eltkit.retry(project_dir=project.root).ok
     assert project.column("SELECT id FROM t ORDER BY id") == ["1", "2", "x", "y"]
+
+
+def test_a_member_that_may_be_data_is_not_left_out(project):
+    with zipfile.ZipFile(packed := io.BytesIO(), "w") as archive:
+        archive.writestr("a.csv", "k\n1\n")
+        archive.writestr("a.001", "k\n2\n")
+    project.feed()
+    assert "a.001, of no known format" in project.load("t.zip", packed.getvalue()).errors[0].message
+    project.feed(members="*.csv")
+    assert project.load("t.zip", packed.getvalue()).rows == 1

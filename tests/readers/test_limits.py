@@ -88,3 +88,12 @@ def test_a_far_off_cell_in_an_xls_is_refused_unless_it_is_only_formatted(read, v
     book.save(out)
     found = read("t.xls", out.getvalue())
     assert "row 65,536 and column 256" in found.problem if value else found.rows == [("7",)]
+
+
+def test_a_very_wide_table_loads_and_goes_on_beside_others(project):
+    project.write("rules.csv", "name,mode,unique_key\nt,upsert,k\nu,,\n")
+    for number in (1, 2):
+        project.drop(f"t_{number}.jsonl", "".join(f'{{"k": {k}, "c{k % 600}": {number}}}\n' for k in range(9000)))
+        project.drop(f"u_{number}.csv", f"v\n{number}\n")
+        assert project.run().ok
+    assert project.rows("SELECT count(*), count(c7), min(c7), (SELECT count(*) FROM u) FROM t") == [(9000, 15, "2", 2)]

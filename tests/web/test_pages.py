@@ -32,7 +32,7 @@ def test_overview_names_late_feeds_owners_totals_and_broken_models(orders, serve
     time.sleep(1)
     text = site.text("/")
     assert re.search(r"orders ?: it is [\d.]+ ?m?s late", text)
-    assert re.search("broken failed: .*nope", text)
+    assert re.search("broken ?: .*nope", text)
     assert re.search("orders failed orders_1.csv just now 1 1s .* Ana", text)
     assert re.findall(r"last 30 days (\d+)", text) == ["1", "2", "4"]
 

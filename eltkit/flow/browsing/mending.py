@@ -6,7 +6,7 @@ import os
 import re
 import shutil
 import threading
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -33,10 +33,11 @@ class ChangedError(EltkitError):
 
 @dataclass(frozen=True)
 class Group:
-    """The errors that one rule found in one field."""
+    """The errors that one rule found in one field. The `title` is their message, if they all have the same."""
 
     field: str | None
     rule: str
+    title: str
     count: int
 
 
@@ -53,8 +54,11 @@ class Verdict:
 
     @property
     def groups(self) -> list[Group]:
-        counts = Counter((error.field, rule_of(error)) for error in self.errors)
-        return [Group(*key, count) for key, count in counts.most_common()]
+        messages = defaultdict[tuple[str | None, str], list[str]](list)
+        for error in self.errors:
+            messages[error.field, rule_of(error)].append(error.message)
+        titles = {key: own[0] if len(set(own)) == 1 else f"breaks {key[1]}" for key, own in messages.items()}
+        return sorted((Group(*key, titles[key], len(own)) for key, own in messages.items()), key=lambda g: -g.count)
 
     def within(self, group: Group | None) -> list[list[Fault]]:
         """For each line with an error of this group, all its errors."""
@@ -66,10 +70,7 @@ class Verdict:
 
 
 def rule_of(error: Fault) -> str:
-    """An error's message, less what is particular to one value or line."""
-    if error.message.startswith(("does not match", "fails ", "not one of")):
-        return error.message
-    return re.sub(r"line \d+", "another line", error.message.partition(" (")[0])
+    return error.rule or error.message
 
 
 class Verdicts:

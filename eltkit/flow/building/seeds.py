@@ -12,7 +12,7 @@ import duckdb
 
 from eltkit.engine.connection import brief
 from eltkit.engine.engine import Engine
-from eltkit.errors import EltkitError, Place, plural, suggest
+from eltkit.errors import EltkitError, Place, nearest, plural, suggest
 from eltkit.project.models import Model
 from eltkit.project.project import Project
 from eltkit.project.text import read_text
@@ -98,7 +98,8 @@ def _declared(engine: Engine, seed: Model, header: list[str]) -> dict[str, str]:
             except duckdb.Error as error:
                 raise EltkitError(f"column_types gives {name} the type {type}: {brief(error)}", place) from None
         # One setting may serve a folder of seeds, so only a near miss is a mistake.
-        elif (advice := suggest(str(name), header)).startswith(" Did") or place.path != "dbt_project.yml":
+        elif nearest(str(name), header) or place.path != "dbt_project.yml":
+            advice = suggest(str(name), header)
             raise EltkitError(f'column_types names "{name}", which is not a column of {seed.name}.{advice}', place)
     return declared
 

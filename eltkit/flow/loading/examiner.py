@@ -105,6 +105,7 @@ def _report_conflicts(reading: Reading, repeats: Repeats, file_id: int, strategy
             column,
             c.key,
             f"duplicate key: line {line_of(c.earlier_line)} has it too, with other values",
+            rule="unique_key",
         )
         for c in conflicts
     ]

@@ -17,4 +17,6 @@ def _faults(example: dict[str, Any], cells: Sequence[Cell]) -> Iterator[Fault]:
     flags, hint = iter(example["passed"]), totals_hint(example["cells"])
     for cell, raw in zip(cells, example["cells"], strict=True):
         if broken := [check for check in cell.checks if not next(flags)]:
-            yield Fault(example["line"], cell.name, cell.shown(raw), broken[0].cause(raw or "") + hint)
+            yield Fault(
+                example["line"], cell.name, cell.shown(raw), broken[0].cause(raw or "") + hint, rule=broken[0].rule
+            )

@@ -9,6 +9,8 @@ from eltkit.project.names import FILE_ID
 from eltkit.sql.staging import STAGED
 from eltkit.sql.text import among, listed, quote
 
+_ADVICE = "Give the field its new path in a controlfile or, if the values are gone, set allow_empty to Y in rules.csv."
+
 
 def require_columns(attempt: Attempt, table: Table, known: Sequence[str], lacking: Sequence[str]) -> None:
     """For a feed with no controlfile, whose earlier files had the `known` columns."""
@@ -35,7 +37,10 @@ def check_absent_keys(attempt: Attempt, table: Table, scan_id: int, earlier_ids:
     The file's rows are under `scan_id`, and those of the batch's accepted files under `earlier_ids`.
     """
     strategy, absent = table.strategy, attempt.findings.absent
-    if not absent or not attempt.good_rows or attempt.feed.allow_empty or strategy.mode in ("append", "insert_new"):
+    if not absent or not attempt.good_rows or attempt.feed.allow_empty:
+        return
+    if strategy.mode in ("append", "insert_new"):
+        _check_added_rows(attempt, table, scan_id, earlier_ids)
         return
     if key := listed(strategy.unique_key):
         current = f" WHERE {quote(strategy.scd_columns.is_current)}" * (strategy.mode == "scd2")
@@ -52,6 +57,20 @@ def check_absent_keys(attempt: Attempt, table: Table, scan_id: int, earlier_ids:
             renamed = " The records have a key that is not known, so it may have been renamed." * absent[name]
             raise DataError(
                 f"no record has {name}, which would turn {plural(lost, 'stored value')} to NULL.{renamed}",
-                advice="Give the field its new path in a controlfile or, if the values are gone, "
-                "set allow_empty to Y in rules.csv.",
+                advice=_ADVICE,
             )
+
+
+def _check_added_rows(attempt: Attempt, table: Table, scan_id: int, earlier_ids: Collection[int]) -> None:
+    """Nothing stored is at stake, but a controlfile would leave out the values under a key's new name."""
+    renamed = [name for name, unknown in attempt.findings.absent.items() if unknown]
+    if not renamed or attempt.good_rows < 2 or not attempt.layout.controlfile:
+        return
+    before = f"FROM {table.sql} WHERE {FILE_ID} < {scan_id}"
+    if table.strategy.unique_key:
+        before += f" UNION ALL BY NAME FROM {STAGED} WHERE {among(FILE_ID, earlier_ids)}"
+    filled = ", ".join(f"bool_and({quote(name)} IS NOT NULL)" for name in renamed)
+    for name, always in zip(renamed, table.engine.rows(f"SELECT {filled} FROM ({before})")[0], strict=True):
+        if always:
+            cause = f"no record has {name}, which all earlier records had. They have a key that is not known instead."
+            raise DataError(cause, advice=_ADVICE)
