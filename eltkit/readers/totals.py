@@ -24,6 +24,7 @@ from eltkit.readers.cells import may_have_letters
 _LAST_ROWS = 3
 # Of each kind, in each sheet or member. The last rows are looked at in any case.
 _MOST_SUSPECTS = 500
+_LONG = 10_000
 _AMOUNT = re.compile(r"[^\w-]{0,2}-?[0-9][0-9.,'\s]*\W{0,2}")
 _PLAIN = r"-?[0-9]{1,99}(\.[0-9]+)?"
 _LETTER = re.compile(r"[^\W\d]")
@@ -237,7 +238,9 @@ def _could_be_totals(batch: pa.RecordBatch) -> Iterator[tuple[bool, pa.RecordBat
     """The rows that have a word for totals, then those that have no words and a blank where a name would be."""
     columns = batch.columns[:-1]
     worded = [column for column in columns if may_have_letters(column)]
-    if hinted := [column for column in worded if _holds_hint(column)]:
+    # In a long file, a label beyond the first text column is sought only if some rows have empty cells, as totals do.
+    thorough = len(batch) < _LONG or any(0 < column.null_count < len(batch) // 4 for column in columns)
+    if hinted := [column for column in (worded if thorough else worded[:1]) if _holds_hint(column)]:
         yield True, batch.filter(reduce(pc.or_kleene, (pc.match_substring_regex(c, _WORD) for c in hinted)))
     if blanks := [column.is_null() for column in (*columns[:1], *worded[:1]) if column.null_count]:
         rows = batch.filter(reduce(pc.or_, blanks))
