@@ -10,26 +10,26 @@ from eltkit.errors import EltkitError, ProjectError
 from eltkit.results import Report
 
 if TYPE_CHECKING:
-    from eltkit.flow.backup import backup
-    from eltkit.flow.compile import compile
-    from eltkit.flow.debug import debug
-    from eltkit.flow.dismiss import dismiss
-    from eltkit.flow.import_ import import_
-    from eltkit.flow.infer import infer
-    from eltkit.flow.init import init
-    from eltkit.flow.lineage import lineage
-    from eltkit.flow.ls import ls
-    from eltkit.flow.past_runs import past_runs
-    from eltkit.flow.past_steps import past_steps
-    from eltkit.flow.retry import retry
-    from eltkit.flow.run import run
-    from eltkit.flow.show import show
-    from eltkit.flow.status import status
-    from eltkit.flow.test import test
-    from eltkit.flow.unload import unload
-    from eltkit.flow.validate import validate
-    from eltkit.flow.verify import verify
-    from eltkit.flow.watch import watch
+    from eltkit.api.backup import backup
+    from eltkit.api.compile import compile
+    from eltkit.api.debug import debug
+    from eltkit.api.dismiss import dismiss
+    from eltkit.api.import_ import import_
+    from eltkit.api.infer import infer
+    from eltkit.api.init import init
+    from eltkit.api.lineage import lineage
+    from eltkit.api.ls import ls
+    from eltkit.api.past_runs import past_runs
+    from eltkit.api.past_steps import past_steps
+    from eltkit.api.retry import retry
+    from eltkit.api.run import run
+    from eltkit.api.show import show
+    from eltkit.api.status import status
+    from eltkit.api.test import test
+    from eltkit.api.unload import unload
+    from eltkit.api.validate import validate
+    from eltkit.api.verify import verify
+    from eltkit.api.watch import watch
 
 __all__ = [
     "EltkitError",
@@ -62,4 +62,4 @@ def __getattr__(name: str) -> Any:
     """Import a function on first use, so that a command pays only for what it needs."""
     if name not in __all__:
         raise AttributeError(f"module 'eltkit' has no attribute {name!r}")
-    return getattr(import_module(f"eltkit.flow.{name}"), name)
+    return getattr(import_module(f"eltkit.api.{name}"), name)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 
 @dataclass(frozen=True)
-class Place:
+class SourceLocation:
     """A file of the project and, where known, a line in it."""
 
     path: str
@@ -21,7 +21,7 @@ class EltkitError(Exception):
 
     exit_code = 1
 
-    def __init__(self, message: str, place: Place | None = None, *, advice: str | None = None) -> None:
+    def __init__(self, message: str, place: SourceLocation | None = None, *, advice: str | None = None) -> None:
         self.place, self.advice = place, advice
         self.cause = f"{place}: {message}" if place else message
         super().__init__(sentences(self.cause, advice))

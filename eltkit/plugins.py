@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
-from eltkit.errors import MachineError, Place, ProjectError, suggest
+from eltkit.errors import MachineError, ProjectError, SourceLocation, suggest
 
 if TYPE_CHECKING:
     from importlib.metadata import EntryPoint
@@ -34,7 +34,7 @@ def available(kind: str) -> "dict[str, EntryPoint]":
     return {point.name: point for point in entry_points(group=f"eltkit.{kind}")}
 
 
-def require(kind: str, name: str, place: Place | None = None) -> None:
+def require(kind: str, name: str, place: SourceLocation | None = None) -> None:
     if name not in available(kind):
         raise ProjectError(f'"{name}" is not among the installed {kind}.{suggest(name, available(kind))}', place)
 

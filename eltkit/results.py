@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from typing import Any, Literal, NamedTuple, TypeVar, cast
 
 from eltkit.errors import sentences
@@ -146,7 +146,10 @@ class CheckResult:
 
 @dataclass(kw_only=True)
 class HookResult:
-    """`output` is what a script printed. `rows` are an audit's. An `ignored` hook failed, with on_error ignore."""
+    """One turn of a hook. An `ignored` hook failed, with on_error ignore.
+
+    `output` is what a script printed, `rows` are an audit's, and `changed` names the nodes that SQL wrote to.
+    """
 
     hook: str
     node: str
@@ -155,6 +158,7 @@ class HookResult:
     target: str | None = None
     message: str | None = None
     output: str = ""
+    changed: list[str] = field(default_factory=list)
     rows: list[dict[str, str | None]] = field(default_factory=list)
     seconds: float = 0.0
 
@@ -217,6 +221,8 @@ class Report:
     problems: list[Problem] = field(default_factory=list)
     seconds: float = 0.0
     mask: Callable[[str], str] = field(default=str, repr=False, compare=False)
+    # The checks for problems that the command has made, beyond those that its results stand for.
+    checks: set[Check] = field(default_factory=set, repr=False, compare=False)
 
     @property
     def errors(self) -> list[str]:
@@ -292,7 +298,7 @@ def to_json(value: object) -> str:
 def _fields(value: object) -> dict[str, Any]:
     if not isinstance(value, Report):
         return vars(value)
-    plain = {name: part for name, part in vars(value).items() if name != "mask"}
+    plain = {own.name: getattr(value, own.name) for own in fields(value) if own.repr}
     return plain | {"warnings": value.warnings, "errors": value.errors}
 
 

@@ -15,7 +15,6 @@ SETTINGS = {"nested": {"records": "prices"}, "fixed": {"format": "fixed"}, "apac
 
 
 def with_eltkit(kind, path):
-    from eltkit.flow.loading.reading import Reading
     from eltkit.project.controlfile import parse_controlfile
     from eltkit.project.layout import Layout
 
@@ -23,7 +22,7 @@ def with_eltkit(kind, path):
     if kind == "nested":
         places |= {name: f"path(site/{name})" for name in ("island", "area")}
     controlfile = parse_controlfile("".join(f"{name} N text;{place}\n" for name, place in places.items()), "prices.ctl")
-    reading = Reading(path, Layout(None if kind == "apache" else controlfile, **SETTINGS.get(kind, {})), None)
+    reading = FileScan(path, Layout(None if kind == "apache" else controlfile, **SETTINGS.get(kind, {})), None)
     reading.schema()
     count = sum(map(len, reading.batches()))
     assert not reading.findings.errors, reading.findings.errors

@@ -175,7 +175,7 @@ def failure(cause: str) -> Report:
 
 def answer(as_json: bool, question: Callable[[], T]) -> T:
     """For a command that prints an answer of its own. If there is none, show the error and exit."""
-    from eltkit.flow.session import FAULTS, explain
+    from eltkit.session import FAULTS, explain
 
     try:
         return question()

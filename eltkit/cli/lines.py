@@ -94,7 +94,7 @@ def _model(model: ModelResult) -> str:
 
 
 def difference(name: str, diff: Difference) -> str:
-    parts = ["a new table"] * diff.new
+    parts = ["a new table"] if diff.new else []
     for verb in ("added", "removed", "retyped"):
         if columns := getattr(diff, f"columns_{verb}"):
             parts.append(f"{plural(len(columns), 'column')} {verb} ({', '.join(columns)})")
@@ -137,7 +137,7 @@ def _publication(table: Publication) -> str:
 
 def _comparison(table: Comparison) -> str:
     counts = [f"{getattr(table, name):,} {name}" for name in ("missing", "extra", "changed") if getattr(table, name)]
-    counts += [f"{table.foreign:,} adopted"] * bool(table.foreign)
+    counts += [f"{table.foreign:,} adopted"] if table.foreign else []
     rows = None if table.status == "failed" else ", ".join([plural(table.engine_rows, "row"), *counts])
     line = _line(table.status, f"{table.table} in {table.target}", rows, _lines(table.message))
     return "\n  ".join([line, *map(printable, table.examples)])

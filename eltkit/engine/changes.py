@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from eltkit.engine.engine import Engine
 from eltkit.engine.migrations import SCHEMA
-from eltkit.engine.state import Follower, TableState
+from eltkit.engine.state import ConsumerOffset, TableState
 from eltkit.project.names import TableName
 from eltkit.sql.text import all_of, listed, qualified, quote
 
@@ -79,7 +79,7 @@ class ChangeLog:
         marks = f"""{state.version} AS "#version", '{operation}' AS "#operation\""""
         self.engine.execute(f"INSERT INTO {self.log} BY NAME SELECT {columns}, {marks} FROM ({rows})")
 
-    def follow(self, name: str, follower: Follower) -> None:
+    def follow(self, name: str, follower: ConsumerOffset) -> None:
         """Note how far a follower has come, and drop the entries that all have passed."""
         state = self._state
         state.followers[name] = follower

@@ -5,14 +5,12 @@ the version that it is for, and so lapses after any change that does not carry i
 """
 
 from collections.abc import Iterable
+from dataclasses import replace
 
 from eltkit.engine.changes import ChangeLog
 from eltkit.engine.engine import Engine
-from eltkit.engine.migrations import SCHEMA
 from eltkit.project.names import TableName
 from eltkit.sql.text import qualified, quote
-
-_SEAL = TableName(SCHEMA, "#seal")
 
 
 def _sum(engine: Engine, rows: str) -> int:
@@ -48,19 +46,19 @@ def complete(engine: Engine, tables: Iterable[TableName]) -> None:
                 keep(engine, table, _sum(engine, f"FROM {qualified(table)}"))
 
 
-def notice_edits(engine: Engine, tables: Iterable[TableName], era: str) -> list[TableName]:
-    """In a new `era` of the engine's seal, have followers take whole each table that may have been edited.
+def notice_edits(engine: Engine, tables: Iterable[TableName], epoch: str) -> list[TableName]:
+    """In a new `epoch` of outside writes, have followers take whole each table that may have been edited.
 
-    Returns those that surely were. An engine that has noted no era has no checksums yet, and is taken as it is.
+    Returns those that surely were. An engine that has noted no epoch has no checksums yet, and is taken as it is.
     """
-    if (before := engine.state(_SEAL).recipe.get("era")) == era:
+    if (before := engine.facts.epoch) == epoch:
         return []
     edited = []
     with engine.transaction():
-        engine.state(_SEAL, change=True).recipe = {"era": era}
+        engine.set_facts(replace(engine.facts, epoch=epoch))
         for table in (table for table in tables if before is not None and engine.kind(table) == "TABLE"):
             if (found := _sum(engine, f"FROM {qualified(table)}")) != (known := _known(engine, table)):
-                edited += [table] * (known is not None)
+                edited += [table] if known is not None else []
                 state = engine.state(table)
                 current = state.recipe.get("token") == state.token
                 ChangeLog(engine, table).begin_afresh()

@@ -76,7 +76,11 @@ def attach(
     deadline = time.monotonic() + _LOCK_PATIENCE
     while True:
         try:
-            options = "TYPE duckdb" + ", READ_ONLY" * read_only + f", ROW_GROUP_SIZE {group_rows}" * bool(group_rows)
+            options = (
+                "TYPE duckdb"
+                + (", READ_ONLY" if read_only else "")
+                + (f", ROW_GROUP_SIZE {group_rows}" if group_rows else "")
+            )
             connection.execute(f"ATTACH {literal(path or ':memory:')} AS {alias} ({options})")
             return
         except duckdb.Error as error:

@@ -3,7 +3,8 @@
 import json
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, cast
 
 import duckdb
 
@@ -15,8 +16,24 @@ from eltkit.sql.text import listed, literal, qualified, quote
 from eltkit.sql.types import Column
 
 
+@dataclass(frozen=True)
+class Facts:
+    """What is known of the engine file as a whole."""
+
+    # The epoch of outside writes in which its checksums were last found right.
+    epoch: str | None
+    # The most columns that a table has had, if that is very many.
+    widest: int
+
+
 class Engine:
+    """The open engine file: its statements, its transactions, its catalog, and each table's state."""
+
     def __init__(self, connection: duckdb.DuckDBPyConnection) -> None:
+        self._attach(connection)
+        migrate(connection, CATALOG)
+
+    def _attach(self, connection: duckdb.DuckDBPyConnection) -> None:
         self.connection = connection
         # Each table's state as it is committed, in JSON, and as it is now for those that were asked about.
         self._saved: dict[str, str] | None = None
@@ -30,7 +47,6 @@ class Engine:
         self.remembered: dict[str, Any] = {}
         # What must hold before the open transaction commits. Each check raises EltkitError if it does not.
         self.pending_checks: dict[object, Callable[[], None]] = {}
-        migrate(connection, CATALOG)
 
     def execute(self, *statements: str) -> None:
         for statement in statements:
@@ -130,13 +146,24 @@ class Engine:
             self._changed.add(id)
         return state
 
+    @property
+    def facts(self) -> Facts:
+        if "facts" not in self.remembered:
+            self.remembered["facts"] = Facts(*self.rows(f"FROM {SCHEMA}.facts")[0])
+        return cast(Facts, self.remembered["facts"])
+
+    def set_facts(self, facts: Facts) -> None:
+        self.execute(f"DELETE FROM {SCHEMA}.facts")
+        self.insert(f"{SCHEMA}.facts", [vars(facts)])
+        self.remembered["facts"] = facts
+
     def _committed(self) -> dict[str, str]:
         if self._saved is None:
             self._saved = dict(self.rows(f"FROM {SCHEMA}.tables"))
         return self._saved
 
     def forget(self, table: TableName) -> None:
-        """Start a table's story afresh, so that no target takes it for the one that it follows."""
+        """Reset a table's state, so that no target mistakes the new table for the one that it has a copy of."""
         vars(self.state(table, change=True)).update(vars(TableState()))
 
     def _save_states(self) -> dict[str, str]:
@@ -202,3 +229,18 @@ class Engine:
 
 def columns_of(relation: duckdb.DuckDBPyRelation) -> list[Column]:
     return [Column(name, str(type)) for name, type in zip(relation.columns, relation.types, strict=True)]
+
+
+class Fork(Engine):
+    """A further connection to the engine. It has its own transactions, and shares the catalog and tables' states.
+
+    Forks that work at once must write different tables.
+    """
+
+    def __init__(self, main: Engine) -> None:
+        self._attach(main.reader())
+        self._main, self._states, self._patterns = main, main._states, main._patterns
+
+    def attend(self) -> None:
+        """Call it before each task, on the main engine's thread."""
+        self._saved, self._kinds = self._main._committed(), self._main._catalog()

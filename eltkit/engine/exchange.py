@@ -36,7 +36,10 @@ def exchange(table: Table, going: str | None, rows: str) -> Counts:
     if added == gone and not (added and engine.rows(f"FROM {news} LIMIT 1")):
         return Counts(unchanged=added)
     checksum = checksums.after(engine, table.name, gone=old, added=rows)
-    table.log.begin_afresh() if gone and not key else table.log.begin_version()
+    if gone and not key:
+        (table.log.begin_afresh())
+    else:
+        (table.log.begin_version())
     if key:
         # A copy drops all that it has under a key, and takes that key's rows again.
         touched = f"(SELECT {listed(key)} FROM ({old}) UNION SELECT {listed(key)} FROM ({rows}))"

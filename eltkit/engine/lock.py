@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from datetime import UTC, datetime
 from pathlib import Path
 
-from eltkit.engine.seal import sealed
+from eltkit.engine.external_writes import sealed
 
 
 @contextmanager

@@ -19,12 +19,19 @@ MIGRATIONS = (
     );
     CREATE TABLE {SCHEMA}.failures (tbl VARCHAR, name VARCHAR, place BIGINT, open BOOLEAN);
     """,
-    # A due lists what it waits for. A reply that is owed waits for its feed's table to reach each of its targets.
+    # A pending action lists what it waits for. A reply that is owed waits for its feed's table to reach its targets.
     f"""
     CREATE TABLE IF NOT EXISTS {SCHEMA}.dues (number BIGINT, kind VARCHAR, feed VARCHAR, details VARCHAR);
     CREATE OR REPLACE TABLE {SCHEMA}.dues AS SELECT *, to_json(
         [[feed, target] FOR target IN coalesce((details::JSON -> 'targets')::VARCHAR[], [])]
     )::VARCHAR AS waits FROM {SCHEMA}.dues;
+    CREATE TABLE IF NOT EXISTS {SCHEMA}.hooked (
+        feed VARCHAR, tbl VARCHAR, version BIGINT, file VARCHAR, file_id BIGINT
+    );
+    CREATE TABLE IF NOT EXISTS {SCHEMA}.fetched (
+        inbox VARCHAR, name VARCHAR, local VARCHAR, version VARCHAR, size BIGINT, hint VARCHAR, state VARCHAR
+    );
+    CREATE TABLE {SCHEMA}.facts AS SELECT NULL::VARCHAR AS epoch, 0 AS widest;
     """,
 )
 

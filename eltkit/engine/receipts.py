@@ -7,7 +7,9 @@ from typing import Literal
 
 from eltkit.engine.engine import Engine
 from eltkit.engine.migrations import SCHEMA
+from eltkit.project.feeds import Feed
 from eltkit.project.names import TableName
+from eltkit.project.project import Project
 from eltkit.project.routing import packed_names
 from eltkit.sql.text import among, literal
 
@@ -173,3 +175,9 @@ class Receipts:
 
 def _among_texts(column: str, texts: Collection[str]) -> str:
     return f"{column} IN ({', '.join(map(literal, texts))})" if texts else "false"
+
+
+def receipts_of(project: Project, engine: Engine, feed: Feed) -> Receipts:
+    table = project.table(feed)
+    sharing = [name for name in project.scope.feeds.get(table.id, ()) if name != feed.name]
+    return Receipts(engine, table, sharing)

@@ -7,7 +7,9 @@ from typing import Any
 from eltkit.engine.changes import ChangeLog, side_table
 from eltkit.engine.engine import Engine
 from eltkit.errors import DataError
+from eltkit.project.feeds import Feed
 from eltkit.project.names import FILE_ID, TableName
+from eltkit.project.project import Project
 from eltkit.project.strategy import Strategy
 from eltkit.sql import conversions
 from eltkit.sql.history import history_columns
@@ -19,14 +21,16 @@ SIDE_TABLES = ("log", "observations", "seen")
 
 def own_columns(strategy: Strategy, from_files: bool) -> list[Column]:
     """The columns that eltkit adds, after the user's."""
-    return [Column(FILE_ID, "BIGINT")] * from_files + (history_columns(strategy) if strategy.mode == "scd2" else [])
+    return ([Column(FILE_ID, "BIGINT")] if from_files else []) + (
+        history_columns(strategy) if strategy.mode == "scd2" else []
+    )
 
 
 def change_key(strategy: Strategy, from_files: bool) -> tuple[list[str], bool]:
     """The columns by which a copy of the table is changed, and whether they are unique."""
     if strategy.mode == "scd2":
         return [strategy.scd_columns.scd_id], True
-    return (list(strategy.unique_key), True) if strategy.unique_key else ([FILE_ID] * from_files, False)
+    return (list(strategy.unique_key), True) if strategy.unique_key else (([FILE_ID] if from_files else []), False)
 
 
 def conform(
@@ -106,7 +110,10 @@ def _settle(
     if _shape(strategy, from_files) != engine.state(table).shape or not _has_rows(engine, table):
         engine.drop(side_table("observations", table))
         engine.drop(side_table("seen", table))
-    log.begin_afresh() if afresh else log.begin_version()
+    if afresh:
+        (log.begin_afresh())
+    else:
+        (log.begin_version())
     everything = [*columns, *own_columns(strategy, from_files)]
     remember(engine, table, everything, strategy, from_files)
     for kind in SIDE_TABLES:
@@ -183,3 +190,9 @@ def _rebuild(engine: Engine, table: TableName, present: Sequence[Column], layout
         for name, type in layout
     )
     engine.create(table, "TABLE", f"AS SELECT {columns} FROM {qualified(table)}")
+
+
+def awaits_first_file(project: Project, engine: Engine, feed: Feed) -> bool:
+    """Without a controlfile, a feed has no columns until a file brings them."""
+    state = engine.state(project.table(feed))
+    return len(state.columns) <= len(state.shape.get("own", ()))

@@ -13,7 +13,7 @@ def new_token() -> str:
 
 
 @dataclass
-class Follower:
+class ConsumerOffset:
     """Something that takes a table's changes. It has `version`, or else `offered`, if that got through.
 
     One that is `detailed` needs the rows that were removed, and can't fall back on reading the whole table.
@@ -41,7 +41,7 @@ class TableState:
     shape: dict[str, Any] = field(default_factory=dict)
     last_scd_id: int = 0
     clock: str = "0001-01-01 00:00:00"
-    followers: dict[str, Follower] = field(default_factory=dict)
+    followers: dict[str, ConsumerOffset] = field(default_factory=dict)
     tokens: dict[str, str] = field(default_factory=dict)
     # What a model was last built from, and which tests it has passed.
     recipe: dict[str, Any] = field(default_factory=dict)
@@ -67,4 +67,4 @@ class TableState:
     @classmethod
     def from_json(cls, text: str) -> "TableState":
         saved = json.loads(text)
-        return cls(**saved | {"followers": {name: Follower(**item) for name, item in saved["followers"].items()}})
+        return cls(**saved | {"followers": {name: ConsumerOffset(**item) for name, item in saved["followers"].items()}})

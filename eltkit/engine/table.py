@@ -54,7 +54,7 @@ class Table:
     def load_of(self, staged: Staged) -> Load:
         state, observations = self.engine.state(self.name), side_table("observations", self.name)
         if self.strategy.mode == "scd2" and self.strategy.updated_at and not self.engine.kind(observations):
-            columns = listed([*(name for name, _ in self.columns), *[FILE_ID] * self.from_files])
+            columns = listed([*(name for name, _ in self.columns), *([FILE_ID] if self.from_files else [])])
             shape = f"AS SELECT {columns}, {OBSERVATION_COLUMNS} FROM {self.sql} LIMIT 0"
             self.engine.create(observations, "TABLE", shape)
         # The clock may stand still, or be set back.

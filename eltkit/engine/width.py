@@ -5,18 +5,16 @@ DuckDB holds a whole row group of every column for each thread, filled or not: h
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 from eltkit.engine.connection import CATALOG, attach
 from eltkit.engine.engine import Engine
-from eltkit.engine.migrations import SCHEMA
-from eltkit.project.names import TableName
 from eltkit.sql.text import literal
 
 WIDE = 500
 _GROUP_CELLS = 1 << 23
 _FEWEST_ROWS = 2048
-_NOTE = TableName(SCHEMA, "#width")
 _SPARING = {"threads": 1, "initial_column_segment_size": 256, "write_buffer_row_group_count": 1}
 
 
@@ -26,7 +24,7 @@ def _group_rows(width: int) -> int:
 
 def has_room(engine: Engine, width: int) -> bool:
     """Whether the engine's row groups are small enough for a table of this many columns."""
-    widest = engine.state(_NOTE).recipe.get("columns")
+    widest = engine.facts.widest
     return width <= WIDE or bool(widest and _group_rows(widest) <= _group_rows(width))
 
 
@@ -37,8 +35,8 @@ def make_room(engine: Engine, path: Path | None, width: int = 0) -> None:
     """
     if width:
         with engine.transaction():
-            engine.state(_NOTE, change=True).recipe = {"columns": width}
-    if path and (widest := engine.state(_NOTE).recipe.get("columns")):
+            engine.set_facts(replace(engine.facts, widest=width))
+    if path and (widest := engine.facts.widest):
         search_path = engine.value("SELECT current_setting('search_path')")
         engine.execute("USE memory", f"DETACH {CATALOG}")
         attach(engine.connection, path, CATALOG, group_rows=_group_rows(widest))

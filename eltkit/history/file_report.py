@@ -1,4 +1,6 @@
-"""A file's errors as plain text, for the terminal and for the report beside the file."""
+"""Errors and rows as plain text, for the terminal, for alerts and for the report beside a file."""
+
+from collections.abc import Mapping
 
 from eltkit.errors import plural
 from eltkit.results import FileResult
@@ -40,3 +42,7 @@ def describe_errors(result: FileResult, most: int | None = None) -> str:
 def _cut(value: str, most: int | None) -> str:
     value = printable(value)
     return f"{value[: _WIDEST_VALUE - 3]}..." if most and len(value) > _WIDEST_VALUE else value
+
+
+def row_text(row: Mapping[str, str | None]) -> str:
+    return ", ".join(f"{name}={'NULL' if value is None else value}" for name, value in row.items())

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable, Iterator
 from dataclasses import astuple, dataclass, fields, replace
 
 from eltkit.errors import plural
-from eltkit.history.rows import row_text
+from eltkit.history.file_report import row_text
 from eltkit.history.store import Store
 from eltkit.project.addresses import scheme_of
 from eltkit.project.project import Project
@@ -59,11 +59,11 @@ def update(store: Store, checks: Collection[Check], found: Iterable[Problem], no
     save(store, [entry for entry in current.values() if entry != before.get(entry.key)], gone)
 
 
-def record_report(store: Store, project: Project, report: Report, checks: Collection[Check], now: float) -> None:
-    """`checks` are those that the command made, beyond the ones that the report's results stand for."""
+def record_report(store: Store, project: Project, report: Report, now: float) -> None:
+    """Bring the list up to date with a command's outcome."""
     outcomes = dict(_outcomes(project, report))
     failures = [Problem(check.code, cause, *check[1:]) for check, cause in outcomes.items() if cause]
-    update(store, {*checks, *outcomes}, [*failures, *report.problems], now)
+    update(store, {*report.checks, *outcomes}, [*failures, *report.problems], now)
 
 
 def _outcomes(project: Project, report: Report) -> Iterator[tuple[Check, str | None]]:

@@ -130,7 +130,7 @@ def find_runs(
     values: list[object] = list(given.values())
     if of_runs:
         # A run that was killed may have had failures too.
-        also = " OR id IN (SELECT run_id FROM steps WHERE status = 'failed')" * (wanted.status == "failed")
+        also = " OR id IN (SELECT run_id FROM steps WHERE status = 'failed')" if wanted.status == "failed" else ""
         conditions.append(f"(status = ?{also})")
         values.append(wanted.status)
     if of_steps != Filter():

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from eltkit.errors import Place, ProjectError
+from eltkit.errors import ProjectError, SourceLocation
 from eltkit.project.text import read_text, shown
 
 _DEEPEST = 20
@@ -18,7 +18,7 @@ _HERE_DOCUMENT = re.compile(r"([^\s=]+)\s*=?\s*<<\s*(\w+)")
 class Setting:
     name: str
     value: str
-    place: Place
+    place: SourceLocation
 
 
 @dataclass
@@ -26,7 +26,7 @@ class Block:
     """Reading takes a part out, so what is left at the end is what nobody knew."""
 
     name: str
-    place: Place
+    place: SourceLocation
     settings: list[Setting] = field(default_factory=list)
     blocks: list["Block"] = field(default_factory=list)
 
@@ -43,13 +43,13 @@ class Block:
         self.blocks = [block for block in self.blocks if block.name.lower() not in names]
         return found
 
-    def place_of(self, name: str) -> Place:
+    def place_of(self, name: str) -> SourceLocation:
         return next((setting.place for setting in self.settings if setting.name == name), self.place)
 
 
 def read_blocks(path: Path, root: Path) -> Block:
     """Any closing tag closes the innermost block, whatever it names."""
-    stack = [Block("", Place(shown(path, root)))]
+    stack = [Block("", SourceLocation(shown(path, root)))]
     for part, place in _parts(path, root, 0):
         if isinstance(part, Setting):
             stack[-1].settings.append(part)
@@ -65,11 +65,11 @@ def read_blocks(path: Path, root: Path) -> Block:
     return stack[0]
 
 
-def _parts(path: Path, root: Path, depth: int) -> Iterator[tuple[Setting | str, Place]]:
+def _parts(path: Path, root: Path, depth: int) -> Iterator[tuple[Setting | str, SourceLocation]]:
     """Settings, and the insides of tags."""
     lines = enumerate(read_text(path, root, errors="replace").split("\n"), 1)
     for number, raw in lines:
-        place = Place(shown(path, root), number)
+        place = SourceLocation(shown(path, root), number)
         line = _statement(raw, lines, place)
         if found := _INCLUDE.fullmatch(line):
             if depth == _DEEPEST:
@@ -88,7 +88,7 @@ def _parts(path: Path, root: Path, depth: int) -> Iterator[tuple[Setting | str, 
             yield Setting(found[1].lower(), value, place), place
 
 
-def _statement(raw: str, lines: Iterator[tuple[int, str]], place: Place) -> str:
+def _statement(raw: str, lines: Iterator[tuple[int, str]], place: SourceLocation) -> str:
     """A line without its comments, joined with those that continue it."""
     if raw.lstrip().startswith("/*"):
         raw = (raw if "*/" in raw else _up_to(lines, r".*\*/.*", place)[-1]).partition("*/")[2]
@@ -104,7 +104,7 @@ def _uncommented(line: str) -> str:
     return re.sub(r"(?<!\\)#.*|\s/\*\s.*\*/\s*$", "", line).replace("\\#", "#")
 
 
-def _up_to(lines: Iterator[tuple[int, str]], last: str, place: Place) -> list[str]:
+def _up_to(lines: Iterator[tuple[int, str]], last: str, place: SourceLocation) -> list[str]:
     taken = []
     for _, line in lines:
         taken.append(line)

@@ -5,7 +5,7 @@ import io
 import re
 from collections.abc import Iterator
 
-from eltkit.errors import Place, ProjectError
+from eltkit.errors import ProjectError, SourceLocation
 from eltkit.importers.copy_commands import apply_copy_commands, unescaped
 from eltkit.importers.dbi_fields import give_controlfile
 from eltkit.importers.draft import Draft, Existing, Surroundings, as_template
@@ -30,17 +30,17 @@ def recognises(text: str) -> bool:
 def convert(around: Surroundings) -> list[Draft]:
     drafts = [_Rule(cells, place, around).convert() for cells, place in _rows(around)]
     if not drafts:
-        raise ProjectError("there is no rule below the header.", Place(shown(around.source, around.root)))
+        raise ProjectError("there is no rule below the header.", SourceLocation(shown(around.source, around.root)))
     return drafts
 
 
-def _rows(around: Surroundings) -> Iterator[tuple[dict[str, str], Place]]:
+def _rows(around: Surroundings) -> Iterator[tuple[dict[str, str], SourceLocation]]:
     text, path = read_text(around.source, around.root), shown(around.source, around.root)
     delimiter = max(",;\t|", key=text.lstrip().partition("\n")[0].count)
     reader, header, line = csv.reader(io.StringIO(text), delimiter=delimiter, strict=True), list[str](), 1
     try:
         for cells in reader:
-            place, line, cells = Place(path, line), reader.line_num + 1, [cell.strip(" \n") for cell in cells]
+            place, line, cells = SourceLocation(path, line), reader.line_num + 1, [cell.strip(" \n") for cell in cells]
             if any(cells[len(header) :]) and header:
                 raise ProjectError("there are more values than columns. Put those with a separator in quotes.", place)
             if not header:
@@ -48,11 +48,11 @@ def _rows(around: Surroundings) -> Iterator[tuple[dict[str, str], Place]]:
             elif any(cells):
                 yield {name: cell for name, cell in zip(header, cells, strict=False) if cell}, place
     except csv.Error as error:
-        raise ProjectError(f"a quote is out of place ({error}).", Place(path, line)) from None
+        raise ProjectError(f"a quote is out of place ({error}).", SourceLocation(path, line)) from None
 
 
 class _Rule:
-    def __init__(self, cells: dict[str, str], place: Place, around: Surroundings) -> None:
+    def __init__(self, cells: dict[str, str], place: SourceLocation, around: Surroundings) -> None:
         # A database's export shows an empty cell as NULL.
         self.cells, self.around = {name: cell for name, cell in cells.items() if cell not in ("NULL", "\\N")}, around
         if not (name := self.take(_KEY)):
@@ -161,7 +161,10 @@ class _Rule:
         )
         lakes = self.around.outputs("lake")
         if lake := next((o for o in lakes if url.lower().rstrip("/") in _texts(o, "path")), None):
-            draft.set("targets", lake.name) if alone else draft.add("targets", lake.name)
+            if alone:
+                (draft.set("targets", lake.name))
+            else:
+                (draft.add("targets", lake.name))
         else:
             reason = f"Add an output {{type: lake, path: {url}}} to profiles.yml, and name it under targets."
             draft.leave(f"the lake (Datalake_S3_Bucket) {url}", reason)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from eltkit.errors import Place, ProjectError
+from eltkit.errors import ProjectError, SourceLocation
 from eltkit.project.feeds import FEED_SETTINGS
 from eltkit.project.layout import LAYOUT_SETTINGS
 from eltkit.project.profiles import Output, Profile
@@ -44,10 +44,10 @@ class Draft:
     """One feed to be. `files` are by path from the project's root. `remarks` say what did not come across as it was."""
 
     name: str
-    place: Place
+    place: SourceLocation
     cells: dict[str, str] = field(default_factory=dict)
     files: dict[str, bytes] = field(default_factory=dict)
-    remarks: list[tuple[Place, str]] = field(default_factory=list)
+    remarks: list[tuple[SourceLocation, str]] = field(default_factory=list)
     held: bool = False
     # A controlfile that the row names, and that the user has yet to bring.
     lacking: str | None = None
@@ -60,7 +60,7 @@ class Draft:
     def row(self) -> dict[str, str]:
         return {"name": self.name, **self.cells, **({"active": "N"} if self.held else {})}
 
-    def set(self, column: str, value: str | None, place: Place | None = None) -> None:
+    def set(self, column: str, value: str | None, place: SourceLocation | None = None) -> None:
         if not value:
             return
         try:
@@ -69,7 +69,7 @@ class Draft:
         except ValueError as error:
             self.hold(f'{column} "{value}"', f"It {error}", place)
 
-    def set_delimiter(self, text: str, place: Place | None = None) -> None:
+    def set_delimiter(self, text: str, place: SourceLocation | None = None) -> None:
         unprintable = len(text) == 1 and ord(text) < 256 and not "!" <= text <= "~"
         self.set("delimiter", _DELIMITERS.get(text) or (f"{ord(text):03o}" if unprintable else text), place)
 
@@ -77,13 +77,13 @@ class Draft:
         """To a list."""
         self.set(column, ";".join(dict.fromkeys([*filter(None, self.cells.get(column, "").split(";")), item])))
 
-    def remark(self, text: str, place: Place | None = None) -> None:
+    def remark(self, text: str, place: SourceLocation | None = None) -> None:
         self.remarks.append((place or self.place, f"{self.name}: {text}"))
 
-    def leave(self, what: str, reason: str, place: Place | None = None) -> None:
+    def leave(self, what: str, reason: str, place: SourceLocation | None = None) -> None:
         self.remark(f"{what} is not imported. {reason}", place)
 
-    def hold(self, what: str, reason: str, place: Place | None = None) -> None:
+    def hold(self, what: str, reason: str, place: SourceLocation | None = None) -> None:
         """For something without which the feed would load other rows than it used to."""
         self.leave(what, f"{reason} Until then, the feed has active N.", place)
         self.held = True

@@ -59,7 +59,10 @@ class _Section:
 
     def convert(self, sections: list[str]) -> Draft:
         draft, config = self.draft, self.config
-        draft.set("files", "none") if self.serial else self._files()
+        if self.serial:
+            (draft.set("files", "none"))
+        else:
+            (self._files())
         self._on_error()
         for phase in self.block.take_blocks(*_PHASES):
             for item in phase.take_blocks("item"):

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from eltkit.errors import Place
+from eltkit.errors import SourceLocation
 from eltkit.importers.apache import Block
 from eltkit.importers.draft import Draft, Surroundings, as_template
 
@@ -38,9 +38,9 @@ class Steps:
     _limits: dict[str, list[int | None]] = field(default_factory=lambda: defaultdict(list))
     _sql_done: bool = False
     _gap: bool = False
-    _after_sql: Place | None = None
+    _after_sql: SourceLocation | None = None
 
-    def leave(self, title: str, reason: str, place: Place) -> None:
+    def leave(self, title: str, reason: str, place: SourceLocation) -> None:
         """A step ahead of the load may be what makes a file fit to load."""
         (self.draft.hold if self.point == "pre" and not self.serial else self.draft.leave)(title, reason, place)
         self._gap = self.serial
@@ -120,7 +120,7 @@ class Steps:
         self.draft.remark(f"%{key}% is now read from the environment. Set ETLP_{key.upper()}.")
         return f"ETLP_{key.upper()}"
 
-    def _for_shell(self, command: str, place: Place) -> str:
+    def _for_shell(self, command: str, place: SourceLocation) -> str:
         """A file's name goes in as a quoted variable, so that the shell never reads it as code."""
         text, quote = "", ""
         for piece in re.finditer(rf"{_PLACEHOLDER}|\\[\\\"']|.", command, re.DOTALL):

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any
 from urllib.parse import unquote, urlsplit
 
-from eltkit.errors import Place, ProjectError
+from eltkit.errors import ProjectError, SourceLocation
 from eltkit.project import values
 from eltkit.project.profiles import Output, Profile
 from eltkit.project.yaml_file import Section
@@ -54,7 +54,7 @@ class Address:
         return self.login.scrub(displayed(self.url))
 
 
-def resolve(text: str, profile: Profile, place: Place) -> Address:
+def resolve(text: str, profile: Profile, place: SourceLocation) -> Address:
     """It renders the URL's Jinja, and so may need credentials."""
     url, kind = str(_output("url", {"url": text}, place).get("url")), kind_of(text) or ""
     try:
@@ -71,7 +71,7 @@ def resolve(text: str, profile: Profile, place: Place) -> Address:
     return Address(parts.scheme, unquote(parts.path), False, from_environment(kind, settings, place), url)
 
 
-def from_environment(kind: str, settings: dict[str, str], place: Place) -> Output:
+def from_environment(kind: str, settings: dict[str, str], place: SourceLocation) -> Output:
     """A connection that profiles.yml doesn't describe. ELTKIT_SFTP_PASSWORD and the like fill its gaps."""
     return _output(kind, _variables(kind, settings.get("host")) | settings, place)
 
@@ -83,7 +83,7 @@ def _variables(kind: str, host: str | None) -> dict[str, str]:
     return found if not host or found.get("host", host).lower() == host.lower() else {}
 
 
-def require_one_host_for_each_secret(urls: Iterable[tuple[str, Place]], profile: Profile) -> None:
+def require_one_host_for_each_secret(urls: Iterable[tuple[str, SourceLocation]], profile: Profile) -> None:
     """One supplier's password must not be offered to another. S3's keys only sign, and are never sent."""
     hosts: dict[str, str] = {}
     for url, place in urls:
@@ -91,7 +91,7 @@ def require_one_host_for_each_secret(urls: Iterable[tuple[str, Place]], profile:
         if not found or (kind := kind_of(url)) in (None, "s3") or _connection(url.split("/")[2], kind or "", profile):
             continue
         login, host = found[1] or "", found[2].lower()
-        for key in _variables(kind or "", host).keys() & {"token", *["password"] * (":" not in login)}:
+        for key in _variables(kind or "", host).keys() & {"token", *(["password"] if ":" not in login else [])}:
             prefix = f"ELTKIT_{kind}_".upper()
             if (other := hosts.setdefault(variable := prefix + key.upper(), host)) != host:
                 advice = f"Set {prefix}HOST to the one that it is for, or give each a connection in profiles.yml."
@@ -118,7 +118,7 @@ def _connection(name: str, kind: str, profile: Profile) -> Output | None:
     return found if found and _TYPES.get(found.type, found.type) == kind else None
 
 
-def _output(kind: str, settings: dict[str, str], place: Place) -> Output:
+def _output(kind: str, settings: dict[str, str], place: SourceLocation) -> Output:
     section = Section(place)
     section.update(settings | {"type": kind})
     return Output(settings.get("host", kind), kind, place, section)

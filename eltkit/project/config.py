@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection, Mapping
 from typing import Any
 
-from eltkit.errors import Place, ProjectError, suggest
+from eltkit.errors import ProjectError, SourceLocation, suggest
 from eltkit.project import values
 from eltkit.project.jinja_text import Template, rendered
 from eltkit.project.yaml_file import Section
@@ -14,12 +14,12 @@ _MERGED = ("meta", "column_types", "grants")
 
 
 class Config(dict[str, Any]):
-    def __init__(self, known: Collection[str], place: Place) -> None:
+    def __init__(self, known: Collection[str], place: SourceLocation) -> None:
         super().__init__()
         self.known, self.place = known, place
-        self.places: dict[str, Place] = {}
+        self.places: dict[str, SourceLocation] = {}
 
-    def place_of(self, key: str) -> Place:
+    def place_of(self, key: str) -> SourceLocation:
         return self.places.get(key, self.place)
 
     def add_yaml(self, layer: Section, names: Mapping[str, Any]) -> None:
@@ -32,9 +32,9 @@ class Config(dict[str, Any]):
             for key, value in call.items():
                 found = re.search(rf"""\b{re.escape(str(key))}['"]?\s*[=:]""", template.text)
                 line = template.place.line or (template.text.count("\n", 0, found.start()) + 1 if found else None)
-                self._set(str(key).replace("-", "_"), value, Place(template.place.path, line))
+                self._set(str(key).replace("-", "_"), value, SourceLocation(template.place.path, line))
 
-    def _set(self, key: str, value: Any, place: Place) -> None:
+    def _set(self, key: str, value: Any, place: SourceLocation) -> None:
         if key not in self.known:
             raise ProjectError(f'the config "{key}" is unknown or not supported.{suggest(key, self.known)}', place)
         self.places[key] = place
@@ -65,12 +65,12 @@ class Config(dict[str, Any]):
         return bool(self.parsed({"enabled": values.flag}).get("enabled", True))
 
 
-def hooks(value: Any, place: Place) -> list[Template]:
-    items = value if isinstance(value, list | tuple) else [value] * (value is not None)
+def hooks(value: Any, place: SourceLocation) -> list[Template]:
+    items = value if isinstance(value, list | tuple) else ([value] if value is not None else [])
     texts = [item.get("sql") if isinstance(item, Mapping) else item for item in items]
     if not all(isinstance(text, str) for text in texts):
         raise ProjectError("a hook must be SQL, or a list of SQL statements.", place)
-    return [Template(str(text), Place(place.path, place.line or 1)) for text in texts]
+    return [Template(str(text), SourceLocation(place.path, place.line or 1)) for text in texts]
 
 
 def mapping(value: object) -> dict[str, Any]:

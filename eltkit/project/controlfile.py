@@ -7,7 +7,7 @@ from functools import cached_property, lru_cache
 from pathlib import Path
 from unicodedata import normalize
 
-from eltkit.errors import Place, ProjectError
+from eltkit.errors import ProjectError, SourceLocation
 from eltkit.project.rules import Rule, parse_rule
 from eltkit.project.text import read_text, shown
 
@@ -23,7 +23,7 @@ class Field:
     name: str
     nullable: bool
     rules: tuple[Rule, ...]
-    place: Place
+    place: SourceLocation
     # ETLp lets a name repeat, and the last one wins. The earlier ones only hold a place in the record.
     shadowed: bool = False
 
@@ -56,15 +56,15 @@ def read_controlfile(path: Path, root: Path) -> Controlfile:
 
 def parse_controlfile(text: str, path: str) -> Controlfile:
     lines = enumerate((line.strip() for line in normalize("NFC", text).removesuffix("\x1a").split("\n")), 1)
-    fields = [_field(line, Place(path, number)) for number, line in lines if line and not line.startswith("#")]
+    fields = [_field(line, SourceLocation(path, number)) for number, line in lines if line and not line.startswith("#")]
     if not fields:
-        raise ProjectError("has no fields. Give one on each line, like: price N float", Place(path))
+        raise ProjectError("has no fields. Give one on each line, like: price N float", SourceLocation(path))
     last = {field.name.lower(): field for field in fields}
     marked = (field if last[field.name.lower()] is field else replace(field, shadowed=True) for field in fields)
     return Controlfile(path, tuple(marked))
 
 
-def _field(line: str, place: Place) -> Field:
+def _field(line: str, place: SourceLocation) -> Field:
     found = re.fullmatch(r'(?:"([^"]+)"|([^\s#]+))\s+([^\s#]+)\s+([^#\s].*)', line)
     if not found:
         raise ProjectError("a field needs a name, Y or N for nullable, and a rule, like: price N float", place)

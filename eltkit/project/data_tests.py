@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from eltkit.errors import Place, ProjectError, suggest
+from eltkit.errors import ProjectError, SourceLocation, suggest
 from eltkit.project import values
 from eltkit.project.config import Config
 from eltkit.project.context import Names, Scope
@@ -49,7 +49,7 @@ class DataTest:
     """
 
     name: str
-    place: Place
+    place: SourceLocation
     subject: str | None = None
     column: str | None = None
     macro: str | None = None
@@ -87,7 +87,7 @@ def relation_of(subject: str, names: Names) -> Any:
     return names["ref"](subject)
 
 
-def _argument(value: Any, names: Names, place: Place) -> Any:
+def _argument(value: Any, names: Names, place: SourceLocation) -> Any:
     if isinstance(value, list):
         return [_argument(item, names, place) for item in value]
     if isinstance(value, str) and (found := _CALL.fullmatch(value)):
@@ -168,7 +168,9 @@ def generic_tests(subject: str, entry: Section, scope: Scope, dbt: DbtProject) -
             arguments = {**{k: v for k, v in given.items() if k not in (*_CONFIG, *_OWN)}, **given.section("arguments")}
             tested = arguments.pop("column_name", column)
             label = [macro, subject.removeprefix("source:"), tested or ""]
-            name = given.get("name") or re.sub(r"\W+", "_", "_".join(["source"] * (":" in subject) + label)).strip("_")
+            name = given.get("name") or re.sub(
+                r"\W+", "_", "_".join((["source"] if ":" in subject else []) + label)
+            ).strip("_")
             test = DataTest(
                 name=str(name), place=given.place, subject=subject, column=tested, macro=macro, arguments=arguments
             )
@@ -192,7 +194,7 @@ def _list(owner: Section, key: str) -> list[Any]:
     return items
 
 
-def _spelt_out(item: Any, place: Place) -> tuple[str, Section]:
+def _spelt_out(item: Any, place: SourceLocation) -> tuple[str, Section]:
     if isinstance(item, str):
         return item, Section(place)
     if isinstance(item, Section) and "test_name" in item:
@@ -227,7 +229,7 @@ def _constraint(constraint: Section, column: str | None) -> Iterator[Section]:
 def singular_tests(scope: Scope, dbt: DbtProject) -> Iterator[DataTest]:
     for path, folders in dbt.files("test", ".sql"):
         if folders[:1] not in (("generic",), ("fixtures",)):
-            template = Template(read_text(path, scope.root), Place(shown(path, scope.root)))
+            template = Template(read_text(path, scope.root), SourceLocation(shown(path, scope.root)))
             if test := _configured(DataTest(name=path.stem, place=template.place, template=template), [], scope, dbt):
                 yield test
 

@@ -5,7 +5,7 @@ import json
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any, NoReturn
 
-from eltkit.errors import Place, suggest
+from eltkit.errors import SourceLocation, suggest
 from eltkit.project.dbt_objects import Package, QueryResult, Relation, RelationColumn, give_back, quoted, rows_where
 from eltkit.project.jinja_text import rendered
 from eltkit.project.macros import PACKAGES
@@ -39,7 +39,7 @@ def _var(names: "Names", name: str, default: object = _UNSET) -> object:
     given = {**names.scope.vars, **names.overrides.get("vars", {})}
     if name not in given and default is _UNSET:
         raise ValueError(f'the var "{name}" has no value. Pass it with --vars, or give var() a default.')
-    return rendered(given[name], names, Place(f"var {name}")) if name in given else default
+    return rendered(given[name], names, SourceLocation(f"var {name}")) if name in given else default
 
 
 def _env_var(names: "Names", name: str, default: object = None) -> object:

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from eltkit.errors import Place, ProjectError
+from eltkit.errors import ProjectError, SourceLocation
 from eltkit.project.profiles import DBT_PROJECT, PROFILES
 from eltkit.project.text import storable
 from eltkit.project.yaml_file import Section, read_yaml
@@ -37,14 +37,14 @@ def _with_legible_name(path: Path) -> Path:
     except UnicodeEncodeError:
         advice = "Rename it" if sys.getfilesystemencoding() == "utf-8" else "Set PYTHONUTF8=1, or rename it"
         problem = f"the name is not valid {sys.getfilesystemencoding()}. {advice}."
-        raise ProjectError(problem, Place(storable(str(path)))) from None
+        raise ProjectError(problem, SourceLocation(storable(str(path)))) from None
     return path
 
 
 class DbtProject:
     def __init__(self, root: Path) -> None:
         self.root, self.present = _with_legible_name(root), (root / DBT_PROJECT).exists()
-        self.file = file = read_yaml(root / DBT_PROJECT, root) if self.present else Section(Place(DBT_PROJECT))
+        self.file = file = read_yaml(root / DBT_PROJECT, root) if self.present else Section(SourceLocation(DBT_PROJECT))
         paths = (f"{kind}-paths" for kind in _FOLDERS)
         file.allow(
             (

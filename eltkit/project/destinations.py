@@ -19,3 +19,8 @@ def has_pre_script(project: Project, node: Node) -> bool:
 
 def scripts_of(project: Project, name: str, point: str) -> list[Hook]:
     return [hook for hook in project.hooks.get(name, ()) if hook.point == point and hook.language != "sql"]
+
+
+def has_listeners(project: Project) -> bool:
+    operations = (node.operations for node in project.graph.nodes.values())
+    return "notify" in project.profile.settings.raw or any(own.notify or own.escalate for own in operations)

@@ -9,7 +9,7 @@ from fractions import Fraction
 from functools import cache
 from pathlib import Path
 
-from eltkit.errors import Place, ProjectError, suggest
+from eltkit.errors import ProjectError, SourceLocation, suggest
 from eltkit.project import perl, values
 from eltkit.project.controlfile import Controlfile, read_controlfile
 from eltkit.project.layout import LAYOUT_SETTINGS, Layout
@@ -163,10 +163,10 @@ def rules_header(lines: list[str]) -> tuple[int, str, list[str]]:
     start = next((at for at in filled if "name" in map(_column, re.split("[,;\t|]", lines[at]))), filled[0])
     delimiter = max(",;\t|", key=lines[start].count)
     cells = next(csv.reader([lines[start]], delimiter=delimiter, skipinitialspace=True))
-    return start, delimiter, _header(cells, Place(RULES, start + 1))
+    return start, delimiter, _header(cells, SourceLocation(RULES, start + 1))
 
 
-def rules_rows(text: str) -> Iterator[tuple[Place, dict[str, str]]]:
+def rules_rows(text: str) -> Iterator[tuple[SourceLocation, dict[str, str]]]:
     """The filled cells of each row, by column."""
     if not text.strip(_BLANK):
         return
@@ -176,12 +176,12 @@ def rules_rows(text: str) -> Iterator[tuple[Place, dict[str, str]]]:
     padded = re.compile(rf'((?:^|[{delimiter}]) *"(?:[^"]|"")*+") *')
     rest = (padded.sub(r"\1", line.rstrip("\x1a")) for line in lines[start + 1 :])
     reader = csv.reader(rest, delimiter=delimiter, skipinitialspace=True, strict=True)
-    place = Place(RULES, start + 2)
+    place = SourceLocation(RULES, start + 2)
     try:
         for cells in reader:
             if row := _row(header, cells, place):
                 yield place, row
-            place = Place(RULES, start + reader.line_num + 2)
+            place = SourceLocation(RULES, start + reader.line_num + 2)
     except csv.Error as error:
         raise ProjectError(f"a quote is out of place ({error}).", place) from None
 
@@ -190,7 +190,7 @@ def _column(cell: str) -> str:
     return normal(cell).strip("_")
 
 
-def _header(cells: list[str], place: Place) -> list[str]:
+def _header(cells: list[str], place: SourceLocation) -> list[str]:
     header = [_column(cell) for cell in cells]
     for cell, name in zip(cells, header, strict=True):
         if name and name not in COLUMNS:
@@ -202,7 +202,7 @@ def _header(cells: list[str], place: Place) -> list[str]:
     return header
 
 
-def _row(header: list[str], cells: list[str], place: Place) -> dict[str, str]:
+def _row(header: list[str], cells: list[str], place: SourceLocation) -> dict[str, str]:
     row = {}
     for at, cell in enumerate(cells):
         name = header[at] if at < len(header) else ""
@@ -217,7 +217,7 @@ def _row(header: list[str], cells: list[str], place: Place) -> dict[str, str]:
     return row
 
 
-def _feed(row: dict[str, str], place: Place, root: Path, read: Callable[[Path], Controlfile]) -> Feed:
+def _feed(row: dict[str, str], place: SourceLocation, root: Path, read: Callable[[Path], Controlfile]) -> Feed:
     path = root / "controlfiles" / row.get("controlfile", "")
     if "controlfile" in row and not path.is_file():
         others = [other.name for other in path.parent.glob("*")]

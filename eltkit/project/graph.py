@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 from graphlib import CycleError, TopologicalSorter
 
-from eltkit.errors import Place, ProjectError
+from eltkit.errors import ProjectError, SourceLocation
 from eltkit.project.node import Node
 
 
@@ -68,7 +68,7 @@ def reach(names: Iterable[str], edges: Mapping[str, Iterable[str]], depth: int |
     return reached
 
 
-def place_of_ref(node: Node, parent: str) -> Place:
+def place_of_ref(node: Node, parent: str) -> SourceLocation:
     lines = template.text.replace('"', "'").split("\n") if (template := getattr(node, "template", None)) else []
     line = next((number for number, text in enumerate(lines, 1) if f"'{parent}'" in text), None)
-    return Place(node.place.path, node.place.line or line)
+    return SourceLocation(node.place.path, node.place.line or line)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from itertools import takewhile
 from pathlib import Path
 
-from eltkit.errors import Place, ProjectError, suggest
+from eltkit.errors import ProjectError, SourceLocation, suggest
 from eltkit.project import times, values
 from eltkit.project.feeds import Feed
 from eltkit.project.layout import Layout
@@ -52,7 +52,7 @@ def read_hooks(root: Path, nodes: Mapping[str, Node], profile: Profile) -> dict[
         name, point, language = path.name.rsplit(".", 2)
         node = nodes.get(name) or next((node for node in nodes.values() if node.name.lower() == name.lower()), None)
         if language.lower() in _LANGUAGES and (node or point.lower() in POINTS):
-            place = Place(shown(path, root))
+            place = SourceLocation(shown(path, root))
             if not node:
                 raise ProjectError(f'there is no feed or model "{name}".{suggest(name, nodes)}', place)
             folder = path.parent.relative_to(root / "hooks").as_posix()
@@ -71,13 +71,13 @@ def _hook(path: str, node: Node, point: str, language: str, target: str | None, 
     heading = takewhile(lambda line: not line.strip() or line.lstrip().startswith(("--", "#")), text.splitlines())
     for number, line in enumerate(heading, 1):
         if found := _OPTION.fullmatch(line.strip()):
-            options |= values.parse_settings({found[1]: found[2]}, _OPTIONS, Place(path, number))
+            options |= values.parse_settings({found[1]: found[2]}, _OPTIONS, SourceLocation(path, number))
     timeout = float(options.get("timeout", node.operations.hook_timeout))
     return Hook(path, node.name, point, language, target, text, options["on_error"], timeout)
 
 
 def _check(hook: Hook, profile: Profile, *, has_rows: bool) -> None:
-    place = Place(hook.path)
+    place = SourceLocation(hook.path)
     if hook.point not in POINTS:
         raise ProjectError(f'"{hook.point}" is not a point for a hook.{suggest(hook.point, POINTS)}', place)
     if hook.target and profile.outputs[hook.target].type == ENGINE_TYPE:
@@ -90,7 +90,9 @@ def _check(hook: Hook, profile: Profile, *, has_rows: bool) -> None:
         raise ProjectError("a target takes the engine's rows as they are. Put this hook in hooks/ itself.", place)
     if hook.language == "sql" and (found := _QUOTED_VALUE.search(hook.text)):
         line = hook.text.count("\n", 0, found.start()) + 1
-        raise ProjectError(f"{{{{ {found[1]} }}}} is a SQL value already. Remove the quotes.", Place(hook.path, line))
+        raise ProjectError(
+            f"{{{{ {found[1]} }}}} is a SQL value already. Remove the quotes.", SourceLocation(hook.path, line)
+        )
 
 
 def looks_like_job(feed: Feed, hooks: Sequence[Hook]) -> bool:

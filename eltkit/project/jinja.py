@@ -12,7 +12,7 @@ from jinja2 import ChainableUndefined, FileSystemBytecodeCache, Template, Templa
 from jinja2.runtime import Context, Macro
 from jinja2.sandbox import SandboxedEnvironment
 
-from eltkit.errors import EltkitError, Place, ProjectError
+from eltkit.errors import EltkitError, ProjectError, SourceLocation
 from eltkit.project.dbt_objects import call_macro
 
 
@@ -55,7 +55,7 @@ def _allow_set_later(tree: nodes.Template) -> nodes.Template:
     return tree
 
 
-def compile_template(source: str, place: Place) -> Template:
+def compile_template(source: str, place: SourceLocation) -> Template:
     """`place` is a whole file, or the line of a setting."""
     sandbox, bucket = environment(), None
     with suppress(OSError, RuntimeError):
@@ -68,7 +68,9 @@ def compile_template(source: str, place: Place) -> Template:
             tree = _allow_set_later(sandbox.parse(source))
             code = sandbox.compile(tree, None if place.line else place.path, place.path)
         except TemplateSyntaxError as error:
-            raise ProjectError(f"Jinja: {error.message}", Place(place.path, place.line or error.lineno)) from None
+            raise ProjectError(
+                f"Jinja: {error.message}", SourceLocation(place.path, place.line or error.lineno)
+            ) from None
         except (RecursionError, SyntaxError):
             raise ProjectError("Jinja: blocks are nested too deeply, or break is outside a loop.", place) from None
         if bucket:
@@ -88,10 +90,14 @@ def builtin(name: str) -> Any:
     return environment().globals.get(name)
 
 
-def places(trace: TracebackType | None) -> list[Place]:
+def places(trace: TracebackType | None) -> list[SourceLocation]:
     """The lines of the files that an error passed through, outermost first."""
     frames = ((frame.f_globals.get("__jinja_template__"), line) for frame, line in traceback.walk_tb(trace))
-    return [Place(found.name, found.get_corresponding_lineno(line)) for found, line in frames if found and found.name]
+    return [
+        SourceLocation(found.name, found.get_corresponding_lineno(line))
+        for found, line in frames
+        if found and found.name
+    ]
 
 
 @contextmanager
@@ -102,13 +108,13 @@ def blaming(path: str) -> Iterator[None]:
     except EltkitError:
         raise
     except TemplateSyntaxError as error:
-        raise ProjectError(f"Jinja: {error.message}", Place(path, error.lineno)) from None
+        raise ProjectError(f"Jinja: {error.message}", SourceLocation(path, error.lineno)) from None
     except Exception as error:
         lines = [line for frame, line in traceback.walk_tb(error.__traceback__) if frame.f_code.co_filename == path]
-        raise ProjectError(str(error), Place(path, lines[-1] if lines else None)) from None
+        raise ProjectError(str(error), SourceLocation(path, lines[-1] if lines else None)) from None
 
 
-def render_setting(text: str, context: Mapping[str, Any], place: Place) -> str:
+def render_setting(text: str, context: Mapping[str, Any], place: SourceLocation) -> str:
     try:
         return environment().from_string(text).render(context)
     except TemplateSyntaxError:

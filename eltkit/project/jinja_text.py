@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from eltkit.errors import EltkitError, Place, ProjectError, suggest
+from eltkit.errors import EltkitError, ProjectError, SourceLocation, suggest
 from eltkit.project.dbt_objects import Returned
 
 if TYPE_CHECKING:
@@ -23,7 +23,7 @@ _WORDS = {"true": True, "false": False, "none": None}
 class Template:
     """`place` is the file that `text` is, or the line of the setting that holds it."""
 
-    def __init__(self, text: str, place: Place) -> None:
+    def __init__(self, text: str, place: SourceLocation) -> None:
         self.text, self.place = text, place
 
     @cached_property
@@ -73,17 +73,17 @@ def has_jinja(value: object) -> bool:
     return isinstance(value, str) and _OPENING.search(value) is not None
 
 
-def rendered(value: Any, names: Mapping[str, Any], place: Place) -> Any:
+def rendered(value: Any, names: Mapping[str, Any], place: SourceLocation) -> Any:
     """A setting, with the Jinja in each of its texts rendered."""
     if isinstance(value, Mapping):
         return {key: rendered(item, names, place) for key, item in value.items()}
     if isinstance(value, list):
         return [rendered(item, names, place) for item in value]
-    return Template(value, Place(place.path, place.line or 1)).render(names) if has_jinja(value) else value
+    return Template(value, SourceLocation(place.path, place.line or 1)).render(names) if has_jinja(value) else value
 
 
 @contextmanager
-def blaming(place: Place, names: Mapping[str, Any]) -> Iterator[None]:
+def blaming(place: SourceLocation, names: Mapping[str, Any]) -> Iterator[None]:
     """Turn whatever a template raises into an error at its line, naming the macro's line too."""
     try:
         yield

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from eltkit import plugins
-from eltkit.errors import Place, ProjectError, suggest
+from eltkit.errors import ProjectError, SourceLocation, suggest
 from eltkit.project import values
 from eltkit.project.controlfile import Controlfile
 from eltkit.project.paths import parse_records_path
@@ -160,7 +160,7 @@ LAYOUT_SETTINGS: dict[str, values.Parser] = {
     "members": values.text,
     "max_expansion": values.count,
 }
-_COMMAND_LINE = Place("the command line")
+_COMMAND_LINE = SourceLocation("the command line")
 
 
 def parse_overrides(settings: Mapping[str, object]) -> dict[str, Any]:

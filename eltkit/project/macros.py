@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from functools import cache
 from pathlib import Path
 
-from eltkit.errors import Place, ProjectError
+from eltkit.errors import ProjectError, SourceLocation
 from eltkit.project.jinja_text import Template
 from eltkit.project.text import read_text, shown
 
@@ -36,10 +36,13 @@ def library(package: str) -> Mapping[str, Template]:
 
 def _add(macros: dict[str, Template], text: str, path: str) -> Template:
     as_macros = re.sub(r"(\{%[-+]?\s*)test(\s+)(?=\w)", r"\1macro\2test_", text)
-    template = Template(re.sub(r"(\{%[-+]?\s*)endtest\b", r"\1endmacro", as_macros), Place(path))
+    template = Template(re.sub(r"(\{%[-+]?\s*)endtest\b", r"\1endmacro", as_macros), SourceLocation(path))
     live = _COMMENT.sub(lambda comment: "\n" * comment[0].count("\n"), text)
     for found in _DEFINITION.finditer(live):
-        name, place = "test_" * (found[1] == "test") + found[2], Place(path, live.count("\n", 0, found.start()) + 1)
+        name, place = (
+            "test_" * (found[1] == "test") + found[2],
+            SourceLocation(path, live.count("\n", 0, found.start()) + 1),
+        )
         if found[1] == "materialization":
             raise ProjectError(f'the custom materialization "{name}" is not supported.', place)
         if _UNCALLED.fullmatch(name):

@@ -7,7 +7,7 @@ from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
-from eltkit.errors import Place, ProjectError
+from eltkit.errors import ProjectError, SourceLocation
 from eltkit.project import values
 from eltkit.project.config import HOOKS, Config, mapping
 from eltkit.project.context import Names, Scope
@@ -109,10 +109,10 @@ def find_drafts(dbt: DbtProject, documents: list[Section]) -> Iterator[Draft]:
     for path, folders in dbt.files("model", ".sql", ".py"):
         if path.suffix.lower() == ".py":
             advice = "Write it in SQL, which can call Python functions that you put in functions/."
-            raise ProjectError(f"Python models are not supported. {advice}", Place(shown(path, root)))
+            raise ProjectError(f"Python models are not supported. {advice}", SourceLocation(shown(path, root)))
         yield Draft("model", path.stem, folders, _template(path, root))
     for path, folders in dbt.files("seed", ".csv"):
-        yield Draft("seed", path.stem, folders, Template("", Place(shown(path, root))))
+        yield Draft("seed", path.stem, folders, Template("", SourceLocation(shown(path, root))))
     for path, folders in dbt.files("snapshot", ".sql"):
         file = _template(path, root)
         if not (blocks := list(_SNAPSHOT_BLOCK.finditer(file.text))):
@@ -127,7 +127,7 @@ def find_drafts(dbt: DbtProject, documents: list[Section]) -> Iterator[Draft]:
 
 
 def _template(path: Path, root: Path) -> Template:
-    return Template(read_text(path, root), Place(shown(path, root)))
+    return Template(read_text(path, root), SourceLocation(shown(path, root)))
 
 
 def read_model(draft: Draft, entry: Section, scope: Scope, dbt: DbtProject) -> Model | None:

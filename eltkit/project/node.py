@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from eltkit.errors import Place
+from eltkit.errors import SourceLocation
 from eltkit.project import values
 from eltkit.project.names import TableName
 from eltkit.project.operations import OPERATIONS_SETTINGS, Operations
@@ -15,7 +15,7 @@ from eltkit.project.strategy import STRATEGY_SETTINGS, Strategy
 @dataclass(frozen=True, kw_only=True)
 class Node:
     name: str
-    place: Place
+    place: SourceLocation
     table: str
     schema: str | None = None
     strategy: Strategy = Strategy()
@@ -46,7 +46,7 @@ _SETTINGS: dict[str, values.Parser] = {
 NODE_SETTINGS = (*_SETTINGS, *STRATEGY_SETTINGS, *STORAGE_SETTINGS, *OPERATIONS_SETTINGS)
 
 
-def parse_node_settings(given: Mapping[str, Any], name: str, place: Place) -> dict[str, Any]:
+def parse_node_settings(given: Mapping[str, Any], name: str, place: SourceLocation) -> dict[str, Any]:
     """The arguments for a Node that need no knowledge of its kind."""
     return values.parse_settings({"table": name, **given}, _SETTINGS, place) | {
         "name": name,

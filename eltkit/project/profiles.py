@@ -8,7 +8,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from eltkit.errors import Place, ProjectError, suggest
+from eltkit.errors import ProjectError, SourceLocation, suggest
 from eltkit.project.yaml_file import Section, read_yaml
 
 PROFILES = "profiles.yml"
@@ -26,7 +26,7 @@ class Output:
 
     name: str
     type: str
-    place: Place
+    place: SourceLocation
     raw: Section = field(repr=False)
 
     def get(self, key: str, default: Any = None, *, lenient: bool = False) -> Any:
@@ -75,7 +75,7 @@ class Profile:
             raise ProjectError("path must be a local file or :memory:.", self.engine.raw.place_of("path"))
         return None if path.startswith(":memory:") else (root / Path(path).expanduser()).resolve()
 
-    def output(self, name: str, place: Place | None = None) -> Output:
+    def output(self, name: str, place: SourceLocation | None = None) -> Output:
         return _find(self.outputs, name, place)
 
     def secrets(self) -> list[str]:
@@ -103,7 +103,7 @@ def read_profile(root: Path, target: str | None = None) -> Profile:
         # The variable may be set for the sake of other projects.
         folders = [root]
     path = next((folder / PROFILES for folder in folders if (folder / PROFILES).exists()), root / PROFILES)
-    document = read_yaml(path, root, typed=False) if path.exists() else Section(Place(PROFILES))
+    document = read_yaml(path, root, typed=False) if path.exists() else Section(SourceLocation(PROFILES))
     names = [key for key in document if key != "config" and "outputs" in document.section(key)]
     if not names and document.keys() - {"config"}:
         raise ProjectError('no profile has "outputs". Nest it as <profile>: outputs: <name>: type.', document.place)
@@ -142,13 +142,13 @@ def _outputs(listed: Section) -> dict[str, Output]:
     return {key: _output(key, listed.section(key), listed.place_of(key)) for key in listed}
 
 
-def _output(name: str, section: Section, place: Place) -> Output:
+def _output(name: str, section: Section, place: SourceLocation) -> Output:
     if not section.get("type"):
         raise ProjectError(f'the output "{name}" needs a type, such as duckdb or postgres.', place)
     return Output(name, str(_render(section["type"], place)).lower(), place, section)
 
 
-def _find(outputs: Mapping[str, Output], name: str, place: Place | None) -> Output:
+def _find(outputs: Mapping[str, Output], name: str, place: SourceLocation | None) -> Output:
     if name not in outputs:
         raise ProjectError(f'{PROFILES} has no output "{name}".{suggest(name, outputs)}', place)
     return outputs[name]
@@ -164,7 +164,7 @@ def _engine_of(outputs: Mapping[str, Output], output: Output) -> Output:
     return engines[name]
 
 
-def _render(value: Any, place: Place, lenient: bool = False) -> Any:
+def _render(value: Any, place: SourceLocation, lenient: bool = False) -> Any:
     if isinstance(value, Section):
         section = Section(value.place)
         section.lines = value.lines
@@ -189,6 +189,6 @@ def _secrets(value: Any, secret: bool = False) -> list[str]:
         return [s for key, item in value.items() for s in _secrets(item, secret or bool(_SECRET_KEY.search(str(key))))]
     if isinstance(value, list):
         return [s for item in value for s in _secrets(item, secret)]
-    text = str(_render(value, Place(PROFILES), lenient=True) or "")
+    text = str(_render(value, SourceLocation(PROFILES), lenient=True) or "")
     found = [text] if secret else re.findall(r"password=(\S+)", text) + re.findall(r"://[^:/@]+:(\S+)@", text)
     return [item for item in found if item]

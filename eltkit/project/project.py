@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from eltkit.errors import Place, ProjectError, suggest
+from eltkit.errors import ProjectError, SourceLocation, suggest
 from eltkit.project.config import hooks
 from eltkit.project.context import Names, Scope
 from eltkit.project.controlfile import Controlfile
@@ -107,7 +107,9 @@ def read_project(folder: str | Path, target: str | None = None, vars: Mapping[st
         columns={name: read_columns(entry, Names(scope)) for name, entry in entries.items()},
         hooks=_file_hooks(root, graph, profile),
         run_hooks=dict(_run_hooks(dbt, scope)),
-        analyses=[Template(read_text(p, root), Place(shown(p, root))) for p, _ in dbt.files("analysis", ".sql")],
+        analyses=[
+            Template(read_text(p, root), SourceLocation(shown(p, root))) for p, _ in dbt.files("analysis", ".sql")
+        ],
         functions={shown(path, root): read_text(path, root) for path, _ in dbt.files("function", ".py")},
         target_path=dbt.target_path,
         notices=list(dict.fromkeys([*notices, *dbt.unapplied(), *_misnamed_controlfiles(root, feeds, models)])),
@@ -226,7 +228,7 @@ def _gates(tests: list[Test], graph: Graph, scope: Scope, schema: str) -> dict[s
     return dict(gates)
 
 
-def _referenced(name: str, nodes: Mapping[str, Node], schema: str, place: Place | None) -> Node:
+def _referenced(name: str, nodes: Mapping[str, Node], schema: str, place: SourceLocation | None) -> Node:
     spellings = ((node, (node.name, node.table, str(node.table_in(schema)))) for node in nodes.values())
     found = nodes.get(name) or next((n for n, known in spellings if name.lower() in map(str.lower, known)), None)
     if not found:

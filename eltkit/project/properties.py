@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from eltkit.errors import Place, ProjectError, suggest
+from eltkit.errors import ProjectError, SourceLocation, suggest
 from eltkit.project.dbt_project import DbtProject
 from eltkit.project.jinja_text import rendered
 from eltkit.project.text import read_text, shown
@@ -24,7 +24,7 @@ class ColumnDoc:
     name: str
     description: str | None
     data_type: str | None
-    place: Place
+    place: SourceLocation
 
 
 def read_documents(dbt: DbtProject, notices: list[str]) -> list[Section]:
@@ -83,7 +83,7 @@ def read_docs(dbt: DbtProject) -> dict[str, str]:
         text = read_text(path, dbt.root)
         for block in _DOCS_BLOCK.finditer(text):
             if block[1] in docs:
-                place = Place(shown(path, dbt.root), text.count("\n", 0, block.start()) + 1)
+                place = SourceLocation(shown(path, dbt.root), text.count("\n", 0, block.start()) + 1)
                 raise ProjectError(f'the docs block "{block[1]}" is defined twice.', place)
             docs[block[1]] = re.sub(r"\{%-?\s*(end)?raw\s*-?%\}", "", block[2]).strip()
     return docs

@@ -7,7 +7,7 @@ from functools import cached_property
 from pathlib import PurePosixPath
 from typing import TYPE_CHECKING, Any
 
-from eltkit.errors import Place, ProjectError, suggest
+from eltkit.errors import ProjectError, SourceLocation, suggest
 from eltkit.project.data_tests import DataTest
 from eltkit.project.graph import reach
 from eltkit.project.models import Model, feeds_behind
@@ -53,7 +53,9 @@ class Selector:
                 children[parent].append(id)
         return children
 
-    def select(self, selectors: Iterable[str], place: Place | None = None, *, with_tests: bool = True) -> set[str]:
+    def select(
+        self, selectors: Iterable[str], place: SourceLocation | None = None, *, with_tests: bool = True
+    ) -> set[str]:
         """`with_tests` adds the tests of whatever is picked. A selector that picks nothing is an error."""
         chosen: set[str] = set()
         for word in (word for text in selectors for word in ([text] if text in self.items else text.split() or [""])):
@@ -65,7 +67,7 @@ class Selector:
             chosen |= found
         return chosen
 
-    def _term(self, term: str, place: Place | None, with_tests: bool) -> set[str]:
+    def _term(self, term: str, place: SourceLocation | None, with_tests: bool) -> set[str]:
         parts = _TERM.fullmatch(term)
         if not parts or (parts["at"] and (parts["up"], parts["down"]) != (None, None)):
             raise ProjectError(f'"{term}" is not a selector. Write name, +name, name+, 2+name or @name.', place)
@@ -81,7 +83,7 @@ class Selector:
     def _tests(self) -> set[str]:
         return {test.id for test in self.project.tests}
 
-    def _matches(self, what: str, place: Place | None) -> set[str]:
+    def _matches(self, what: str, place: SourceLocation | None) -> set[str]:
         # The feed `*` would otherwise hide the wildcard.
         if what in self.project.graph.nodes and what != "*":
             return {what, *(id for id, item in self.items.items() if what in getattr(item, "folders", ())[:1])}

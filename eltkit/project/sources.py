@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from eltkit.errors import Place, ProjectError, suggest
+from eltkit.errors import ProjectError, SourceLocation, suggest
 from eltkit.project.dbt_objects import Relation
 from eltkit.project.jinja_text import rendered
 from eltkit.project.names import TableName
@@ -20,14 +20,14 @@ class Source:
     """`name` is `source.table`. `external` is the SQL that reads it from files. `entry` is its YAML."""
 
     name: str
-    place: Place
+    place: SourceLocation
     table: TableName
     database: str | None = None
     external: str | None = None
     columns: tuple[tuple[str, str | None], ...] = ()
     tags: tuple[str, ...] = ()
     description: str | None = None
-    entry: Section = field(default_factory=lambda: Section(Place("")), repr=False, compare=False)
+    entry: Section = field(default_factory=lambda: Section(SourceLocation("")), repr=False, compare=False)
 
     @property
     def id(self) -> str:
@@ -83,7 +83,7 @@ def _source(source: Section, table: Section, layers: list[Section], names: Mappi
     )
 
 
-def _reader(location: str, fields: Mapping[str, Any], place: Place) -> str:
+def _reader(location: str, fields: Mapping[str, Any], place: SourceLocation) -> str:
     def fill(found: re.Match[str]) -> str:
         if found[1] not in fields:
             raise ProjectError(f"external_location has the unknown {found[0]}.{suggest(found[1], fields)}", place)

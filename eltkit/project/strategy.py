@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Any
 
-from eltkit.errors import Place, ProjectError, suggest
+from eltkit.errors import ProjectError, SourceLocation, suggest
 from eltkit.project import values
 from eltkit.project.names import squashed
 
@@ -118,7 +118,7 @@ _USED_BY = {
 }
 
 
-def parse_strategy(given: Mapping[str, Any], default_mode: str, place: Place) -> Strategy:
+def parse_strategy(given: Mapping[str, Any], default_mode: str, place: SourceLocation) -> Strategy:
     settings = values.parse_settings({"mode": default_mode, **given}, STRATEGY_SETTINGS, place)
     strategy = Strategy(**settings)
     for name, modes in _USED_BY.items():

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from eltkit import plugins
-from eltkit.errors import EltkitError, Place, ProjectError
+from eltkit.errors import EltkitError, ProjectError, SourceLocation
 from eltkit.project.text import read_text
 
 _TYPES = {"json": "application/json", "xml": "application/xml", "html": "text/html", "csv": "text/csv"}
@@ -29,7 +29,7 @@ class Shape:
         return _TYPES.get(self.extension, "text/plain")
 
 
-def read_shape(name: str | None, root: Path, place: Place, *, exact: bool = False) -> Shape:
+def read_shape(name: str | None, root: Path, place: SourceLocation, *, exact: bool = False) -> Shape:
     """With no template, the fields go as a JSON object. If `exact`, a value that would be changed is refused."""
     if not name:
         return Shape("json", lambda _, fields: json.dumps(fields, ensure_ascii=False, default=str) + "\n")
@@ -93,7 +93,7 @@ def _stylesheet(name: str, root: Path, exact: bool) -> Shape:
         sheet = etree.fromstring((root / name).read_bytes(), etree.XMLParser(resolve_entities=False))
         transform = etree.XSLT(sheet, access_control=etree.XSLTAccessControl.DENY_ALL)  # type: ignore[attr-defined]
     except etree.LxmlError as error:
-        raise ProjectError(f"not a valid XSLT 1.0 stylesheet: {error}", Place(name)) from None
+        raise ProjectError(f"not a valid XSLT 1.0 stylesheet: {error}", SourceLocation(name)) from None
     output = sheet.find("{http://www.w3.org/1999/XSL/Transform}output")
     declared: Any = {} if output is None else output.attrib
     charset = str(declared.get("encoding", "utf-8"))
@@ -113,6 +113,6 @@ def _stylesheet(name: str, root: Path, exact: bool) -> Shape:
         try:
             return bytes(transform(element(whole, fields))).decode(charset)
         except etree.LxmlError as error:
-            raise EltkitError(f"the stylesheet failed: {error}", Place(name)) from None
+            raise EltkitError(f"the stylesheet failed: {error}", SourceLocation(name)) from None
 
     return Shape({"text": "txt", "html": "html"}.get(str(declared.get("method")), "xml"), render, charset)

@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from eltkit.errors import Place, ProjectError
+from eltkit.errors import ProjectError, SourceLocation
 
 
 def shown(path: Path, root: Path) -> str:
@@ -20,7 +20,7 @@ def read_text(path: Path, root: Path, errors: str = "strict") -> str:
     try:
         return path.read_text(encoding="utf-8-sig", errors=errors)
     except UnicodeDecodeError as error:
-        place = Place(shown(path, root), error.object.count(b"\n", 0, error.start) + 1)
+        place = SourceLocation(shown(path, root), error.object.count(b"\n", 0, error.start) + 1)
         raise ProjectError("the encoding is not UTF-8. Save the file as UTF-8.", place) from None
     except OSError as error:
-        raise ProjectError(f"can't be read: {error.strerror}.", Place(shown(path, root))) from None
+        raise ProjectError(f"can't be read: {error.strerror}.", SourceLocation(shown(path, root))) from None

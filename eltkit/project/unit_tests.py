@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from eltkit.errors import Place, ProjectError, suggest
+from eltkit.errors import ProjectError, SourceLocation, suggest
 from eltkit.project import values
 from eltkit.project.config import Config
 from eltkit.project.context import Names, Scope
@@ -23,7 +23,7 @@ THIS = "this:"
 class Fixture:
     """Rows, or the SQL that gives them. With neither, a seed stands for itself."""
 
-    place: Place
+    place: SourceLocation
     rows: list[dict[str, Any]] | None = None
     sql: str | None = None
 
@@ -33,7 +33,7 @@ class UnitTest:
     """`given` is by a node's name, a source's id, or THIS."""
 
     name: str
-    place: Place
+    place: SourceLocation
     model: str
     given: Mapping[str, Fixture]
     expect: Fixture

@@ -7,7 +7,7 @@ import re
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from eltkit.errors import Place, ProjectError, suggest
+from eltkit.errors import ProjectError, SourceLocation, suggest
 
 Parser = Callable[[Any], Any]
 
@@ -49,7 +49,7 @@ def one_of(*choices: str) -> Parser:
     return parse
 
 
-def parse_settings(given: Mapping[str, Any], parsers: Mapping[str, Parser], place: Place) -> dict[str, Any]:
+def parse_settings(given: Mapping[str, Any], parsers: Mapping[str, Parser], place: SourceLocation) -> dict[str, Any]:
     """Parse those of the `given` settings that `parsers` covers."""
     parsed = {}
     for name, value in given.items():

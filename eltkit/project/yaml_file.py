@@ -7,20 +7,20 @@ from typing import Any, ClassVar
 
 import yaml
 
-from eltkit.errors import Place, ProjectError, suggest
+from eltkit.errors import ProjectError, SourceLocation, suggest
 from eltkit.project.text import read_text, shown
 
 
 class Section(dict[Any, Any]):
     """A YAML mapping, with checked access to its parts."""
 
-    def __init__(self, place: Place) -> None:
+    def __init__(self, place: SourceLocation) -> None:
         super().__init__()
         self.place = place
         self.lines: dict[Any, int] = {}
 
-    def place_of(self, key: str) -> Place:
-        return Place(self.place.path, self.lines.get(key, self.place.line))
+    def place_of(self, key: str) -> SourceLocation:
+        return SourceLocation(self.place.path, self.lines.get(key, self.place.line))
 
     def need(self, key: str) -> Any:
         if self.get(key) is None:
@@ -72,11 +72,13 @@ def _loader(typed: bool) -> Any:
 
 
 def _section(loader: Any, node: yaml.MappingNode) -> Section:
-    section = Section(Place(loader.path, node.start_mark.line + 1))
+    section = Section(SourceLocation(loader.path, node.start_mark.line + 1))
     for key, _ in node.value:
         if isinstance(key, yaml.ScalarNode):
             if key.value in section.lines:
-                raise ProjectError(f'"{key.value}" is given twice.', Place(loader.path, key.start_mark.line + 1))
+                raise ProjectError(
+                    f'"{key.value}" is given twice.', SourceLocation(loader.path, key.start_mark.line + 1)
+                )
             section.lines[key.value] = key.start_mark.line + 1
     section.update(loader.construct_mapping(node, deep=True))
     return section
@@ -94,10 +96,10 @@ def parse_yaml(text: str, name: str, *, typed: bool = True) -> Section:
         problem = getattr(error, "problem", None) or getattr(error, "reason", "a value can't be read")
         cause = str(problem).split(" '")[0] if isinstance(error, yaml.constructor.ConstructorError) else problem
         advice = "Indent with spaces, and put a value in quotes if it starts with {{ or another sign."
-        raise ProjectError(f"not valid YAML: {cause}. {advice}", Place(name, mark and mark.line + 1)) from None
+        raise ProjectError(f"not valid YAML: {cause}. {advice}", SourceLocation(name, mark and mark.line + 1)) from None
     if not isinstance(document, Section | None):
-        raise ProjectError("expected keys and values, such as name: value.", Place(name))
-    return Section(Place(name)) if document is None else document
+        raise ProjectError("expected keys and values, such as name: value.", SourceLocation(name))
+    return Section(SourceLocation(name)) if document is None else document
 
 
 def read_yaml(path: Path, root: Path, *, typed: bool = True) -> Section:

@@ -137,6 +137,6 @@ def counted_from(first: int, count: int) -> pa.Array:
 
 def _shortened(fault: Fault) -> Fault:
     if fault.value is not None:
-        value = fault.value[:_STORED_VALUE] + "..." * (len(fault.value) > _STORED_VALUE)
+        value = fault.value[:_STORED_VALUE] + ("..." if len(fault.value) > _STORED_VALUE else "")
         fault.value = value.encode(errors="backslashreplace").decode()
     return fault

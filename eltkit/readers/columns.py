@@ -68,8 +68,8 @@ def warn_unknown(names: Sequence[str], layout: Layout, findings: Findings) -> No
     names = [name for name in names if squashed(name) not in layout.read_elsewhere]
     if not names or not (controlfile := layout.controlfile):
         return
-    listed = ", ".join(names[:20]) + ", ..." * (len(names) > 20)
-    findings.warn(f"left out the unknown column{'s' * (len(names) > 1)} {listed}, not in {controlfile.path}")
+    listed = ", ".join(names[:20]) + (", ..." if len(names) > 20 else "")
+    findings.warn(f"left out the unknown column{'s' if len(names) > 1 else ''} {listed}, not in {controlfile.path}")
 
 
 def check_width(count: int, line: int | None) -> None:

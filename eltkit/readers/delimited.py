@@ -7,13 +7,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from eltkit.project.layout import Layout
-from eltkit.readers.ahead import ahead
 from eltkit.readers.base import LINE, STORED_ERRORS, Findings, batch_of
 from eltkit.readers.cells import emptied, nulled, trimmed, without_blank_rows
 from eltkit.readers.content import LONGEST_RECORD, Chunks, Content, TooLongError, count_lines, last_line_end
 from eltkit.readers.header import Shape, find_shape
-from eltkit.readers.irregular import Judge
+from eltkit.readers.irregular import RecordValidator
 from eltkit.readers.lines import copy_records, text_blocks
+from eltkit.readers.prefetch import ahead
 from eltkit.readers.records import split_records
 from eltkit.readers.repeated_headers import without_repeated_headers
 from eltkit.readers.vectorised import Odd, sifted, split_chunk, whole_records
@@ -32,7 +32,7 @@ def read(content: Content, layout: Layout, findings: Findings) -> Iterator[pa.Re
     shape = find_shape(text, layout, findings)
     top = _encoded(text[: shape.start])
     findings.lists_columns = True
-    judge = Judge(shape, layout, findings, 1 + count_lines(top))
+    judge = RecordValidator(shape, layout, findings, 1 + count_lines(top))
     try:
         batches = _Splitter(shape, layout, judge).batches(data[len(top) :], chunks)
         yield from without_repeated_headers(batches, shape.header, shape.positions, layout)
@@ -79,7 +79,7 @@ class _Chunk(NamedTuple):
 
 
 class _Splitter:
-    def __init__(self, shape: Shape, layout: Layout, judge: Judge) -> None:
+    def __init__(self, shape: Shape, layout: Layout, judge: RecordValidator) -> None:
         self.shape, self.layout, self.judge = shape, layout, judge
         self.rejoins = "rejoin" in layout.clean
 

@@ -129,7 +129,7 @@ class _Book:
             return found
         if wanted.isascii() and wanted.isdigit() and 1 <= int(wanted[:9]) <= len(self.names):
             return self.names[int(wanted) - 1]
-        advice = suggest(wanted, self.names) + " Numbers count from 1." * wanted.isdigit()
+        advice = suggest(wanted, self.names) + (" Numbers count from 1." if wanted.isdigit() else "")
         raise DataError(f'it has {plural(len(self.names), "sheet")}, and none is "{wanted}".{advice}')
 
     def read(self, name: str, findings: Findings) -> Iterator[pa.RecordBatch]:

@@ -29,7 +29,7 @@ def cell_text(cell: Any, *, decimal: str = ".", as_shown: bool = False) -> str |
         return "TRUE" if cell else "FALSE"
     if kind is timedelta:
         hours, rest = divmod(abs(cell), timedelta(hours=1))
-        return f"{'-' * (cell < timedelta())}{hours:02}{str(rest)[1:]}"
+        return f"{'-' if cell < timedelta() else ''}{hours:02}{str(rest)[1:]}"
     # An error such as #N/A has its text as `value`.
     return str(getattr(cell, "value", cell))
 

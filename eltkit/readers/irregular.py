@@ -14,7 +14,7 @@ from eltkit.results import Fault
 from eltkit.sql.causes import totals_hint
 
 
-class Judge:
+class RecordValidator:
     """`line` is where the record in hand starts, or else the next one."""
 
     def __init__(self, shape: Shape, layout: Layout, findings: Findings, line: int) -> None:
@@ -109,7 +109,7 @@ class Judge:
     def _likely_cause(self, cells: list[str]) -> str:
         delimiter = self.shape.delimiter
         if len(cells) < self.shape.width:
-            return " (in rules.csv, clean can rejoin broken rows or pad short ones)" * (not self.layout.clean)
+            return " (in rules.csv, clean can rejoin broken rows or pad short ones)" if not self.layout.clean else ""
         if self.layout.quote != "'" and any(cell.startswith("'") for cell in cells):
             return " (if values are in single quotes, set quote to single in rules.csv)"
         return f' (if a value holds "{delimiter}", it needs quotes)'

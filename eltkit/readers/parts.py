@@ -34,7 +34,7 @@ def read_parts(names: Sequence[str], parts: Sequence[Part], findings: Findings) 
                 yield batch_of(columns, schema.names[:-1], pc.add(pc.add(lines, earlier), at * NEXT_RECORD))
         except DataError as error:
             raise DataError(
-                f"{names[at]}: " * (not error.line) + error.cause,
+                (f"{names[at]}: " if not error.line else "") + error.cause,
                 _outer(error.line, at, len(parts)),
                 advice=error.advice,
             ) from None
@@ -58,7 +58,9 @@ def _outer(position: int | None, at: int, count: int) -> int | None:
 def _absorb(own: Findings, at: int, findings: Findings) -> None:
     count, name = len(findings.parts), findings.parts[at]
     faults = [
-        replace(shown, line=_outer(fault.line, at, count), message=f"{name}: " * (not fault.line) + shown.message)
+        replace(
+            shown, line=_outer(fault.line, at, count), message=(f"{name}: " if not fault.line else "") + shown.message
+        )
         for fault, shown in zip(own.faults, own.errors, strict=True)
     ]
     findings.add(faults, own.error_count)

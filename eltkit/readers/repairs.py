@@ -24,7 +24,7 @@ class Tally:
 
     def report(self, findings: Findings) -> None:
         if self.count:
-            lines = ", ".join(map(str, self.lines)) + ", ..." * (self.count > 10)
+            lines = ", ".join(map(str, self.lines)) + (", ..." if self.count > 10 else "")
             findings.warn(f"{self.verb} {plural(self.count, self.noun)}, at line {lines}")
 
 

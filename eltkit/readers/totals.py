@@ -103,7 +103,7 @@ def _suspect(row: Sequence[str | None], position: int) -> _Suspect | None:
     return found if found.amounts else None
 
 
-class Totals:
+class TotalsDetector:
     """The rows of a file that could be totals, by sheet or member."""
 
     def __init__(self, layout: Layout, findings: Findings) -> None:

@@ -87,14 +87,14 @@ Walker = Callable[[Search], Iterator[Records | Flat]]
 
 def local_name(key: str) -> str:
     """An XML key without its namespace. An attribute keeps its @."""
-    return "@" * key.startswith("@") + key.split(NAME_PARTS)[1] if NAME_PARTS in key else key
+    return ("@" if key.startswith("@") else "") + key.split(NAME_PARTS)[1] if NAME_PARTS in key else key
 
 
 @lru_cache(1 << 16)
 def closeness(step: str, key: str) -> int:
     """2 if `step` names `key`, 1 if it does but for case and spacing, and otherwise 0."""
     if NAME_PARTS in key:
-        sign = "@" * key.startswith("@")
+        sign = "@" if key.startswith("@") else ""
         space, name, *prefix = key.removeprefix("@").split(NAME_PARTS)
         if step in (f"{sign}{{{space}}}{name}", sign + ":".join([*prefix, name])):
             return 2

@@ -79,7 +79,7 @@ def _leaves(keys: _Keys, kinds: dict[_Keys, set[type]], xml: bool) -> Iterator[_
     for path in [path for path in kinds if path[:-1] == keys]:
         inner = [other[-1] for other in kinds if other[:-1] == path] if tuple in kinds[path] else []
         if xml and inner and list not in kinds[path] and all(key[0] in "@#" for key in inner):
-            yield from [path] * (TEXT in inner or str in kinds[path])
+            yield from ([path] if TEXT in inner or str in kinds[path] else [])
             yield from ((*path, key) for key in inner if key != TEXT)
         elif inner and kinds[path] == {tuple} and TEXT not in inner:
             yield from _leaves(path, kinds, xml)
@@ -91,7 +91,13 @@ def _step(keys: _Keys, kinds: dict[_Keys, set[type]]) -> str:
     """A name, with its namespace only where a sibling has the same name."""
     key, name = keys[-1], local_name(keys[-1])
     if NAME_PARTS in key and sum(other[:-1] == keys[:-1] and local_name(other[-1]) == name for other in kinds) > 1:
-        return "@" * key.startswith("@") + "{" + key.removeprefix("@").split(NAME_PARTS)[0] + "}" + name.lstrip("@")
+        return (
+            ("@" if key.startswith("@") else "")
+            + "{"
+            + key.removeprefix("@").split(NAME_PARTS)[0]
+            + "}"
+            + name.lstrip("@")
+        )
     return _quoted(name)
 
 

@@ -155,7 +155,7 @@ class _Table:
 
     def _routes(self, shape: Shape) -> list[list[str]]:
         """For each column, the keys that lead to it. Empty where there are none."""
-        routes = [[key] * (key in shape) for key in self.keys]
+        routes = [([key] if key in shape else []) for key in self.keys]
         for path in self.paths:
             keys, inner, level = [], shape, self._level([], {})
             for step in path.steps:

@@ -67,7 +67,7 @@ def _number_hint(value: str, layout: Layout) -> str | None:
     remedies = []
     fits = marks_that_fit(value)
     for decimal, thousands in [fit for fit in fits if not fit[1] or fit[0] == layout.decimal] or fits[:1]:
-        settings = [f"decimal to {MARK_NAMES[decimal]}"] * (decimal != layout.decimal)
+        settings = [f"decimal to {MARK_NAMES[decimal]}"] if decimal != layout.decimal else []
         remedies.append(" and ".join(settings + ([f"thousands to {MARK_NAMES[thousands]}"] if thousands else [])))
     if remedies:
         return f"in rules.csv, set {', or else '.join(remedies)}"

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 
-from eltkit.errors import Place, ProjectError, plural
+from eltkit.errors import ProjectError, SourceLocation, plural
 from eltkit.project import perl
 from eltkit.project.controlfile import Field
 from eltkit.project.layout import Layout
@@ -61,7 +61,7 @@ class Context:
     siblings: str | None = None
 
 
-class Cell:
+class CompiledField:
     """One column of a scan. It arrives as `raw`, is read as `text`, and leaves under its own name."""
 
     def __init__(self, at: int, source: Column, field: Field, context: Context) -> None:
@@ -293,11 +293,13 @@ class Cell:
         return Check(guarded, lambda _: f"fails {rule.text}", of_row=True, alone=False)
 
 
-def compile_cells(sources: Sequence[Column], context: Context) -> list[Cell]:
+def compile_cells(sources: Sequence[Column], context: Context) -> list[CompiledField]:
     """One cell for each column that a reader gives. Without a controlfile they have no rules."""
     controlfile = context.layout.controlfile
-    fields = controlfile.fields if controlfile else [Field(source.name, True, (), Place("")) for source in sources]
-    return [Cell(at, *pair, context) for at, pair in enumerate(zip(sources, fields, strict=True))]
+    fields = (
+        controlfile.fields if controlfile else [Field(source.name, True, (), SourceLocation("")) for source in sources]
+    )
+    return [CompiledField(at, *pair, context) for at, pair in enumerate(zip(sources, fields, strict=True))]
 
 
 def _numeric(bounds: Rule) -> bool:

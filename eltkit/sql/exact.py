@@ -17,7 +17,7 @@ def aspects(value: str, type: str) -> list[str]:
 
 def exactly(columns: Iterable[Column], alias: str = "") -> list[str]:
     """What to group or compare whole rows by."""
-    return [own for name, type in columns for own in aspects(f"{alias}{'.' * bool(alias)}{quote(name)}", type)]
+    return [own for name, type in columns for own in aspects(f"{alias}{'.' if alias else ''}{quote(name)}", type)]
 
 
 def differs(columns: Sequence[Column]) -> str:

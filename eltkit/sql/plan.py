@@ -75,7 +75,7 @@ class Load:
 
     @property
     def written(self) -> list[str]:
-        return [*(name for name, _ in self.stored), *[FILE_ID] * self.staged.from_files]
+        return [*(name for name, _ in self.stored), *([FILE_ID] if self.staged.from_files else [])]
 
     @property
     def rows(self) -> str:
@@ -87,7 +87,7 @@ class Load:
             else f"NULL::{type} AS {quote(name)}"
             for name, type in self.stored
         ]
-        columns += [*[FILE_ID] * self.staged.from_files, f'{self.staged.file} AS "#file"']
+        columns += [*([FILE_ID] if self.staged.from_files else []), f'{self.staged.file} AS "#file"']
         return f"(SELECT {', '.join(columns)} FROM {STAGED} WHERE {self.staged.where})"
 
     @property

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from eltkit.project.dbt_objects import RowCheck
-from eltkit.sql.checks import CONVERTED, FILE, LINE, Cell
+from eltkit.sql.checks import CONVERTED, FILE, LINE, CompiledField
 from eltkit.sql.scan import converting
 from eltkit.sql.text import all_of, quote
 
@@ -17,7 +17,7 @@ class RowScan:
 
     rows: str
     checks: Sequence[RowCheck]
-    cells: Sequence[Cell]
+    cells: Sequence[CompiledField]
     verdicts: Mapping[str, str]
 
     def counts(self) -> str:
@@ -30,15 +30,15 @@ class RowScan:
         flags = "".join(f', {all_of(check.sql for check in cell.checks)} AS "#ok{cell.at}"' for cell in self.cells)
         return f"{self._converted(given)}\nSELECT {', '.join(counts)} FROM (SELECT *{flags} FROM {CONVERTED})"
 
-    def _judged(self, cell: Cell) -> str:
+    def _judged(self, cell: CompiledField) -> str:
         passed = f'[{", ".join(check.sql for check in cell.checks)}] AS "#passed"'
         judged = f"SELECT {_ROW}, {cell.raw}, {passed} FROM {CONVERTED}"
         return f"""({self._converted([f"{_ROW} AS {_ROW}"])}\n{judged}) WHERE list_contains("#passed", false)"""
 
-    def failing(self, cell: Cell) -> str:
+    def failing(self, cell: CompiledField) -> str:
         return f"SELECT {_ROW}.* FROM {self._judged(cell)}"
 
-    def first_fault(self, cell: Cell) -> str:
+    def first_fault(self, cell: CompiledField) -> str:
         """A value, and the number of the first check that it fails."""
         return f'SELECT {cell.raw}::VARCHAR, list_position("#passed", false) - 1 FROM {self._judged(cell)} LIMIT 1'
 

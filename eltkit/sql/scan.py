@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
 from eltkit.project.names import FILE_ID
-from eltkit.sql.checks import CONVERTED, FILE, LINE, Cell
+from eltkit.sql.checks import CONVERTED, FILE, LINE, CompiledField
 from eltkit.sql.text import all_of, quote
 from eltkit.sql.types import TEXT
 
@@ -26,7 +26,12 @@ class Sink:
 
 
 def scan_statement(
-    cells: Sequence[Cell], sink: Sink | None, *, examples: int, all_lines: bool = False, proved: Collection[Cell] = ()
+    cells: Sequence[CompiledField],
+    sink: Sink | None,
+    *,
+    examples: int,
+    all_lines: bool = False,
+    proved: Collection[CompiledField] = (),
 ) -> str:
     """Reads RECORDS. For each file with bad rows, it writes to FAULTS their counts and the first `examples`.
 
@@ -52,7 +57,7 @@ def scan_statement(
     # MATERIALIZED still streams. Without it, each of the two readers below would run the checks for itself.
     shared = f"""{converting(cells, RECORDS, proved)}, "#checked" AS (
 {_select([*kept, *(f"{test} AS {flag}" for test, flag in zip(tests, passed, strict=True))], CONVERTED)}
-), "#judged" AS {"MATERIALIZED " * bool(sink)}(
+), "#judged" AS {"MATERIALIZED " if sink else ""}(
 {_select(["*", f'{all_of(passed)} AS "#good"'], '"#checked"')}
 )"""
     faults = f"""INSERT INTO {FAULTS}
@@ -66,11 +71,11 @@ def scan_statement(
 
 
 def _storing(sink: Sink, values: Sequence[str], source: str) -> str:
-    stored = [*values, f"{sink.first_id} + {FILE} AS {FILE_ID}", *[LINE] * sink.with_lines]
+    stored = [*values, f"{sink.first_id} + {FILE} AS {FILE_ID}", *([LINE] if sink.with_lines else [])]
     return f"INSERT INTO {sink.table} BY NAME SELECT {', '.join(stored)} FROM {source}"
 
 
-def proving_query(cells: Sequence[Cell], texts: str) -> str:
+def proving_query(cells: Sequence[CompiledField], texts: str) -> str:
     """For each cell, its value if that passes every check that stands alone, and otherwise NULL. Text gives `true`.
 
     LINE comes too, since the engine may return rows in any order.
@@ -83,7 +88,7 @@ def proving_query(cells: Sequence[Cell], texts: str) -> str:
     return f"{converting(cells, texts)}\n{_select([*columns, LINE], CONVERTED)}"
 
 
-def passing_query(tables: Mapping[str, Sequence[Cell]]) -> str:
+def passing_query(tables: Mapping[str, Sequence[CompiledField]]) -> str:
     """Whether every text passes its checks, in tables that each hold some of the cells."""
     failures = (
         f"({converting(cells, table)}\nSELECT count(*) FROM {CONVERTED} "
@@ -93,11 +98,11 @@ def passing_query(tables: Mapping[str, Sequence[Cell]]) -> str:
     return f"SELECT {' + '.join(failures)} = 0"
 
 
-def _unless_proved(cell: Cell, known: str, otherwise: str) -> str:
+def _unless_proved(cell: CompiledField, known: str, otherwise: str) -> str:
     return f"CASE WHEN {cell.proved} IS NOT NULL THEN {known} ELSE {otherwise} END"
 
 
-def validation_script(cells: Sequence[Cell], examples: int) -> str:
+def validation_script(cells: Sequence[CompiledField], examples: int) -> str:
     """The scan as a script that runs by itself, on an empty stand-in for the records."""
     columns = [f"{FILE} BIGINT", f"{LINE} BIGINT"]
     for cell in cells:
@@ -108,7 +113,7 @@ def validation_script(cells: Sequence[Cell], examples: int) -> str:
     return f"{note}\n{records};\n\n{CREATE_FAULTS};\n\n{scan_statement(cells, None, examples=examples)};\n"
 
 
-def rule_probe(cells: Sequence[Cell], probed: Cell) -> str:
+def rule_probe(cells: Sequence[CompiledField], probed: CompiledField) -> str:
     """One cell's checks on a record whose fields are all empty."""
     empty = [f"NULL::VARCHAR AS {cell.raw}" for cell in cells] + [f"0 AS {FILE}", f"0 AS {LINE}"]
     empty += [f"NULL::BOOLEAN AS {quote(name)}" for name in probed.slow_patterns]
@@ -116,7 +121,7 @@ def rule_probe(cells: Sequence[Cell], probed: Cell) -> str:
     return f"{converting(cells, record)}\n{_select([*(check.sql for check in probed.checks), 'true'], CONVERTED)}"
 
 
-def converting(cells: Sequence[Cell], records: str, proved: Collection[Cell] = ()) -> str:
+def converting(cells: Sequence[CompiledField], records: str, proved: Collection[CompiledField] = ()) -> str:
     texts = _select(["*", *(f"{cell.text_sql} AS {cell.text}" for cell in cells)], records)
     known = {cell: _unless_proved(cell, cell.proved, cell.value_sql) for cell in proved if cell.type != TEXT}
     values = _select(["*", *(f"{known.get(cell, cell.value_sql)} AS {cell.value}" for cell in cells)], '"#read"')

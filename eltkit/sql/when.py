@@ -64,7 +64,7 @@ def _is_path(name: str) -> bool:
 
 
 def _field(name: str, feed: Feed) -> Field:
-    rules = ["integer" if name.startswith("count(") else "text", *[f"path({name})"] * _is_path(name)]
+    rules = ["integer" if name.startswith("count(") else "text", *([f"path({name})"] if _is_path(name) else [])]
     return Field(name, True, tuple(map(parse_rule, rules)), feed.place)
 
 

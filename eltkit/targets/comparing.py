@@ -22,7 +22,7 @@ def typed(rows: DuckDBPyRelation, values: Mapping[Column, str]) -> DuckDBPyRelat
         conversion, source = conversions.between(came, type), quote(name)
         columns.append(f"{conversion.value(source)} AS {source}")
         if (exact := conversion.exact(source, value := conversion.value(source))) != "true":
-            spelt = f"WHEN {value}::VARCHAR = {source} THEN false" * (came == TEXT)
+            spelt = f"WHEN {value}::VARCHAR = {source} THEN false" if came == TEXT else ""
             odd.append(f"CASE WHEN {source} IS NULL THEN false {spelt} ELSE NOT coalesce({exact}, false) END")
     return plain.project(", ".join([*columns, f"{' OR '.join(odd) or 'false'} AS {quote(_ODD)}"]))
 

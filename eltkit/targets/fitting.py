@@ -14,7 +14,7 @@ CALENDAR = "isfinite({0}) AND year({0}) BETWEEN 1 AND 9999"
 
 
 @dataclass(frozen=True)
-class Room:
+class ColumnLimits:
     """What a target's column can hold, as a DuckDB type, with a limit on characters or on a second's decimals.
 
     `limits` are further conditions, in which `{0}` stands for the value.
@@ -27,17 +27,19 @@ class Room:
 
 
 @dataclass(frozen=True)
-class Misfit:
+class LossyValue:
     column: Column
     value: str
     file_id: int | None
 
 
-def fitted(column: Column, room: Room) -> str:
+def fitted(column: Column, room: ColumnLimits) -> str:
     return conversions.between(column.type, room.type).value(quote(column.name))
 
 
-def find_misfit(rows: DuckDBPyRelation, rooms: Sequence[tuple[Column, Room]], *, from_files: bool) -> Misfit | None:
+def find_lossy_value(
+    rows: DuckDBPyRelation, rooms: Sequence[tuple[Column, ColumnLimits]], *, from_files: bool
+) -> LossyValue | None:
     """A value that its column would round, cut or refuse."""
     tests = [(column, test) for column, room in rooms if (test := _fits(column, room)) != "(true)"]
     if not tests:
@@ -50,10 +52,12 @@ def find_misfit(rows: DuckDBPyRelation, rooms: Sequence[tuple[Column, Room]], *,
             for column, test in tests
         )
     ).fetchall()[0]
-    return next((Misfit(column, bad[1], bad[0]) for (column, _), bad in zip(tests, found, strict=True) if bad), None)
+    return next(
+        (LossyValue(column, bad[1], bad[0]) for (column, _), bad in zip(tests, found, strict=True) if bad), None
+    )
 
 
-def _fits(column: Column, room: Room) -> str:
+def _fits(column: Column, room: ColumnLimits) -> str:
     value = fitted(column, room)
     tests = [conversions.between(column.type, room.type).exact(quote(column.name), value)]
     if room.length is not None:

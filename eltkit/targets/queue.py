@@ -15,7 +15,7 @@ from duckdb import DuckDBPyRelation
 from eltkit.errors import EltkitError, PassingError, TargetError
 from eltkit.inboxes.broker import BROKER_KEYS, Broker
 from eltkit.inboxes.folders import writing
-from eltkit.inboxes.inlets import SPOOL
+from eltkit.inboxes.inbox import SPOOL
 from eltkit.inboxes.remote import RemoteError
 from eltkit.project.addresses import login_settings
 from eltkit.project.names import TableName
@@ -83,7 +83,7 @@ class QueueTarget:
                 table = delivery.table
                 destination = self._destination.replace("{table}", table.name).replace("{schema}", table.schema)
                 doubts = saved["doubts"].setdefault(table.id, [])
-                doubts += [delivery.token] * (delivery.token not in doubts)
+                doubts += [delivery.token] if delivery.token not in doubts else []
                 for id, operation, row in _identified(delivery, superseding=len(doubts) > 1):
                     put(destination, *self._message(table, id, operation, row))
                     sent.rows, sent.deleted = sent.rows + (operation == "write"), sent.deleted + (operation == "delete")

@@ -7,7 +7,7 @@ from jinja2 import StrictUndefined
 from werkzeug.exceptions import HTTPException
 
 from eltkit.errors import EltkitError
-from eltkit.flow.session import FAULTS, explain
+from eltkit.session import FAULTS, explain
 from eltkit.web import formatting
 from eltkit.web.guards import Gate
 from eltkit.web.pages import failed, feeds, graph, history, overview

@@ -12,10 +12,10 @@ from pygments.formatters import HtmlFormatter
 from pygments.lexers import get_lexer_by_name
 
 from eltkit.errors import plural
-from eltkit.flow.browsing.passages import Passage
 from eltkit.project.text import storable
 from eltkit.readers.text_lines import visible
 from eltkit.web import charts, layout
+from eltkit.web.excerpts import Passage
 from eltkit.web.site import snapshot
 
 _TONES = dict.fromkeys(("failed", "killed", "different", "refused"), "bad")

@@ -141,8 +141,8 @@ class _Part:
             for before, after in pairwise(route):
                 start, end = edges[after[1]]
                 middle = start - _GAP // 2
-                path += f"C{middle} {y[before]} {middle} {y[after]} {start} {y[after]}" + f"H{end}" * (
-                    after != route[-1]
+                path += f"C{middle} {y[before]} {middle} {y[after]} {start} {y[after]}" + (
+                    f"H{end}" if after != route[-1] else ""
                 )
             drawing.lines.append(Line(parent, child, path))
         drawing.width = max(drawing.width, x - _GAP + _MARGIN)

@@ -31,7 +31,10 @@ def serve(site: Site, port: int | None, *, browser: bool) -> None:
         address = f"http://{HOST}:{gate.port}/?token="
         with suppress(KeyboardInterrupt):
             print(f"Open {address}{gate.token}")
-            print(f"{'It is read-only. ' * site.read_only}Keep the address to yourself. Ctrl-C stops it.", flush=True)
+            print(
+                f"{'It is read-only. ' if site.read_only else ''}Keep the address to yourself. Ctrl-C stops it.",
+                flush=True,
+            )
             if browser:
                 threading.Thread(target=webbrowser.open, args=[address + gate.ticket()], daemon=True).start()
             server.run()

@@ -14,21 +14,21 @@ from typing import IO, Any
 from flask import current_app, g
 
 from eltkit.errors import DataError, EltkitError
-from eltkit.flow.browsing.feed_editing import FeedEditor
-from eltkit.flow.browsing.mending import Verdicts
-from eltkit.flow.browsing.node_details import details_of
-from eltkit.flow.browsing.node_map import node_map
-from eltkit.flow.browsing.overview import Overview, overview
-from eltkit.flow.browsing.resubmission import Resubmission
-from eltkit.flow.loading.fail_folders import FailFolders
-from eltkit.flow.operating.reloading import fingerprint
+from eltkit.history.failed_files import FailFolders
+from eltkit.history.overview import Overview, overview
 from eltkit.history.search import reading
 from eltkit.history.store import Store
 from eltkit.project.default_rule import expanded
 from eltkit.project.feeds import DEFAULT_RULE
 from eltkit.project.masking import mask_for
 from eltkit.project.project import Project, read_project
+from eltkit.scheduler.sensors import fingerprint
+from eltkit.web.feed_editing import FeedEditor
+from eltkit.web.file_editor import Verdicts
 from eltkit.web.layout import Drawing, draw
+from eltkit.web.node_details import details_of
+from eltkit.web.node_map import node_map
+from eltkit.web.resubmission import Resubmission
 
 _UPLOADS_KEPT = 8
 

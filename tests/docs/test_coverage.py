@@ -8,8 +8,8 @@ import pytest
 
 import eltkit
 from eltkit import plugins, results
-from eltkit.history.channels import open_channel
 from eltkit.inboxes.remote import connected
+from eltkit.notify.channels import open_channel
 from eltkit.project import addresses, hooks, materializations, models, rules
 from eltkit.project.feeds import COLUMNS
 from eltkit.project.profiles import read_profile

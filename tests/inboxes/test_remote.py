@@ -124,8 +124,8 @@ def test_a_file_is_moved_or_deleted_after_its_verdict(project, remote, action, l
     [
         "eltkit.engine.fetched:FetchedFiles.change",
         "eltkit.engine.fetched:FetchedFiles.decide",
-        "eltkit.flow.loading.filing:file_away",
-        "eltkit.flow.receiving.downloads:Downloads.finish",
+        "eltkit.load.archive:file_away",
+        "eltkit.ingest.downloads:Downloads.finish",
     ],
 )
 def test_a_crash_neither_loses_nor_repeats_a_remote_file(project, remote, place):
@@ -142,7 +142,7 @@ def test_a_file_that_grows_on_the_server_waits(project, remote, monkeypatch):
     project.feed(inbox=remote.url)
     remote.put("t_1.csv", "v\n1")
     with monkeypatch.context() as patch:
-        patch.setattr("eltkit.flow.receiving.downloads.sleep", lambda _: remote.put("t_1.csv", "v\n12\n"))
+        patch.setattr("eltkit.ingest.downloads.sleep", lambda _: remote.put("t_1.csv", "v\n12\n"))
         report = project.run()
     assert (statuses(report), report.ok) == ({"t_1.csv": "waiting"}, True)
     project.feed(inbox=remote.url, settle="0")
@@ -266,8 +266,8 @@ def test_an_inbox_that_is_down_holds_up_no_other_feed(project):
 def test_an_upload_that_stalls_within_a_line_is_not_loaded_and_deleted(project, remote, monkeypatch):
     project.feed(inbox=remote.url, after_load="delete")
     remote.put("t_1.csv", "v\n1")
-    monkeypatch.setattr("eltkit.flow.receiving.downloads.DOUBTFUL_SETTLE", 60)
-    monkeypatch.setattr("eltkit.flow.receiving.downloads.sleep", lambda s: s > 2 and remote.put("t_1.csv", "v\n12\n"))
+    monkeypatch.setattr("eltkit.ingest.downloads.DOUBTFUL_SETTLE", 60)
+    monkeypatch.setattr("eltkit.ingest.downloads.sleep", lambda s: s > 2 and remote.put("t_1.csv", "v\n12\n"))
     assert (statuses(project.run()), remote.names()) == ({"t_1.csv": "waiting"}, ["t_1.csv"])
 
 

@@ -38,7 +38,7 @@ def test_files_as_people_save_them_give_the_same_rows(read, text, controlfile):
     ],
 )
 def test_regular_files_stay_on_the_fast_path(read, monkeypatch, text, settings):
-    monkeypatch.delattr(irregular.Judge, "rows")
+    monkeypatch.delattr(irregular.RecordValidator, "rows")
     assert read("t.csv", text, PAIR, **settings).rows == ROWS
 
 

@@ -8,7 +8,7 @@ from xml.sax.saxutils import escape
 
 import yaml
 
-from eltkit.flow.loading.reading import Reading
+from eltkit.load.file_scan import FileScan
 from eltkit.project.controlfile import parse_controlfile
 from eltkit.project.layout import Layout, overridden, parse_overrides
 from eltkit.readers.base import line_of
@@ -35,7 +35,7 @@ class Read:
 def read_file(path, controlfile=None, *, keep=True, **settings):
     """What the reader hands to the checks."""
     layout = overridden(Layout(controlfile and parse_controlfile(controlfile, "t.ctl")), parse_overrides(settings))
-    reading = Reading(path, layout, None)
+    reading = FileScan(path, layout, None)
     schema = reading.schema()
     batches = [batch for batch in reading.batches() if keep]
     rows = [row for batch in batches for row in zip(*(c.to_pylist() for c in batch.columns), strict=True)]

@@ -5,9 +5,9 @@ from dataclasses import replace
 import pytest
 
 from eltkit.errors import ProjectError
-from eltkit.flow.browsing.feed_editing import FeedEditor
-from eltkit.flow.browsing.mending import ChangedError
 from eltkit.project.masking import Mask
+from eltkit.web.feed_editing import FeedEditor
+from eltkit.web.file_editor import ChangedError
 from tests.support.site import words
 
 

@@ -16,12 +16,12 @@ import openpyxl
 import pytest
 
 from eltkit.errors import DataError
-from eltkit.flow.browsing import mending
-from eltkit.flow.browsing.passages import excerpts
-from eltkit.flow.loading.fail_folders import FailFolders
+from eltkit.history.failed_files import FailFolders
 from eltkit.project.masking import Mask
 from eltkit.project.project import read_project
 from eltkit.readers.text_lines import Edit
+from eltkit.web import file_editor
+from eltkit.web.excerpts import excerpts
 from tests.support.site import words
 
 CHECK, RESUBMIT = {"action": "check"}, {"action": "resubmit"}
@@ -84,7 +84,7 @@ def test_only_the_corrected_cells_change_whatever_the_encoding_line_ends_and_pac
 
     typed = ["".join("77" if mark else part for part, mark in passage.pieces()) for passage in passages]
     edits = [Edit(p.line, p.count, new.replace("\n", "\r\n")) for p, new in zip(passages, typed, strict=True)]
-    assert mending.edit_lines(failed, failed.version, edits, Mask()) == text.count("?")
+    assert file_editor.edit_lines(failed, failed.version, edits, Mask()) == text.count("?")
     assert unpack(failed.path.read_bytes()) == text.replace("?", "77").encode(codec)
 
 
@@ -110,7 +110,7 @@ def test_bytes_that_are_not_text_are_spelt_out_and_kept_unless_they_are_typed_ov
     project.feed("a N text\nb N text")
     failed, (passage,) = fail(project, "t.csv", b"a,b\ncaf\xe9,x\x00\n")
     assert passage.text == "caf⟦E9⟧,x⟦00⟧"
-    mending.edit_lines(failed, failed.version, [Edit(2, 1, "caf⟦E9⟧,x⟦41⟧")], Mask())
+    file_editor.edit_lines(failed, failed.version, [Edit(2, 1, "caf⟦E9⟧,x⟦41⟧")], Mask())
     assert failed.path.read_bytes() == b"a,b\ncaf\xe9,x" + "⟦41⟧\n".encode()
 
 
@@ -124,14 +124,14 @@ def test_lines_far_into_a_large_file_are_found_and_edited(project, end):
         lines[line - 1] = "x"
     failed, passages = fail(project, "t.csv", end.join(lines))
     assert marked(passages) == [(line, "x") for line in bad]
-    mending.edit_lines(failed, failed.version, [Edit(line, 1, "1") for line in bad], Mask())
+    file_editor.edit_lines(failed, failed.version, [Edit(line, 1, "1") for line in bad], Mask())
     assert failed.path.read_bytes() == end.join(["a", *"1" * 700_000]).encode()
 
 
 def test_a_line_can_be_split_in_two(project):
     project.feed("a N integer\nb N integer")
     failed, _ = fail(project, "t.csv", "a,b\r\n1,23,4\r\n5,6\r\n")
-    mending.edit_lines(failed, failed.version, [Edit(2, 1, "1,2\n3,4")], Mask())
+    file_editor.edit_lines(failed, failed.version, [Edit(2, 1, "1,2\n3,4")], Mask())
     assert failed.path.read_bytes() == b"a,b\r\n1,2\r\n3,4\r\n5,6\r\n"
 
 
@@ -147,7 +147,7 @@ def test_edit_that_cannot_be_made_leaves_no_trace(project, edits, problem):
     project.feed("a N integer", encoding="latin-1")
     failed, _ = fail(project, "t.csv", "a\nx\n")
     with pytest.raises(DataError, match=problem):
-        mending.edit_lines(failed, failed.version, edits, Mask())
+        file_editor.edit_lines(failed, failed.version, edits, Mask())
     assert (project.files("fail"), failed.path.read_text()) == (["t.csv", "t.csv.errors.txt"], "a\nx\n")
 
 

@@ -10,8 +10,7 @@ import click
 import eltkit
 from eltkit.cli import options
 from eltkit.cli.display import show
-from eltkit.history.file_report import printable
-from eltkit.history.rows import row_text
+from eltkit.history.file_report import printable, row_text
 from eltkit.history.search import Run, Step
 from eltkit.results import Observer, Report, to_json
 
@@ -78,7 +77,7 @@ def _causes(step: Step, in_full: bool) -> Iterator[str]:
     for error in errors:
         place = ", ".join(filter(None, [error["line"] and f"line {error['line']}", error["field"]]))
         value = f' ("{error["value"][:60]}")' if error["value"] else ""
-        yield f"{place}{': ' * bool(place)}{error['message']}{value}"
+        yield f"{place}{': ' if place else ''}{error['message']}{value}"
     if more := result.get("error_count", 0) - len(errors):
         yield f"... and {more:,} more"
     yield from (result.get("message") or "").splitlines()

@@ -11,7 +11,7 @@ from eltkit.history.file_report import printable
 from eltkit.results import to_json
 
 if TYPE_CHECKING:
-    from eltkit.flow.lineage import Step
+    from eltkit.api.lineage import Step
 
 
 @click.command()

@@ -13,7 +13,7 @@ from eltkit.project.times import spelt
 from eltkit.results import Observer, Report, to_json
 
 if TYPE_CHECKING:
-    from eltkit.flow.status import Status
+    from eltkit.api.status import Status
 
 _NAMED = 5
 

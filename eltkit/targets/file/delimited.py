@@ -7,7 +7,7 @@ from eltkit.sql.text import literal
 from eltkit.sql.types import TEXT
 from eltkit.targets.base import TableRefusedError
 from eltkit.targets.file.export import Export, as_text, is_free_text
-from eltkit.targets.fitting import Room, find_misfit
+from eltkit.targets.fitting import ColumnLimits, find_lossy_value
 
 _FORMULA = r"^\s*[=+@-]"
 _HARMLESS = rf"\s*(?:{NUMBER}|[+-]?[0-9.,]*)"
@@ -19,7 +19,7 @@ def write(export: Export) -> None:
     if "escape_formulas" not in settings:
         _refuse_formulas(export)
     elif settings["escape_formulas"]:
-        names = ["'" * bool(re.match(_FORMULA, name)) + name for name in names]
+        names = [("'" if re.match(_FORMULA, name) else "") + name for name in names]
         for name, _ in filter(is_free_text, export.columns):
             values[name] = f"CASE WHEN {_is_formula(values[name])} THEN '''' || {values[name]} ELSE {values[name]} END"
     delimiter = settings.get("delimiter", "\t" if settings["format"] == "tsv" else ",")
@@ -55,10 +55,10 @@ def _is_formula(text: str) -> str:
 
 def _refuse_formulas(export: Export) -> None:
     """The only guard that these formats have would change the value. So the owner of the file must choose."""
-    delivery, inert = export.delivery, Room(TEXT, limits=(f"NOT {_is_formula('{0}')}",))
+    delivery, inert = export.delivery, ColumnLimits(TEXT, limits=(f"NOT {_is_formula('{0}')}",))
     rooms = [(column, inert) for column in export.columns if is_free_text(column)]
     names = [name for name, _ in export.columns if export.settings.get("header", True) and re.match(_FORMULA, name)]
-    misfit = find_misfit(delivery.everything, rooms, from_files=delivery.from_files)
+    misfit = find_lossy_value(delivery.everything, rooms, from_files=delivery.from_files)
     if misfit or names:
         text = f"{misfit.value[:80]!r}, in the column {misfit.column.name}," if misfit else f"the name {names[0]!r}"
         raise TableRefusedError(

@@ -13,7 +13,7 @@ from eltkit.sql.types import TEXT, TIMESTAMPTZ, Column, family
 from eltkit.targets.base import Delivery
 from eltkit.targets.batching import batch_rows
 from eltkit.targets.filed.columns import check_fit
-from eltkit.targets.fitting import Room, fitted
+from eltkit.targets.fitting import ColumnLimits, fitted
 
 _BATCH_ROWS = 1 << 13
 
@@ -34,7 +34,7 @@ class Export:
     def columns(self) -> Sequence[Column]:
         return self.delivery.columns
 
-    def check(self, rooms: Sequence[tuple[Column, Room]], holder: str) -> None:
+    def check(self, rooms: Sequence[tuple[Column, ColumnLimits]], holder: str) -> None:
         check_fit(self.delivery, self.delivery.everything, rooms, holder)
 
     def batches(self, texts: DuckDBPyRelation) -> Iterator[pa.RecordBatch]:
@@ -55,7 +55,7 @@ def _joined(texts: pa.StringArray) -> bytes:
 
 def as_text(column: Column) -> str:
     """A nested value is JSON."""
-    return fitted(column, Room(TEXT))
+    return fitted(column, ColumnLimits(TEXT))
 
 
 def as_iso(column: Column) -> str:

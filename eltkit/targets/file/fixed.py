@@ -3,7 +3,7 @@
 from eltkit.sql.types import INTEGERS, TEXT, TIMESTAMPTZ, decimal_digits, family
 from eltkit.targets.base import TableRefusedError
 from eltkit.targets.file.export import Export, as_text, is_free_text
-from eltkit.targets.fitting import Room
+from eltkit.targets.fitting import ColumnLimits
 
 _ONE_LINE = ("NOT contains({0}, chr(10))", "NOT contains({0}, chr(13))")
 _WIDEST = {type: max(len(str(end)) for end in ends) for type, ends in INTEGERS.items()}
@@ -22,7 +22,7 @@ _WIDEST |= {
 def write(export: Export) -> None:
     widths = _widths(export)
     rooms = [
-        (column, Room(TEXT, length=widths[column.name], limits=_ONE_LINE * is_free_text(column)))
+        (column, ColumnLimits(TEXT, length=widths[column.name], limits=_ONE_LINE * is_free_text(column)))
         for column in export.columns
         if family(column.type) != "number" or widths[column.name] < (_widest(column.type) or 0)
     ]

@@ -5,9 +5,9 @@ import json
 from eltkit.sql.text import literal, quote
 from eltkit.sql.types import FLOATS, TEXT, Column, family, is_nested
 from eltkit.targets.file.export import Export, as_iso, as_text, is_free_text
-from eltkit.targets.fitting import Room
+from eltkit.targets.fitting import ColumnLimits
 
-_STRICT = Room(
+_STRICT = ColumnLimits(
     TEXT, limits=(r"""NOT regexp_matches(regexp_replace({0}, '"(\\.|[^"\\])*"', '', 'g'), 'NaN|Infinity')""",)
 )
 

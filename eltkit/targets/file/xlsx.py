@@ -10,7 +10,7 @@ from eltkit.sql.text import quote
 from eltkit.sql.types import FLOATS, INTEGERS, TEXT, TIMESTAMPTZ, Column, family
 from eltkit.targets.base import TableRefusedError
 from eltkit.targets.file.export import Export, as_text, is_free_text
-from eltkit.targets.fitting import Room
+from eltkit.targets.fitting import ColumnLimits
 
 with plugins.extras():
     import xlsxwriter
@@ -19,10 +19,10 @@ SHEET_ROWS = (1 << 20) - 1
 _MOST_COLUMNS = 1 << 14
 # Excel counts a character outside the basic plane twice.
 _LENGTH = r"length({0}) + length(regexp_replace({0}, '[\x00-\x{{FFFF}}]+', '', 'g'))"
-_CELL = Room(TEXT, limits=(f"CASE WHEN strlen({{0}}) <= 32767 THEN true ELSE {_LENGTH} <= 32767 END",))
+_CELL = ColumnLimits(TEXT, limits=(f"CASE WHEN strlen({{0}}) <= 32767 THEN true ELSE {_LENGTH} <= 32767 END",))
 # A control character is spelt like _x0001_. XlsxWriter escapes text that looks so, unless two share an underscore.
 _CODE = "_x[0-9A-Fa-f]{{4}}"
-_UNAMBIGUOUS = Room(
+_UNAMBIGUOUS = ColumnLimits(
     TEXT, limits=(rf"NOT regexp_matches({{0}}, '{_CODE}({_CODE}|[\x00-\x08\x0B-\x1F\x{{{{FFFE}}}}\x{{{{FFFF}}}}])')",)
 )
 

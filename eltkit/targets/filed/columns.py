@@ -8,26 +8,28 @@ from duckdb import DuckDBPyRelation
 from eltkit.sql.text import quote
 from eltkit.sql.types import TEXT, Column, is_nested
 from eltkit.targets.base import Delivery, TableRefusedError
-from eltkit.targets.fitting import Room, find_misfit, fitted
+from eltkit.targets.fitting import ColumnLimits, find_lossy_value, fitted
 
 # DuckDB would write these to Parquet as floats, or without their microseconds, offset or meaning.
 _NOT_IN_PARQUET = re.compile(r"\b(U?HUGEINT|INTERVAL|TIME WITH TIME ZONE|BIGNUM|BIT|UNION|VARIANT|ENUM|NULL)\b")
 
 
-def parquet_room(type: str) -> Room:
+def parquet_room(type: str) -> ColumnLimits:
     if type in ("HUGEINT", "UHUGEINT"):
-        return Room("DECIMAL(38,0)")
+        return ColumnLimits("DECIMAL(38,0)")
     bare = re.sub(r'"(?:[^"]|"")*"', "", type) if is_nested(type) else type
-    return Room(TEXT if _NOT_IN_PARQUET.search(bare) else type)
+    return ColumnLimits(TEXT if _NOT_IN_PARQUET.search(bare) else type)
 
 
-def check_fit(delivery: Delivery, rows: DuckDBPyRelation, rooms: Sequence[tuple[Column, Room]], holder: str) -> None:
-    if misfit := find_misfit(rows, rooms, from_files=delivery.from_files):
+def check_fit(
+    delivery: Delivery, rows: DuckDBPyRelation, rooms: Sequence[tuple[Column, ColumnLimits]], holder: str
+) -> None:
+    if misfit := find_lossy_value(rows, rooms, from_files=delivery.from_files):
         problem = f"{holder} can't hold the value {misfit.value[:80]!r} of the column {misfit.column.name}."
         raise TableRefusedError(problem, by_rows=True, file_id=misfit.file_id)
 
 
-def projection(rooms: Sequence[tuple[Column, Room]]) -> str:
+def projection(rooms: Sequence[tuple[Column, ColumnLimits]]) -> str:
     return ", ".join(f"{fitted(column, room)} AS {quote(column.name)}" for column, room in rooms)
 
 

@@ -8,7 +8,7 @@ from eltkit.errors import TargetError
 from eltkit.sql.types import TEXT, TIMESTAMPTZ, decimal_digits
 from eltkit.targets.aws import Aws, AwsError
 from eltkit.targets.base import TableRefusedError
-from eltkit.targets.fitting import Room
+from eltkit.targets.fitting import ColumnLimits
 from eltkit.targets.lake.layout import NULL_FOLDER, Layout
 
 _HIVE = {
@@ -28,9 +28,9 @@ _PARQUET = "org.apache.hadoop.hive.ql.io.parquet"
 _MARK = {"classification": "parquet", "EXTERNAL": "TRUE", "written_by": "eltkit"}
 
 
-def glue_room(type: str) -> Room:
+def glue_room(type: str) -> ColumnLimits:
     """Only the types that both Athena and Spectrum read."""
-    return Room(type if type in _HIVE or decimal_digits(type) else _NEAREST.get(type, TEXT))
+    return ColumnLimits(type if type in _HIVE or decimal_digits(type) else _NEAREST.get(type, TEXT))
 
 
 def described(name: str, layout: Layout, location: str) -> dict[str, Any]:

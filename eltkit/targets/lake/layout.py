@@ -13,7 +13,7 @@ from eltkit.sql.text import all_of, literal, quote
 from eltkit.sql.types import FLOATS, TEXT, Column, is_nested
 from eltkit.targets.base import Delivery, TableRefusedError
 from eltkit.targets.filed.columns import check_fit, ordering, projection
-from eltkit.targets.fitting import Room
+from eltkit.targets.fitting import ColumnLimits
 
 NULL_FOLDER = "__HIVE_DEFAULT_PARTITION__"
 MOST_FILES = 50_000
@@ -26,7 +26,7 @@ _PARQUET = "FORMAT parquet, COMPRESSION snappy"
 class Layout:
     """As in Hive, a partition's values are in the names of its folders, and not in its files."""
 
-    def __init__(self, delivery: Delivery, prefix: str, rooms: Mapping[Column, Room]) -> None:
+    def __init__(self, delivery: Delivery, prefix: str, rooms: Mapping[Column, ColumnLimits]) -> None:
         self.delivery, self.prefix = delivery, prefix
         self.parts = [delivery.column(name, "partition_by") for name in delivery.storage.partition_by]
         self.rooms = {column: rooms[column] for column in delivery.columns}
@@ -68,7 +68,7 @@ class Layout:
     def check(self, rows: DuckDBPyRelation) -> None:
         check_fit(self.delivery, rows, self.stored, "Parquet")
         # Readers take each of these for NULL.
-        named = Room(TEXT, limits=(f"lower({{0}}) NOT IN ('', 'null', '{NULL_FOLDER.lower()}')",))
+        named = ColumnLimits(TEXT, limits=(f"lower({{0}}) NOT IN ('', 'null', '{NULL_FOLDER.lower()}')",))
         check_fit(self.delivery, rows, [(part, named) for part in self.parts], "The name of a partition's folder")
 
     def write(self, counts: Mapping[str, int], folder: Path) -> dict[str, Path]:

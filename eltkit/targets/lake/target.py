@@ -128,7 +128,7 @@ class LakeTarget(FiledTarget):
         folders = "".join(f"{name}=<value>/" for name, _ in layout.parts)
         lines = [f"-- Parquet files in {self.store.url(layout.prefix + folders)}, with the columns:"]
         lines += [f"--   {quote(column.name)} {room.type}" for column, room in layout.stored]
-        return lines + [f"-- Registered in the Glue database {self.database}"] * bool(self.database)
+        return lines + ([f"-- Registered in the Glue database {self.database}"] if self.database else [])
 
     def check(self) -> Iterator[str]:
         yield from super().check()

@@ -13,7 +13,7 @@ from eltkit.project import values
 from eltkit.project.names import TableName
 from eltkit.targets.base import Answer
 from eltkit.targets.oracle.dialect import STAGE, Oracle, number
-from eltkit.targets.relational.connection import ANSWER_ROWS, Connection, Found, Kind, ServerError, not_a_table
+from eltkit.targets.relational.connection import ANSWER_ROWS, Connection, Kind, ServerError, TableInfo, not_a_table
 from eltkit.targets.settings import need
 
 _AS_GIVEN = ("user", "password", "host", "port", "protocol", "sid", "config_dir", "wallet_location", "wallet_password")
@@ -95,7 +95,10 @@ class OracleConnection(Connection):
     def end(self, *, commit: bool) -> None:
         connection = self._connection
         with sorted_errors():
-            connection.commit() if commit else connection.rollback()
+            if commit:
+                (connection.commit())
+            else:
+                (connection.rollback())
 
     @contextmanager
     def _cursor(self) -> Iterator[Any]:
@@ -155,7 +158,7 @@ class OracleConnection(Connection):
                 count += batch.num_rows
         return count
 
-    def find_table(self, table: TableName) -> Found | None:
+    def find_table(self, table: TableName) -> TableInfo | None:
         self.dialect.check_name(table.name)
         literal, name = self.dialect.literal, self.dialect.stored(table)
         named = f"owner = {literal(name.schema)} AND table_name = {literal(name.name)}"
@@ -168,7 +171,7 @@ class OracleConnection(Connection):
         columns = {row[0]: _spelt(*row[1:]) for row in found}
         if re.match(f"{self.dialect.cursor_table}$|{STAGE}", name.name):
             # The dictionary's views are slow, and there is no more to learn about eltkit's own tables.
-            return Found(name, columns, [])
+            return TableInfo(name, columns, [])
         if not self.rows(f"SELECT 1 FROM all_tables WHERE {named}"):
             raise not_a_table(table)
         key = self.rows(
@@ -180,7 +183,7 @@ class OracleConnection(Connection):
             f"SELECT owner, table_name, delete_rule FROM all_constraints WHERE r_owner = {literal(name.schema)} "
             f"AND r_constraint_name IN (SELECT constraint_name FROM all_constraints WHERE {named})"
         )
-        return Found(
+        return TableInfo(
             name,
             columns,
             [column for (column,) in key],

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from eltkit.project.names import TableName
 from eltkit.sql.types import FLOATS, INTEGERS, TEXT, TIMESTAMPTZ, decimal_digits, holds
 from eltkit.targets.base import TableRefusedError
-from eltkit.targets.fitting import CALENDAR, Room
-from eltkit.targets.relational.dialect import Dialect, Route, Size, roomy
+from eltkit.targets.fitting import CALENDAR, ColumnLimits
+from eltkit.targets.relational.dialect import Dialect, Size, TypeMapping, roomy
 
 LONGEST_TEXT = 4000
 STAGE = "ELTKIT_STAGE_"
@@ -89,7 +89,7 @@ class Oracle(Dialect):
         needed = size.characters if found and found[2] == "CHAR" else size.octets
         return found is not None and int(found[1]) < needed and self.natural(TEXT, size) != "CLOB"
 
-    def route(self, type: str, column_type: str) -> Route | None:
+    def route(self, type: str, column_type: str) -> TypeMapping | None:
         base, numbers = column_type.partition("(")[0], [int(n) for n in re.findall(r"[(,](-?\d+)", column_type)]
         if base == "NUMBER" or column_type == "FLOAT(126)":
             return _to_number(type, numbers if base == "NUMBER" else [])
@@ -97,36 +97,36 @@ class Oracle(Dialect):
             return self._to_text(base, column_type, numbers)
         if base in ("RAW", "BLOB"):
             limits = tuple(f"octet_length({{0}}) <= {most}" for most in numbers)
-            return Route(Room("BLOB", limits=limits), send="nullif({0}, ''::BLOB)")
+            return TypeMapping(ColumnLimits("BLOB", limits=limits), send="nullif({0}, ''::BLOB)")
         if base == "DATE":
-            room = Room(
+            room = ColumnLimits(
                 "DATE" if type == "DATE" else "TIMESTAMP", decimals=None if type == "DATE" else 0, limits=(CALENDAR,)
             )
-            return Route(room)
+            return TypeMapping(room)
         if base == "TIMESTAMP":
             decimals = numbers[0] if numbers[0] < 6 else None
             if "ZONE" not in column_type:
-                return Route(Room("TIMESTAMP", decimals=decimals, limits=(CALENDAR,)))
+                return TypeMapping(ColumnLimits("TIMESTAMP", decimals=decimals, limits=(CALENDAR,)))
             # The driver sends and reads no zone.
-            room, utc = Room(TIMESTAMPTZ, decimals=decimals, limits=(CALENDAR,)), "timezone('UTC', {0})"
-            return Route(room, utc, "TIMESTAMP(6)", "FROM_TZ({0}, '+00:00')", "SYS_EXTRACT_UTC({0})", utc)
+            room, utc = ColumnLimits(TIMESTAMPTZ, decimals=decimals, limits=(CALENDAR,)), "timezone('UTC', {0})"
+            return TypeMapping(room, utc, "TIMESTAMP(6)", "FROM_TZ({0}, '+00:00')", "SYS_EXTRACT_UTC({0})", utc)
         plain = {"BINARY_FLOAT": "FLOAT", "BINARY_DOUBLE": "DOUBLE", "BOOLEAN": "BOOLEAN"}.get(base)
-        return Route(Room(plain)) if plain else None
+        return TypeMapping(ColumnLimits(plain)) if plain else None
 
-    def _to_text(self, base: str, column_type: str, numbers: list[int]) -> Route:
+    def _to_text(self, base: str, column_type: str, numbers: list[int]) -> TypeMapping:
         limits = []
         if numbers:
             most = numbers[0] if "BYTE" in column_type else LONGEST_TEXT if numbers[0] <= LONGEST_TEXT else 32767
             limits.append(f"strlen({{0}}) <= {most}")
         if repertoire := _REPERTOIRES.get(self.character_set, r"\x00-\x7F"):
             limits.append(f"NOT regexp_matches({{0}}, '[^{repertoire}]')")
-        room = Room(TEXT, length=numbers[0] if numbers else None, limits=tuple(limits))
-        return Route(room, send="nullif({0}, '')", back="rtrim({0}, ' ')" if base in ("CHAR", "NCHAR") else "{0}")
+        room = ColumnLimits(TEXT, length=numbers[0] if numbers else None, limits=tuple(limits))
+        return TypeMapping(room, send="nullif({0}, '')", back="rtrim({0}, ' ')" if base in ("CHAR", "NCHAR") else "{0}")
 
     def retyping(self, table: str, column: str, old: str, new: str, column_type: str, *, empty: bool) -> list[str]:
         """Any other change takes several statements, and each would commit."""
         in_place = not empty and holds(new, old) and new not in FLOATS
-        return [self.resize_column.format(table=table, column=column, type=column_type)] * in_place
+        return [self.resize_column.format(table=table, column=column, type=column_type)] if in_place else []
 
     def mend(self, table: str, column: str, column_type: str, type: str, size: Size | None) -> str:
         wanted = self.natural(type, size)
@@ -153,15 +153,17 @@ def number(precision: int, scale: int) -> str:
     return f"NUMBER({precision},{scale})" if scale else f"NUMBER({precision})"
 
 
-def _to_number(type: str, digits: list[int]) -> Route | None:
+def _to_number(type: str, digits: list[int]) -> TypeMapping | None:
     if digits:
         precision, scale = digits[0], digits[1] if len(digits) > 1 else 0
         if not 0 <= scale <= precision:
             return None
         exact = f"DECIMAL({precision},{scale})"
-        return Route(Room("BIGINT" if holds("BIGINT", type) and holds(exact, type) else exact))
+        return TypeMapping(ColumnLimits("BIGINT" if holds("BIGINT", type) and holds(exact, type) else exact))
     if type in FLOATS:
         # By way of text, since Oracle's own conversion from binary to decimal is inexact.
-        room = Room("DOUBLE", limits=("({0} = 0 OR abs({0}) BETWEEN 1e-129 AND 1e125)",))
-        return Route(room, "upper({0}::VARCHAR)", "VARCHAR2(32)", "TO_NUMBER({0})")
-    return Route(Room(type if decimal_digits(type) else "DECIMAL(38,12)" if type == TEXT else "DECIMAL(38,0)"))
+        room = ColumnLimits("DOUBLE", limits=("({0} = 0 OR abs({0}) BETWEEN 1e-129 AND 1e125)",))
+        return TypeMapping(room, "upper({0}::VARCHAR)", "VARCHAR2(32)", "TO_NUMBER({0})")
+    return TypeMapping(
+        ColumnLimits(type if decimal_digits(type) else "DECIMAL(38,12)" if type == TEXT else "DECIMAL(38,0)")
+    )

@@ -64,7 +64,11 @@ def _plan(column: Any) -> tuple[str, pa.DataType, Callable[[Any], Any] | None]:
         )
     if kind.startswith("TIMESTAMP") and (scale or 0) > 6:
         moment = "{0}" if kind == "TIMESTAMP" else "SYS_EXTRACT_UTC({0})"
-        return f"""TO_CHAR({moment}, 'YYYY-MM-DD HH24:MI:SS.FF9{'"Z"' * (kind != "TIMESTAMP")}')""", pa.string(), None
+        return (
+            f"""TO_CHAR({moment}, 'YYYY-MM-DD HH24:MI:SS.FF9{'"Z"' if kind != "TIMESTAMP" else ""}')""",
+            pa.string(),
+            None,
+        )
     if kind not in _ARROW:
         raise TargetError(f"the column {column.name} is of the type {kind}, which can't be read. Cast it to text.")
     return "SYS_EXTRACT_UTC({0})" if kind.endswith("TZ") else "{0}", _ARROW[kind], None

@@ -9,9 +9,9 @@ from eltkit.project.names import FILE_ID, TableName
 from eltkit.sql.text import quote
 from eltkit.sql.types import TEXT
 from eltkit.targets.base import TableRefusedError
-from eltkit.targets.fitting import Room, find_misfit
+from eltkit.targets.fitting import ColumnLimits, find_lossy_value
 from eltkit.targets.oracle.dialect import LOBS, STAGE
-from eltkit.targets.relational.sender import Routes, Sender
+from eltkit.targets.relational.sender import Sender, TypeMappings
 
 
 def stage_prefix(table: TableName) -> str:
@@ -29,12 +29,12 @@ class OracleSender(Sender):
         columns = self.stage_columns(self.routes([name for name, _ in self.delivery.columns]))
         return stage_prefix(self.table.name) + _digest(columns), columns
 
-    def empty_stage(self, routes: Routes) -> str:
+    def empty_stage(self, routes: TypeMappings) -> str:
         name = self.stage_definition[0]
         self.connection.execute(f"DELETE FROM {self.dialect.quote(name)}")
         return name
 
-    def checked_routes(self, rows: DuckDBPyRelation) -> Routes:
+    def checked_routes(self, rows: DuckDBPyRelation) -> TypeMappings:
         """Oracle has no empty text: it stores NULL. In a key, that would match nothing."""
         routes, delivery = super().checked_routes(rows), self.delivery
         texts = [column for column in routes if column.type in (TEXT, "BLOB") and "nullif" in routes[column].send]
@@ -44,13 +44,15 @@ class OracleSender(Sender):
         for column in (column for column, found in zip(texts, empty[1:], strict=True) if found):
             if delivery.unique and column.name in (*delivery.key, *delivery.identity):
                 from_files = delivery.from_files and FILE_ID in rows.columns
-                misfit = find_misfit(rows, [(column, Room(column.type, limits=("{0} <> ''",)))], from_files=from_files)
+                misfit = find_lossy_value(
+                    rows, [(column, ColumnLimits(column.type, limits=("{0} <> ''",)))], from_files=from_files
+                )
                 problem = f"the key {column.name} is empty in some rows, and Oracle would store that as NULL."
                 raise TableRefusedError(problem, by_rows=True, file_id=misfit.file_id if misfit else None)
             self.warnings.append(f"{delivery.table.name}.{column.name} has empty values, which Oracle stores as NULL")
         return routes
 
-    def batches(self, rows: DuckDBPyRelation, routes: Routes) -> pa.RecordBatchReader:
+    def batches(self, rows: DuckDBPyRelation, routes: TypeMappings) -> pa.RecordBatchReader:
         """Arrow's large types bind as LONG, which a LOB needs, and which must come last."""
         lobs = {self.own(column) for column in routes if self.type_of(column) in LOBS}
         batches = super().batches(rows, dict(sorted(routes.items(), key=lambda pair: self.own(pair[0]) in lobs)))

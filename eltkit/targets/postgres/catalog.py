@@ -6,13 +6,13 @@ from typing import Any
 
 from eltkit.project.names import TableName
 from eltkit.sql.text import literal, qualified
-from eltkit.targets.relational.connection import Connection, Found, not_a_table
+from eltkit.targets.relational.connection import Connection, TableInfo, not_a_table
 
 # Below this, an object is built in.
 _OWN_OIDS = 10_000
 
 
-def find_tables(connection: Connection, tables: Sequence[TableName]) -> list[Found | None]:
+def find_tables(connection: Connection, tables: Sequence[TableName]) -> list[TableInfo | None]:
     """Subqueries, unlike joins, cost the planner little."""
     for table in tables:
         connection.dialect.check_name(table.schema)
@@ -33,13 +33,13 @@ def find_tables(connection: Connection, tables: Sequence[TableName]) -> list[Fou
     return [_found(connection, table, own) if own else None for table, own in zip(tables, columns, strict=True)]
 
 
-def _found(connection: Connection, table: TableName, rows: Sequence[Any]) -> Found:
+def _found(connection: Connection, table: TableName, rows: Sequence[Any]) -> TableInfo:
     schema, name, kind, *_, oid, may_have_triggers, _ = rows[0]
     if kind not in ("r", "p"):
         raise not_a_table(table)
     columns = {row[3]: _resolved(connection, row[5], row[4]) if row[5] else row[4] for row in rows}
     key = [row[3] for row in rows if row[6]]
-    plain = Found(TableName(schema, name), columns, key, oid, intercepts=any(row[-1] for row in rows))
+    plain = TableInfo(TableName(schema, name), columns, key, oid, intercepts=any(row[-1] for row in rows))
     return _with_triggers(connection, plain) if may_have_triggers else plain
 
 
@@ -66,7 +66,7 @@ def _resolved(connection: Connection, oid: int, name: str) -> str:
     return f"{base} (holding {limit})" if limit and "(" not in base else str(base)
 
 
-def _with_triggers(connection: Connection, table: Found) -> Found:
+def _with_triggers(connection: Connection, table: TableInfo) -> TableInfo:
     """Foreign keys work by triggers too."""
     ((triggered, referenced),) = connection.rows(f"""
         WITH RECURSIVE parts(oid) AS (

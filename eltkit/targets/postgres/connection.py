@@ -19,7 +19,7 @@ from eltkit.targets.base import Answer
 from eltkit.targets.postgres import catalog
 from eltkit.targets.postgres.dialect import Postgres
 from eltkit.targets.postgres.reading import exactly
-from eltkit.targets.relational.connection import ANSWER_ROWS, FINAL_AT_LOGIN, Connection, Found, Kind, ServerError
+from eltkit.targets.relational.connection import ANSWER_ROWS, FINAL_AT_LOGIN, Connection, Kind, ServerError, TableInfo
 
 _ALIASES = {"pass": "password", "database": "dbname"}
 _LIBPQ_KEYS = (
@@ -100,21 +100,21 @@ class PostgresConnection(Connection):
 
         return super().attempt(undoably, *kinds)
 
-    def find_table(self, table: TableName) -> Found | None:
+    def find_table(self, table: TableName) -> TableInfo | None:
         return self.find_tables([table])[0]
 
-    def find_tables(self, tables: Sequence[TableName]) -> list[Found | None]:
+    def find_tables(self, tables: Sequence[TableName]) -> list[TableInfo | None]:
         return catalog.find_tables(self, tables)
 
     def schema(self, name: str) -> str:
         return catalog.find_schema(self, name)
 
-    def witness(self, table: Found) -> Any:
+    def witness(self, table: TableInfo) -> Any:
         """The places and transactions of some rows. A row that is written again gets another of each."""
         found = self.rows(f"SELECT ctid::text, xmin::text FROM {qualified(table.name)} LIMIT {_WITNESSES}")
         return [list(own) for own in zip(*found, strict=True)]
 
-    def refilled(self, witnesses: Sequence[tuple[Found, Any]]) -> set[TableName]:
+    def refilled(self, witnesses: Sequence[tuple[TableInfo, Any]]) -> set[TableName]:
         probes = (
             f"SELECT {number} WHERE NOT EXISTS (SELECT FROM {qualified(table.name)} WHERE "
             f"ctid = ANY (ARRAY[{', '.join(map(literal, places))}]::tid[]) "
@@ -222,7 +222,7 @@ def _sorted_errors() -> Iterator[None]:
         lost = not state and re.search("connection|server closed|timeout|timed out|COPY data", str(error))
         if lost or state.startswith(_PASSING):
             raise PassingError(_cause(error)) from None
-        advice = f" {RIGHTS}" * (state == "42501" and bool(re.search("schema|temporary", str(error))))
+        advice = f" {RIGHTS}" if state == "42501" and bool(re.search("schema|temporary", str(error))) else ""
         advice += _ROW_SECURITY * ("would be affected by row-level security" in str(error))
         raise ServerError(_cause(error) + advice, _KINDS.get(state) or _KINDS.get(state[:2], "other")) from None
 

@@ -6,8 +6,8 @@ from dataclasses import replace
 
 from eltkit.sql.types import INTEGERS, TEXT, TIMESTAMPTZ, decimal_digits, family, is_nested
 from eltkit.targets.base import Delivery
-from eltkit.targets.fitting import Room
-from eltkit.targets.relational.dialect import OPAQUE, Dialect, Route, Size
+from eltkit.targets.fitting import ColumnLimits
+from eltkit.targets.relational.dialect import OPAQUE, Dialect, Size, TypeMapping
 
 # Binary COPY reinterprets bytes rather than convert them. In these pairs the bytes mean the same.
 _SAME = {
@@ -70,7 +70,7 @@ class Postgres(Dialect):
 
     def table_options(self, delivery: Delivery) -> str:
         """With a little room in each page, most updates need not touch the key's index."""
-        return " WITH (fillfactor = 95)" * delivery.unique
+        return " WITH (fillfactor = 95)" if delivery.unique else ""
 
     def natural(self, type: str, size: Size | None = None) -> str:
         if digits := decimal_digits(type):
@@ -83,37 +83,41 @@ class Postgres(Dialect):
         way = self.route(TEXT, column_type)
         return OPAQUE if way and way.staged_as else super().engine_type(column_type)
 
-    def route(self, type: str, column_type: str) -> Route | None:
+    def route(self, type: str, column_type: str) -> TypeMapping | None:
         if " (holding " in column_type:
             return None
         if column_type.endswith("[]"):
             if _SAME.get(type) == column_type:
-                return Route(Room(type), respelt=True)
-            return as_text(Room(type), column_type) if type == TEXT and "(" not in column_type else None
+                return TypeMapping(ColumnLimits(type), respelt=True)
+            return as_text(ColumnLimits(type), column_type) if type == TEXT and "(" not in column_type else None
         found = re.search(r"\((\d+)(?:,(\d+))?\)", column_type)
         base = re.sub(r"\(.*\)", "", column_type)
         if base == "numeric":
             if found and int(found[2] or 0) <= min(int(found[1]), 38):
-                return Route(Room(f"DECIMAL({min(int(found[1]), 38)},{found[2] or 0})"), fetch=_AS_TEXT)
+                return TypeMapping(ColumnLimits(f"DECIMAL({min(int(found[1]), 38)},{found[2] or 0})"), fetch=_AS_TEXT)
             if base == column_type and (decimal_digits(type) or (type in INTEGERS and "HUGE" not in type)):
-                return Route(Room(type if decimal_digits(type) else "DECIMAL(20,0)"), fetch=_AS_TEXT)
+                return TypeMapping(ColumnLimits(type if decimal_digits(type) else "DECIMAL(20,0)"), fetch=_AS_TEXT)
         if base == "money":
-            return as_text(Room("DECIMAL(19,2)"), column_type)
+            return as_text(ColumnLimits("DECIMAL(19,2)"), column_type)
         if engine_type := _ENGINE_TYPES.get(base):
             limit = int(found[1]) if found else None
-            room = Room(engine_type, length=limit) if engine_type == TEXT else Room(engine_type, decimals=limit)
+            room = (
+                ColumnLimits(engine_type, length=limit)
+                if engine_type == TEXT
+                else ColumnLimits(engine_type, decimals=limit)
+            )
             if family(engine_type) == "moment":
-                return Route(room, fetch=_MOMENT_AS_TEXT)
-            return Route(room, back="rtrim({0}, ' ')" if base in ("character", "bpchar") else "{0}")
+                return TypeMapping(room, fetch=_MOMENT_AS_TEXT)
+            return TypeMapping(room, back="rtrim({0}, ' ')" if base in ("character", "bpchar") else "{0}")
         if base in ("uuid", "citext"):
             plain = "lower({0})" if base == "citext" else "TRY_CAST({0} AS UUID)"
             return replace(
-                as_text(Room(TEXT), column_type), back=plain, respelt=not (base == "uuid" and type == "UUID")
+                as_text(ColumnLimits(TEXT), column_type), back=plain, respelt=not (base == "uuid" and type == "UUID")
             )
-        return None if _UNCHECKABLE.fullmatch(column_type) else as_text(Room(TEXT), column_type)
+        return None if _UNCHECKABLE.fullmatch(column_type) else as_text(ColumnLimits(TEXT), column_type)
 
     def retyping(self, table: str, column: str, old: str, new: str, column_type: str, *, empty: bool) -> list[str]:
-        value = "NULL" if empty else f"{column}{'::text' * (old == 'FLOAT')}::{column_type}"
+        value = "NULL" if empty else f"{column}{'::text' if old == 'FLOAT' else ''}::{column_type}"
         return [f"ALTER TABLE {table} ALTER COLUMN {column} TYPE {column_type} USING {value}"]
 
     def mend(self, table: str, column: str, column_type: str, type: str, size: Size | None) -> str:
@@ -129,7 +133,7 @@ def row_text(values: Sequence[str]) -> str:
     return f'ROW({", ".join(values)})::text COLLATE "C"'
 
 
-def as_text(room: Room, column_type: str) -> Route:
+def as_text(room: ColumnLimits, column_type: str) -> TypeMapping:
     """Sent as text to a temporary table, and cast there."""
     store = "{0}::" + column_type.replace("{", "{{").replace("}", "}}")
-    return Route(room, send="{0}::VARCHAR", staged_as="text", store=store, fetch=_AS_TEXT, respelt=True)
+    return TypeMapping(room, send="{0}::VARCHAR", staged_as="text", store=store, fetch=_AS_TEXT, respelt=True)

@@ -34,7 +34,7 @@ def exactly(connection: Connection, query: str, names: Sequence[str]) -> tuple[s
     values, fields = [], []
     for name, type in zip(names, _types(connection, query, names), strict=True):
         base, digits = re.sub(r"\(.*\)", "", type), re.fullmatch(r"numeric\((\d+),(\d+)\)", type)
-        value = quote(name) + "::numeric" * (base == "money")
+        value = quote(name) + ("::numeric" if base == "money" else "")
         values.append(value if base in _BINARY else f"{value}::text AS {quote(name)}")
         if digits and int(digits[2]) <= int(digits[1]) <= 38:
             fields.append((name, pa.decimal128(int(digits[1]), int(digits[2]))))

@@ -7,7 +7,7 @@ from duckdb import DuckDBPyRelation
 from eltkit.sql.text import literal, quote
 from eltkit.sql.types import TEXT, Column, family
 from eltkit.targets.postgres.dialect import as_text
-from eltkit.targets.relational.sender import Routes, Sender
+from eltkit.targets.relational.sender import Sender, TypeMappings
 
 _MANY_ROWS = 200_000
 _SPELT_ALIKE = (TEXT, "BOOLEAN", "INTEGER", "BIGINT")
@@ -51,11 +51,11 @@ class PostgresSender(Sender):
         if actions := [f"ALTER COLUMN {quote(self.own(column))} {change}" for column, change in changes.items()]:
             self.connection.execute(f"ALTER TABLE {self.sql} {', '.join(actions)}")
 
-    def reading(self, stage: str, routes: Routes) -> str:
+    def reading(self, stage: str, routes: TypeMappings) -> str:
         """With the row ids, as `"#row"`."""
         return f'(SELECT ctid AS "#row", {self.stored_values(routes)} FROM pg_temp.{stage})'
 
-    def checked_routes(self, rows: DuckDBPyRelation) -> Routes:
+    def checked_routes(self, rows: DuckDBPyRelation) -> TypeMappings:
         routes = super().checked_routes(rows)
         # The driver would turn an infinite time into a finite one.
         if moments := [column for column in routes if family(column.type) == "moment"]:

@@ -19,9 +19,9 @@ from eltkit.targets.relational.connection import (
     ANSWER_ROWS,
     FINAL_AT_LOGIN,
     Connection,
-    Found,
     Kind,
     ServerError,
+    TableInfo,
     not_a_table,
 )
 from eltkit.targets.relational.fetching import loose_number, streamed
@@ -178,7 +178,7 @@ class RedshiftConnection(Connection):
             return "".join(f" In the column {name} ({type}): {problem.rstrip('.')}." for name, type, problem in found)
         return ""
 
-    def find_table(self, table: TableName) -> Found | None:
+    def find_table(self, table: TableName) -> TableInfo | None:
         literal, name = self.dialect.literal, self.dialect.stored(table)
         self.dialect.check_name(name.schema)
         self.dialect.check_name(name.name)
@@ -198,7 +198,7 @@ class RedshiftConnection(Connection):
             f"SELECT a.attname FROM {tables} JOIN pg_index i ON i.indrelid = t.oid "
             "JOIN pg_attribute a ON a.attrelid = i.indexrelid WHERE i.indisprimary ORDER BY a.attnum"
         )
-        return Found(name, {column: type for _, column, type in found}, [column for (column,) in key])
+        return TableInfo(name, {column: type for _, column, type in found}, [column for (column,) in key])
 
 
 def _field(column: Any) -> pa.Field:

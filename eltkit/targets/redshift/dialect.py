@@ -4,8 +4,8 @@ import re
 
 from eltkit.sql.types import FLOATS, INTEGERS, TEXT, TIMESTAMPTZ, decimal_digits
 from eltkit.targets.base import Delivery
-from eltkit.targets.fitting import CALENDAR, Room
-from eltkit.targets.relational.dialect import Dialect, Route, Size, roomy
+from eltkit.targets.fitting import CALENDAR, ColumnLimits
+from eltkit.targets.relational.dialect import Dialect, Size, TypeMapping, roomy
 
 LONGEST_TEXT = 65535
 _VARCHAR = "character varying"
@@ -88,24 +88,28 @@ class Redshift(Dialect):
     def outgrown(self, column_type: str, size: Size) -> bool:
         return column_type.startswith(_VARCHAR) and _numbers(column_type)[0] < size.octets <= LONGEST_TEXT
 
-    def route(self, type: str, column_type: str) -> Route | None:
+    def route(self, type: str, column_type: str) -> TypeMapping | None:
         base, numbers = column_type.partition("(")[0], _numbers(column_type)
         if base == "numeric" and len(numbers) == 2:
-            return Route(Room("DECIMAL({},{})".format(*numbers)))
+            return TypeMapping(ColumnLimits("DECIMAL({},{})".format(*numbers)))
         if base in (_VARCHAR, "character") and numbers:
             limits = (f"strlen({{0}}) <= {numbers[0]}", "NOT contains({0}, chr(0))")
             if base == _VARCHAR:
-                return Route(Room(TEXT, limits=limits))
-            return Route(Room(TEXT, limits=(*limits, "strlen({0}) = length({0})")), back="rtrim({0}, ' ')")
+                return TypeMapping(ColumnLimits(TEXT, limits=limits))
+            return TypeMapping(
+                ColumnLimits(TEXT, limits=(*limits, "strlen({0}) = length({0})")), back="rtrim({0}, ' ')"
+            )
         # COPY can't take these two from Parquet.
         if base == "binary varying":
-            room = Room("BLOB", limits=(f"octet_length({{0}}) <= {min([*numbers, LONGEST_TEXT // 2])}",))
-            return Route(room, "hex({0})", self.natural(TEXT), "FROM_HEX({0})", "TO_HEX({0})", "unhex({0})")
+            room = ColumnLimits("BLOB", limits=(f"octet_length({{0}}) <= {min([*numbers, LONGEST_TEXT // 2])}",))
+            return TypeMapping(room, "hex({0})", self.natural(TEXT), "FROM_HEX({0})", "TO_HEX({0})", "unhex({0})")
         if column_type == _SAME["TIME"]:
-            room = Room("TIME", limits=("hour({0}) < 24",))
-            return Route(room, "{0}::VARCHAR", f"{_VARCHAR}(32)", "CAST({0} AS TIME)")
+            room = ColumnLimits("TIME", limits=("hour({0}) < 24",))
+            return TypeMapping(room, "{0}::VARCHAR", f"{_VARCHAR}(32)", "CAST({0} AS TIME)")
         if engine_type := _ENGINE_TYPES.get(column_type):
-            return Route(Room(engine_type, limits=(CALENDAR,) if engine_type.startswith(("DATE", "TIME")) else ()))
+            return TypeMapping(
+                ColumnLimits(engine_type, limits=(CALENDAR,) if engine_type.startswith(("DATE", "TIME")) else ())
+            )
         return None
 
     def retyping(self, table: str, column: str, old: str, new: str, column_type: str, *, empty: bool) -> list[str]:
@@ -124,7 +128,7 @@ class Redshift(Dialect):
 
     def grouped(self, value: str, column_type: str) -> list[str]:
         """Redshift's own equality overlooks trailing spaces."""
-        return [value, *[f"OCTET_LENGTH({value})"] * column_type.startswith(_VARCHAR)]
+        return [value, *([f"OCTET_LENGTH({value})"] if column_type.startswith(_VARCHAR) else [])]
 
 
 def _numbers(column_type: str) -> list[int]:

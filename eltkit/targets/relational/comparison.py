@@ -12,7 +12,7 @@ from eltkit.sql.types import Column
 from eltkit.targets.base import Cursor, TableRefusedError
 from eltkit.targets.comparing import compare_rows, typed
 from eltkit.targets.fitting import fitted
-from eltkit.targets.relational.sender import Routes, Sender
+from eltkit.targets.relational.sender import Sender, TypeMappings
 
 
 def compare_table(sender: Sender, result: Comparison) -> None:
@@ -31,7 +31,7 @@ def read_back(sender: Sender, cursor: Cursor) -> None:
     # Under a unique key that was just written or deleted, no adopted row may be left.
     _compare(sender, rows, source, None if partial and delivery.unique else cursor, result)
     if partial and not delivery.key:
-        result.examples = [f"{result.missing:,} missing"] * bool(result.missing)
+        result.examples = [f"{result.missing:,} missing"] if result.missing else []
     if result.examples:
         raise TableRefusedError(
             f"a trigger, rule, policy or collation of the table keeps it from equalling the engine's "
@@ -67,7 +67,7 @@ def _compare(sender: Sender, rows: DuckDBPyRelation, source: str, cursor: Cursor
 
 
 @contextmanager
-def _fetched(sender: Sender, routes: Routes, source: str) -> Iterator[DuckDBPyRelation]:
+def _fetched(sender: Sender, routes: TypeMappings, source: str) -> Iterator[DuckDBPyRelation]:
     """The rows under the engine's names, to be read once."""
     spelt = sender.dialect.quote
     values = (

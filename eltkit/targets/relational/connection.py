@@ -29,7 +29,7 @@ class ServerError(TargetError):
 
 
 @dataclass(frozen=True)
-class Found:
+class TableInfo:
     """A table under its own spelling. `columns` maps each name to its type.
 
     `identity` changes if the table is made anew. One that `intercepts` has a trigger or the like, which could drop or
@@ -118,9 +118,9 @@ class Connection(ABC):
         """What `load` runs, fit to show."""
 
     @abstractmethod
-    def find_table(self, table: TableName) -> Found | None: ...
+    def find_table(self, table: TableName) -> TableInfo | None: ...
 
-    def find_tables(self, tables: Sequence[TableName]) -> list[Found | None]:
+    def find_tables(self, tables: Sequence[TableName]) -> list[TableInfo | None]:
         return [self.find_table(table) for table in tables]
 
     def has_rows(self, table: TableName) -> bool:
@@ -131,7 +131,7 @@ class Connection(ABC):
         probes = (f"SELECT {n} AS n FROM (SELECT 1 AS one FROM {qualified(t)} {first}) r" for n, t in enumerate(tables))
         return {tables[int(n)] for (n,) in self.rows(" UNION ALL ".join(probes))} if tables else set()
 
-    def witness(self, table: Found) -> Any:
+    def witness(self, table: TableInfo) -> Any:
         """Something of the table's rows as they are now, by which `refilled` can tell that they have been swapped."""
         if not self.counts_cheaply:
             return None
@@ -139,7 +139,7 @@ class Connection(ABC):
         ((count, file_id),) = self.rows(f"SELECT COUNT(*), {last} FROM {self.dialect.qualified(table.name)}")
         return [int(count), str(file_id)]
 
-    def refilled(self, witnesses: Sequence[tuple[Found, Any]]) -> set[TableName]:
+    def refilled(self, witnesses: Sequence[tuple[TableInfo, Any]]) -> set[TableName]:
         """Those of the tables that seem to have been filled again since, as from an older dump."""
         pairs = ((table.name, then, self.witness(table)) for table, then in witnesses)
         return {name for name, then, now in pairs if now != then and now[0] <= then[0]}

@@ -13,7 +13,7 @@ from eltkit.engine.migrations import newer_format
 from eltkit.errors import PassingError, TargetError
 from eltkit.project.names import TableName
 from eltkit.targets.base import CURSOR_FORMAT, Cursor
-from eltkit.targets.relational.connection import Connection, Found
+from eltkit.targets.relational.connection import Connection, TableInfo
 
 
 class Cursors:
@@ -23,7 +23,7 @@ class Cursors:
         self.sql = self.dialect.qualified(self.name)
 
     @cached_property
-    def table(self) -> Found | None:
+    def table(self) -> TableInfo | None:
         return self.connection.find_table(self.name)
 
     def exist(self) -> bool:

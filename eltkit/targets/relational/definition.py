@@ -10,8 +10,8 @@ from eltkit.errors import PassingError
 from eltkit.project.names import TableName
 from eltkit.sql.types import TEXT, Column, family, holds, widens
 from eltkit.targets.base import Cursor, Delivery, Sent, TableRefusedError
-from eltkit.targets.fitting import find_misfit
-from eltkit.targets.relational.connection import Connection, Found, ServerError
+from eltkit.targets.fitting import find_lossy_value
+from eltkit.targets.relational.connection import Connection, ServerError, TableInfo
 from eltkit.targets.relational.dialect import Size
 from eltkit.targets.relational.sizes import measure
 
@@ -21,7 +21,7 @@ class Definition:
     columns were made for.
     """
 
-    table: Found
+    table: TableInfo
 
     def __init__(self, connection: Connection, delivery: Delivery, *, reserved: bool = False) -> None:
         """`reserved` says that an empty table with no cursor is what a publish left when it failed."""
@@ -72,13 +72,13 @@ class Definition:
         self.dialect.check_name(column.name)
         return self.dialect.fold(column.name), self.dialect.natural(column.type, self.sizes.get(column.name))
 
-    def _create(self) -> Found:
+    def _create(self) -> TableInfo:
         dialect, types = self.dialect, dict(map(self._new_column, self.delivery.columns))
         columns = ", ".join(f"{dialect.quote(name)} {type}" for name, type in types.items())
         options = dialect.table_options(self.delivery)
         self.connection.execute(f"CREATE TABLE {dialect.qualified(self.name)} ({columns}){options}")
         made = self.connection.find_table(self.name) if dialect.tells_tables_apart else None
-        return Found(self.name, types, [], made.identity if made else None)
+        return TableInfo(self.name, types, [], made.identity if made else None)
 
     def _evolve(self) -> None:
         """A column whose type a DBA has changed is left."""
@@ -141,7 +141,7 @@ class Definition:
             return False
         late = dialect.retypes_late and not delivery.query
         alike, way = family(old) == family(new), dialect.route(new, present)
-        if late and alike and way and not find_misfit(delivery.rows, [(column, way.room)], from_files=False):
+        if late and alike and way and not find_lossy_value(delivery.rows, [(column, way.room)], from_files=False):
             return False
         wanted = self._new_column(column)[1]
         statements = dialect.retyping(self.sql, dialect.quote(own), old, new, wanted, empty=not widening)

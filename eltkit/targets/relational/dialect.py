@@ -10,14 +10,14 @@ from eltkit.project.names import TableName
 from eltkit.sql import text
 from eltkit.sql.types import TEXT
 from eltkit.targets.base import Delivery, TableRefusedError
-from eltkit.targets.fitting import Room
+from eltkit.targets.fitting import ColumnLimits
 
 # A type whose values a pushed-down model can't work on. It can leave them out, or test them for NULL.
 OPAQUE = "BIT"
 
 
 @dataclass(frozen=True)
-class Route:
+class TypeMapping:
     """How values reach a column, and come back. In each template, `{0}` stands for the value.
 
     The engine applies `send`. If the stage's column is `staged_as` another type, the target then applies `store`.
@@ -25,7 +25,7 @@ class Route:
     target does to it.
     """
 
-    room: Room
+    room: ColumnLimits
     send: str = "{0}"
     staged_as: str | None = None
     store: str = "{0}"
@@ -125,7 +125,7 @@ class Dialect(ABC):
         return False
 
     @abstractmethod
-    def route(self, type: str, column_type: str) -> Route | None:
+    def route(self, type: str, column_type: str) -> TypeMapping | None:
         """From the engine's `type` to a column. None if nothing can show that values arrive exactly."""
 
     @abstractmethod

@@ -6,12 +6,12 @@ from typing import Any
 
 from eltkit.project.names import TableName
 from eltkit.sql.types import TEXT, holds
-from eltkit.targets.relational.connection import Found
+from eltkit.targets.relational.connection import TableInfo
 from eltkit.targets.relational.cursors import Cursors
 from eltkit.targets.relational.dialect import Dialect
 
 
-def note(notes: dict[str, Any], table: Found, cursors: Cursors) -> None:
+def note(notes: dict[str, Any], table: TableInfo, cursors: Cursors) -> None:
     """Once the rows are written, and the hooks have run."""
     notes.pop("disturbed", None)
     notes["stored"] = {name: table.columns[own] for name in notes["types"] if (own := table.column(name))}
@@ -20,13 +20,13 @@ def note(notes: dict[str, Any], table: Found, cursors: Cursors) -> None:
         notes["identity"] = [table.identity, cursors.table.identity]
 
 
-def remade(notes: Mapping[str, Any], table: Found, cursors: Found | None) -> bool:
+def remade(notes: Mapping[str, Any], table: TableInfo, cursors: TableInfo | None) -> bool:
     """If the cursors were made anew too, both came from one backup."""
     was = notes.get("identity")
     return bool(was and cursors and was[0] != table.identity and was[1] == cursors.identity)
 
 
-def disturbed(notes: Mapping[str, Any], table: Found, dialect: Dialect) -> bool:
+def disturbed(notes: Mapping[str, Any], table: TableInfo, dialect: Dialect) -> bool:
     """Whether a column was dropped, or given a type that may have rounded its values, or a foreign key has acted."""
     for name, was in notes.get("stored", {}).items():
         now = table.columns.get(table.column(name) or "")

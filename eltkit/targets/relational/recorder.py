@@ -12,7 +12,7 @@ from eltkit.errors import TargetError
 from eltkit.project.names import TableName
 from eltkit.sql.text import listed, quote
 from eltkit.targets.base import Cursor, Delivery
-from eltkit.targets.relational.connection import Connection, Found, Kind
+from eltkit.targets.relational.connection import Connection, Kind, TableInfo
 from eltkit.targets.relational.sizes import measure
 
 if TYPE_CHECKING:
@@ -27,7 +27,7 @@ def record(target: "SqlTarget", delivery: Delivery, later: Delivery | None) -> l
     offline.publish([delivery])
     first, recorder.statements = recorder.statements, []
     types = {dialect.fold(name): dialect.natural(type, sizes.get(name)) for name, type in delivery.columns}
-    recorder.table = Found(dialect.stored(delivery.table), types, [])
+    recorder.table = TableInfo(dialect.stored(delivery.table), types, [])
     after = Cursor(1, "<token>", grants=delivery.grants, notes={"own": True, "types": {}})
     later = replace(later or delivery, after=after, version=2, token="<new token>")
     if delivery.key and not delivery.query and (delivery.unique or delivery.scope != "replace"):
@@ -52,7 +52,7 @@ class Recorder(Connection):
         super().__init__(real.dialect)
         self.real = real
         self.statements: list[str] = []
-        self.table: Found | None = None
+        self.table: TableInfo | None = None
 
     def close(self) -> None:
         pass
@@ -83,7 +83,7 @@ class Recorder(Connection):
     def load_statement(self, table: TableName | str, schema: pa.Schema, options: Sequence[str]) -> str:
         return self.real.load_statement(table, schema, options)
 
-    def find_table(self, table: TableName) -> Found | None:
+    def find_table(self, table: TableName) -> TableInfo | None:
         """Once the table is there, so are the cursors and the stage."""
         return self.table and replace(self.table, name=self.dialect.stored(table))
 

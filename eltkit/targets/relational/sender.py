@@ -12,20 +12,20 @@ from eltkit.sql.text import listed, quote
 from eltkit.sql.types import TEXT, Column, holds
 from eltkit.targets.base import Delivery, TableRefusedError
 from eltkit.targets.batching import batch_rows
-from eltkit.targets.fitting import find_misfit, fitted
-from eltkit.targets.relational.connection import Connection, Found
-from eltkit.targets.relational.dialect import Route
+from eltkit.targets.fitting import find_lossy_value, fitted
+from eltkit.targets.relational.connection import Connection, TableInfo
+from eltkit.targets.relational.dialect import TypeMapping
 from eltkit.targets.relational.sizes import measure
 
 if TYPE_CHECKING:
     from eltkit.targets.relational.statements import Statements
 
 BATCH_ROWS = 1 << 15
-Routes = dict[Column, Route]
+TypeMappings = dict[Column, TypeMapping]
 
 
 class Sender:
-    def __init__(self, connection: Connection, table: Found, delivery: Delivery) -> None:
+    def __init__(self, connection: Connection, table: TableInfo, delivery: Delivery) -> None:
         self.connection, self.dialect, self.table, self.delivery = connection, connection.dialect, table, delivery
         self.sql = self.dialect.qualified(table.name)
         self.warnings: list[str] = []
@@ -53,30 +53,30 @@ class Sender:
         """Put rows in a temporary table, in place of any sent before. Returns SQL that reads them."""
         return self._stage(rows, self.checked_routes(rows))
 
-    def _stage(self, rows: DuckDBPyRelation, routes: Routes) -> str:
+    def _stage(self, rows: DuckDBPyRelation, routes: TypeMappings) -> str:
         name = self.empty_stage(routes)
         self.last_staged = self.connection.load(name, self.batches(rows, routes), self.delivery.storage.copy_options)
         return self.reading(name, routes)
 
-    def empty_stage(self, routes: Routes) -> str:
+    def empty_stage(self, routes: TypeMappings) -> str:
         return self.connection.new_stage(self.stage_columns(routes))
 
-    def stage_columns(self, routes: Routes) -> str:
+    def stage_columns(self, routes: TypeMappings) -> str:
         return ", ".join(
             f"{self.dialect.quote(self.own(column))} {way.staged_as or self.type_of(column)}"
             for column, way in routes.items()
         )
 
-    def reading(self, stage: str, routes: Routes) -> str:
+    def reading(self, stage: str, routes: TypeMappings) -> str:
         if not any(way.staged_as for way in routes.values()):
             return self.dialect.quote(stage)
         return f"(SELECT {self.stored_values(routes)} FROM {self.dialect.quote(stage)})"
 
-    def stored_values(self, routes: Routes) -> str:
+    def stored_values(self, routes: TypeMappings) -> str:
         names = [(self.dialect.quote(self.own(column)), way) for column, way in routes.items()]
         return ", ".join(f"{way.store.format(name)} AS {name}" if way.staged_as else name for name, way in names)
 
-    def routes(self, names: Sequence[str]) -> Routes:
+    def routes(self, names: Sequence[str]) -> TypeMappings:
         columns, routes = {column.name.lower(): column for column in self.delivery.columns}, {}
         for column in (columns[name.lower()] for name in names):
             if not (way := self.dialect.route(column.type, self.type_of(column))):
@@ -86,13 +86,15 @@ class Sender:
                 roomy = holds(way.room.type, column.type) and way.room.decimals is None
                 if not (roomy or self.dialect.made_for(column.type, self.type_of(column))):
                     raise self.refusal(column, f"it could round the {column.type} values of a model that runs there")
-                way = Route(way.room)
+                way = TypeMapping(way.room)
             routes[column] = way
         return routes
 
-    def checked_routes(self, rows: DuckDBPyRelation) -> Routes:
+    def checked_routes(self, rows: DuckDBPyRelation) -> TypeMappings:
         routes, from_files = self.routes(rows.columns), self.delivery.from_files and FILE_ID in rows.columns
-        if misfit := find_misfit(rows, [(column, way.room) for column, way in routes.items()], from_files=from_files):
+        if misfit := find_lossy_value(
+            rows, [(column, way.room) for column, way in routes.items()], from_files=from_files
+        ):
             shown = repr(misfit.value[:80])
             raise self.refusal(misfit.column, f"it can't hold {shown} exactly", by_rows=True, file_id=misfit.file_id)
         return routes
@@ -112,7 +114,7 @@ class Sender:
         ):
             raise self.refusal(blurred[0], "it would make one key of {!r} and {!r}".format(*pair))
 
-    def batches(self, rows: DuckDBPyRelation, routes: Routes) -> pa.RecordBatchReader:
+    def batches(self, rows: DuckDBPyRelation, routes: TypeMappings) -> pa.RecordBatchReader:
         sent = (f"{way.send.format(fitted(c, way.room))} AS {quote(self.own(c))}" for c, way in routes.items())
         return rows.project(", ".join(sent)).to_arrow_reader(batch_rows(self.delivery, BATCH_ROWS))
 

@@ -3,7 +3,7 @@
 from eltkit.sql.text import quote
 from eltkit.sql.types import TEXT
 from eltkit.targets.base import Delivery
-from eltkit.targets.fitting import Room, fitted
+from eltkit.targets.fitting import ColumnLimits, fitted
 from eltkit.targets.relational.dialect import Dialect, Size
 
 
@@ -14,7 +14,7 @@ def measure(dialect: Dialect, delivery: Delivery) -> dict[str, Size]:
         return {}
     if delivery.query:
         return {name: Size(dialect.longest_text, dialect.longest_text) for name, _ in texts}
-    values = [quote(column.name) if column.type == TEXT else fitted(column, Room(TEXT)) for column in texts]
+    values = [quote(column.name) if column.type == TEXT else fitted(column, ColumnLimits(TEXT)) for column in texts]
     longest = ", ".join(f"[coalesce(max(length({value})), 0), coalesce(max(strlen({value})), 0)]" for value in values)
     found = delivery.rows.aggregate(longest).fetchall()[0]
     return {

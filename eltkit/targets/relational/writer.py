@@ -23,7 +23,10 @@ class Writer:
     def write(self) -> None:
         delivery, has_rows = self.delivery, self.definition.has_rows
         if has_rows and delivery.unique:
-            self._merge_delta() if delivery.scope == "delta" else self._merge_whole()
+            if delivery.scope == "delta":
+                (self._merge_delta())
+            else:
+                (self._merge_whole())
         # Rows that have file ids may be eltkit's own, in a table that has lost its cursor.
         elif has_rows and delivery.scope == "whole" and (delivery.adopt != "beside" or self.last_foreign_id):
             self._match_whole()

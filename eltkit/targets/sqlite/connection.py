@@ -15,7 +15,7 @@ from eltkit.errors import PassingError, TargetError
 from eltkit.project.names import TableName
 from eltkit.sql.text import quote
 from eltkit.targets.base import Answer
-from eltkit.targets.relational.connection import ANSWER_ROWS, Connection, Found, Kind, ServerError, not_a_table
+from eltkit.targets.relational.connection import ANSWER_ROWS, Connection, Kind, ServerError, TableInfo, not_a_table
 from eltkit.targets.relational.fetching import FETCH_ROWS, streamed
 from eltkit.targets.settings import need
 from eltkit.targets.sqlite.dialect import Sqlite, flat, unflat
@@ -102,7 +102,7 @@ class SqliteConnection(Connection):
         query = f"SELECT type FROM sqlite_master WHERE name = {self.dialect.literal(flat(name))} COLLATE NOCASE"
         return next((kind for (kind,) in self.rows(query)), None)
 
-    def find_table(self, table: TableName) -> Found | None:
+    def find_table(self, table: TableName) -> TableInfo | None:
         if not (kind := self._kind_of(table)):
             return None
         if kind != "table":
@@ -119,7 +119,7 @@ class SqliteConnection(Connection):
             f"WHERE m.type = 'table' AND m.sql LIKE '%REFERENCES%' AND \"table\" = {name}"
         )
         cascades = [unflat(other) for other, action in links if action not in ("NO ACTION", "RESTRICT")]
-        return Found(table, columns, key, intercepts=bool(intercepts), referenced=bool(links), cascades=cascades)
+        return TableInfo(table, columns, key, intercepts=bool(intercepts), referenced=bool(links), cascades=cascades)
 
     def has_index(self, name: TableName) -> bool:
         return self._kind_of(name) == "index"

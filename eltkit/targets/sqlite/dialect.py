@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from eltkit.project.names import TableName
 from eltkit.sql.text import quote
 from eltkit.sql.types import INTEGERS, TEXT, TIMESTAMPTZ, decimal_digits
-from eltkit.targets.fitting import Room
-from eltkit.targets.relational.dialect import Dialect, Route, Size
+from eltkit.targets.fitting import ColumnLimits
+from eltkit.targets.relational.dialect import Dialect, Size, TypeMapping
 
 MAIN = "main"
 _PLAIN = {"BOOLEAN": "BOOLEAN", "FLOAT": "REAL", "DOUBLE": "REAL", "BLOB": "BLOB"}
@@ -35,21 +35,23 @@ class Sqlite(Dialect):
         narrow = type in INTEGERS and type not in ("UBIGINT", "HUGEINT", "UHUGEINT", "BIGNUM")
         return "INTEGER" if narrow else _PLAIN.get(type) or _SPELT.get(type, "TEXT")
 
-    def route(self, type: str, column_type: str) -> Route | None:
+    def route(self, type: str, column_type: str) -> TypeMapping | None:
         """By SQLite's own rules for what a declared type does to a value."""
         declared = column_type.upper()
         if spelt := _ENGINE_TYPES.get(declared) or (declared.startswith("TEXT DECIMAL(") and declared[5:]):
             in_utc = "({0} AT TIME ZONE 'UTC')::VARCHAR || '+00:00'" if spelt == TIMESTAMPTZ else "{0}::VARCHAR"
-            return Route(Room(spelt, limits=("isfinite({0})",) * (spelt == TIMESTAMPTZ)), send=in_utc)
+            return TypeMapping(
+                ColumnLimits(spelt, limits=(("isfinite({0})",) if spelt == TIMESTAMPTZ else ())), send=in_utc
+            )
         if "INT" in declared or declared == "BOOLEAN":
-            return Route(Room("BIGINT" if "INT" in declared else declared))
+            return TypeMapping(ColumnLimits("BIGINT" if "INT" in declared else declared))
         if re.search("CHAR|CLOB|TEXT", declared):
             # SQLite ignores a length, but the programs that read the table may rely on it.
-            return Route(Room(TEXT, length=next(map(int, re.findall("[0-9]+", declared)), None)))
+            return TypeMapping(ColumnLimits(TEXT, length=next(map(int, re.findall("[0-9]+", declared)), None)))
         if "BLOB" in declared:
-            return Route(Room("BLOB")) if type == "BLOB" else None
+            return TypeMapping(ColumnLimits("BLOB")) if type == "BLOB" else None
         # SQLite stores NaN as NULL.
-        return Route(Room("DOUBLE", limits=("NOT isnan({0})",))) if declared else None
+        return TypeMapping(ColumnLimits("DOUBLE", limits=("NOT isnan({0})",))) if declared else None
 
     def retyping(self, table: str, column: str, old: str, new: str, column_type: str, *, empty: bool) -> list[str]:
         scales = [0 if type in INTEGERS else (decimal_digits(type) or (0, None))[1] for type in (old, new)]
@@ -58,7 +60,7 @@ class Sqlite(Dialect):
         elif (old, new) == ("DATE", "TIMESTAMP"):
             value = f"{column} || ' 00:00:00'"
         elif scales[0] is not None and scales[1] is not None:
-            value = f"{column} || '{'.' * (scales[0] == 0 < scales[1])}{'0' * (scales[1] - scales[0])}'"
+            value = f"{column} || '{'.' if scales[0] == 0 < scales[1] else ''}{'0' * (scales[1] - scales[0])}'"
         else:
             return []
         return self.swapping(table, column, column_type, value)

@@ -9,17 +9,17 @@ from flask import Blueprint, abort, redirect, render_template, request, send_fil
 from flask.typing import ResponseReturnValue
 
 from eltkit.errors import EltkitError, MachineError
-from eltkit.flow.browsing import mending
-from eltkit.flow.browsing.mending import ChangedError
-from eltkit.flow.browsing.passages import excerpts
-from eltkit.flow.browsing.resubmission import Resubmission
-from eltkit.flow.loading.fail_folders import FailedFile, unmended
 from eltkit.history import views
 from eltkit.history.edits import trails_of
+from eltkit.history.failed_files import FailedFile, unmended
 from eltkit.history.file_report import printable
 from eltkit.project.destinations import has_pre_script
 from eltkit.readers.text_lines import Edit
+from eltkit.web import file_editor
+from eltkit.web.excerpts import excerpts
+from eltkit.web.file_editor import ChangedError
 from eltkit.web.pages import number
+from eltkit.web.resubmission import Resubmission
 from eltkit.web.site import history, project, site, snapshot
 
 pages = Blueprint("failed", __name__, url_prefix="/failed")
@@ -81,20 +81,20 @@ def change() -> ResponseReturnValue:
     failed, action, version = _file(), request.form["action"], request.form["version"]
     try:
         if action == "restore":
-            mending.restore(failed, version)
+            file_editor.restore(failed, version)
         elif action == "dismiss":
-            mending.dismiss(failed, version)
+            file_editor.dismiss(failed, version)
             return redirect(url_for(".index"), 303)
         elif action == "replace":
             if not (upload := request.files.get("corrected")):
                 abort(400, "Choose the corrected file first.")
-            mending.replace_file(failed, version, upload.stream)
+            file_editor.replace_file(failed, version, upload.stream)
         elif action in ("resubmit", "force"):
-            if not mending.edit_lines(failed, version, list(_edits()), snapshot().mask) or not _still_fails(failed):
+            if not file_editor.edit_lines(failed, version, list(_edits()), snapshot().mask) or not _still_fails(failed):
                 return _resubmit(failed, force=action == "force")
             action = "held"
         else:
-            mending.edit_lines(failed, version, list(_edits()), snapshot().mask)
+            file_editor.edit_lines(failed, version, list(_edits()), snapshot().mask)
             _still_fails(failed)
     except ChangedError as error:
         return _page(failed, f"Nothing was saved: {error}"), 409
@@ -131,7 +131,7 @@ def job(id: int) -> str:
 @pages.get("/errors.csv")
 def errors() -> ResponseReturnValue:
     failed = _file()
-    data = mending.errors_csv(failed, snapshot().verdicts.of(failed, history()), snapshot().mask)
+    data = file_editor.errors_csv(failed, snapshot().verdicts.of(failed, history()), snapshot().mask)
     return send_file(io.BytesIO(data), "text/csv", True, f"{printable(failed.name)}.errors.csv")
 
 

@@ -8,12 +8,12 @@ from flask import Blueprint, abort, redirect, render_template, request, url_for
 from flask.typing import ResponseReturnValue
 
 from eltkit.errors import EltkitError
-from eltkit.flow.browsing.feed_editing import Draft
-from eltkit.flow.browsing.mending import ChangedError
-from eltkit.flow.browsing.preview import preview as preview_of
-from eltkit.flow.browsing.samples import inferred, samples_for
 from eltkit.project.feeds import COLUMNS
 from eltkit.web import settings
+from eltkit.web.feed_editing import Draft
+from eltkit.web.file_editor import ChangedError
+from eltkit.web.preview import preview as preview_of
+from eltkit.web.samples import inferred, samples_for
 from eltkit.web.site import editor, history, project, site, snapshot
 
 pages = Blueprint("feeds", __name__, url_prefix="/feeds")

@@ -6,8 +6,8 @@ from flask import Blueprint, abort, render_template, request
 from flask.typing import ResponseReturnValue
 
 from eltkit.errors import ProjectError
-from eltkit.flow.browsing.overview import Overview, recent_days
 from eltkit.history import views
+from eltkit.history.overview import Overview, recent_days
 from eltkit.history.search import Filter, find_steps
 from eltkit.web.pages import text
 from eltkit.web.site import history, project, snapshot, standing

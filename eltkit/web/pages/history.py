@@ -5,8 +5,8 @@ from datetime import date, timedelta
 
 from flask import Blueprint, abort, render_template, request
 
-from eltkit.flow.browsing.overview import story_of
 from eltkit.history import views
+from eltkit.history.overview import story_of
 from eltkit.history.search import RUN_STATUSES, Filter, find_runs, find_steps
 from eltkit.web.charts import timeline
 from eltkit.web.pages import number, text

@@ -2,7 +2,7 @@
 
 from flask import Blueprint, render_template
 
-from eltkit.flow.browsing.overview import recent_days
+from eltkit.history.overview import recent_days
 from eltkit.web.pages import text
 from eltkit.web.site import history, project, standing
 

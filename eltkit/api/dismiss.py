@@ -1,0 +1,55 @@
+"""`eltkit dismiss`: take problems off the list without mending them."""
+
+import time
+from collections.abc import Iterable
+from contextlib import ExitStack
+from pathlib import Path
+
+from eltkit.engine.lock import run_lock
+from eltkit.errors import UsageError, suggest
+from eltkit.history import problems
+from eltkit.history.failed_files import FailFolders
+from eltkit.history.overview import overview
+from eltkit.history.problems import Entry
+from eltkit.history.search import reading
+from eltkit.project.project import read_project
+from eltkit.project.text import shown
+from eltkit.results import Observer, Problem, Report
+from eltkit.session import reporting
+
+
+def dismiss(
+    names: str | Iterable[str] = (),
+    project_dir: str | Path = ".",
+    *,
+    all: bool = False,
+    target: str | None = None,
+    observer: Observer | None = None,
+) -> Report:
+    """Dismiss the open problems that have one of `names` as their file, feed, model, test, hook, target or code."""
+    wanted = [names] if isinstance(names, str) else list(names)
+    with reporting() as report, ExitStack() as stack:
+        if bool(wanted) == all:
+            raise UsageError("name what to dismiss, or give --all. eltkit status lists the open problems.")
+        project, now = read_project(project_dir, target), time.time()
+        path, folders = project.profile.engine_path(project.root), FailFolders(project)
+        store = stack.enter_context(reading(path))
+        if path:
+            stack.enter_context(run_lock(path, "dismiss", (observer or Observer()).waiting))
+        found = overview(project, store, folders, now).problems
+        known = [name for problem in found for name in _names(problem)]
+        for name in (name for name in wanted if name not in known):
+            raise UsageError(f'no open problem is named "{name}".{suggest(name, known)}')
+        chosen = [problem for problem in found if all or not set(wanted).isdisjoint(_names(problem))]
+        files = {problem.file for problem in chosen if problem.code == "file"}
+        for file in [*folders.earlier(), *folders.files()]:
+            if shown(file.path, project.root) in files:
+                file.dismiss()
+        problems.save(store, [Entry(p, now, told=True, dismissed=True) for p in chosen if p.code != "file"])
+        report.notes += [f"{'dismissed':<10} {str(problem).splitlines()[0]}" for problem in chosen]
+    return report
+
+
+def _names(problem: Problem) -> list[str]:
+    file = problem.file and Path(problem.file).name
+    return list(filter(None, [file, problem.file, problem.node, problem.subject, problem.target, problem.code]))

@@ -1,0 +1,245 @@
+"""`eltkit lineage`: where a column comes from, back to a controlfile's field, and what depends on it."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import duckdb
+
+from eltkit.build.functions import register_functions
+from eltkit.build.model_sql import Renderer
+from eltkit.build.previews import Preview, history_columns, reading_engine
+from eltkit.engine.engine import Engine
+from eltkit.errors import EltkitError, ProjectError, suggest
+from eltkit.project.data_tests import relation_of
+from eltkit.project.dbt_objects import Relation
+from eltkit.project.feeds import Feed
+from eltkit.project.jinja_text import Template
+from eltkit.project.models import Model, feeds_behind
+from eltkit.project.node import Node
+from eltkit.project.project import Project, read_project
+from eltkit.project.sources import Source
+from eltkit.session import scratch_engine
+from eltkit.sql.origins import origins
+from eltkit.sql.text import quote
+from eltkit.sql.types import Column
+
+_FARTHEST = 300
+
+
+class ColumnOf(NamedTuple):
+    """`node` is a feed's or model's name, or a source's id."""
+
+    node: str
+    column: str
+
+
+@dataclass
+class Step:
+    """A column, and those one step further from the one asked about. No `column` means the node's choice of rows."""
+
+    node: str
+    column: str | None
+    type: str | None = None
+    place: str | None = None
+    steps: list["Step"] = field(default_factory=list)
+
+
+@dataclass
+class Trace:
+    node: str
+    column: str
+    type: str | None
+    place: str
+    comes_from: list[Step]
+    used_by: list[Step]
+
+
+@dataclass
+class _ByName(Renderer):
+    """Each input goes by its own name, and none is inlined."""
+
+    def relation(self, item: Node | Source) -> Relation:
+        return Relation(None, _filled_by(self.project, item.id) if isinstance(item, Source) else item.name)
+
+    def stand_in(self, id: str) -> None:
+        return None
+
+
+class Lineage:
+    """It works each model out on first need. Without `engine` it opens no file, and so knows no feed's columns
+    but by its controlfile. Close it after use. `warnings` names the models whose SQL can't be followed.
+    """
+
+    def __init__(self, project: Project, engine: Engine | None = None) -> None:
+        self.project, self.warnings, self._stack = project, list[str](), ExitStack()
+        self._engine = engine or self._stack.enter_context(scratch_engine(project, project.root))
+        if not engine:
+            register_functions(project, self._engine.connection)
+        self._columns: dict[str, dict[str, Column]] = {}
+        self._origins: dict[str, tuple[dict[str, set[ColumnOf]], set[ColumnOf]]] = {}
+
+    def close(self) -> None:
+        self._stack.close()
+
+    def columns(self, node: str) -> dict[str, Column]:
+        """By lower-case name. A type that is not known is empty."""
+        if node not in self._columns:
+            graph = self.project.graph
+            # Ancestors first, since a long chain is deeper than Python's stack.
+            earlier = graph.in_order(graph.with_ancestors([node]) - self._columns.keys()) if node in graph.nodes else []
+            for name in [ancestor.name for ancestor in earlier] or [node]:
+                self._columns[name] = {column.name.lower(): column for column in self._describe(name)}
+        return self._columns[node]
+
+    def _describe(self, node: str) -> list[Column]:
+        model = self.project.models.get(node)
+        with suppress(EltkitError, duckdb.Error):
+            if model and model.kind != "seed":
+                own = self._engine.describe(f"({_Shapes(self.project, self._engine, lineage=self).model(model)}\n)")
+                return [*own, *history_columns(model)]
+            blank = Template("", self._item(node).place)
+            sql = Preview(self.project, self._engine).render(blank, produce=lambda n: f"FROM {relation_of(node, n)}")
+            return self._engine.describe(f"({sql})")
+        if isinstance(source := self._item(node), Source):
+            return [Column(name, type or "") for name, type in source.columns]
+        return [Column(name, "") for name in self._analysed(node)[0] if name != "*"]
+
+    def _item(self, node: str) -> Node | Source:
+        return self.project.graph.nodes.get(node) or self.project.scope.sources[node.removeprefix("source:")]
+
+    def _inputs(self, model: Model) -> list[str]:
+        return [*model.parents, *(_filled_by(self.project, source.id) for source in model.sources)]
+
+    def _analysed(self, node: str) -> tuple[dict[str, set[ColumnOf]], set[ColumnOf]]:
+        if node not in self._origins:
+            self._origins[node] = {}, set()
+            if (model := self.project.models.get(node)) and model.kind != "seed":
+                names = {name.lower(): name for name in self._inputs(model)}
+                try:
+                    sql: str = _ByName(self.project).model(model)
+                    if "execute" in getattr(sql, "used", ()):
+                        sql = (
+                            _Shapes(self.project, self._engine, lineage=self)
+                            .model(model)
+                            .body.replace("__dbt__cte__", "")
+                        )
+                    made, read = origins(sql, {low: list(self.columns(name)) for low, name in names.items()})
+                except (ValueError, EltkitError) as error:
+                    self.warnings.append(f"The columns of {node} can't be followed: {error}")
+                else:
+                    known = [
+                        {ColumnOf(names[t], c) for t, c in pairs if t in names} for pairs in (read, *made.values())
+                    ]
+                    self._origins[node] = dict(zip(made, known[1:], strict=True)), known[0]
+        return self._origins[node]
+
+    def sources_of(self, node: str, column: str) -> list[ColumnOf]:
+        """The columns that this one is made from, one step back."""
+        made = self._analysed(node)[0]
+        if column.lower() not in made and "*" in made:
+            return sorted(ColumnOf(source.node, column.lower()) for source in made["*"])
+        return sorted(made.get(column.lower(), ()))
+
+    def users_of(self, node: str, column: str) -> list[ColumnOf]:
+        """The columns that are made from this one, one step on."""
+        own = ColumnOf(node, column.lower())
+        made = ((name, self._analysed(name)[0]) for name in self._readers[node])
+        return [ColumnOf(name, column) for name, columns in made for column in columns if own in columns[column]]
+
+    @cached_property
+    def _readers(self) -> defaultdict[str, list[str]]:
+        readers = defaultdict[str, list[str]](list)
+        for model in self.project.models.values():
+            for node in dict.fromkeys(self._inputs(model)):
+                readers[node].append(model.name)
+        return readers
+
+    def trace(self, node: str, column: str) -> Trace:
+        step = self._step(node, column)
+        back, on = self._back(node, column, set()), self._on(node, column, set())
+        return Trace(node, str(step.column), step.type, str(step.place), back, on)
+
+    def _step(self, node: str, column: str) -> Step:
+        item, known = self._item(node), self.columns(node).get(column.lower(), Column(column, ""))
+        controlfile = item.layout.controlfile if isinstance(item, Feed) else None
+        places = (
+            own.place for own in (controlfile.fields if controlfile else ()) if own.name.lower() == column.lower()
+        )
+        return Step(node, known.name, known.type or None, str(next(places, item.place)))
+
+    def _follows(self, column: ColumnOf, seen: set[ColumnOf], depth: int) -> bool:
+        """A column that is reached twice is followed only the first time."""
+        if column in seen:
+            return False
+        seen.add(column)
+        if depth == _FARTHEST:
+            self.warnings.append(f"The trace stops after {depth} steps. Go on from: {'.'.join(column)}")
+        return depth < _FARTHEST
+
+    def _back(self, node: str, column: str, seen: set[ColumnOf], depth: int = 1) -> list[Step]:
+        steps = []
+        for source in self.sources_of(node, column):
+            steps.append(step := self._step(*source))
+            if self._follows(source, seen, depth):
+                step.steps = self._back(*source, seen, depth + 1)
+        return steps
+
+    def _on(self, node: str, column: str, seen: set[ColumnOf], depth: int = 1) -> list[Step]:
+        steps = []
+        for user in self.users_of(node, column):
+            steps.append(step := self._step(*user))
+            if self._follows(user, seen, depth):
+                step.steps = self._on(*user, seen, depth + 1)
+        choosers = (name for name in self._readers[node] if (node, column.lower()) in self._analysed(name)[1])
+        return steps + [Step(name, None, place=str(self._item(name).place)) for name in choosers]
+
+
+@dataclass
+class _Shapes(Renderer):
+    """Each input is its table or else an empty one of its shape, so that a long chain costs no more than its links."""
+
+    lineage: Lineage | None = None
+
+    def stand_in(self, id: str) -> str | None:
+        assert self.lineage
+        if id not in self.project.graph.nodes and not id.startswith("source:"):
+            return None
+        columns = self.lineage.columns(_filled_by(self.project, id)).values()
+        if not columns or not all(type for _, type in columns):
+            raise EltkitError(f"the columns of {id} are not known.")
+        return "SELECT " + ", ".join(f"NULL::{type} AS {quote(name)}" for name, type in columns) + " LIMIT 0"
+
+
+def _filled_by(project: Project, id: str) -> str:
+    source = project.scope.sources.get(id.removeprefix("source:")) if id.startswith("source:") else None
+    return next(iter(feeds_behind(source, project.scope)), id) if source else id
+
+
+@dataclass
+class Traces:
+    columns: list[Trace]
+    warnings: list[str]
+
+
+def lineage(
+    name: str, project_dir: str | Path = ".", *, target: str | None = None, vars: Mapping[str, Any] | None = None
+) -> Traces:
+    """`name` is `model.column`, or a model, feed or `source:name.table` for all its columns."""
+    project = read_project(project_dir, target, vars)
+    known = [*project.graph.nodes, *(source.id for source in project.scope.sources.values())]
+    node, _, column = (name, "", "") if name in known else name.rpartition(".")
+    if node not in known:
+        raise ProjectError(f'there is no model or feed "{node or name}".{suggest(node or name, known)}')
+    with reading_engine(project, "lineage") as engine:
+        found, node = Lineage(project, engine), _filled_by(project, node)
+        columns = found.columns(node)
+        if column and columns and column.lower() not in columns:
+            raise ProjectError(f'{node} has no column "{column}".{suggest(column, columns)}')
+        if not columns:
+            found.warnings.append(f"The columns of {node} are not known yet.")
+        return Traces([found.trace(node, one) for one in ([column] if column else columns)], found.warnings)

@@ -1,0 +1,1 @@
+"""The third stage: planning, building and testing models."""

@@ -1,0 +1,97 @@
+"""`run --dry-run --against`: a dry run that starts from the real engine's state, and says what would change."""
+
+import shutil
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+import duckdb
+
+from eltkit.engine.connection import attach, brief
+from eltkit.engine.engine import Engine
+from eltkit.engine.exchange import alike
+from eltkit.engine.lock import run_lock
+from eltkit.errors import ProjectError
+from eltkit.project.profiles import read_profile
+from eltkit.project.project import Project
+from eltkit.results import Difference, Observer
+from eltkit.session import Session
+from eltkit.sql.exact import beyond
+from eltkit.sql.text import listed, qualified, quote
+from eltkit.sql.types import TEXT, Column
+
+_BEFORE = "eltkit_before"
+
+
+@contextmanager
+def engine_copy(project: Project, which: bool | str | Path, observer: Observer | None) -> Iterator[Path]:
+    """A copy, so that real runs need wait no longer than it takes to make."""
+    if which is True or which in project.profile.outputs:
+        profile = project.profile if which is True else read_profile(project.root, str(which))
+        path = profile.engine_path(project.root)
+    else:
+        path = Path(str(which)).resolve()
+    if not path or not path.is_file():
+        advice = "Name a duckdb output or an engine file, or leave --against out to start empty."
+        raise ProjectError(f"there is no engine file {path.name if path else 'in memory'} to compare with. {advice}")
+    with tempfile.TemporaryDirectory(prefix="eltkit-") as folder:
+        copy = Path(folder, "before.duckdb")
+        with run_lock(path, "run --dry-run --against", (observer or Observer()).waiting):
+            # This fails while another program is writing to the file.
+            with closing(duckdb.connect()) as probe:
+                attach(probe, path, _BEFORE, read_only=True)
+            for suffix in ("", ".wal"):
+                if Path(f"{path}{suffix}").exists():
+                    shutil.copyfile(f"{path}{suffix}", f"{copy}{suffix}")
+        with closing(duckdb.connect()) as connection:
+            attach(connection, copy, _BEFORE)
+            connection.execute(f"CHECKPOINT {_BEFORE}")
+        yield copy
+
+
+def note_differences(session: Session, before: Path) -> None:
+    engine, project = session.engine, session.project
+    attach(engine.connection, before, _BEFORE, read_only=True)
+    for result in (result for result in session.report.models if result.status in ("built", "unchanged")):
+        model = project.models[result.name]
+        if result.status == "unchanged":
+            result.diff = Difference()
+        elif engine.kind(table := project.table(model)):
+            state = engine.state(table)
+            try:
+                result.diff = _difference(engine, qualified(table), state.key if state.unique else ())
+            except duckdb.Error as error:
+                session.report.fail("run", f"{model.place}: its rows can't be compared: {brief(error)}")
+
+
+def _difference(engine: Engine, new: str, key: Sequence[str]) -> Difference:
+    old, now = f"{_BEFORE}.{new}", {column.name.lower(): column for column in engine.describe(new)}
+    try:
+        was = {column.name.lower(): column for column in engine.describe(old)}
+    except (duckdb.CatalogException, duckdb.BinderException):
+        rows = engine.value(f"SELECT count(*) FROM {new}")
+        return Difference(new=True, columns_added=[name for name, _ in now.values()], rows_added=rows)
+    shared = [name for name in now if name in was]
+    retyped = [name for name in shared if now[name].type != was[name].type]
+    diff = Difference(
+        columns_added=[now[name].name for name in now if name not in was],
+        columns_removed=[was[name].name for name in was if name not in now],
+        columns_retyped=[f"{now[name].name}: {was[name].type} to {now[name].type}" for name in retyped],
+    )
+    # Rows are compared on the columns that both have.
+    picked = (
+        ", ".join(f"{quote(name)}{'::VARCHAR' if name in retyped else ''} AS {quote(name)}" for name in shared) or "1"
+    )
+    columns = [Column(name, TEXT if name in retyped else now[name].type) for name in shared]
+    added, removed = (
+        beyond(f"(SELECT {picked} FROM {one})", f"(SELECT {picked} FROM {other})", columns, shared)
+        for one, other in ((new, old), (old, new))
+    )
+    both = "0"
+    if key and all(name.lower() in shared for name in key):
+        both = f"(SELECT count(*) FROM (SELECT {listed(key)} FROM added) s SEMI JOIN removed t ON {alike(key)})"
+    counts = f"SELECT (SELECT count(*) FROM added), (SELECT count(*) FROM removed), {both}"
+    more, fewer, diff.rows_changed = engine.rows(f"WITH added AS {added}, removed AS {removed} {counts}")[0]
+    diff.rows_added, diff.rows_removed = more - diff.rows_changed, fewer - diff.rows_changed
+    return diff

@@ -1,0 +1,242 @@
+"""Building one model and testing it, in one transaction. If either fails, its previous table stays."""
+
+import time
+from collections.abc import Collection, Iterable
+from contextlib import suppress
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+import duckdb
+
+from eltkit.build import model_hooks
+from eltkit.build.data_testing import Suite, keep_failures
+from eltkit.build.job import Job
+from eltkit.build.model_sql import Compiled, Renderer, located, model_sql
+from eltkit.build.planning import assess
+from eltkit.build.staleness import Staleness, digest, guards
+from eltkit.build.storing import write_model
+from eltkit.engine.engine import Engine
+from eltkit.engine.pending import PendingAction, Wait, add_pending, clear_pending, pending_actions
+from eltkit.errors import EltkitError
+from eltkit.history.problems import entries
+from eltkit.project.context import Invocation
+from eltkit.project.data_tests import DataTest
+from eltkit.project.destinations import scripts_of, targets_of
+from eltkit.project.models import Model
+from eltkit.project.names import TableName
+from eltkit.project.node import Node
+from eltkit.project.unit_tests import UnitTest
+from eltkit.results import ModelResult
+from eltkit.session import Session, StartOver, explain
+
+if TYPE_CHECKING:
+    from eltkit.hooks.executor import Hooks
+
+
+__all__ = ["Builder", "Job"]
+
+
+class _TestsFailedError(Exception):
+    pass
+
+
+class Builder:
+    """`plan` and `finish` use the session's engine. `execute` may use a fork of it, on another thread."""
+
+    def __init__(
+        self, session: Session, invocation: Invocation, excluded: Collection[str] = (), *, warn_error: bool = False
+    ) -> None:
+        self.session, self.project, self.excluded, self.warn_error = session, session.project, excluded, warn_error
+        self.renderer = Renderer(session.project, session.engine, invocation)
+        self.staleness = Staleness(session.project)
+        # Tests that have failed run again in any case, since only their passing closes the problem.
+        self._failing = {
+            e.problem.node for e in entries(session.journal) if e.problem.code == "test" and not e.dismissed
+        }
+
+    def checking(self, name: str) -> Job:
+        """A job that only tests what a node or source holds now."""
+        node, model = self.project.graph.nodes.get(name), self.project.models.get(name)
+        table = self.project.table(node) if node else TableName("#source", name)
+        result = ModelResult(name=name, status="unchanged", materialized=model.materialized if model else "source")
+        return Job(name, table, result, dict(self.session.engine.state(table).recipe), model)
+
+    def look_ahead(self, names: Iterable[str]) -> None:
+        """Parse the new models among these together. In a dry run, that is all of them."""
+        engine, queries = self.session.engine, []
+        for model in filter(None, map(self.project.models.get, names)):
+            if (
+                model.template.is_plain
+                and model.materialized != "ephemeral"
+                and not engine.kind(self.project.table(model))
+            ):
+                with suppress(Exception):
+                    queries.append(model_sql(self.project, model))
+        self.staleness.analyzer.parse(engine, queries)
+
+    def plan(self, model: Model) -> Job:
+        """Render the model, see whether it is out of date, and run its unit tests."""
+        job, start = self.checking(model.name), time.perf_counter()
+        try:
+            sql = self.renderer.model(model)
+            if model.materialized != "ephemeral":
+                assess(job, sql, self.renderer, self.staleness)
+            self.unit_test(job, sql)
+            job.recipe["tests"] = guards(self.project, model, self.excluded)
+        except (duckdb.Error, EltkitError) as error:
+            self.blame(job, error)
+        job.result.seconds = time.perf_counter() - start
+        return job
+
+    def unit_test(self, job: Job, sql: Compiled) -> None:
+        if not (tests := self.tests(job.name, UnitTest)):
+            return
+        from eltkit.build.unit_testing import run_unit_test
+
+        # Overrides can reach Jinja that the model's own SQL doesn't show.
+        texts = [model.template for model in self.project.models.values() if model.materialized == "ephemeral"]
+        written = [job.model and job.model.template, *texts, *self.project.scope.macros.values()]
+        parents = [self.project.graph.nodes[name] for name in (job.model.parents if job.model else ())]
+        shapes = [self.session.engine.state(self.project.table(parent)).columns for parent in parents]
+        given = {name for test in tests for name, fixture in test.given.items() if fixture.rows is not None}
+        mark = digest(sql, self.project.scope.vars, tests, written, shapes)
+        if (
+            job.name in self._failing
+            or mark != job.recipe.get("units")
+            or (job.sql and not given.issuperset(parent.name for parent in parents))
+        ):
+            job.verdicts += [run_unit_test(self.project, self.session.engine, test) for test in tests]
+            job.recipe["units"] = mark
+            self.judge(job)
+
+    def tests(self, name: str, kind: type[Any]) -> list[Any]:
+        return [t for t in self.project.gates.get(name, ()) if isinstance(t, kind) and t.id not in self.excluded]
+
+    def failed_its_tests(self, model: Model) -> bool:
+        """Whether the model's stored table failed its tests when they last ran."""
+        return bool(self.session.engine.state(self.project.table(model)).recipe.get("failed"))
+
+    def has_tests(self, name: str) -> bool:
+        model = self.project.models.get(name)
+        return bool(self.tests(name, DataTest) or (model and model.controlfile))
+
+    def execute(self, job: Job, engine: Engine) -> Job:
+        if job.failed or job.sql is None or not job.model or job.name not in self.project.hooks:
+            return self._execute(job, engine, None)
+        from eltkit.hooks.executor import Hooks, run_post_scripts
+
+        hooks, result, verdicts = Hooks(self.session, job.model), job.result, job.verdicts
+
+        def attempt() -> None:
+            job.result, job.verdicts = replace(result), list(verdicts)
+            self._execute(job, engine, hooks)
+
+        try:
+            hooks.around(attempt)
+            run_post_scripts(self.session, [job.name])
+        except Exception as error:
+            self.blame(job, error)
+        return job
+
+    def _execute(self, job: Job, engine: Engine, hooks: "Hooks | None") -> Job:
+        if job.failed or not (job.sql is not None or job.verdicts or self.has_tests(job.name)):
+            return job
+        renderer, start = replace(self.renderer, engine=engine), time.perf_counter()
+        # A view has no rows of its own to hold back, so a first one stays for the analyst to look into.
+        stays = job.sql is None or (job.result.materialized == "view" and not engine.kind(job.table))
+        try:
+            suite = self._due_tests(job, renderer) if job.sql is None else None
+            if job.sql is None and not suite and not job.verdicts and job.recipe == engine.state(job.table).recipe:
+                return job
+            with engine.transaction():
+                exports = write_model(job, renderer, hooks) if job.sql is not None else []
+                if suite := suite or self._due_tests(job, renderer):
+                    self._test(job, suite)
+                if job.failed and (not stays or any(v.result.status == "failed" and not v.rows for v in job.verdicts)):
+                    raise _TestsFailedError
+                for statement in [] if job.failed else exports:
+                    model_hooks.execute(renderer, statement)
+                if hooks and not job.failed and scripts_of(self.project, job.name, "post"):
+                    self._owe_scripts(hooks.node)
+                if job.sql is not None:
+                    job.recipe["token"] = engine.state(job.table).token
+                if job.recipe != engine.state(job.table).recipe:
+                    engine.state(job.table, change=True).recipe = job.recipe
+        except StartOver:
+            raise
+        except Exception as error:
+            if not isinstance(error, _TestsFailedError):
+                self.blame(job, error)
+        job.result.seconds += time.perf_counter() - start
+        return job
+
+    def _owe_scripts(self, model: Node) -> None:
+        """A model's scripts wait for its own table alone, and run once however many builds they have missed."""
+        engine = self.session.engine
+        earlier = [due for due in pending_actions(engine, "post") if due.feed == model.name]
+        waits = [] if self.session.dry_run else [Wait(model.name, name) for name in targets_of(self.project, model)]
+        clear_pending(engine, earlier)
+        add_pending(
+            engine,
+            [PendingAction("post", model.name, {}, sorted({*waits, *(w for due in earlier for w in due.waits)}))],
+        )
+
+    def _due_tests(self, job: Job, renderer: Renderer) -> Suite | None:
+        """Tests are due unless they all passed as they are, on these very rows."""
+        if not self.has_tests(job.name):
+            return None
+        controlfile = job.model.controlfile if job.model else None
+        suite = Suite(renderer, job.name, self.tests(job.name, DataTest), controlfile, in_transaction=True)
+        engine, reads, kept = suite.engine, suite.as_one_query(), dict[str, Any]()
+        known = {"footprints": engine.state(job.table).recipe.get("test_footprints", {})}
+        inputs = self.staleness.inputs(engine, self.staleness.footprint(engine, reads, known, kept))
+        settings = [(t.severity, t.warn_if, t.error_if, t.limit, t.fail_calc) for t in suite.tests]
+        mark = digest(reads, settings, controlfile, inputs.marks, self.staleness.epoch + (self.staleness.session or ""))
+        if (
+            not inputs.unsteady
+            and job.sql is None
+            and mark == job.recipe.get("tested")
+            and job.name not in self._failing
+        ):
+            return None
+        job.recipe |= {"tested": mark, "test_footprints": kept}
+        return suite
+
+    def _test(self, job: Job, suite: Suite) -> None:
+        job.verdicts += suite.run()
+        self.judge(job)
+        job.recipe["failed"] = job.failed
+        # A warning is given again in each run.
+        if any(verdict.result.status != "passed" for verdict in job.verdicts):
+            job.recipe["tested"] = None
+
+    def judge(self, job: Job) -> None:
+        for result in (verdict.result for verdict in job.verdicts if self.warn_error):
+            result.status = "failed" if result.status == "warned" else result.status
+        if failed := [verdict.result.name for verdict in job.verdicts if verdict.result.status == "failed"]:
+            job.fail(f"it fails the test{'s' if len(failed) > 1 else ''} {', '.join(failed)}.")
+
+    def blame(self, job: Job, error: Exception) -> None:
+        model = job.model
+        if isinstance(error, duckdb.Error) and model and model.kind == "seed":
+            from eltkit.build.seeds import seed_error
+
+            error = seed_error(model, error)
+        elif isinstance(error, duckdb.Error) and job.sql is not None:
+            error = located(job.sql, error)
+        elif not isinstance(error, duckdb.Error | EltkitError):
+            error = EltkitError(explain(error))
+        placed = isinstance(error, EltkitError) and error.place
+        job.fail(str(error if placed else EltkitError(str(error), model.place if model else None)))
+
+    def finish(self, job: Job) -> None:
+        """Keep the rows that fail its tests, and report those tests."""
+        engine, model = self.session.engine, job.model
+        keep_failures(engine, self.project.profile.schema, job.verdicts)
+        self.session.report.warn("model", *job.warnings, node=job.name)
+        if job.failed and model and not job.verdicts and model.storage.runs_on != "target":
+            for parent in filter(None, map(self.project.models.get, model.parents)):
+                if parent.materialized != "ephemeral" and not engine.kind(self.project.table(parent)):
+                    job.fail(f"{model.place}: {parent.name} is not built yet. Run with: --select +{model.name}")
+        if job.verdicts:
+            self.session.finished([verdict.result for verdict in job.verdicts])

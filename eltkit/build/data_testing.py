@@ -1,0 +1,221 @@
+"""Running the data tests of one model, feed or source, and keeping the rows that fail them."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import duckdb
+
+from eltkit.build.model_sql import Compiled, Renderer, check_query, located
+from eltkit.engine.connection import brief
+from eltkit.engine.engine import Engine
+from eltkit.engine.rules import lookups
+from eltkit.errors import EltkitError, plural, suggest
+from eltkit.project.controlfile import Controlfile
+from eltkit.project.data_tests import DataTest, relation_of
+from eltkit.project.dbt_objects import RowCheck
+from eltkit.project.feeds import Feed
+from eltkit.project.jinja_text import Template
+from eltkit.project.layout import Layout
+from eltkit.project.names import TableName
+from eltkit.project.strategy import Strategy
+from eltkit.results import CheckResult
+from eltkit.sql.checks import CompiledField, Context, compile_cells
+from eltkit.sql.row_checks import RowScan
+from eltkit.sql.text import literal
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+SHOWN_ROWS = 5
+KEPT_ROWS = 100_000
+_PATTERN_SECONDS = 1.0
+
+
+@dataclass
+class Verdict:
+    """`rows` fail the test. They are held in memory, since a failure rolls back all that the engine was told."""
+
+    result: CheckResult
+    rows: "pa.Table | None" = None
+
+
+@dataclass
+class Suite:
+    """The tests that guard one node or source. An error in one ends them all if it comes `in_transaction`."""
+
+    renderer: Renderer
+    gate: str
+    tests: Sequence[DataTest]
+    controlfile: Controlfile | None = None
+    in_transaction: bool = False
+    queries: dict[str, Compiled] = field(init=False)
+
+    def __post_init__(self) -> None:
+        assert self.renderer.engine
+        self.engine: Engine = self.renderer.engine
+        self.queries = {
+            test.name: self.renderer.render(test.template or Template("", test.place), produce=test.sql)
+            for test in self.tests
+        }
+
+    def rows_of(self, name: str) -> str:
+        blank = Template("", self.tests[0].place if self.tests else self.renderer.project.graph.nodes[name].place)
+        return self.renderer.render(blank, produce=lambda names: f"SELECT * FROM {relation_of(name, names)}")
+
+    def as_one_query(self) -> str:
+        """It reads all that the tests read. It is for parsing, which costs less once than for each."""
+        queries: list[str] = list(self.queries.values())
+        if controlfile := self.controlfile:
+            named = [self.renderer.project.referenced(rule.args[0]).name for _, rule in controlfile.rules("references")]
+            queries += [self.rows_of(name) for name in (self.gate, *named)]
+            queries += [f"SELECT {rule.args[0]}" for _, rule in controlfile.rules("check")]
+        return "SELECT " + ", ".join(f"EXISTS ({sql}\n)" for sql in queries)
+
+    def run(self) -> list[Verdict]:
+        shared = [test for test in self.tests if self._shares_scan(test)]
+        steps = [partial(self._scan, shared)] if shared or self.controlfile else []
+        steps += [partial(self._alone, test) for test in self.tests if not self._shares_scan(test)]
+        verdicts: list[Verdict] = []
+        for step in steps:
+            try:
+                verdicts += step()
+            except _CannotRunError as error:
+                verdicts.append(Verdict(error.result))
+                if self.in_transaction:
+                    break
+        return verdicts
+
+    def _shares_scan(self, test: DataTest) -> bool:
+        plain = not (test.limit is not None or test.fail_calc) and set(test.parents) == {self.gate}
+        return plain and isinstance(self.queries[test.name].body, RowCheck)
+
+    def _result(self, test: DataTest) -> CheckResult:
+        return CheckResult(name=test.name, model=self.gate, severity=test.severity, place=str(test.place))
+
+    def _alone(self, test: DataTest) -> list[Verdict]:
+        sql = self.queries[test.name]
+        try:
+            if ";" in sql:
+                check_query(self.engine.connection, sql)
+            limit = "" if test.limit is None else f" LIMIT {test.limit}"
+            count = self.engine.value(f"SELECT {test.fail_calc or 'count(*)'} FROM (FROM ({sql}\n){limit})")
+            return [self._judge(test, count or 0)]
+        except (duckdb.Error, EltkitError) as error:
+            raise _CannotRunError(
+                self._result(test), located(sql, error) if isinstance(error, duckdb.Error) else error
+            ) from None
+
+    def _judge(self, test: DataTest, count: Any) -> Verdict:
+        def met(threshold: str) -> bool:
+            return count != 0 if threshold == "!=0" else bool(self.engine.value(f"SELECT {count} {threshold}"))
+
+        result = self._result(test)
+        result.failures = int(count)
+        fails = test.severity != "warn" and met(test.error_if)
+        if not fails and not met(test.warn_if):
+            return Verdict(result)
+        threshold = test.error_if if fails else test.warn_if
+        result.status = "failed" if fails else "warned"
+        result.message = (
+            plural(result.failures, "failure") + (f", which is {threshold}" if threshold != "!=0" else "") + "."
+        )
+        return with_rows(self.engine, result, self.queries[test.name], test.limit)
+
+    def _scan(self, tests: list[DataTest]) -> list[Verdict]:
+        checks = [_within(self.queries[test.name].body, test.where) for test in tests]
+        path = self.controlfile.path if self.controlfile else ""
+        whole = CheckResult(name=f"{self.gate}.ctl", model=self.gate, place=path)
+        try:
+            rows = self.rows_of(self.gate)
+            cells = self._cells(rows)
+            scan = RowScan(rows, checks, cells, dict(self._slow_verdicts(rows, cells)))
+            counts = self.engine.rows(scan.counts())[0]
+            verdicts = [self._judge(test, count) for test, count in zip(tests, counts, strict=False)]
+            broken = [self._broken(scan, *pair) for pair in zip(cells, counts[len(tests) :], strict=True) if pair[1]]
+        except EltkitError as error:
+            raise _CannotRunError(whole, error) from None
+        except duckdb.Error as error:
+            if tests and not self.in_transaction and not self.controlfile:
+                return replace(self, tests=[replace(test, fail_calc="count(*)") for test in tests]).run()
+            named = re.search(r'"([^"]+)"', brief(error))
+            culprit = next((t for t, c in zip(tests, checks, strict=True) if named and named[1] in c.condition), None)
+            culprit = culprit or (None if self.controlfile else tests[0])
+            message = re.sub(r"Candidate bindings:", "Nearest columns:", brief(error)).replace("#row.", "")
+            raise _CannotRunError(self._result(culprit) if culprit else whole, EltkitError(message)) from None
+        return verdicts + (broken or ([Verdict(whole)] if self.controlfile else []))
+
+    def _cells(self, rows: str) -> list[CompiledField]:
+        if not self.controlfile:
+            return []
+        columns = {column.name.lower(): column for column in self.engine.describe(f"({rows})")}
+        for own in self.controlfile.fields:
+            if own.name.lower() not in columns:
+                raise EltkitError(f'{self.gate} has no column "{own.name}".{suggest(own.name, columns)}', own.place)
+        # A check changes no row, so a default must not let a NULL through.
+        kept = (replace(f, rules=tuple(r for r in f.rules if r.kind != "default")) for f in self.controlfile.fields)
+        layout = Layout(replace(self.controlfile, positions=tuple(kept)), trim=False)
+        as_feed = Feed(name="", place=self.controlfile.fields[0].place, table="", layout=layout)
+        allowed = lookups(self.renderer.project, as_feed, self.engine, lambda node: f"({self.rows_of(node.name)})")
+        sources = [columns[name.lower()] for name in self.controlfile.names]
+        return compile_cells(sources, Context(layout, Strategy(), self.engine.runs_pattern, allowed))
+
+    def _slow_verdicts(self, rows: str, cells: list[CompiledField]) -> Iterator[tuple[str, str]]:
+        for cell, name, pattern in [(own, *pair) for own in cells for pair in own.slow_patterns.items()]:
+            text, search = f"{cell.value}::VARCHAR", pattern.compiled().search
+            values = self.engine.rows(f"SELECT DISTINCT {text} FROM ({rows}) WHERE {text} IS NOT NULL")
+            try:
+                wrong = [literal(value) for (value,) in values if not search(value, timeout=_PATTERN_SECONDS)]
+            except TimeoutError:
+                raise EltkitError(
+                    "the pattern ran past its time limit. Avoid nested repeats.", cell.field.place
+                ) from None
+            yield name, f"{text} NOT IN ({', '.join(wrong)})" if wrong else "true"
+
+    def _broken(self, scan: RowScan, cell: CompiledField, count: int) -> Verdict:
+        value, number = self.engine.rows(scan.first_fault(cell))[0]
+        cause = cell.checks[number].cause(value or "").replace("an earlier line", "another row")
+        shown = "NULL" if value is None else f'"{value[:60]}"'
+        result = CheckResult(name=f"{self.gate}_{cell.name}", model=self.gate, status="failed", failures=count)
+        result.place, result.message = (
+            str(cell.field.place),
+            f"{plural(count, 'failure')}, such as {cell.name} {shown}: {cause}.",
+        )
+        return with_rows(self.engine, result, scan.failing(cell))
+
+
+class _CannotRunError(Exception):
+    def __init__(self, result: CheckResult, error: EltkitError) -> None:
+        self.result = result
+        result.status, result.place = "failed", str(error.place or result.place)
+        result.message = "it can't run: " + str(error).removeprefix(f"{error.place}: ")
+
+
+def _within(check: Any, where: str | None) -> RowCheck:
+    narrowed = RowCheck(check)
+    narrowed.condition = f"CASE WHEN ({where}\n) THEN {check.condition}\nEND" if where else check.condition
+    narrowed.distinct = check.distinct
+    return narrowed
+
+
+def with_rows(engine: Engine, result: CheckResult, sql: str, limit: int | None = None) -> Verdict:
+    rows = engine.connection.sql(f"FROM ({sql}\n) LIMIT {KEPT_ROWS if limit is None else limit}").to_arrow_table()
+    shown = engine.connection.from_arrow(rows.slice(0, SHOWN_ROWS)).project("COLUMNS(*)::VARCHAR")
+    result.rows = [dict(zip(rows.column_names, row, strict=True)) for row in shown.fetchall()]
+    return Verdict(result, rows)
+
+
+def keep_failures(engine: Engine, schema: str, verdicts: Sequence[Verdict]) -> None:
+    """In the schema where dbt stores failures. A test that passes has its table dropped."""
+    tables = [(TableName(f"{schema}_dbt_test__audit", verdict.result.name), verdict) for verdict in verdicts]
+    if tables := [(table, verdict) for table, verdict in tables if verdict.rows or engine.kind(table)]:
+        with engine.transaction():
+            for table, verdict in tables:
+                engine.drop(table)
+                if verdict.rows:
+                    engine.connection.register("#failures", verdict.rows)
+                    engine.create(table, "TABLE", 'AS FROM "#failures"')
+                    engine.connection.unregister("#failures")
+                    verdict.result.kept = str(table)

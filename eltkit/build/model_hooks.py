@@ -1,0 +1,88 @@
+"""dbt's hooks: pre_hook and post_hook on a model, and on-run-start and on-run-end."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+
+import duckdb
+
+from eltkit.build.model_sql import Renderer
+from eltkit.build.staleness import digest
+from eltkit.engine.connection import brief
+from eltkit.engine.engine import Engine
+from eltkit.errors import EltkitError, SourceLocation
+from eltkit.hooks.sql import in_dry_run, run_statement
+from eltkit.project.jinja_text import Template
+from eltkit.project.models import Model
+from eltkit.sql.text import literal, quote
+
+
+@dataclass(frozen=True)
+class Statement:
+    parsed: duckdb.Statement
+    place: SourceLocation
+
+
+def statements(
+    renderer: Renderer, hooks: Iterable[Template], model: Model | None, incremental: bool = False
+) -> Iterator[Statement]:
+    """Each hook is rendered once those before it have been taken. Call it in a transaction."""
+    assert renderer.engine
+    for hook in hooks:
+        sql = renderer.render(hook, model, incremental=incremental)
+        try:
+            found = renderer.engine.connection.extract_statements(sql)
+        except duckdb.Error as error:
+            raise EltkitError(f"hook: {brief(error)}", hook.place) from None
+        for parsed in found:
+            if parsed.type != duckdb.StatementType.TRANSACTION:
+                yield Statement(parsed, hook.place)
+            elif model:
+                raise EltkitError("a hook can't begin or commit: it is inside the model's transaction.", hook.place)
+
+
+def execute(renderer: Renderer, statement: Statement) -> None:
+    """Call it in a transaction."""
+    assert renderer.engine
+    if sql := in_dry_run(statement.parsed) if renderer.invocation.dry_run else statement.parsed.query:
+        try:
+            run_statement(renderer.project, renderer.engine, sql)
+        except duckdb.Error as error:
+            raise EltkitError(f"hook: {brief(error)}", statement.place) from None
+
+
+def run_start_hooks(renderer: Renderer) -> str | None:
+    """Returns a digest of what they have done that bears on the meaning of a query, or None if nothing does."""
+    if not (engine := renderer.engine) or not renderer.project.run_hooks.get("on-run-start"):
+        return None
+    settings = "SELECT name, value FROM duckdb_settings() ORDER BY name"
+    before = engine.rows(settings)
+    run_project_hooks(renderer, "on-run-start")
+    changed = [setting for setting in engine.rows(settings) if setting not in before]
+    own = "SELECT database_name, schema_name, type_name FROM duckdb_types() WHERE NOT internal ORDER BY ALL"
+    types = [(name, _definition(engine, name)) for name in engine.rows(own)]
+    return digest(changed, types) if changed or types else None
+
+
+def _definition(engine: Engine, type: Sequence[str]) -> str:
+    return str(engine.value(f"SELECT json_serialize_plan({literal(f'SELECT NULL::{_dotted(type)}')})"))
+
+
+def _dotted(parts: Sequence[str]) -> str:
+    return ".".join(map(quote, parts))
+
+
+def run_project_hooks(renderer: Renderer, point: str) -> None:
+    """Each statement has its own transaction, since one can write to only one database."""
+    engine = renderer.engine
+    assert engine
+    for hook in renderer.project.run_hooks.get(point, ()):
+        with engine.transaction():
+            found = list(statements(renderer, [hook], None))
+        for statement in found:
+            try:
+                with engine.transaction():
+                    execute(renderer, statement)
+            except EltkitError as error:
+                # A dry run attaches other databases so, and leaves out what would go to them.
+                if not (renderer.invocation.dry_run and "attached in read-only mode" in str(error)):
+                    raise

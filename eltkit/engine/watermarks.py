@@ -1,0 +1,112 @@
+"""How far an incremental database feed has read."""
+
+import glob
+import json
+from collections.abc import Collection
+from dataclasses import dataclass
+from pathlib import Path
+
+import pyarrow as pa
+
+from eltkit.engine.changes import side_table
+from eltkit.engine.engine import Engine
+from eltkit.project.names import TableName
+from eltkit.sql.text import all_of, listed, literal, qualified, quote
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """A value that becomes the watermark once no row can still be committed below it.
+
+    `writers` are the source's transactions that were open at the time `seen`, if it could tell.
+    """
+
+    value: pa.Scalar
+    seen: float
+    writers: Collection[str] | None
+
+
+class Watermark:
+    """Each pull starts at the `watermark`, which is kept behind the highest value, since rows may be committed late.
+
+    So the engine keeps the edge: the rows already taken that the next pull will bring again. Rows with no value
+    are among them.
+    """
+
+    def __init__(self, engine: Engine, table: TableName, feed: str, column: str, *, keyed: bool) -> None:
+        self.engine, self.column, self._keyed = engine, column, keyed
+        own = TableName(table.id, feed)
+        self._mark, self._edge, self._next = (side_table(kind, own) for kind in ("cursor", "edge", "candidate"))
+        self.extracts, self.started = 0, False
+        self.watermark: pa.Scalar | None = None
+        self.candidate: Candidate | None = None
+        if engine.kind(self._mark):
+            extracts, name, value = self._read(self._mark)
+            self.extracts, self.started = extracts.as_py(), name.as_py() == column.lower()
+            self.watermark = value if self.started and value.is_valid else None
+        if self.started and engine.kind(self._next):
+            value, seen, writers = self._read(self._next)
+            self.candidate = Candidate(value, seen.as_py(), json.loads(writers.as_py()))
+
+    def _read(self, table: TableName) -> list[pa.Scalar]:
+        return [column[0] for column in self.engine.connection.sql(f"FROM {qualified(table)}").to_arrow_table().columns]
+
+    def copy_new_rows(self, pulled: Path, out: Path) -> int:
+        """A row that is there twice, and was taken once, is taken once more.
+
+        Without a key, an older row that has changed is not new: below the highest value, only further rows are taken.
+        """
+        rows, edge, column = _parquet(pulled), qualified(self._edge), quote(self.column)
+        now = {name.lower() for name, _ in self.engine.describe(rows)}
+        common = [name for name, _ in self.engine.describe(edge) if name.lower() in now]
+        numbered = f'SELECT *, row_number() OVER (PARTITION BY {listed(common)}) AS "#copy" FROM'
+        same = all_of(f"p.{name} IS NOT DISTINCT FROM e.{name}" for name in map(quote, [*common, "#copy"]))
+        query = f'SELECT * EXCLUDE ("#copy") FROM ({numbered} {rows}) p ANTI JOIN ({numbered} {edge}) e ON {same}'
+        if not self._keyed:
+            had, has = (
+                f'(SELECT {column} AS "#value", count(*) AS "#count" FROM {own} GROUP BY 1)' for own in (edge, rows)
+            )
+            older = f'FROM {had} WHERE "#value" < (SELECT max({column}) FROM {edge})'
+            gains = (
+                f'SELECT "#value", b."#count" - a."#count" AS "#gain" FROM ({older}) a JOIN {has} b USING ("#value")'
+            )
+            query = (
+                f'SELECT q.* FROM ({query}) q LEFT JOIN ({gains}) g ON q.{column} = g."#value" '
+                f'QUALIFY coalesce(row_number() OVER (PARTITION BY q.{column}) <= g."#gain", true)'
+            )
+        return int(self.engine.value(f"COPY ({query}) TO {literal(out)} (FORMAT parquet)"))
+
+    def advance(
+        self, pulled: Path, watermark: pa.Scalar | None, candidate: Candidate | None, *, extracted: bool
+    ) -> None:
+        """Store the state after a pull. It has `extracted` a file, unless it brought nothing new."""
+        engine, column = self.engine, quote(self.column)
+        # The source may order text in its own way, so then all that was pulled is kept until the next pull.
+        ordered = watermark is not None and not pa.types.is_string(watermark.type)
+        at_edge = f"coalesce({column} >= (SELECT highest FROM {qualified(self._mark)}), true)" if ordered else "true"
+        with engine.transaction():
+            mark = {"extracts": self.extracts + extracted, "name": self.column.lower(), "highest": watermark}
+            self._write(self._mark, mark)
+            engine.create(self._edge, "TABLE", f"AS FROM {_parquet(pulled)} WHERE {at_edge}")
+            if candidate:
+                writers = json.dumps(None if candidate.writers is None else list(candidate.writers))
+                self._write(self._next, {"value": candidate.value, "seen": candidate.seen, "writers": writers})
+            else:
+                engine.drop(self._next)
+
+    def _write(self, table: TableName, row: dict[str, object]) -> None:
+        self.engine.connection.register("#row", pa.table({name: pa.array([value]) for name, value in row.items()}))
+        try:
+            self.engine.create(table, "TABLE", 'AS FROM "#row"')
+        finally:
+            self.engine.connection.unregister("#row")
+
+
+def _parquet(path: Path) -> str:
+    return f"read_parquet({literal(glob.escape(str(path)))}, hive_partitioning = false)"
+
+
+def forget_cursor(engine: Engine, table: TableName, feed: str) -> None:
+    """Once the table has been dropped, the next pull starts from the beginning."""
+    if engine.kind(mark := side_table("cursor", TableName(table.id, feed))):
+        engine.execute(f"UPDATE {qualified(mark)} SET name = ''")

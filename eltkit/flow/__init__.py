@@ -1,1 +1,0 @@
-"""The only code that orders steps and opens transactions. It never names a format or a target."""

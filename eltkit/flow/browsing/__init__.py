@@ -1,1 +1,0 @@
-"""What the browser's pages show and do."""

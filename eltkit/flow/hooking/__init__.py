@@ -1,1 +1,0 @@
-"""Running hooks: in the engine, in a target, and as scripts."""

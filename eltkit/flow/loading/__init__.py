@@ -1,1 +1,0 @@
-"""From a waiting file to its verdict, its rows and its folder."""

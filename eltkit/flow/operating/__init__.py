@@ -1,1 +1,0 @@
-"""Running unattended: what is due, and what is owed after a run."""

@@ -1,1 +1,0 @@
-"""Sending targets what they lack."""

@@ -1,1 +1,0 @@
-"""Getting input into a local folder, and knowing when it is complete."""

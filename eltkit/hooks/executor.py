@@ -1,0 +1,279 @@
+"""Running a feed's or model's hooks, each at its point."""
+
+import hashlib
+import json
+import tempfile
+import time
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import duckdb
+
+from eltkit.engine.connection import brief
+from eltkit.engine.engine import Engine
+from eltkit.engine.pending import PendingAction, clear_pending, pending_actions
+from eltkit.errors import DataError, EltkitError, MachineError, plural, sentences
+from eltkit.history.file_report import printable, row_text
+from eltkit.hooks.scripts import past_its_limit, run_script
+from eltkit.hooks.sql import NO_FILE, Subject, render, run_sql
+from eltkit.inboxes.folders import digest_of
+from eltkit.inboxes.inbox import folder_of
+from eltkit.notify.alerts import alert, recipients
+from eltkit.notify.outbox import Outbox
+from eltkit.project.feeds import Feed
+from eltkit.project.hooks import Hook
+from eltkit.project.node import Node
+from eltkit.results import HookResult
+from eltkit.session import Session, StartOver
+from eltkit.sql import conversions
+from eltkit.sql.text import literal, qualified, quote
+from eltkit.sql.types import Column
+
+# What hooks see as {{ staged }}. It has just the table's columns, so that the two can be compared.
+ROWS = 'temp."#rows"'
+_QUOTED_ROWS = 5
+
+
+class HookError(EltkitError):
+    def __init__(self, hook: Hook, result: HookResult) -> None:
+        tail = " | ".join(result.output.splitlines()[-3:])[-400:]
+        # An audit's finding is about the file. What any other hook says is for the operator.
+        told = sentences(result.message, tail and f"It printed: {tail}")
+        cause, advice = (f"{hook.path}: {told}", None) if hook.point == "audit_query" else (f"{hook.path}:", told)
+        super().__init__(cause, advice=advice)
+        self.hook, self.result = hook, result
+
+
+class Hooks:
+    """One node's, for one transaction. Methods raise HookError for a hook that fails and is not to be ignored."""
+
+    def __init__(self, session: Session, node: Node) -> None:
+        self.session, self.node = session, node
+        self.hooks = [hook for hook in session.project.hooks.get(node.name, ()) if not hook.target]
+        self._results: dict[tuple[Hook, str | None], HookResult] = {}
+
+    def has(self, *points: str) -> bool:
+        return any(hook.point in points for hook in self.hooks)
+
+    @property
+    def wants_rows(self) -> bool:
+        return self.has("intermediate", "audit_report", "audit_query")
+
+    def around(self, work: Callable[[], object]) -> None:
+        """For a model or a job: its `pre` scripts, then `work`, which holds one transaction with `sql` and `staged`."""
+        try:
+            self.scripts("pre")
+            while True:
+                with suppress(StartOver):
+                    work()
+                    break
+        finally:
+            self.report()
+
+    def staged_query(self, query: str) -> str:
+        """For a model: the query to store its rows from, once the hooks have had them."""
+        if not self.wants_rows:
+            return query
+        self.session.engine.execute(f"CREATE OR REPLACE TEMP TABLE {ROWS} AS {query}")
+        self.staged(ROWS)
+        return f"SELECT * FROM {ROWS}\n"
+
+    def after_commit(self, subject: Subject = NO_FILE) -> HookError | None:
+        """A failure here undoes nothing, so it is not raised."""
+        try:
+            self.scripts("post", subject)
+        except HookError as error:
+            return error
+        return None
+
+    def report(self) -> None:
+        self.session.finished(list(self._results.values()))
+        self._results = {}
+
+    def scripts(self, point: str, subject: Subject = NO_FILE, staged: Path | None = None) -> None:
+        session = self.session
+        variables = {
+            "ELTKIT_FILE": subject.path,
+            "ELTKIT_FOLDER": subject.folder or (subject.path and subject.path.parent),
+            "ELTKIT_FILE_ID": subject.file_id,
+            "ELTKIT_FEED": self.node.name,
+            "ELTKIT_RUN_ID": session.journal.run_id,
+            "ELTKIT_STAGED": staged,
+        }
+        for hook in (hook for hook in self.hooks if hook.point == point and hook.language != "sql"):
+            # After a start over, only one that changes the staged rows has its work to do again.
+            if (hook, subject.name) in self._results and point != "intermediate":
+                continue
+            with self._running(hook, subject) as result:
+                if session.dry_run:
+                    result.status, result.message = "skipped", "a dry run runs no script."
+                    continue
+                texts = {name: str(value or "") for name, value in variables.items()}
+                problem, result.output = run_script(hook, session.project.root, texts)
+                result.message = problem and f"{problem}."
+
+    def sql(self, point: str, subject: Subject = NO_FILE, staged: str | None = None) -> None:
+        session = self.session
+        for hook in (hook for hook in self.hooks if hook.point == point and hook.language == "sql"):
+            if (earlier := self._results.get((hook, subject.name))) and earlier.status == "ignored":
+                continue
+            aborted = True
+            with self._running(hook, subject) as result:
+                names = {"this": qualified(session.project.table(self.node)), "staged": staged}
+                try:
+                    script = render(
+                        session, hook, subject, names, lambda n: qualified(session.project.table(n)), literal
+                    )
+                    judge_rows(hook, result, run_sql(session, script, hook.timeout, changed := set[str]()))
+                    result.changed, aborted = sorted(changed), False
+                except duckdb.InterruptException:
+                    result.message = f"{past_its_limit(hook)}."
+                except (duckdb.OutOfMemoryException, duckdb.FatalException, MachineError):
+                    raise
+                except (duckdb.Error, EltkitError) as error:
+                    result.message = brief(error).removeprefix(f"{hook.path}:").strip()
+            if aborted:
+                raise StartOver
+
+    def staged(self, rows: str, subject: Subject = NO_FILE, recheck: Callable[[], object] = bool) -> None:
+        """`rows` is a table, which `intermediate` hooks may change. `recheck` is called once they have."""
+        for point in ("intermediate", "audit_report", "audit_query"):
+            columns = self.session.engine.describe(rows)
+            self.sql(point, subject, rows)
+            if any(hook.point == point and hook.language != "sql" for hook in self.hooks):
+                self._scripts_on(rows, point, subject)
+            if self.has(point) and isinstance(self.node, Feed):
+                with self._blaming_last(point, subject):
+                    _require_same_columns(columns, self.session.engine.describe(rows))
+            if point == "intermediate" and self.has(point):
+                recheck()
+
+    @contextmanager
+    def _blaming_last(self, point: str, subject: Subject) -> Iterator[None]:
+        """What is wrong with the rows after the hooks of a point is put down to the last of them."""
+        try:
+            yield
+        except (duckdb.Error, DataError) as error:
+            hook = next(hook for hook, file in reversed(self._results) if hook.point == point and file == subject.name)
+            result = self._results[hook, subject.name]
+            result.status, result.message = "failed", f"the rows that it wrote don't fit: {brief(error)}"
+            raise HookError(hook, result) from None
+
+    def _scripts_on(self, rows: str, point: str, subject: Subject) -> None:
+        engine = self.session.engine
+        with tempfile.TemporaryDirectory(prefix="eltkit-") as folder:
+            path = Path(folder, "staged.parquet")
+            engine.execute(f"COPY {rows} TO {literal(path)} (FORMAT parquet)")
+            before = digest_of(path) if point == "intermediate" else None
+            self.scripts(point, subject, path)
+            if before and path.exists() and digest_of(path) != before:
+                with self._blaming_last(point, subject):
+                    _refill(engine, rows, f"read_parquet({literal(path)})")
+
+    @contextmanager
+    def _running(self, hook: Hook, subject: Subject) -> Iterator[HookResult]:
+        """The hook has failed if the body gives its result a message and leaves its status."""
+        result, start = (
+            HookResult(hook=hook.path, node=self.node.name, status="ran", file=subject.name),
+            time.monotonic(),
+        )
+        self.session.observer.progress(f"Running {hook.path}", 0, None)
+        yield result
+        self._results[hook, subject.name] = result
+        conclude(self.session, hook, result, start)
+        if result.status == "ran":
+            mail_report(self.session, hook, result)
+        if result.status == "failed":
+            raise HookError(hook, result)
+
+
+def _require_same_columns(before: Sequence[Column], after: Sequence[Column]) -> None:
+    old, new = ({name.lower() for name, _ in columns} for columns in (before, after))
+    if added := sorted(new - old):
+        raise DataError(
+            f"they have the new column {added[0]}, which would not be stored. Work it out in a model instead."
+        )
+    if lost := sorted(old - new):
+        raise DataError(f"they have lost the column {lost[0]}.")
+
+
+def _refill(engine: Engine, rows: str, source: str) -> None:
+    """Put the rows of `source` in place of those of the table `rows`, converting a value only if it stays the same."""
+    columns, given, values = engine.describe(rows), engine.describe(source), []
+    _require_same_columns(columns, given)
+    types = {name.lower(): type for name, type in given}
+    for name, type in columns:
+        conversion, own = conversions.between(types[name.lower()], type), quote(name)
+        values.append(value := conversion.value(own))
+        inexact = f"{own} IS NOT NULL AND NOT coalesce({conversion.exact(own, value)}, false)"
+        for (bent,) in engine.rows(f"SELECT {own}::VARCHAR FROM {source} WHERE {inexact} LIMIT 1"):
+            raise DataError(f"{name} is {type}, and can't hold {bent[:60]!r} exactly.")
+    engine.execute(f"DELETE FROM {rows}", f"INSERT INTO {rows} SELECT {', '.join(values)} FROM {source}")
+
+
+def judge_rows(hook: Hook, result: HookResult, rows: Sequence[dict[str, str | None]]) -> None:
+    if hook.point.startswith("audit") or hook.target:
+        result.rows = list(rows)
+    if hook.point == "audit_query" and rows:
+        found = "; ".join(map(row_text, rows[:_QUOTED_ROWS]))
+        result.message = f"the audit found {plural(len(rows), 'row')}: {found[:1000]}"
+
+
+def conclude(session: Session, hook: Hook, result: HookResult, start: float) -> None:
+    result.seconds = time.monotonic() - start
+    if result.message and result.status == "ran":
+        result.status = "ignored" if hook.on_error == "ignore" else "failed"
+    if result.output or result.message:
+        # Now, since the end of the output goes into the report beside a file, before the result is reported.
+        mask = session.report.mask
+        result.output, result.message = mask(result.output), result.message and mask(result.message)
+
+
+def mail_report(session: Session, hook: Hook, result: HookResult) -> None:
+    """Before the commit, so that no crash loses it. A report that is made again is not sent again."""
+    node = session.project.graph.nodes.get(hook.node)
+    if hook.point != "audit_report" or not (result.rows or result.output) or not session.engine_path:
+        return
+    lines = map(row_text, result.rows)
+    digest = hashlib.sha256(json.dumps([result.rows, result.output]).encode()).hexdigest()
+    key = f"audit {hook.path} {result.file or session.journal.run_id} {time.strftime('%F')} {digest}"
+    parts = {hook.path: "\n".join(map(printable, [*lines, *result.output.splitlines()]))}
+    headline = f"Audit report for {result.file or hook.node}"
+    notification = alert(
+        session.project, key, "audit_report", node, headline, parts, file=result.file, rows=result.rows
+    )
+    Outbox(session.journal).post([(notification, recipients(session.project, node, "audit_report"))])
+
+
+def run_post_scripts(session: Session, names: Collection[str]) -> list[Hook]:
+    """Run those of these nodes that wait for nothing, in order, even from before a crash. Returns those that failed."""
+    failures, held = [], set[str]()
+    for action in (action for action in pending_actions(session.engine, "post") if action.feed in names):
+        if action.waits or action.feed in held:
+            held.add(action.feed)
+            continue
+        hooks = Hooks(session, session.project.graph.nodes[action.feed])
+        if error := hooks.after_commit(_subject(session, action)):
+            failures.append(error.hook)
+            held.update([action.feed] if error.hook.on_error == "die" else ())
+        hooks.report()
+        clear_pending(session.engine, [action])
+    return failures
+
+
+def _subject(session: Session, action: PendingAction) -> Subject:
+    if "file" not in action.details:
+        return NO_FILE
+    return Subject(action.details["file"], _path(session, action), action.details["file_id"])
+
+
+def _path(session: Session, action: PendingAction) -> Path:
+    """After a crash, the due may not say where its file went."""
+    project, file = session.project, action.details["file"]
+    if "path" in action.details:
+        return Path(project.root, action.details["path"])
+    feed = project.feeds[action.feed]
+    folders = (project.root / feed.archive, folder_of(project, feed))
+    places = [folder / name for folder in folders for name in (file, f"{file}.gz")]
+    return Path(next((place for place in places if place.exists()), places[0]))

@@ -1,0 +1,58 @@
+"""Running a shell or Python hook."""
+
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import tempfile
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+
+from eltkit.project.hooks import Hook
+from eltkit.project.times import spelt
+
+_KEPT_OUTPUT = 16_384
+
+
+def run_script(hook: Hook, root: Path, variables: Mapping[str, str]) -> tuple[str | None, str]:
+    """Returns what went wrong, if anything, and the end of what it printed."""
+    # Strict, so that a command that fails midway fails the hook.
+    program = [sys.executable, "-u"] if hook.language == "py" else [shutil.which("bash") or "sh", "-e"]
+    # A file, not a pipe: a child that the script leaves behind would hold a pipe open.
+    with tempfile.TemporaryFile() as log:
+        process = subprocess.Popen(
+            [*program, hook.path],
+            cwd=root,
+            env={**os.environ, **variables},
+            stdin=subprocess.DEVNULL,
+            stdout=log,
+            stderr=log,
+            start_new_session=True,
+        )
+        try:
+            status = process.wait(hook.timeout)
+            problem = f"it was ended by signal {-status}" if status < 0 else f"it exited with status {status}"
+        except subprocess.TimeoutExpired:
+            status, problem = 1, past_its_limit(hook)
+        finally:
+            if process.poll() is None:
+                _kill(process)
+        cut = log.seek(max(log.seek(0, os.SEEK_END) - _KEPT_OUTPUT, 0))
+        if cut:
+            log.readline(_KEPT_OUTPUT // 2)
+        return problem if status else None, ("...\n" if cut else "") + log.read().decode(errors="replace").rstrip()
+
+
+def past_its_limit(hook: Hook) -> str:
+    return f"it ran past its time limit of {spelt(hook.timeout)} (hook_timeout), and was stopped"
+
+
+def _kill(process: "subprocess.Popen[bytes]") -> None:
+    with suppress(ProcessLookupError):
+        if sys.platform == "win32":
+            (process.kill())
+        else:
+            (os.killpg(process.pid, signal.SIGKILL))
+    process.wait()

@@ -1,0 +1,206 @@
+"""Running the SQL that a project's author wrote, in any kind of hook or for `run_query`."""
+
+import re
+import threading
+from collections import ChainMap
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, cast
+
+import duckdb
+from duckdb import StatementType
+
+from eltkit.engine import schema
+from eltkit.engine.connection import CATALOG, prepare
+from eltkit.engine.engine import Engine
+from eltkit.errors import EltkitError, SourceLocation
+from eltkit.project.context import Names
+from eltkit.project.dbt_objects import QueryResult, Relation
+from eltkit.project.feeds import Feed
+from eltkit.project.hooks import Hook
+from eltkit.project.jinja import blaming, compile_template, run
+from eltkit.project.node import Node
+from eltkit.project.project import Project
+from eltkit.session import Session
+from eltkit.sql.text import qualified
+
+# Most statements have none of these words, and so need no tokeniser.
+_WRITING = re.compile(r"\b(into|update|delete|truncate|copy|alter|drop|replace)\b", re.IGNORECASE)
+_QUERIES = (StatementType.SELECT, StatementType.EXPLAIN, StatementType.PRAGMA, StatementType.CALL, StatementType.MULTI)
+_DEFINING = re.compile(
+    r"\A(?:\s|--[^\n]*|/\*.*?\*/)*+(create|alter|drop|import|copy)\b.*\b(table|view|schema|database)\b",
+    re.IGNORECASE | re.DOTALL,
+)
+
+
+def only_reads(statement: duckdb.Statement) -> bool:
+    if statement.type not in _QUERIES or not _WRITING.search(statement.query):
+        return statement.type in _QUERIES
+    from eltkit.sql.writes import writes
+
+    return not any(writes(statement.query)) and not exports(statement)
+
+
+def exports(statement: duckdb.Statement) -> bool:
+    """Whether it writes a file or another database, which no rollback takes back."""
+    if statement.type not in (StatementType.COPY, StatementType.PRAGMA):
+        return statement.type == StatementType.EXPORT
+    from eltkit.sql.writes import copies_out
+
+    return copies_out(statement.query)
+
+
+def in_dry_run(statement: duckdb.Statement) -> str | None:
+    """The SQL that a dry run takes in its place, if any."""
+    if statement.type == StatementType.ATTACH:
+        from eltkit.sql.writes import harmless_attach
+
+        return harmless_attach(statement.query, lambda path: Path(path).expanduser().exists())
+    return None if exports(statement) else statement.query
+
+
+def written_nodes(project: Project, engine: Engine, sql: str) -> Iterator[tuple[Node, bool]]:
+    """Each feed or model whose table the statement writes to, and whether it alters, replaces or drops that."""
+    if not _WRITING.search(sql):
+        return
+    from eltkit.sql.writes import writes
+
+    for write in writes(sql):
+        for node in (node for node in project.graph.nodes.values() if node.table.lower() == write.parts[-1]):
+            table = project.table(node)
+            if write.parts[-2:-1] in ((), (table.schema.lower(),), (CATALOG,)) and engine.kind(table):
+                yield node, write.redefines
+
+
+def run_statement(project: Project, engine: Engine, sql: str, touched: set[str] | None = None) -> QueryResult:
+    """Run one statement of any hook or template, in a transaction. The nodes that it changes are added to `touched`.
+
+    What it does to their tables is logged for the models and targets that follow, and must leave their keys unique.
+    """
+    written, result = [node for node, _ in written_nodes(project, engine, sql)], QueryResult([], [])
+    if written and not _DEFINING.search(sql):
+        from eltkit.engine.edits import edit
+
+        written = written if edit(engine, sql, {project.table(node) for node in written}) else []
+    else:
+        result = fetch(engine, sql)
+        if _DEFINING.search(sql):
+            engine.reread_catalog()
+        written = [node for node, _ in written_nodes(project, engine, sql)]
+        for node in written:
+            _follow_definition(project, engine, node)
+    if touched is not None:
+        touched.update(node.name for node in written)
+    return result
+
+
+def _follow_definition(project: Project, engine: Engine, node: Node) -> None:
+    from eltkit.engine.edits import distrust
+
+    distrust(engine, table := project.table(node))
+    columns = engine.describe(qualified(table))
+    if not isinstance(node, Feed) and [list(column) for column in columns] != engine.state(table).columns:
+        schema.remember(engine, table, columns, node.strategy, from_files=False)
+
+
+def fetch(engine: Engine, sql: str) -> QueryResult:
+    cursor = engine.connection.execute(sql)
+    return QueryResult([column[0] for column in cursor.description or ()], cursor.fetchall())
+
+
+KEPT_ROWS = 1000
+Rows = list[dict[str, str | None]]
+_QUERY, _SET = duckdb.StatementType.SELECT, duckdb.StatementType.SET
+
+
+@dataclass(frozen=True)
+class Subject:
+    """The file that hooks run for. A model or a plain job has none. If `path` is a copy, the file is in `folder`."""
+
+    name: str | None = None
+    path: Path | None = None
+    file_id: int | None = None
+    folder: Path | None = None
+
+
+NO_FILE = Subject()
+
+
+def render(
+    session: Session,
+    hook: Hook,
+    subject: Subject,
+    tables: Mapping[str, str | None],
+    spelt: Callable[[Node], str],
+    literal: Callable[[object], str],
+) -> str:
+    """`tables` are `this` and `staged`. `spelt` and `literal` write a node's table and a text for where it runs."""
+    project = session.project
+
+    def ref(name: str) -> Relation:
+        node = project.graph.nodes[name]
+        return Relation(node.schema, node.table, text=spelt(node))
+
+    context = {name: sql for name, sql in tables.items() if sql} | {
+        "filename": "NULL" if subject.name is None else _inert(subject.name, literal),
+        "file_id": "NULL" if subject.file_id is None else subject.file_id,
+        "run_id": session.journal.run_id,
+    }
+    names = ChainMap[str, Any](context, cast(Any, Names(project.scope, hook.node, ref=ref)))
+    with blaming(hook.path):
+        return run(compile_template(hook.text, SourceLocation(hook.path)), names)[0]
+
+
+def _inert(text: str, literal: Callable[[object], str]) -> str:
+    """A text that stays one even in a comment or a $$ block, which quotes alone don't ensure."""
+    parts = re.split(r"([$\\\x00-\x1f])", text)
+    sql = " || ".join(f"chr({ord(part)})" if at % 2 else literal(part) for at, part in enumerate(parts) if part)
+    return f"({sql})" if len(parts) > 1 else sql
+
+
+def run_sql(session: Session, script: str, seconds: float, changed: set[str]) -> Rows:
+    """Run a hook's script, and return the first rows of its queries. The nodes that it writes to join `changed`.
+
+    Raises duckdb.InterruptException once it has taken `seconds`.
+    """
+    connection, rows, done = session.engine.connection, Rows(), threading.Event()
+
+    def interrupt() -> None:
+        # Repeatedly, since one that comes between two statements is lost.
+        if not done.wait(seconds):
+            while not done.wait(0.02):
+                connection.interrupt()
+
+    timer = threading.Thread(target=interrupt, daemon=True)
+    timer.start()
+    try:
+        for statement in connection.extract_statements(script):
+            if statement.type == duckdb.StatementType.TRANSACTION:
+                raise EltkitError("it runs inside a transaction already. Remove its BEGIN, COMMIT or ROLLBACK")
+            if not (sql := in_dry_run(statement) if session.dry_run else statement.query):
+                continue
+            if statement.type == _QUERY and only_reads(statement):
+                # As text, which every type has, whatever Python lacks.
+                answer = connection.sql(sql).project("COLUMNS(*)::VARCHAR").limit(KEPT_ROWS)
+                rows += as_texts(answer.columns, answer.fetchall())
+                continue
+            _refuse_redefinition(session, sql)
+            run_statement(session.project, session.engine, sql, changed)
+            if statement.type == _SET:
+                prepare(connection)
+    finally:
+        done.set()
+        timer.join()
+    session.engine.run_checks()
+    return rows[:KEPT_ROWS]
+
+
+def as_texts(names: Sequence[str], rows: Sequence[Sequence[Any]]) -> Rows:
+    return [{name: None if cell is None else str(cell) for name, cell in zip(names, row, strict=True)} for row in rows]
+
+
+def _refuse_redefinition(session: Session, statement: str) -> None:
+    for node, redefines in written_nodes(session.project, session.engine, statement):
+        if redefines:
+            raise EltkitError(f"it alters or drops the table of {node.name}, which only eltkit may do")

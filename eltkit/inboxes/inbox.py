@@ -1,0 +1,144 @@
+"""A project's inboxes. Whatever comes from elsewhere is first put in a folder under data/spool."""
+
+import hashlib
+import os
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from itertools import islice
+from pathlib import Path
+from typing import Literal
+
+from eltkit.errors import ProjectError
+from eltkit.inboxes.folders import writing
+from eltkit.project import addresses
+from eltkit.project.feeds import Feed
+from eltkit.project.names import normal
+from eltkit.project.project import Project
+from eltkit.project.routing import ignored
+from eltkit.project.text import shown
+
+SPOOL = "data/spool"
+Kind = Literal["folder", "remote", "queue", "database"]
+
+
+@dataclass(frozen=True)
+class Inbox:
+    """One inbox, and the feeds that share it. Its files are loaded from `folder`, in the project `project`."""
+
+    kind: Kind
+    folder: Path
+    feeds: list[Feed]
+    project: Project = field(repr=False, compare=False)
+
+    @property
+    def shown(self) -> str:
+        return addresses.displayed(self.feeds[0].inbox)
+
+    @cached_property
+    def folders_in_use(self) -> set[Path]:
+        """The project's folders that may lie inside an inbox, and whose files are nobody's delivery."""
+        root, feeds, outputs = self.project.root, self.project.feeds.values(), self.project.profile.outputs.values()
+        names = {name for feed in feeds for name in (feed.inbox, feed.archive, feed.fail, feed.operations.reply)}
+        names |= {SPOOL, *(output.get("path", lenient=True) for output in outputs)}
+        return {(root / Path(str(name)).expanduser()).resolve() for name in names if name}
+
+    def address(self, project: Project) -> addresses.Address:
+        return addresses.resolve(self.feeds[0].inbox, project.profile, self.feeds[0].place)
+
+
+def kind_of(feed: Feed) -> Kind:
+    kind = addresses.kind_of(feed.inbox)
+    if kind in addresses.DATABASES:
+        return "database"
+    return "queue" if kind == addresses.QUEUE else "remote" if kind else "folder"
+
+
+def as_pulled(feed: Feed) -> Feed:
+    """Two messages or increments that are alike are still two. A whole extract takes the place of the last."""
+    if feed.resend or kind_of(feed) not in ("queue", "database"):
+        return feed
+    return replace(feed, resend="add" if kind_of(feed) == "queue" or feed.operations.cursor else "replace")
+
+
+def folder_of(project: Project, feed: Feed) -> Path:
+    match kind_of(feed):
+        case "folder":
+            return (project.root / Path(feed.inbox.removeprefix("file://")).expanduser()).resolve()
+        case "database":
+            # Reading a database takes nothing from it, so each engine has extracts of its own.
+            engine = os.path.relpath(project.profile.engine_path(project.root) or project.root, project.root)
+            return project.root / SPOOL / _label(feed.name, f"{feed.name} {engine}")
+        case _:
+            identity = addresses.without_password(feed.inbox).rstrip("/")
+            return project.root / SPOOL / _label(addresses.displayed(identity), identity)
+
+
+def inboxes_of(project: Project) -> list[Inbox]:
+    inboxes: dict[Path, Inbox] = {}
+    folders: dict[str, Path] = {}
+    for feed in project.feeds.values():
+        if feed.inbox not in folders or kind_of(feed) == "database":
+            folders[feed.inbox] = folder_of(project, feed)
+        folder = folders[feed.inbox]
+        inboxes.setdefault(folder, Inbox(kind_of(feed), folder, [], project)).feeds.append(feed)
+    return list(inboxes.values())
+
+
+def _label(words: str, identity: str) -> str:
+    return f"{normal(words)[:40].strip('_')}-{hashlib.sha256(identity.encode()).hexdigest()[:8]}"
+
+
+def file_names(folder: Path) -> list[str]:
+    try:
+        with os.scandir(folder) as entries:
+            return [entry.name for entry in entries if entry.is_file()]
+    except FileNotFoundError:
+        return []
+
+
+def buried_files(inbox: Inbox) -> Iterator[Path]:
+    """One file from each subfolder of an inbox that has any. An inbox that holds the project has other subfolders."""
+    if inbox.kind != "folder" or inbox.project.root.is_relative_to(inbox.folder):
+        return
+
+    def is_unused(folder: Path) -> bool:
+        return not folder.name.startswith(".") and folder not in inbox.folders_in_use
+
+    def files_in(top: Path) -> Iterator[Path]:
+        for folder, inner, names in os.walk(top):
+            inner[:] = sorted(name for name in inner if is_unused(Path(folder, name)))
+            yield from (Path(folder, name) for name in sorted(names) if not ignored(name))
+
+    subfolders = (inbox.folder / name for name in sorted(next(os.walk(inbox.folder), ("", [], []))[1]))
+    for subfolder in filter(is_unused, subfolders):
+        yield from islice(files_in(subfolder), 1)
+
+
+def claim(inbox: Inbox, root: Path, engine: Path, *, keep: bool) -> None:
+    """Raise ProjectError if the inbox serves another engine file. With `keep`, it serves this one from now on."""
+    folder = inbox.folder
+    # Beside the inbox where possible: senders list and clear the inbox itself.
+    beside, inside = folder.with_name(f".{folder.name}.engine"), folder / ".engine"
+    if marker := next((path for path in (beside, inside) if path.exists()), None):
+        owner = (folder / marker.read_text(encoding="utf-8").strip()).resolve()
+        if owner != engine:
+            raise ProjectError(
+                f"the inbox {inbox.shown} serves the engine {shown(owner, root)}, not {shown(engine, root)}. Give this "
+                f"engine its own inbox, or use --dry-run. If the engine file has moved, delete {shown(marker, root)}."
+            )
+    elif keep:
+        with writing(beside if inbox.kind != "folder" or os.access(folder.parent, os.W_OK) else inside) as out:
+            # Relative, so that the project can be moved or copied whole.
+            out.write(f"{os.path.relpath(engine, folder)}\n".encode())
+
+
+def marker_names(name: str, suffix: str) -> Iterable[str]:
+    """`a.csv.done` or `a.done` says that `a.csv` is complete."""
+    plain = name.removesuffix(".gz")
+    return dict.fromkeys([name + suffix, plain + suffix, (plain.rpartition(".")[0] or plain) + suffix])
+
+
+def without_markers(names: Iterable[str], feeds: Iterable[Feed]) -> list[str]:
+    suffixes = tuple({marker for feed in feeds if (marker := feed.operations.done_marker)})
+    return [name for name in names if not name.endswith(suffixes)]

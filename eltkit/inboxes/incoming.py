@@ -1,0 +1,105 @@
+"""Finding the files that wait for each feed."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+
+from eltkit.errors import EltkitError
+from eltkit.inboxes.folders import is_report
+from eltkit.inboxes.inbox import Inbox, buried_files, file_names, inboxes_of, without_markers
+from eltkit.project.feeds import Feed
+from eltkit.project.project import Project
+from eltkit.project.routing import Route, Router, ignored, natural_order
+from eltkit.project.text import shown, storable
+from eltkit.readers.containers import named_for_content
+from eltkit.results import Report
+
+_NAMED_STRAYS = 50
+
+
+@dataclass(frozen=True)
+class IncomingFile:
+    """`retried` files are in the fail folder. With `force`, one may undo what later files wrote."""
+
+    path: Path
+    route: Route
+    retried: bool = False
+    force: bool = False
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "route", named_for_content(self.path, self.route))
+
+
+def find_incoming(project: Project, feeds: Collection[str], report: Report) -> dict[str, list[IncomingFile]]:
+    """The files of these feeds that are on this machine, complete or not, in order and under each feed's `queue`."""
+    wanted, incoming_files = with_teams(project, feeds), defaultdict[str, list[IncomingFile]](list)
+    for inbox in inboxes_of(project):
+        if any(feed.name in wanted and feed.active for feed in inbox.feeds):
+            for queue, routes in list_inbox(inbox, report)[1].items():
+                incoming_files[queue] += [
+                    IncomingFile(inbox.folder / n, r) for n, r in routes.items() if r.feed.name in wanted
+                ]
+    return incoming_files
+
+
+def with_teams(project: Project, names: Collection[str]) -> set[str]:
+    """The feeds among `names`, and those that load with them."""
+    return {mate for name in names if name in project.feeds for mate in project.feeds[name].team or [name]}
+
+
+def list_inbox(inbox: Inbox, report: Report) -> tuple[set[str], dict[str, dict[str, Route]]]:
+    """The names in its folder, and the routes of its files, by each feed's `queue`."""
+    names, queues = file_names(inbox.folder), defaultdict[str, dict[str, Route]](dict)
+    for name, route in route_inbox(inbox, names, report).items():
+        queues[route.feed.queue][name] = route
+    return set(names), queues
+
+
+def route_inbox(inbox: Inbox, names: Iterable[str], report: Report) -> dict[str, Route]:
+    """The routes of the files in an inbox's folder. Those that nothing will load are named in the report."""
+    root = inbox.project.root
+    for path in islice(buried_files(inbox), _NAMED_STRAYS):
+        cause = f"{storable(str(path.relative_to(inbox.folder)))} stays in {inbox.shown}: subfolders are not read."
+        advice = "Move its folder's files up, or give that folder to a feed as its inbox."
+        report.warn("stray", cause, subject=inbox.shown, file=shown(path, root), advice=advice)
+    local = shown(inbox.folder, root)
+    return route_all(without_markers(names, inbox.feeds), inbox.feeds, inbox.shown, report, local)
+
+
+def failed_in(folder: Path, feeds: list[Feed], report: Report) -> list[IncomingFile]:
+    """The files of a fail folder, as they would be retried."""
+    names = [path.name for path in folder.glob("*") if path.is_file() and not is_report(path.name)]
+    routes = route_all(names, feeds, feeds[0].fail, report, feeds[0].fail)
+    return [IncomingFile(folder / name, route, retried=True) for name, route in routes.items()]
+
+
+def route_all(
+    names: Iterable[str], feeds: list[Feed], folder: str, report: Report, local: str | None = None
+) -> dict[str, Route]:
+    """The files that an active feed takes, in natural order. The others are named in the report.
+
+    `local` is the folder's path, if it is on this machine.
+    """
+    router, routes, strays = Router(feeds), {}, []
+    for name in sorted((name for name in names if not ignored(name)), key=natural_order):
+        file = f"{local or folder}/{storable(name)}"
+        try:
+            route = router.route(storable(name))
+        except EltkitError as error:
+            report.fail("stray", str(error), subject=folder, file=file)
+            continue
+        if route and route.feed.active:
+            routes[name] = route
+        else:
+            why = f"its feed, {route.feed.name}, is not active" if route else "no feed takes it"
+            strays.append(("inactive" if route else "stray", f"{storable(name)} stays in {folder}: {why}.", file))
+    if len(strays) > _NAMED_STRAYS:
+        # The files of an inactive feed must not crowd out those that need a person.
+        strays.sort(key=lambda stray: stray[0] != "stray")
+    for code, cause, file in strays[:_NAMED_STRAYS]:
+        report.warn(code, cause, subject=folder, file=file)
+    if len(strays) > _NAMED_STRAYS:
+        report.warn("more_strays", f"{len(strays) - _NAMED_STRAYS:,} more files stay in {folder}.")
+    return routes

@@ -1,0 +1,1 @@
+"""The first stage: fetching input, and finding the files that are whole."""

@@ -1,0 +1,187 @@
+"""Pulling a database feed's rows into a Parquet file, whole or from where its cursor stands."""
+
+import re
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, closing, contextmanager
+from datetime import UTC, date, datetime
+from decimal import Decimal
+from pathlib import Path
+from typing import Any, cast
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from eltkit.engine.receipts import receipts_of
+from eltkit.engine.watermarks import Watermark
+from eltkit.errors import EltkitError, ProjectError, suggest
+from eltkit.inboxes.folders import copy_file, digest_of, flush_folder, writing
+from eltkit.inboxes.inbox import SPOOL, Inbox
+from eltkit.inboxes.sqlite import SqliteSource
+from eltkit.ingest.watermarks import Source, next_watermark, start_of_pull
+from eltkit.project.feeds import Feed
+from eltkit.project.text import read_text
+from eltkit.session import Session
+from eltkit.targets.base import open_target
+
+_ROWS_IN_GROUP = 100_000
+
+
+class _Warehouse:
+    """A target's connection, used to read."""
+
+    def __init__(self, target: Any) -> None:
+        self._connection, self._dialect, self.quote = target.connection, target.dialect, target.dialect.quote
+        self._target = target
+
+    def read(self, query: str) -> AbstractContextManager[pa.RecordBatchReader]:
+        return cast(AbstractContextManager[pa.RecordBatchReader], self._target.read(query, all_rows=True))
+
+    def row_after(self, count: int) -> str:
+        return str(self._dialect.row_after.format(count=count))
+
+    def open_writers(self) -> set[str] | None:
+        with self._connection.transaction(commit=False):
+            return cast(set[str] | None, self._connection.open_writers())
+
+    def literal(self, value: object) -> str:
+        """Typed, since Oracle reads a plain text by the session's date format."""
+        if isinstance(value, datetime):
+            return f"TIMESTAMP '{value.astimezone(UTC) if value.tzinfo else value}'"
+        if isinstance(value, date):
+            return f"DATE '{value}'"
+        return str(value) if isinstance(value, int | Decimal) else str(self._dialect.literal(value))
+
+
+def last_extract(root: Path, feed: Feed) -> Path | None:
+    return max((root / SPOOL / "last" / feed.name).glob("*.parquet"), default=None)
+
+
+def extract(session: Session, inbox: Inbox) -> None:
+    """Put an extract in the spool, unless it would hold nothing new."""
+    (feed,) = inbox.feeds
+    inbox.folder.mkdir(parents=True, exist_ok=True)
+    query = _query(session.project.root, feed)
+    if column := feed.operations.cursor:
+        cursor = Watermark(
+            session.engine, session.project.table(feed), feed.name, column, keyed=bool(feed.strategy.unique_key)
+        )
+        following = inbox.folder / f"{feed.name}_{cursor.extracts + 1}.parquet"
+        # Left by a crash before the cursor moved.
+        following.unlink(missing_ok=True)
+        if (
+            not cursor.started
+            and feed.strategy.mode == "append"
+            and receipts_of(session.project, session.engine, feed).live_names()
+        ):
+            raise EltkitError(
+                f"it holds rows, and has no cursor on {column} yet, so a pull would add them again. "
+                "Give it a unique_key and the mode upsert, or drop its table in the engine."
+            )
+        with _opened(session, inbox) as source:
+            path = _increment(cursor, source, query, following, keyed=bool(feed.strategy.unique_key))
+    else:
+        with _opened(session, inbox) as source:
+            path = _whole(session, feed, source, query, inbox.folder)
+    if path:
+        older, kept = last_extract(session.project.root, feed), session.project.root / SPOOL / "last" / feed.name
+        copy_file(path, kept / path.name)
+        if older and older.name != path.name:
+            older.unlink()
+
+
+@contextmanager
+def _opened(session: Session, inbox: Inbox) -> Iterator[Source]:
+    address, root = inbox.address(session.project), session.project.root
+    if address.scheme == "sqlite":
+        path = address.login.get("path", "") if address.named else address.url.partition("://")[2].removeprefix("/")
+        yield SqliteSource(root / Path(path).expanduser())
+        return
+    try:
+        with closing(open_target(address.login, root)) as target:
+            yield _Warehouse(target)
+    except ProjectError:
+        raise
+    except (EltkitError, pa.ArrowException) as error:
+        raise EltkitError(address.login.scrub(f"can't read from {address}: {error}")) from None
+
+
+def _query(root: Path, feed: Feed) -> str:
+    text = feed.operations.query or feed.name
+    if text.lower().endswith(".sql"):
+        text = read_text(root / text, root)
+    text = re.sub(r";(\s|--[^\n']*)*$", "", text.strip())
+    return text if re.search(r"\s", re.sub(r'"[^"]*"', "", text)) else f"SELECT * FROM {text}"
+
+
+def _write(source: Source, query: str, path: Path) -> int:
+    """Returns the count of rows. The same rows give the same bytes, however the source batches them."""
+    rows, held = 0, list[pa.RecordBatch]()
+    with source.read(query) as reader, writing(path) as out, pq.ParquetWriter(out, reader.schema) as writer:
+        for batch in _explained(reader):
+            held.append(batch)
+            rows += len(batch)
+            while sum(map(len, held)) >= _ROWS_IN_GROUP:
+                table = pa.Table.from_batches(held)
+                writer.write_table(table.slice(0, _ROWS_IN_GROUP).combine_chunks())
+                held = table.slice(_ROWS_IN_GROUP).to_batches()
+        writer.write_table(pa.Table.from_batches(held, reader.schema).combine_chunks())
+    return rows
+
+
+def _explained(reader: pa.RecordBatchReader) -> Iterator[pa.RecordBatch]:
+    try:
+        yield from reader
+    except pa.ArrowInvalid as error:
+        suspects = [field.name for field in reader.schema if str(field.type) in str(error)]
+        raise EltkitError(
+            f"a value of {' or '.join(suspects) or 'a column'} can't be carried over ({error}). "
+            "In the query, cast it to text or replace it, as with nullif(valid_to, 'infinity')."
+        ) from None
+
+
+def _whole(session: Session, feed: Feed, source: Source, query: str, folder: Path) -> Path | None:
+    path, fresh = folder / f"{feed.name}.parquet", folder / ".extract.parquet"
+    _write(source, query, fresh)
+    # One that has had its verdict is left out, so that polling fills neither the archive nor the fail folder.
+    known = [receipt.digest for receipt in receipts_of(session.project, session.engine, feed).named([path.name])[-1:]]
+    if (failed := session.project.root / feed.fail / path.name).exists():
+        known.append(digest_of(failed))
+    if digest_of(fresh) in known:
+        fresh.unlink()
+        path.unlink(missing_ok=True)
+        return None
+    return fresh.replace(path)
+
+
+def _increment(cursor: Watermark, source: Source, query: str, path: Path, *, keyed: bool) -> Path | None:
+    """The cursor moves once the extract is safe on disk. From there, the file loads or fails like any other."""
+    inner = f"(\n{query}\n) q"
+    with source.read(f"SELECT * FROM {inner} WHERE 1 = 0") as reader:
+        schema = reader.read_all().schema
+    names = schema.names
+    if not (name := next((name for name in names if name.lower() == cursor.column.lower()), None)):
+        raise EltkitError(f'it has no column "{cursor.column}" for the cursor.{suggest(cursor.column, names)}')
+    column, type = f"q.{source.quote(name)}", schema.field(name).type
+    if pa.types.is_float32(type):
+        raise EltkitError(f"the cursor {name} is a 4-byte float, whose values can't be matched. Cast it in the query.")
+    start = start_of_pull(cursor, keyed=keyed)
+    following = next_watermark(cursor, start, source, inner, column, type)
+    recent = "" if start is None else f" WHERE {column} >= {source.literal(start.as_py())} OR {column} IS NULL"
+    pulled, fresh = path.with_name(".pulled.parquet"), path.with_name(".fresh.parquet")
+    try:
+        _write(source, f"SELECT * FROM {inner}{recent}", pulled)
+        if cursor.started and not cursor.copy_new_rows(pulled, fresh):
+            if following != (start, cursor.candidate):
+                cursor.advance(pulled, *following, extracted=False)
+            return None
+        copy_file(fresh if cursor.started else pulled, path)
+        flush_folder(path.parent)
+        try:
+            cursor.advance(pulled, *following, extracted=True)
+        except BaseException:
+            path.unlink()
+            raise
+        return path
+    finally:
+        pulled.unlink(missing_ok=True)
+        fresh.unlink(missing_ok=True)

@@ -1,0 +1,1 @@
+"""The second stage: checking files, storing their rows, and archiving or failing them."""

@@ -1,0 +1,106 @@
+"""Moving a file to the archive or the fail folder once it has its verdict."""
+
+import filecmp
+import shlex
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from eltkit.engine.receipts import Receipt
+from eltkit.history.file_report import describe_errors
+from eltkit.inboxes import folders
+from eltkit.inboxes.inbox import folder_of, marker_names
+from eltkit.load.file_load import FileLoad
+from eltkit.project.feeds import Feed
+from eltkit.project.project import Project
+from eltkit.project.text import shown
+from eltkit.readers.content import Content
+from eltkit.results import FileResult
+
+
+def keep_rejects(file_loads: Sequence[FileLoad], root: Path) -> None:
+    """Write out one file's bad rows. Call it before the commit: after a crash, the file is a duplicate."""
+    file_loads = [file_load for file_load in file_loads if file_load.result.rejected]
+    if not file_loads:
+        return
+    first = file_loads[0]
+    path = root / first.feed.fail / str(first.rejects)
+    fresh = path.with_name(f".{path.name}.part")
+    with folders.writing(fresh) as out:
+        lines = {line for file_load in file_loads for line in file_load.findings.bad_lines}
+        first.reader.excerpt(first.content, first.layout, lines, out)
+    if path.exists() and filecmp.cmp(path, fresh, shallow=False):
+        fresh.unlink()
+    else:
+        folders.set_aside(fresh, path)
+    results = [file_load.conclude() for file_load in file_loads]
+    for result in results:
+        result.rejects = shown(path, root)
+        result.next_step = f"Correct them in {result.rejects}, then: {_retry(path.name)}"
+    _write_report(results, path)
+
+
+def file_away(file_loads: Sequence[FileLoad], root: Path) -> None:
+    """`file_loads` are one file's, one for each feed that shares it."""
+    first, source, feed = file_loads[0], file_loads[0].path, file_loads[0].feed
+    if first.original.changed:
+        # Another delivery has taken its name. That one gets its own verdict next time.
+        return
+    if failed := [file_load.result for file_load in file_loads if file_load.result.status == "failed"]:
+        path = source if first.incoming.retried else root / feed.fail / source.name
+        folder, retry = shown(path.parent, root), _retry(source.name)
+        for result in (result for result in failed if result.error_count):
+            result.next_step = f"Correct it in {folder}, then: {retry}"
+            if all(error.advice for error in result.errors):
+                result.next_step = f"It is in {folder}. Correct it or rules.csv, then: {retry}"
+            if any(file_load.stopped_by_hook for file_load in file_loads):
+                result.next_step = f"It is in {folder}. Correct it or the hook, then: {retry}"
+            if any(file_load.needs_force for file_load in file_loads):
+                result.next_step = f"It is in {folder}. To load it: {retry} --force"
+            if first.content is not first.original and any(error.line for error in result.errors):
+                result.next_step = f"The lines are numbered as the pre script leaves them. {result.next_step}"
+        if path != source:
+            folders.make_room(path)
+        # The report first, so that no failed file ever lies there without one.
+        _write_report(failed, path)
+        folders.set_aside(source, path)
+    else:
+        path = folders.archive(source, root / feed.archive, compress=feed.compress and not first.original.packed)
+        if first.incoming.retried or first.decision.joins:
+            _clear_report(source if first.incoming.retried else root / feed.fail / source.name)
+    if (marker := feed.operations.done_marker) and not first.incoming.retried:
+        for name in marker_names(source.name, marker):
+            source.with_name(name).unlink(missing_ok=True)
+    for file_load in file_loads:
+        file_load.result.path = shown(path, root)
+
+
+def archive_stranded(receipts: Iterable[Receipt], feed: Feed, project: Project) -> None:
+    """Finish the move of each file that was committed and then left where it was, as by a crash."""
+    for receipt in (receipt for receipt in receipts if not receipt.archived):
+        for path in (folder_of(project, feed) / receipt.file, project.root / feed.fail / receipt.file):
+            if path.is_file() and (content := Content(path, feed.layout)).digest == receipt.digest:
+                folders.archive(path, project.root / feed.archive, compress=feed.compress and not content.packed)
+                _clear_report(path)
+
+
+def list_table(feed: Feed, root: Path) -> None:
+    """Record that the default rule has made the feed's table. Call it before the commit."""
+    from eltkit.project.default_rule import list_path, listed_tables
+
+    if feed.name not in (names := listed_tables(feed, root)):
+        with folders.writing(list_path(feed, root)) as out:
+            out.write("".join(f"{name}\n" for name in [*names, feed.name]).encode())
+
+
+def _clear_report(failed: Path) -> None:
+    if not failed.exists():
+        folders.report_of(failed).unlink(missing_ok=True)
+
+
+def _retry(name: str) -> str:
+    return f"eltkit retry {shlex.quote(f'./{name}' if name.startswith('-') else name)}"
+
+
+def _write_report(results: Sequence[FileResult], beside: Path) -> None:
+    with folders.writing(folders.report_of(beside)) as out:
+        out.write("".join(f"{describe_errors(result)}\n" for result in results).encode())

@@ -1,0 +1,258 @@
+"""Loading a batch of one feed's files in one transaction, with the outcome that they would have one at a time."""
+
+from collections import deque
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from eltkit.engine import seen_keys
+from eltkit.engine.receipts import Failure, Receipt, Receipts, last_numbers, set_last_numbers
+from eltkit.engine.table import Table
+from eltkit.errors import MachineError
+from eltkit.load.file_load import FileLoad, rejects_line_name
+from eltkit.load.file_scan import FileScan
+from eltkit.load.lost_columns import check_absent_keys, require_columns
+from eltkit.load.policy import LoadPolicy
+from eltkit.load.rejects import accepted_rows, check_with_file
+from eltkit.load.validator import Validated, Validator
+from eltkit.project.feeds import DEFAULT_RULE, Feed
+from eltkit.project.names import FILE_ID
+from eltkit.project.text import storable
+from eltkit.sql.staging import STAGED, Staged
+from eltkit.sql.text import among, listed
+from eltkit.sql.types import Column
+
+if TYPE_CHECKING:
+    from eltkit.load.file_hooks import FileHooks
+
+
+class Batch:
+    """Some files of one feed, loaded in the open transaction.
+
+    Rows without a key are scanned straight into the table, and those of failed files taken out before the commit.
+    With `group_place`, the files are part of a group that has that place in line, and that the caller may undo.
+    """
+
+    def __init__(
+        self,
+        feed: Feed,
+        table: Table,
+        receipts: Receipts,
+        validator: Validator,
+        group_place: int | None = None,
+        hooks: "FileHooks | None" = None,
+    ) -> None:
+        self.group_place, self.hooks = group_place, hooks
+        # Whether the files are the whole truth between them, not each by itself.
+        self.as_one = group_place is not None and feed.strategy.deletes
+        self.feed, self.table, self.receipts, self.validator = feed, table, receipts, validator
+        self.engine = table.engine
+        self.last_id, self.last_place = last_numbers(self.engine)
+        self.first_id = self.last_id + 1
+        self.failures = receipts.failures()
+        # The columns that the table had before this batch, and those of them that its files lack.
+        self.known = [name for name, _ in table.columns]
+        self.lacking: list[str] = []
+
+    def load(self, file_loads: Sequence[FileLoad]) -> list[FileLoad]:
+        """Returns the leading attempts that it dealt with. The last may be waiting, and then so must all others."""
+        policy = LoadPolicy(self.feed, self.receipts, file_loads, self.failures)
+        for file_load in file_loads:
+            if not file_load.decided:
+                with file_load.guarded():
+                    policy.by_name(file_load)
+        if self.as_one and not all(file_load.decision.duplicate_of for file_load in file_loads):
+            for file_load in file_loads:
+                file_load.decision = replace(file_load.decision, duplicate_of=None)
+        self._before_reading(file_loads)
+        # A file that returns to an earlier place is judged against the table itself, so it goes alone.
+        late = next((at for at, file_load in enumerate(file_loads) if file_load.place is not None), len(file_loads))
+        file_loads = file_loads if self.as_one else file_loads[: max(late, 1)]
+        in_turn = late > 0
+        rows_before = self.table.count() if self.feed.strategy.deletes else 0
+        pending: deque[FileScan] = deque(file_load for file_load in file_loads if not file_load.decided)
+        original = file_loads[0].decision.joins
+        self.validator.siblings = accepted_rows(self.table, original) if original else None
+        validated = self.validator.validate(pending, self.first_id, self._destination) if pending else Validated([])
+        file_loads = file_loads[: file_loads.index(pending[0])] if pending else file_loads
+        for file_load in (
+            a for a in file_loads if self.lacking and a in validated.file_scans and a.schema() is not None
+        ):
+            require_columns(file_load, self.table, self.known, self.lacking)
+        if self.as_one and validated.staged and validated.staged.overlap:
+            file_loads[-1].findings.fail("a key is in more than one file of its delivery, and may be in only one.")
+        self._offer_rows(file_loads, validated)
+        handled = self._judge(file_loads, policy, validated, rows_before > 0)
+        if accepted := [file_load for file_load in handled if file_load.result.status == "loaded"]:
+            self._renumber(validated, accepted)
+        elif self.group_place is None:
+            self.engine.start_over()
+        self.queue(handled)
+        if accepted and not (self.as_one and len(accepted) < len(handled)):
+            if self.feed.strategy.unique_key:
+                self._merge(validated, accepted, in_turn)
+            else:
+                self._keep(accepted, rows_before)
+            for file_load in (file_load for file_load in accepted if file_load.result.rejected):
+                policy.name_rejects(file_load)
+            self.receipts.add([self._receipt(file_load) for file_load in accepted])
+            if self.hooks:
+                self.hooks.after(accepted, self.table)
+        return handled
+
+    def _before_reading(self, file_loads: Sequence[FileLoad]) -> None:
+        for file_id, file_load in enumerate(
+            (file_load for file_load in file_loads if not file_load.decided), self.first_id
+        ):
+            if self.hooks:
+                with file_load.guarded():
+                    self.hooks.before(file_load, file_id)
+
+    def _offer_rows(self, file_loads: Sequence[FileLoad], validated: Validated) -> None:
+        """To the hooks that change or audit them. Rows without a key then go to the table, as if scanned there."""
+        if not self.hooks or not self.hooks.wants_rows:
+            return
+        read = [file_load for file_load in file_loads if not file_load.decision.duplicate_of]
+        if read and all(self.validator.passes(file_load) and not file_load.trouble for file_load in read):
+            self.hooks.staged(read, validated, self.validator, self.table, self.first_id)
+        if validated.staged and not self.feed.strategy.unique_key:
+            columns = listed([*validated.staged.names, FILE_ID])
+            self.engine.execute(f"INSERT INTO {self.table.sql} BY NAME SELECT {columns} FROM {STAGED}")
+            validated.staged = None
+
+    def _destination(self, columns: Sequence[Column], _: FileScan) -> str:
+        declared = self.feed.layout.controlfile is not None
+        given = {name.lower() for name, _ in columns}
+        self.lacking = [name for name, _ in self.table.columns if name.lower() not in given and not declared]
+        self.table.conform(columns, declared=declared)
+        return STAGED if self.hooks and self.hooks.wants_rows else self.table.sql
+
+    def _judge(
+        self, file_loads: Sequence[FileLoad], policy: LoadPolicy, validated: Validated, has_rows: bool
+    ) -> list[FileLoad]:
+        hopeful = [a for a in file_loads if not a.decided and self.validator.passes(a)]
+        for file_load in hopeful:
+            with file_load.guarded():
+                _ = file_load.original.digest
+        policy.learn_contents([file_load for file_load in hopeful if not file_load.decided])
+        handled: list[FileLoad] = []
+        brings_rows = self.as_one and any(file_load.good_rows for file_load in file_loads)
+        for file_load in file_loads:
+            if handled and self._would_keep_columns(file_load, handled):
+                break
+            handled.append(file_load)
+            if not file_load.decided and self.validator.passes(file_load):
+                with file_load.guarded():
+                    check_with_file(file_load, self.table, self.receipts, validated.staged, self.first_id)
+                    self._check_absent_keys(file_load, handled)
+                    policy.by_turn(file_load, self.table, validated.staged)
+                    policy.by_content(file_load, has_rows and not brings_rows)
+            if not file_load.trouble and file_load.original.changed:
+                file_load.trouble = MachineError("it changed while it was being read.")
+            if file_load.trouble:
+                break
+            if file_load.decision.duplicate_of:
+                file_load.result.status = "duplicate"
+            elif self.validator.passes(file_load):
+                self.last_id += not file_load.decision.joins
+                file_load.result.file_id = (
+                    file_load.decision.joins.file_id if file_load.decision.joins else self.last_id
+                )
+                file_load.result.status, file_load.result.rejected = "loaded", file_load.findings.bad_rows
+                has_rows = file_load.good_rows > 0
+            else:
+                file_load.result.status = "failed"
+                if self.feed.on_error == "die" and self.group_place is None:
+                    break
+        return handled
+
+    def _check_absent_keys(self, file_load: FileLoad, handled: list[FileLoad]) -> None:
+        if file_load.findings.absent and file_load.number is not None:
+            earlier = [self.first_id + (a.number or 0) for a in handled if a.result.status == "loaded"]
+            check_absent_keys(file_load, self.table, self.first_id + file_load.number, earlier)
+
+    def _would_keep_columns(self, file_load: FileLoad, before: list[FileLoad]) -> bool:
+        """A file with no columns of its own must not commit those that only failed files have brought."""
+        bare = self.group_place is None and not file_load.decided and file_load.schema() is None
+        return bare and not any(other.result.status == "loaded" for other in before)
+
+    def _renumber(self, validated: Validated, accepted: list[FileLoad]) -> None:
+        """The scan gave every file an id. Only accepted files keep rows, and their ids have no gaps."""
+        rows = STAGED if validated.staged else self.table.sql
+        ids = {self.first_id + a.number: a.result.file_id for a in accepted if a.number is not None}
+        scanned = {self.first_id + r.number for r in validated.file_scans if r.number is not None and r.good_rows}
+        if dropped := scanned - ids.keys():
+            self.engine.execute(f"DELETE FROM {rows} WHERE {among(FILE_ID, dropped)}")
+        if (original := accepted[0].decision.joins) and not validated.staged:
+            self.table.note_joined(self.first_id, original.file_id)
+        if moved := {old: new for old, new in ids.items() if old != new and old in scanned}:
+            pairs = f"(VALUES {', '.join(map(str, moved.items()))}) AS ids(old, new)"
+            self.engine.execute(f"UPDATE {rows} AS t SET {FILE_ID} = ids.new FROM {pairs} WHERE t.{FILE_ID} = ids.old")
+
+    def queue(self, handled: Sequence[FileLoad]) -> None:
+        """Give each file its place in line, and hold the places of those that may come back."""
+        changes: dict[str, Failure | None] = {}
+        for file_load in (file_load for file_load in handled if file_load.result.status in ("loaded", "failed")):
+            if file_load.place is None:
+                file_load.place = self.group_place or self.last_place + 1
+            self.last_place = max(self.last_place, file_load.place)
+            name = file_load.line_name
+            if file_load.result.status == "failed":
+                changes[name] = Failure(file_load.place, open=not file_load.decision.superseded)
+            elif name in self.failures:
+                # Unless it was this very file, one of that name still lies in the fail folder.
+                mended = file_load.incoming.retried or file_load.decision.joins
+                changes[name] = None if mended else replace(self.failures[name], open=False)
+            if file_load.result.rejected:
+                own = name if file_load.decision.joins else rejects_line_name(name, file_load.original.digest)
+                changes[own] = Failure(file_load.place, open=True)
+        self.receipts.set_failures(changes)
+        set_last_numbers(self.engine, self.last_id, self.last_place)
+        self.failures = {name: failure for name, failure in (self.failures | changes).items() if failure}
+
+    def _keep(self, accepted: list[FileLoad], rows_before: int) -> None:
+        """The rows are in the table already. Take out those that they replace."""
+        for file_load in accepted:
+            file_load.result.inserted = file_load.good_rows
+            if self.feed.strategy.mode == "replace":
+                file_load.result.deleted, rows_before = rows_before, 0 if self.as_one else file_load.good_rows
+            elif file_load.decision.replaces:
+                ids = sorted({receipt.file_id for receipt in file_load.decision.replaces})
+                file_load.result.deleted = self.table.remove_files(ids)
+                self.receipts.withdraw(ids, "replaced")
+        if self.feed.strategy.mode == "replace":
+            kept = among(FILE_ID, [a.result.file_id or 0 for a in (accepted if self.as_one else accepted[-1:])])
+            self.engine.execute(f"DELETE FROM {self.table.sql} WHERE ({kept}) IS NOT TRUE")
+            self.table.note_replaced()
+        elif added := [
+            file_load.result.file_id or 0
+            for file_load in accepted
+            if file_load.good_rows and not file_load.decision.joins
+        ]:
+            self.table.note_appended(added)
+
+    def _merge(self, validated: Validated, accepted: list[FileLoad], in_turn: bool) -> None:
+        strategy = self.feed.strategy
+        staged = validated.staged or self.table.stage_nothing()
+        if not staged:
+            return
+        in_order = staged.one_at_a_time and not self.as_one
+        watched = strategy.mode != "insert_new" and not strategy.deletes and any(f.open for f in self.failures.values())
+        for group in [[file_load] for file_load in accepted] if in_order else [accepted]:
+            rows: Staged = staged.of([file_load.result.file_id or 0 for file_load in group])
+            counts = self.table.apply(rows)
+            if watched:
+                seen_keys.remember(self.table, rows, in_turn=in_turn or group[-1].place == self.last_place)
+            for file_load in group:
+                result = file_load.result
+                result.add(counts[result.file_id or 0])
+                result.unchanged = file_load.good_rows - file_load.copies - result.inserted - result.updated
+        if not watched:
+            seen_keys.forget(self.table)
+
+    def _receipt(self, file_load: FileLoad) -> Receipt:
+        result = file_load.result
+        numbers = result.file_id or 0, file_load.place or 0, file_load.rows, result.rejected
+        feed = DEFAULT_RULE if self.feed.by_default else self.feed.name
+        original, rejects = file_load.incoming.route.original, file_load.rejects and storable(file_load.rejects)
+        return Receipt(feed, file_load.name, result.file, file_load.original.digest, *numbers, original, rejects)

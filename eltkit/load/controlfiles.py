@@ -1,0 +1,82 @@
+"""The parts of a controlfile that only the engine can judge, and the tables that its rules look up."""
+
+from pathlib import Path
+
+import duckdb
+
+from eltkit.engine.connection import brief
+from eltkit.engine.engine import Engine
+from eltkit.engine.rules import text_cells
+from eltkit.errors import ProjectError, suggest
+from eltkit.project.controlfile import Controlfile, Field
+from eltkit.project.feeds import Feed
+from eltkit.project.layout import Layout
+from eltkit.project.project import Project
+from eltkit.project.rules import Rule
+from eltkit.project.strategy import Strategy
+from eltkit.session import scratch_engine
+from eltkit.sql.checks import LINE, CompiledField
+from eltkit.sql.scan import rule_probe
+from eltkit.sql.types import TEXT, Column
+
+_TYPES: dict[tuple[Rule, ...], str] = {}
+
+
+def declared_columns(layout: Layout) -> list[Column]:
+    fields = layout.controlfile.fields if layout.controlfile else ()
+    return [Column(field.name, _type_of(field)) for field in fields]
+
+
+def _type_of(field: Field) -> str:
+    """A run asks this of every field of every feed, and compiling a field's checks is slow."""
+    if field.rules not in _TYPES:
+        _TYPES[field.rules] = text_cells(Layout(Controlfile("", (field,))), Strategy())[0].type
+    return _TYPES[field.rules]
+
+
+def _check_when(feed: Feed, project: Project) -> None:
+    from eltkit.sql.when import condition_of
+
+    condition = condition_of(feed)
+    # Without a controlfile, only a file can say what types its columns have.
+    if controlfile := condition.layout.controlfile:
+        records = f"(SELECT {', '.join(['NULL::VARCHAR'] * len(controlfile.fields))}, 0 AS {LINE} LIMIT 0)"
+        with scratch_engine(project, project.root) as engine:
+            try:
+                engine.rows(condition.query([Column(name, TEXT) for name in controlfile.names], records))
+            except duckdb.Error as error:
+                raise ProjectError(f'when "{feed.when}" can\'t be used: {brief(error)}', feed.place) from None
+
+
+def check_rules(layouts: list[Layout], project: Project | None, root: Path) -> None:
+    """Raise ProjectError for a `check`, `default` or date bound that can't work, before any file is read."""
+    if doubtful := [each for each in layouts if each.controlfile and any(map(_is_doubtful, each.controlfile.fields))]:
+        with scratch_engine(project, root) as engine:
+            for layout in doubtful:
+                cells = text_cells(layout, Strategy(), engine.runs_pattern)
+                for cell in (cell for cell in cells if _is_doubtful(cell.field)):
+                    _probe(engine, cells, cell)
+
+
+def _is_doubtful(field: Field) -> bool:
+    dated = _type_of(field).startswith(("DATE", "TIME")) and field.rule("range")
+    return bool(dated or field.rule("check", "default"))
+
+
+def _probe(engine: Engine, cells: list[CompiledField], cell: CompiledField) -> None:
+    try:
+        passed = engine.rows(rule_probe(cells, cell))[0]
+    except duckdb.Error as error:
+        # A check may read a table that only the real engine has.
+        if isinstance(error, duckdb.CatalogException) and "Table with name" in str(error):
+            return
+        problem = brief(error).split(" Candidate bindings")[0]
+        unknown = problem.split('"')[1] if "Referenced column" in problem else None
+        advice = suggest(unknown, [other.name for other in cells]) if unknown else ""
+        raise ProjectError(f"a rule of {cell.name} can't run: {problem}{advice}", cell.field.place) from None
+    default = cell.field.rule("default")
+    for check, ok in zip(cell.checks, passed, strict=False):
+        if default and not ok and not check.of_row:
+            raise ProjectError(
+                f"{default.text} breaks the field's rules: {check.cause(default.args[0])}.", cell.field.place
+            )

@@ -1,0 +1,108 @@
+"""Running costly rules once for each distinct value of a batch, rather than once for each row."""
+
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import closing
+from typing import Any
+
+import duckdb
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from eltkit.engine.engine import Engine
+from eltkit.errors import DataError
+from eltkit.project.perl import Pattern
+from eltkit.readers.base import LINE, counted_from, line_of
+from eltkit.readers.cells import NO_TEXT
+from eltkit.sql.checks import CompiledField
+from eltkit.sql.scan import passing_query, proving_query
+
+_PATTERN_SECONDS = 2.0
+_PATTERN_SECONDS_EACH = 0.0005
+# With fewer rows, or fewer repeats among them, a query of its own costs more than it saves.
+_FEWEST_ROWS = 100_000
+_SAMPLE, _MOST_DISTINCT = 16_000, 2_000
+
+
+def repetitive(cells: Sequence[CompiledField], group: pa.Table) -> list[CompiledField]:
+    """The cells that are worth `with_proved`, if the groups to come are like this one."""
+    costly = [cell for cell in cells if cell.is_costly and len(group) >= _FEWEST_ROWS]
+    return [cell for cell in costly if len(group[cell.at][:_SAMPLE].unique()) <= _MOST_DISTINCT]
+
+
+def with_proved(engine: Engine, cells: Sequence[CompiledField], groups: Iterator[pa.Table]) -> Iterator[pa.Table]:
+    """Each group with a column for each cell, as `proving_query` gives it. The scan takes up what that leaves NULL."""
+    with closing(engine.reader()) as connection:
+        texts = _Texts(connection, cells)
+        query = connection.sql(proving_query(cells, texts.name))
+        for group in groups:
+            columns = [group[cell.at].dictionary_encode() for cell in cells]
+            texts.fill([column.chunks[-1].dictionary for column in columns])
+            proved = query.to_arrow_table().sort_by(LINE).drop_columns(LINE)
+            for name, column in zip(proved.column_names, columns, strict=True):
+                known = proved[name].combine_chunks()
+                spread = [pc.take(known, part.indices, boundscheck=False) for part in column.chunks]
+                group = group.append_column(name, pa.chunked_array(spread))
+            yield group
+            del group, columns, spread
+
+
+def doubtful(
+    engine: Engine, cells: Sequence[CompiledField], few: Sequence[CompiledField], groups: Iterator[pa.Table]
+) -> Iterator[pa.Table]:
+    """The groups from the first that has a bad value on. Of the `few` cells, only distinct values are looked at."""
+    others = [cell for cell in cells if cell.checks and cell not in few]
+    with closing(engine.reader()) as connection:
+        parts = [_Texts(connection, part) for part in (few, others) if part]
+        query = connection.sql(passing_query({part.name: part.cells for part in parts}))
+        for group in groups:
+            for part in parts:
+                part.fill([group[cell.at].unique() if cell in few else group[cell.at] for cell in part.cells])
+            if not query.fetchall()[0][0]:
+                yield group
+                break
+    yield from groups
+
+
+class _Texts:
+    """A table of some cells' texts. Its rows can be changed, so that a query on it is parsed only once."""
+
+    def __init__(self, connection: duckdb.DuckDBPyConnection, cells: Sequence[CompiledField]) -> None:
+        self.cells, self.name = cells, cells[0].raw
+        self._table = pa.schema([*((c.raw.strip('"'), pa.string()) for c in cells), (LINE, pa.int64())]).empty_table()
+        connection.register(self.name.strip('"'), self)
+
+    def fill(self, columns: Sequence[pa.Array | pa.ChunkedArray]) -> None:
+        """A short column is made up with copies of its first text. A column of NULLs may have no text at all."""
+        most = max(map(len, columns))
+        padded = [
+            own
+            if len(own) == most
+            else pa.concat_arrays([own, pa.repeat(own[0] if len(own) else NO_TEXT, most - len(own))])
+            for own in columns
+        ]
+        self._table = pa.table([*padded, counted_from(0, most)], schema=self._table.schema)
+
+    def __arrow_c_schema__(self) -> Any:
+        return self._table.schema.__arrow_c_schema__()
+
+    def __arrow_c_stream__(self, requested_schema: object = None) -> Any:
+        return self._table.__arrow_c_stream__()
+
+
+def matches(batch: pa.RecordBatch, cell: CompiledField, pattern: Pattern) -> pa.Array:
+    """Run a pattern that RE2 can't, once for each distinct value."""
+    column = batch[cell.at].cast(pa.string()).dictionary_encode()
+    search, verdicts = pattern.compiled().search, []
+    deadline = time.process_time() + _PATTERN_SECONDS * 2 + _PATTERN_SECONDS_EACH * len(column.dictionary)
+    for value in column.dictionary.to_pylist():
+        try:
+            verdicts.append(search(value, timeout=_PATTERN_SECONDS) is not None)
+            late = len(verdicts) % 8 == 0 and time.process_time() > deadline
+        except TimeoutError:
+            late = True
+        if late:
+            line = line_of(batch[LINE][pc.index(batch[cell.at].cast(pa.string()), value).as_py()].as_py())
+            problem = f"the pattern for {cell.name} ({cell.field.place}) ran past its time limit on {value[:40]!r}."
+            raise DataError(f"{problem} Rewrite it without nested repeats.", line)
+    return pa.array(verdicts, pa.bool_()).take(column.indices)

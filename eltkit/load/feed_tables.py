@@ -1,0 +1,96 @@
+"""A feed's table and receipts in the engine."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+
+from eltkit.engine.receipts import receipts_of
+from eltkit.engine.schema import is_in_step
+from eltkit.engine.table import Table
+from eltkit.errors import EltkitError
+from eltkit.inboxes.incoming import IncomingFile
+from eltkit.load.controlfiles import declared_columns
+from eltkit.project import addresses
+from eltkit.project.feeds import DEFAULT_RULE, Feed
+from eltkit.project.routing import table_for
+from eltkit.project.text import shown
+from eltkit.session import Session
+from eltkit.sql.text import qualified
+
+
+def prepare_table(session: Session, feed: Feed) -> Table:
+    """Create the table, or bring it in step with the controlfile. Call it in a transaction."""
+    table = Table(session.engine, session.project.table(feed), feed.strategy, from_files=True)
+    if not session.engine.kind(table.name) and session.engine.state(table.name).version:
+        session.report.warn("dropped", f"The table of {feed.name} was dropped, so its files count as not loaded.")
+        receipts_of(session.project, session.engine, feed).forget_all()
+        if feed.operations.cursor:
+            from eltkit.engine.watermarks import forget_cursor
+
+            forget_cursor(session.engine, table.name, feed.name)
+    table.conform(declared_columns(feed.layout), declared=True)
+    return table
+
+
+def bring_in_step(session: Session, feeds: Sequence[Feed]) -> None:
+    """Follow changes to the feeds' controlfiles and settings, whether or not a file comes, or passes."""
+    engine, table_of = session.engine, session.project.table
+    if behind := [f for f in feeds if not is_in_step(engine, table_of(f), declared_columns(f.layout), f.strategy)]:
+        with engine.transaction():
+            for feed in behind:
+                prepare_table(session, feed)
+
+
+def create_missing_tables(session: Session) -> None:
+    """A feed's table exists before its first file, selected or not, so that models can read it."""
+    project = session.project
+    declared = [feed for feed in project.feeds.values() if not feed.by_default and not feed.is_default_rule]
+    if missing := [feed for feed in declared if not session.engine.kind(project.table(feed))]:
+        try:
+            _create_tables(session, missing)
+        except Exception:
+            # The feed that is at fault meets the error again at its own turn, and reports it.
+            for feed in missing:
+                with suppress(Exception):
+                    _create_tables(session, [feed])
+
+
+def _create_tables(session: Session, feeds: Sequence[Feed]) -> None:
+    with session.engine.transaction():
+        for feed in feeds:
+            if not session.engine.kind(session.project.table(feed)):
+                prepare_table(session, feed)
+
+
+def default_feeds(
+    session: Session, rule: Feed, incoming_files: Sequence[IncomingFile]
+) -> list[tuple[Feed, list[IncomingFile]]]:
+    """Feeds for the default rule's files that had none when the project was read, such as those of a remote inbox."""
+    from eltkit.project.default_rule import feed_for
+
+    project, tables = session.project, defaultdict[str, list[IncomingFile]](list)
+    for incoming in incoming_files:
+        tables[table_for(incoming.route.original or incoming.route.name)].append(incoming)
+    taken = {name.lower(): node for node in project.graph.nodes.values() for name in (node.name, node.table)}
+    found = []
+    for name, own in tables.items():
+        if name in taken:
+            problem = f"the * rule would name its table {name}, which is taken by {taken[name].place}"
+            cause, file = f"{own[0].route.name} stays where it is: {problem}.", shown(own[0].path, project.root)
+            inbox = addresses.displayed(rule.inbox)
+            session.report.fail("stray", cause, subject=inbox, file=file, advice="Rename the file.")
+        else:
+            feed = feed_for(name, rule, project.root)
+            found.append((feed, [replace(incoming, route=replace(incoming.route, feed=feed)) for incoming in own]))
+    return found
+
+
+def require_own_table(session: Session, feed: Feed) -> None:
+    """A file's name alone must not be enough to replace a table that the default rule did not make."""
+    table = session.project.table(feed)
+    kind = session.engine.kind(table)
+    if not kind or receipts_of(session.project, session.engine, feed).has_any_from(DEFAULT_RULE):
+        return
+    if kind != "TABLE" or session.engine.value(f"SELECT EXISTS (FROM {qualified(table)})"):
+        raise EltkitError(f"{table} was not made by the * rule. Rename the file, or give it a row in rules.csv.")

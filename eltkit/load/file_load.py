@@ -1,0 +1,58 @@
+"""One file on its way into a table."""
+
+from typing import TYPE_CHECKING
+
+from eltkit.inboxes.incoming import IncomingFile
+from eltkit.load.decision import Decision
+from eltkit.load.file_scan import FileScan, WorkingCopy, router_for
+from eltkit.project.feeds import Feed
+from eltkit.project.project import Project
+
+if TYPE_CHECKING:
+    from eltkit.load.record_router import RecordRouter
+
+
+class FileLoad(FileScan):
+    """One file on its way into one feed's table, with what has been decided about it so far."""
+
+    def __init__(self, incoming: IncomingFile, feed: Feed, router: "RecordRouter | None", copy: WorkingCopy) -> None:
+        super().__init__(incoming.path, feed.layout, feed.name, router)
+        self.incoming, self.feed, self.copy, self.name = incoming, feed, copy, incoming.route.name
+        self.result.canonical = incoming.route.original or self.name
+        self.decision = Decision()
+        # Its turn among all files: the one that it returns to, until its verdict gives it one in any case.
+        self.place: int | None = None
+        # Why it failed, where that changes what its report tells the operator to do.
+        self.needs_force = False
+        self.stopped_by_hook = False
+        # The name of the file that takes its bad rows.
+        self.rejects: str | None = None
+
+    def reset(self) -> None:
+        """Forget what was found, for a transaction that starts over."""
+        FileLoad.__init__(self, self.incoming, self.feed, self.router, self.copy)
+        self.copy.share()
+
+    @property
+    def decided(self) -> bool:
+        """Whether its verdict is known without reading any more of it."""
+        return bool(self.decision.duplicate_of or self.findings.fatal or self.trouble)
+
+    @property
+    def line_name(self) -> str:
+        """The name under which it holds a place in line. Rows set aside from one file hold one place."""
+        owner = self.decision.joins
+        return rejects_line_name(owner.name, owner.digest) if owner else self.name
+
+
+def loads_for(incoming: IncomingFile, project: Project) -> list[FileLoad]:
+    """One load for each feed that takes records from the file."""
+    feeds = [project.feeds[name] for name in incoming.route.feed.sharers] or [incoming.route.feed]
+    router, copy = router_for(incoming.path, feeds), WorkingCopy(incoming.path)
+    loads = [FileLoad(incoming, feed, router, copy) for feed in feeds]
+    copy.file_scans += loads
+    return loads
+
+
+def rejects_line_name(name: str, digest: str) -> str:
+    return f"{name}.rejects-{digest}"

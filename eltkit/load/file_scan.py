@@ -1,0 +1,163 @@
+"""One file on its way through a scan, and the copy of it that `pre` scripts may rewrite."""
+
+import shutil
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from itertools import chain
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import pyarrow as pa
+
+from eltkit.errors import DataError, MachineError
+from eltkit.project.feeds import Feed
+from eltkit.project.layout import Layout
+from eltkit.project.text import storable
+from eltkit.readers.base import Findings, Reader
+from eltkit.readers.choice import reader_for
+from eltkit.readers.content import Content
+from eltkit.readers.totals import TotalsDetector
+from eltkit.results import Counts, FileResult, Report
+
+if TYPE_CHECKING:
+    from eltkit.load.record_router import RecordRouter
+
+
+def router_for(path: Path, feeds: Sequence[Feed]) -> "RecordRouter | None":
+    if not any(feed.when for feed in feeds):
+        return None
+    from eltkit.load.record_router import RecordRouter
+
+    return RecordRouter(path, feeds)
+
+
+def fail_together(results: Sequence[FileResult]) -> bool:
+    """If one of a unit's results has failed, so do the others."""
+    culprit = next((result for result in results if result.status == "failed"), None)
+    for result in (result for result in results if culprit and result.status in ("loaded", "valid")):
+        result.status, result.file_id, result.rejected = "failed", None, 0
+        vars(result).update(vars(Counts()))
+        if culprit and culprit.file != result.file:
+            result.next_step = f"It is in one delivery with {culprit.file}, which failed. It will load with that file."
+        elif culprit:
+            result.next_step = f"It is shared with {culprit.feed}, whose records failed."
+    return culprit is not None
+
+
+class FileScan:
+    """`trouble` is a fault of the machine, not of the file, which then gets no verdict."""
+
+    def __init__(self, path: Path, layout: Layout, feed: str | None, router: "RecordRouter | None" = None) -> None:
+        self.path, self.layout, self.router = path, layout, router
+        self.findings = Findings()
+        self.result = FileResult(file=storable(path.name), feed=feed)
+        self.trouble: Exception | None = None
+        self.number: int | None = None
+        self.good_rows = 0
+        self.copies = 0
+        self.bytes_shown = 0
+        # A file whose order of columns this one should follow, so that one scan can take both.
+        self.follows: FileScan | None = None
+        self._batches: Iterator[pa.RecordBatch] | None = None
+        self._schema: pa.Schema | None = None
+        self._totals: TotalsDetector | None = None
+        # The file as it arrived, and what is read in its place. They differ only after a `pre` script.
+        self.original = self.content = Content(path, layout)
+
+    def read_from(self, copy: Path) -> None:
+        if self._batches is None:
+            self.content = Content(copy, self.layout)
+            if self.router:
+                self.router.path = copy
+
+    @property
+    def reader(self) -> Reader:
+        return reader_for(self.content, self.layout)
+
+    @property
+    def rows(self) -> int:
+        return self.good_rows + self.findings.bad_rows
+
+    @contextmanager
+    def guarded(self) -> Iterator[None]:
+        """Keep whatever goes wrong with this file from touching the others."""
+        try:
+            yield
+        except DataError as error:
+            self.findings.fail(error.cause, error.line, error.advice)
+        except (OSError, MachineError) as error:
+            self.trouble = error
+
+    def schema(self) -> pa.Schema | None:
+        """Start reading. None if that shows the file to have no columns to give."""
+        if self._batches is None:
+            self._batches = iter(())
+            with self.guarded():
+                batches = self._records(self.findings)
+                first = next(batches)
+                if first.num_columns > 1:
+                    self._schema, self._batches = first.schema, chain([first], batches)
+                elif any(batch.num_rows for batch in chain([first], batches)):
+                    raise DataError("its records have no fields.")
+        return self._schema
+
+    def _records(self, findings: Findings) -> Iterator[pa.RecordBatch]:
+        batches = self.reader.read(self.content, self.layout, findings)
+        if share := self.router and self.router.share(self.result.feed or ""):
+            batches = share.of(batches, findings)
+        order = self.follows and self.follows.schema()
+        for batch in batches:
+            yield batch.select(order.names) if order and sorted(order.names) == sorted(batch.schema.names) else batch
+
+    def batches(self) -> Iterator[pa.RecordBatch]:
+        batches, self._batches = self._batches, iter(())
+        self._totals = TotalsDetector(self.layout, self.findings)
+        with self.guarded():
+            yield from self._totals.watching(batches or ())
+
+    def check_totals(self, *, passes: bool) -> None:
+        """Call it after the scan. A totals row that broke a rule has been reported already."""
+        if passes and self._totals and not self.trouble:
+            with self.guarded():
+                self._totals.judge(lambda: self._records(Findings()), self.findings)
+
+    def report_warnings(self, report: Report) -> None:
+        file, feed = self.result.file, self.result.feed
+        report.warn("file", *(f"{file}: {warning}." for warning in self.findings.warnings), node=feed, file=file)
+
+    def conclude(self) -> FileResult:
+        """The result, with what was found."""
+        result, findings = self.result, self.findings
+        result.rows, result.error_count, result.errors = self.rows or result.rows, findings.error_count, findings.errors
+        return result
+
+
+class WorkingCopy:
+    """One file's copy, which all the feeds that share the file read. It is made only if a script asks for it."""
+
+    def __init__(self, original: Path) -> None:
+        self.original, self.file_scans = original, list[FileScan]()
+        self._folder: tempfile.TemporaryDirectory[str] | None = None
+
+    @property
+    def path(self) -> Path:
+        """Where the records are read from."""
+        return Path(self._folder.name, self.original.name) if self._folder else self.original
+
+    def make(self) -> Path:
+        if not self._folder:
+            self._folder = tempfile.TemporaryDirectory(prefix="eltkit-")
+            shutil.copy2(self.original, self.path)
+            self.path.chmod(0o600)
+        return self.path
+
+    def share(self) -> None:
+        """Have each reading that has not begun take the copy, as the scripts have left it."""
+        for file_scan in self.file_scans if self._folder else ():
+            file_scan.read_from(self.path)
+
+    def discard(self) -> None:
+        self.file_scans = []
+        if self._folder:
+            self._folder.cleanup()

@@ -1,0 +1,126 @@
+"""Judging a file by what came before it: duplicates, resends, renamed copies, and files out of their turn."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from eltkit.engine import seen_keys
+from eltkit.engine.receipts import Failure, Receipt, Receipts
+from eltkit.engine.table import Table
+from eltkit.errors import DataError
+from eltkit.load.decision import Candidate, decide
+from eltkit.load.file_load import FileLoad
+from eltkit.project.feeds import Feed
+from eltkit.project.routing import rejects_name, unpacked
+from eltkit.project.text import storable
+from eltkit.sql.staging import Staged
+
+if TYPE_CHECKING:
+    pass
+
+
+class LoadPolicy:
+    """Judges the files of one batch by the feed's receipts. A check raises DataError for a file that can't load."""
+
+    def __init__(
+        self, feed: Feed, receipts: Receipts, file_loads: Sequence[FileLoad], failures: dict[str, Failure]
+    ) -> None:
+        self.feed, self.receipts, self.failures = feed, receipts, failures
+        self.appends = feed.strategy.mode == "append"
+        self._named: dict[str, list[Receipt]] = defaultdict(list)
+        originals = [file_load.incoming.route.original for file_load in file_loads]
+        for receipt in receipts.named({*(file_load.name for file_load in file_loads), *filter(None, originals)}):
+            self._named[receipt.name].append(receipt)
+        self._contents: dict[str, str] = {}
+
+    def by_name(self, file_load: FileLoad) -> None:
+        """Decide what the file is, before the scan. Only a file with a known name is read for this."""
+        incoming, result = file_load.incoming, file_load.result
+        original, displaced = incoming.route.original, self._displaced(file_load)
+        file_load.decision = decision = decide(
+            Candidate(
+                file_load.name, result.file, lambda: file_load.original.digest, incoming.retried, displaced, original
+            ),
+            self._named[file_load.name],
+            failure=self.failures.get(file_load.name),
+            owner=self._owner(file_load, original) if original else None,
+            appends=self.appends,
+            resend=self.feed.resend,
+        )
+        file_load.place = decision.place
+        if same := decision.duplicate_of:
+            result.file_id, result.rows = same.file_id, same.rows
+        if decision.refusal:
+            raise DataError(decision.refusal[0], advice=decision.refusal[1])
+
+    def _owner(self, file_load: FileLoad, original: str) -> Receipt | None:
+        """The load that these rows were set aside from. Their file gives up its name only once that load is gone."""
+        loads = self._named[original]
+        if not (writer := self.receipts.set_aside_in(unpacked(file_load.result.file))):
+            # The file has been renamed.
+            wanting = [load for load in loads if load.rejected]
+            return wanting[0] if len(wanting) == 1 else None
+        if writer.state != "live" or self._displaced(file_load):
+            return None
+        # In a shared file, another feed may have set the rows aside, under a file_id of its own.
+        alike = [load for load in loads if load.place == writer.place]
+        return next((load for load in alike if load.file_id == writer.file_id), alike[-1] if alike else None)
+
+    def name_rejects(self, file_load: FileLoad) -> None:
+        """Each load's bad rows must find their way back to it, though many loads may have one name."""
+        plain = rejects_name(file_load.path.name)
+        taken = self.receipts.is_awaited(storable(plain), file_load.place or 0)
+        file_load.rejects = rejects_name(file_load.path.name, file_load.original.digest) if taken else plain
+
+    def _displaced(self, file_load: FileLoad) -> bool:
+        """Whether a later file of its name has moved it to a subfolder of the fail folder."""
+        folder = file_load.path.parent if file_load.incoming.retried else None
+        return folder is not None and folder.parent.name == Path(self.feed.fail).name != folder.name
+
+    def learn_contents(self, file_loads: Sequence[FileLoad]) -> None:
+        if self.appends and self.feed.resend != "add":
+            known = self.receipts.with_content({file_load.original.digest for file_load in file_loads})
+            self._contents = {receipt.digest: receipt.name for receipt in known}
+
+    def by_content(self, file_load: FileLoad, table_has_rows: bool) -> None:
+        """After the scan, in order."""
+        withdraws = (
+            table_has_rows
+            if self.feed.strategy.deletes
+            else any(receipt.rows for receipt in file_load.decision.replaces)
+        )
+        if withdraws and not file_load.good_rows and not self.feed.allow_empty:
+            raise DataError(
+                "it has no rows, and would take away those that are loaded.", advice="If so, set allow_empty to Y."
+            )
+        if file_load.decision.joins and file_load.findings.bad_rows and not file_load.good_rows:
+            file_load.findings.fatal = True
+        elif self.appends and self.feed.resend != "add" and file_load.rows:
+            twin = self._contents.get(file_load.original.digest, file_load.name)
+            if twin != file_load.name and not file_load.decision.joins:
+                advice = "Delete it or, to load both, set resend to add in rules.csv."
+                raise DataError(f"it has the same content as {twin}, which is loaded.", advice=advice)
+            for receipt in file_load.decision.replaces:
+                self._contents.pop(receipt.digest, None)
+            self._contents[file_load.original.digest] = file_load.name
+
+    def by_turn(self, file_load: FileLoad, table: Table, staged: Staged | None) -> None:
+        """A mended file must not undo what a later one wrote."""
+        strategy = self.feed.strategy
+        only_adds = strategy.mode in ("append", "insert_new") and not (
+            file_load.decision.replaces and file_load.decision.superseded
+        )
+        if file_load.place is None or file_load.incoming.force or only_adds:
+            return
+        later = {receipt.file_id: receipt.file for receipt in self.receipts.after(file_load.place)}
+        if file_load.decision.superseded and (strategy.deletes or not strategy.updated_at):
+            problem = f"a later {file_load.name} has been loaded, and this one could undo it"
+        elif later and strategy.deletes:
+            problem = f"it would undo {later[max(later)]}, which came after it"
+        elif later and staged and (undone := seen_keys.first_undone(table, staged, later)):
+            problem = f"it would overwrite the row {undone[0]} from {later[undone[1]]}, which came after it"
+        else:
+            return
+        file_load.needs_force = True
+        raise DataError(f"{problem}.", advice="To load it all the same, retry it with --force.")

@@ -1,0 +1,1 @@
+"""Alerts and replies, from the outbox to their receivers."""

@@ -1,0 +1,1 @@
+"""The last stage: working out what each target lacks, and sending it."""

@@ -1,0 +1,208 @@
+"""Serving one target. Linked tables go in one transaction, and a fault that may pass is tried again."""
+
+import threading
+import time
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, suppress
+from dataclasses import replace
+from typing import TYPE_CHECKING, TypeVar
+
+import duckdb
+
+from eltkit.engine.changes import ChangeLog
+from eltkit.engine.connection import brief
+from eltkit.engine.state import ConsumerOffset
+from eltkit.errors import MachineError, PassingError, TargetError
+from eltkit.project.names import TableName
+from eltkit.project.node import Node
+from eltkit.publish import changes
+from eltkit.publish.blame import blame
+from eltkit.publish.destinations import Destination
+from eltkit.publish.hand_edits import update_checksums
+from eltkit.results import Publication
+from eltkit.session import Session, explain
+from eltkit.targets.base import Delivery, Sent, Standing, TableRefusedError
+
+if TYPE_CHECKING:
+    from eltkit.publish.target_hooks import TargetHooks
+
+T = TypeVar("T")
+
+_FIRST_PAUSE = 0.25
+_LONGEST_PAUSE = 30.0
+
+
+class Publisher:
+    """Serves one target. `lock` guards the engine's own connection, which all publishers share."""
+
+    def __init__(self, session: Session, destination: Destination, lock: threading.Lock, adopt: bool) -> None:
+        self.session, self.destination, self.lock, self.adopt = session, destination, lock, adopt
+        self.target, self.name = destination.target, destination.output.name
+        self._outage: str | None = None
+        self._arrived: dict[str, ConsumerOffset] = {}
+        # Those of each group's last try.
+        self.hooks: dict[str, TargetHooks] = {}
+
+    def publish(self, names: set[str], *, repair: bool = False) -> list[Publication]:
+        """With `repair`, the cursors are not trusted: whole tables are matched against the engine's."""
+        results: list[Publication] = []
+        groups = self.session.project.graph.linked_groups(names)
+        with closing(self.target):
+            settled = (
+                self._survey([node for group in groups for node in group]) if len(names) > 1 and not repair else set()
+            )
+            for group in groups:
+                start = time.perf_counter()
+                self.session.observer.progress(f"Publishing to {self.name}", len(results), None)
+                outcome = self._publish_group(group, settled, repair)
+                for result in outcome:
+                    result.seconds = (
+                        (time.perf_counter() - start) * (result.rows_sent + 1) / sum(r.rows_sent + 1 for r in outcome)
+                    )
+                results += outcome
+        # If this is lost, the log only keeps its entries until the next publish.
+        with self.lock, suppress(duckdb.Error):
+            self._follow(self._arrived)
+        self._arrived = {}
+        return results
+
+    def _survey(self, nodes: Sequence[Node]) -> set[str]:
+        """Those that the target is known to have already. Any fault is left for its own table's turn."""
+        engine, project = self.session.engine, self.session.project
+        settled, followers, tables = set(), {}, {node.name: node.table_in(self.target.schema) for node in nodes}
+        try:
+            survey = getattr(self.target, "survey", None)
+            standings: Mapping[TableName, Standing] = survey(list(tables.values())) if survey else {}
+        except Exception:
+            return set()
+        with self.lock:
+            for node in nodes if standings else ():
+                standing, state = standings[tables[node.name]], engine.state(project.table(node))
+                cursor = standing.cursor
+                if cursor and state.knows(cursor.version, cursor.token):
+                    followers[node.name] = ConsumerOffset(cursor.version, state.version, cursor.adopted)
+                    if changes.is_current(engine, project.table(node), standing, node.grants):
+                        settled.add(node.name)
+                elif not standing.has_rows:
+                    followers[node.name] = ConsumerOffset(state.version, state.version)
+            # One commit, where each table's turn would make its own.
+            with suppress(duckdb.Error):
+                self._follow(followers)
+        return settled
+
+    def report(self, results: Sequence[Publication]) -> None:
+        """On the session's own thread."""
+        while self.hooks:
+            self.hooks.pop(next(iter(self.hooks))).report()
+        self.session.finished(results)
+
+    def _publish_group(self, group: list[Node], settled: set[str], repair: bool) -> list[Publication]:
+        refusal = None
+        try:
+            if not self._outage:
+                return self.persistently(lambda: self._send(group, settled, repair))
+            problem = self._outage
+        except TableRefusedError as error:
+            refusal, problem = error, str(error)
+        except (TargetError, MachineError) as error:
+            problem = f"{str(error).removesuffix('.')}. The rows are safe in the engine, and the next run sends them."
+            self._outage = problem if isinstance(error, TargetError) and error.whole_target else None
+        except duckdb.Error as error:
+            problem = f"the engine can't hand over the rows: {brief(error)}"
+        except Exception as error:
+            problem = explain(error)
+        return [self._failure(node, problem, refusal) for node in group]
+
+    def _failure(self, node: Node, problem: str, refusal: TableRefusedError | None) -> Publication:
+        result = Publication(target=self.name, table=node.table, status="failed")
+        if refusal and refusal.table and refusal.table != node.table_in(self.target.schema):
+            result.message = f"held back, with {refusal.table.name}."
+        else:
+            result.message = self.destination.output.scrub(problem)
+            result.refused, result.file_id = refusal is not None, refusal.file_id if refusal else None
+            result.cause = refusal.cause if refusal and refusal.by_rows else None
+        return result
+
+    def persistently(self, action: Callable[[], T]) -> T:
+        for tries in range(self.destination.retries):
+            try:
+                return action()
+            except PassingError:
+                time.sleep(min(_FIRST_PAUSE * 2**tries, _LONGEST_PAUSE))
+        return action()
+
+    def _send(self, group: list[Node], settled: set[str], repair: bool) -> list[Publication]:
+        results = {node.name: Publication(target=self.name, table=node.table, status="unchanged") for node in group}
+        due = [node for node in group if node.name not in settled]
+        for name, delivery, sent in self._transfer(due, repair) if due else ():
+            self._arrived[name] = ConsumerOffset(delivery.version, delivery.version, sent.adopted)
+            results[name] = replace(results[name], status="published", rows_sent=sent.rows, rows_deleted=sent.deleted)
+            self.session.report.warn("target", *(f"{self.name}: {text}." for text in sent.warnings), target=self.name)
+        return list(results.values())
+
+    def _transfer(self, nodes: list[Node], repair: bool) -> list[tuple[str, Delivery, Sent]]:
+        """Planned afresh at each try, since a commit whose answer was lost may have gone through."""
+        with self.lock:
+            reader = self.session.engine.reader()
+        with closing(reader):
+            planned = {node.name: delivery for node in nodes if (delivery := self._plan(reader, node, repair))}
+            try:
+                sent = self._deliver(reader, planned) if planned else []
+            except TableRefusedError as error:
+                raise blame(self.session, self.target, planned, error, self.lock) from None
+        return list(zip(planned, planned.values(), sent, strict=True))
+
+    def _deliver(self, reader: duckdb.DuckDBPyConnection, planned: Mapping[str, Delivery]) -> list[Sent]:
+        if not any(hook.target == self.name for own in self.session.project.hooks.values() for hook in own):
+            return self.target.publish(list(planned.values()))
+        from eltkit.publish.target_hooks import TargetHooks, calls_for
+
+        with self.lock:
+            calls = list(calls_for(self.session, reader, planned))
+        hooks = self.hooks[next(iter(planned))] = TargetHooks(self.session, self.name, self.target.schema, calls)
+        return self.target.publish(list(planned.values()), before=hooks.before, after=hooks.after)
+
+    def _plan(self, reader: duckdb.DuckDBPyConnection, node: Node, repair: bool) -> Delivery | None:
+        engine, source, table = self.session.engine, self.session.project.table(node), node.table_in(self.target.schema)
+        try:
+            standing = self.target.inspect(table)
+            with self.lock:
+                whole = changes.whole_delivery(engine, reader, node, source, table, standing)
+                whole = replace(whole, adopt=changes.adoption(engine, source, standing, adopt=self.adopt))
+                needed = changes.narrowed(engine, reader, source, whole, standing)
+                delivery = whole if repair and (not needed or needed.scope == "delta") else needed
+                cursor = standing.cursor
+                has = cursor.version if cursor and delivery and delivery.scope == "delta" else whole.version
+                # Before the send, so that the version is known again after any crash.
+                self._follow(
+                    {node.name: ConsumerOffset(has, whole.version, bool(whole.adopt or (cursor and cursor.adopted)))}
+                )
+        except TableRefusedError as error:
+            error.table = table
+            raise
+        return delivery
+
+    def _follow(self, followers: Mapping[str, ConsumerOffset]) -> None:
+        engine, project = self.session.engine, self.session.project
+        tables = {project.table(project.graph.nodes[name]): follower for name, follower in followers.items()}
+        if moved := {
+            table: new for table, new in tables.items() if engine.state(table).followers.get(self.name) != new
+        }:
+            with engine.transaction():
+                for table, follower in moved.items():
+                    ChangeLog(engine, table).follow(self.name, follower)
+
+
+def publish(session: Session, destinations: Sequence[Destination], names: set[str], *, adopt: bool) -> None:
+    lock = threading.Lock()
+    jobs = [(Publisher(session, place, lock, adopt), place.unsent(session, names)) for place in destinations]
+    if sending := {name for _, nodes in jobs for name in nodes}:
+        update_checksums(session, sending)
+    with ThreadPoolExecutor(max(len(jobs), 1)) as pool:
+        for publisher, nodes, work in [(own, nodes, pool.submit(own.publish, nodes)) for own, nodes in jobs]:
+            publisher.report(results := work.result())
+            failed = {result.table for result in results if result.status == "failed"}
+            for node in map(session.project.graph.nodes.__getitem__, nodes):
+                token = session.engine.state(session.project.table(node)).token
+                publisher.destination.early[node.name] = None if node.table in failed else token

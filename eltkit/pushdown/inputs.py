@@ -1,0 +1,109 @@
+"""The tables that pushed-down SQL reads: getting them into the target, and finding out what they are there."""
+
+import threading
+from collections.abc import Collection
+from dataclasses import replace
+
+from eltkit.errors import EltkitError
+from eltkit.project.names import TableName
+from eltkit.project.node import Node
+from eltkit.project.sources import Source
+from eltkit.publish.destinations import Destination
+from eltkit.publish.publisher import Publisher
+from eltkit.pushdown.sql import Item, spelt_input
+from eltkit.session import Session
+from eltkit.sql.types import Column
+from eltkit.targets.base import Standing
+from eltkit.targets.relational.target import SqlTarget
+from eltkit.transpile.queries import Input
+from eltkit.transpile.values import is_exact
+
+
+class NotPublishedError(EltkitError):
+    """An input did not reach the target. That has been reported."""
+
+
+class Offline:
+    """What can be known with no connection: the engine's tables, and the columns that sources declare."""
+
+    def __init__(self, session: Session, target: SqlTarget) -> None:
+        self.session, self.target, self.dialect = session, target, target.dialect
+
+    def table(self, item: Item) -> TableName:
+        if isinstance(item, Source) and item.external:
+            raise EltkitError(f"the source {item.name} is a file, which a target can't read. Load it as a feed.")
+        if isinstance(item, Node) and (not item.publish or item.storage.targets_only):
+            raise EltkitError(f"{item.name} is not published to this target, so a model that runs there can't read it.")
+        return item.table if isinstance(item, Source) else item.table_in(self.target.schema)
+
+    def describe(self, item: Item) -> Input:
+        return spelt_input(self.dialect, self.dialect.stored(self.table(item)), self.known_columns(item), {})
+
+    def known_columns(self, item: Item) -> list[Column]:
+        engine = self.session.engine
+        if isinstance(item, Node):
+            return [Column(*column) for column in engine.state(self.session.project.table(item)).columns]
+        if not all(type for _, type in item.columns):
+            return []
+        return [
+            Column(name, str(engine.connection.sql(f"SELECT NULL::{type}").types[0])) for name, type in item.columns
+        ]
+
+
+class Online(Offline):
+    def __init__(self, session: Session, target: SqlTarget, destination: Destination, *, adopt: bool) -> None:
+        super().__init__(session, target)
+        self.destination, self.publisher = destination, Publisher(session, destination, threading.Lock(), adopt)
+        # What each table that has been described was then: its cursor's token, or None for a source.
+        self.marks: dict[str, str | None] = {}
+
+    def standing(self, table: TableName) -> Standing:
+        return self.publisher.persistently(lambda: self.target.inspect(table))
+
+    def send(self, names: Collection[str]) -> None:
+        session, project, early = self.session, self.session.project, self.destination.early
+        if due := self.destination.unsent(session, names):
+            self.publisher.report(results := self.publisher.publish(due))
+            nodes = [node for group in project.graph.linked_groups(due) for node in group]
+            for node, result in zip(nodes, results, strict=True):
+                early[node.name] = (
+                    None if result.status == "failed" else session.engine.state(project.table(node)).token
+                )
+        if failed := sorted(name for name in names if name in early and early[name] is None):
+            raise NotPublishedError(f"{failed[0]} could not be published")
+
+    def describe(self, item: Item) -> Input:
+        if isinstance(item, Node):
+            self.send([item.name])
+        standing = self.standing(table := self.table(item))
+        if not standing.exists:
+            advice = (
+                "Check the source's schema and name." if isinstance(item, Source) else f"Select it too: +{item.name}"
+            )
+            raise EltkitError(f"{table} is not in {self.destination.output.name}. {advice}")
+        self.marks[item.name] = standing.cursor.token if standing.cursor and isinstance(item, Node) else None
+        own = {name.lower(): name for name in standing.columns}
+        if isinstance(item, Source):
+            columns = self._source_columns(item, standing)
+        elif standing.cursor and "pushed" in standing.cursor.notes:
+            columns = [Column(*column) for column in standing.cursor.notes["pushed"]["columns"]]
+        else:
+            columns = self.known_columns(item)
+        found = spelt_input(self.dialect, standing.name or table, columns, own)
+        types = [standing.columns.get(own.get(name.lower(), ""), "") for name, _ in columns]
+        return replace(found, columns=[self._as_stored(*pair) for pair in zip(columns, types, strict=True)])
+
+    def _source_columns(self, source: Source, standing: Standing) -> list[Column]:
+        """The target's own types decide, since it is they that the SQL will meet."""
+        declared = {name.lower(): name for name, _ in source.columns}
+        plain = str.lower if self.dialect.fold("a") != "a" else str
+        return [
+            Column(declared.get(name.lower(), plain(name)), self.dialect.engine_type(type))
+            for name, type in standing.columns.items()
+        ]
+
+    def _as_stored(self, column: Column, column_type: str) -> Column:
+        """A DBA's column may be of another kind than the engine's."""
+        there = self.dialect.engine_type(column_type)
+        alike = is_exact(there) and is_exact(column.type)
+        return column if alike or self.dialect.made_for(column.type, column_type) else Column(column.name, there)

@@ -1,0 +1,217 @@
+"""Building the models that have `runs_on='target'`.
+
+The query always runs in the target, once its inputs are there. If nothing in the engine needs its rows, they are
+stored and tested in the target too, in one transaction. Otherwise they are fetched, and take the engine's usual way.
+"""
+
+import time
+from collections.abc import Sequence
+from contextlib import closing
+from dataclasses import dataclass, replace
+
+import duckdb
+
+from eltkit.build.builder import Builder
+from eltkit.build.job import Job
+from eltkit.build.model_sql import Compiled
+from eltkit.build.staleness import digest
+from eltkit.engine.state import new_token
+from eltkit.errors import EltkitError, TargetError
+from eltkit.project.data_tests import DataTest
+from eltkit.project.models import Model
+from eltkit.project.sources import Source
+from eltkit.publish import changes
+from eltkit.publish.destinations import Destination
+from eltkit.pushdown.fetch import FETCHED, describe_native, fetch
+from eltkit.pushdown.inputs import NotPublishedError, Online
+from eltkit.pushdown.plan import Plan, can_stay, query_of
+from eltkit.pushdown.sql import Item, TargetRenderer, behind, spelt_input
+from eltkit.pushdown.tests import PushedTest, pushed_test
+from eltkit.results import Publication
+from eltkit.targets.base import InTarget, Sent, Standing
+from eltkit.targets.relational.target import SqlTarget
+from eltkit.transpile.queries import Input
+
+
+class _TestsFailedError(Exception):
+    pass
+
+
+@dataclass
+class Pushdown:
+    builder: Builder
+    destination: Destination
+    target: SqlTarget
+    adopt: bool
+
+    def __post_init__(self) -> None:
+        self.session, self.project, self.name = self.builder.session, self.builder.project, self.destination.output.name
+        self.inputs = Online(self.session, self.target, self.destination, adopt=self.adopt)
+
+    def close(self) -> None:
+        """One connection serves all the models."""
+        self.target.close()
+
+    def _renderer(self, model: Model | None = None) -> TargetRenderer:
+        usual, native = self.builder.renderer, bool(model and model.storage.dialect != "duckdb")
+        self.inputs.marks = {}
+        return TargetRenderer(
+            self.project,
+            usual.engine,
+            usual.invocation,
+            dialect=self.target.dialect,
+            describe=self.inputs.describe,
+            native=native,
+        )
+
+    def build(self, model: Model) -> Job | str:
+        """The finished job, or the reason that it is skipped."""
+        job, start = self.builder.checking(model.name), time.perf_counter()
+        try:
+            self.inputs.send(self.project.graph.with_ancestors(model.parents) - set(self.builder.excluded))
+            self._build(job, model)
+        except NotPublishedError as error:
+            return str(error)
+        except _TestsFailedError:
+            pass
+        except (duckdb.Error, EltkitError) as error:
+            if isinstance(error, TargetError):
+                error = EltkitError(f"in {self.name}: {self.destination.output.scrub(str(error))}")
+            self.builder.blame(job, error)
+        job.result.seconds = time.perf_counter() - start
+        return job
+
+    def _build(self, job: Job, model: Model) -> None:
+        standing = self.inputs.standing(model.table_in(self.target.schema))
+        if can_stay(self.project, model):
+            adopt = self._adoption(job, standing)
+            plan = self._plan(model, stored=standing.exists and bool(standing.cursor or adopt))
+            if plan.exact and (tests := self._tests(model, plan)) is not None:
+                self._keep_there(job, model, plan, tests, standing)
+                return
+        self._fetch(job, model, self._plan(model, stored=self.session.engine.kind(job.table) == "TABLE"))
+
+    def _adoption(self, job: Job, standing: Standing) -> bool:
+        ours = standing.cursor and "pushed" in standing.cursor.notes
+        return not ours and bool(changes.adoption(self.session.engine, job.table, standing, adopt=self.adopt))
+
+    def _plan(self, model: Model, *, stored: bool) -> Plan:
+        renderer, dialect = self._renderer(model), self.target.dialect
+        if renderer.native and model.storage.dialect != dialect.name:
+            raise EltkitError(f"it is written for {model.storage.dialect}, and {self.name} is {dialect.title}.")
+        refresh = model.refreshes(asked=self.builder.renderer.invocation.full_refresh)
+        continues = stored and not refresh and bool(model.incremental and model.incremental.method != "partitions")
+        sql = renderer.model(model, incremental=continues)
+        if renderer.native:
+            text, steady = f"{sql}\n", False
+            columns, exact = self.inputs.publisher.persistently(
+                lambda: describe_native(self.session.engine, self.target, text)
+            )
+        else:
+            translation, columns = renderer.translate(sql)
+            text, steady, exact = translation.sql, not translation.reads_clock, True
+        marks = self.inputs.marks
+        routine = continues and (model.strategy.mode == "append" or model.name in marks or "is_incremental" in sql.used)
+        steady = steady and all(marks.values()) and not (routine or refresh or model.has_hooks)
+        mark = digest(text, sorted(marks.items()), sorted(model.config.items())) if steady else None
+        return Plan(sql, text, columns, exact, continues, mark)
+
+    def _tests(self, model: Model, plan: Plan) -> list[PushedTest] | None:
+        """None if the target can't run them all."""
+        renderer, table = self._renderer(), self.target.dialect.stored(model.table_in(self.target.schema))
+
+        def describe(item: Item) -> Input:
+            return (
+                spelt_input(self.target.dialect, table, plan.columns, {})
+                if item is model
+                else self.inputs.describe(item)
+            )
+
+        renderer.describe = describe
+        try:
+            return [pushed_test(renderer, model.name, test) for test in self.builder.tests(model.name, DataTest)]
+        except (TargetError, NotPublishedError):
+            raise
+        except EltkitError:
+            return None
+
+    def _keep_there(self, job: Job, model: Model, plan: Plan, tests: Sequence[PushedTest], standing: Standing) -> None:
+        engine, before = self.session.engine, standing.cursor.notes.get("pushed", {}) if standing.cursor else {}
+        marks = self.inputs.marks
+        mark = plan.mark and all(marks.values()) and digest(plan.mark, [t.count for t in tests], marks, model.grants)
+        publication = Publication(target=self.name, table=model.table, status="unchanged")
+        if engine.state(job.table).recipe.get("fetched"):
+            # From now on the engine's copy is only what a local run makes of it.
+            with engine.transaction():
+                engine.state(job.table, change=True).recipe = {}
+        if not (mark and standing.exists and before.get("mark") == mark and before["filled"] == standing.has_rows):
+            plan.check_columns(model, before.get("columns"))
+            self.builder.unit_test(job, plan.written)
+            if job.failed:
+                return
+            sent = self._write(job, model, plan, tests, mark or None)
+            job.result.status, job.result.reason = "built", f"it runs in {self.name}"
+            job.result.inserted, job.result.updated, job.result.deleted = (
+                sent.rows - sent.updated,
+                sent.updated,
+                sent.deleted,
+            )
+            job.warnings += sent.warnings
+            publication = replace(publication, status="published", rows_sent=sent.rows, rows_deleted=sent.deleted)
+        self.session.finished([publication])
+
+    def _write(self, job: Job, model: Model, plan: Plan, tests: Sequence[PushedTest], mark: str | None) -> Sent:
+        token, units, renderer = new_token(), list(job.verdicts), self._renderer()
+
+        def test(target: InTarget) -> None:
+            job.verdicts = [*units, *(test.run(target, renderer) for test in tests)]
+            self.builder.judge(job)
+            if job.failed:
+                raise _TestsFailedError
+
+        def attempt() -> Sent:
+            standing = self.target.inspect(model.table_in(self.target.schema))
+            if standing.cursor and standing.cursor.token == token:
+                # The commit went through, and its answer was lost.
+                return Sent()
+            with closing(self.session.engine.reader()) as reader:
+                delivery = query_of(model, plan, reader, self.target.schema, mark)
+                delivery = replace(delivery, adopt="beside") if self._adoption(job, standing) else delivery
+                return self.target.publish([replace(delivery, after=standing.cursor, token=token)], after=test)[0]
+
+        return self.inputs.publisher.persistently(attempt)
+
+    def _fetch(self, job: Job, model: Model, plan: Plan) -> None:
+        engine = self.session.engine
+        current = job.recipe.get("fetched") == self.name and job.recipe.get("token") == engine.state(job.table).token
+        if not (plan.mark and current and engine.kind(job.table) and job.recipe.get("mark") == plan.mark):
+            self.builder.unit_test(job, plan.written)
+            if job.failed:
+                return
+            job.sql = Compiled(self.inputs.publisher.persistently(lambda: fetch(engine, self.target, plan)))
+            job.sql.parts, job.continues = [(model.template, "", 0)], plan.continues
+            job.recipe = {"fetched": self.name, "mark": plan.mark, "snapshot": bool(model.snapshot)}
+            job.result.status, job.result.reason = "built", f"it runs in {self.name}"
+        self.builder.execute(job, engine)
+        engine.execute(f"DROP TABLE IF EXISTS {FETCHED}")
+
+    def reads_there(self, source: Source) -> bool:
+        return behind(self.project, source) is source and not source.external
+
+    def check(self, source: Source) -> Job:
+        """Test a source that only the target has."""
+        job, renderer = self.builder.checking(source.id), self._renderer()
+        if not self.builder.has_tests(source.id):
+            return job
+        try:
+            with closing(self.target):
+                tests = [pushed_test(renderer, source.id, test) for test in self.builder.tests(source.id, DataTest)]
+
+                def run(target: InTarget) -> None:
+                    job.verdicts = [test.run(target, renderer) for test in tests]
+
+                self.inputs.publisher.persistently(lambda: self.target.publish([], commit=False, after=run))
+            self.builder.judge(job)
+        except EltkitError as error:
+            job.fail(self.destination.output.scrub(str(error)))
+        return job

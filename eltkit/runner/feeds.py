@@ -1,0 +1,135 @@
+"""A feed's turn in a run: its files are found and loaded or, if it is a job, its hooks are run."""
+
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+from contextlib import closing
+from functools import partial
+from typing import TYPE_CHECKING
+
+from eltkit.engine.fetched import FetchedFiles
+from eltkit.engine.pending import clear_pending
+from eltkit.errors import ProjectError, plural
+from eltkit.inboxes.inbox import folder_of, kind_of
+from eltkit.inboxes.incoming import IncomingFile, with_teams
+from eltkit.ingest.discovery import Discovery
+from eltkit.load.feed_tables import default_feeds
+from eltkit.project.destinations import has_listeners
+from eltkit.project.feeds import Feed
+from eltkit.runner.chains import Chains, calls_for
+from eltkit.runner.plan import RunPlan
+from eltkit.runner.selection import Selection
+from eltkit.session import Session, explain
+
+if TYPE_CHECKING:
+    from eltkit.load.file_load import FileLoad
+    from eltkit.load.loader import Loader
+
+
+class FeedTurns:
+    """The ingest and load stages of one run. Making one refuses an inbox that serves another engine."""
+
+    def __init__(self, session: Session, plan: RunPlan, selection: Selection, chains: Chains) -> None:
+        self.session, self.plan, self.selection, self.chains = session, plan, selection, chains
+        wanted = with_teams(session.project, selection.possible)
+        self.discovery = Discovery(session, wanted, read_locally=plan.read_locally, watch=plan.watch)
+        # Failed files to load ahead of new ones, and the outcome of each turn, both by the feed's `queue`.
+        self._retried = defaultdict[str, list[IncomingFile]](list)
+        self._outcomes: dict[str, bool] = {}
+        self._hooks_seen = 0
+
+    def make_corrections(self) -> None:
+        """Take out the files that the plan unloads, and put first in line those that it retries."""
+        if self.plan.unload:
+            from eltkit.load.unload import unload_files
+
+            unload_files(self.session, self.selection.chosen, self.plan.unload)
+        if self.plan.retry is not None:
+            from eltkit.load.retry import files_to_retry
+
+            for file in files_to_retry(self.session, self.selection.chosen, self.plan.retry, force=self.plan.force):
+                self._retried[file.route.feed.queue].append(file)
+
+    def take_turn(self, feed: Feed, unready: Sequence[str], planned: Collection[str]) -> bool:
+        """Returns whether the feed succeeded. Feeds that load together have one turn between them.
+
+        `unready` models are ones that its rules need, and `planned` nodes are those that the run goes on to.
+        """
+        if feed.queue not in self._outcomes:
+            self._outcomes[feed.queue] = False
+            self._outcomes[feed.queue] = self._turn(feed, unready, planned)
+        return self._outcomes[feed.queue]
+
+    def _turn(self, feed: Feed, unready: Sequence[str], planned: Collection[str]) -> bool:
+        engine = self.session.engine
+        calls = [call for call in calls_for(engine, feed.name) if not call.waits]
+        if self.plan.publish_only and not (calls and feed.name in self.chains.callers):
+            # So that a job which was waiting for a target to come back is called for.
+            return any(calls_for(engine, job) for job in self.chains.jobs_after(feed.name))
+        if self.plan.watch and feed.operations.schedule and not self.chains.is_called(self.session, feed.name):
+            return False
+        if passed := self._ingest_and_load(feed, unready, planned):
+            clear_pending(engine, calls)
+        return passed
+
+    def _ingest_and_load(self, feed: Feed, unready: Sequence[str], planned: Collection[str]) -> bool:
+        session, retried = self.session, self._retried[feed.queue]
+        if any(not hook.hook.endswith(".sql") for hook in session.report.hooks[self._hooks_seen :]):
+            # A script may have brought files.
+            self.discovery.forget_listings()
+        self._hooks_seen = len(session.report.hooks)
+        files, complete = self.discovery.take_files(feed)
+        if feed.name in session.project.hooks and complete and not retried and not files:
+            from eltkit.runner.jobs import is_job, run_job
+
+            if is_job(session, feed):
+                return self.chains.is_called(session, feed.name) and run_job(session, feed)
+        waiting = [(feed, [*retried, *files])]
+        if feed.is_default_rule:
+            waiting = default_feeds(session, feed, [*retried, *files])
+        outcomes = [self._load(own, its_files, unready, planned) for own, its_files in waiting]
+        if files:
+            self.discovery.clear_server(feed)
+        return all(outcomes) and complete
+
+    def _load(self, feed: Feed, files: list[IncomingFile], unready: Sequence[str], planned: Collection[str]) -> bool:
+        """Returns whether every file is now loaded or a duplicate."""
+        from eltkit.load.loader import Loader
+
+        with closing(Loader(self.session, feed, files)) as loader:
+            try:
+                loader.prepare(unready)
+                return not files or self._load_batches(loader, planned)
+            except ProjectError:
+                raise
+            except Exception as error:
+                left = f" {plural(loader.waiting, 'file')} left waiting." if loader.waiting else ""
+                self.session.report.fail("feed", f"{explain(error).removesuffix('.')}.{left}", node=feed.name)
+                return False
+
+    def _load_batches(self, loader: "Loader", planned: Collection[str]) -> bool:
+        between, passed = None, True
+        if any(feed.name in self.session.project.hooks for feed in loader.team):
+            from eltkit.runner.between_files import BetweenFiles
+
+            between = BetweenFiles(self.session, loader.team, adopt=self.plan.adopt)
+        if between and not between.before_first():
+            return False
+        for batch in loader.batches(partial(self._commit_with, loader.team, planned)):
+            passed &= all(result.status != "failed" for result in batch.results)
+            more = bool(loader.waiting) and not batch.fatal
+            if (between and not between.after(batch.results, more=more)) or batch.fatal:
+                break
+        return passed and not loader.waiting and (not between or between.scripts_passed)
+
+    def _commit_with(self, team: Sequence[Feed], planned: Collection[str], loads: Sequence["FileLoad"]) -> None:
+        """Record, in the transaction of the files' verdicts, what must follow them whatever happens next."""
+        project = self.session.project
+        busy = (f.name in project.hooks or f.operations.reply or self.chains.jobs_after(f.name) for f in team)
+        if any(busy) or has_listeners(project):
+            from eltkit.runner.pending import note_pending
+
+            note_pending(self.session, loads, self.chains, planned)
+        if kind_of(team[0]) == "remote":
+            decided = [load for load in loads if load.result.status != "waiting" and not load.incoming.retried]
+            verdicts = {load.path.name: load.result.status != "failed" for load in decided}
+            FetchedFiles(self.session.engine, folder_of(project, team[0]).name).decide(verdicts)

@@ -1,0 +1,45 @@
+"""What a command asks of a run."""
+
+import shlex
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from eltkit.ingest.discovery import WatchState
+from eltkit.project.project import Project
+from eltkit.runner.selection import Selectors, words
+
+
+@dataclass(frozen=True, kw_only=True)
+class RunPlan:
+    """The options of one run. They are those of `eltkit run`, unless a comment says otherwise."""
+
+    # The command and its own arguments, as the history shows them.
+    command: Sequence[str]
+    select: Selectors = None
+    exclude: Selectors = None
+    full_refresh: bool = False
+    fail_fast: bool = False
+    warn_error: bool = False
+    threads: int | None = None
+    dry_run: bool = False
+    against: bool | str | Path = False
+    adopt: bool = False
+    read_locally: bool = False
+    # The failed files to load first. An empty list means all of them.
+    retry: Sequence[str] | None = None
+    force: bool = False
+    # The loaded files to take out first.
+    unload: Sequence[str] = ()
+    # Set by `watch`. A run that is `publish_only` takes no input and builds no table, which could grow at each try.
+    watch: WatchState | None = None
+    publish_only: bool = False
+
+    def command_line(self, project: Project) -> str:
+        line = list(self.command)
+        for flag, selectors in (("--select", self.select), ("--exclude", self.exclude)):
+            for selector in words(selectors):
+                line += [flag, selector]
+        if project.profile.target:
+            line += ["--target", project.profile.target.name]
+        return shlex.join(line)

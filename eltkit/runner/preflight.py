@@ -1,0 +1,150 @@
+"""Refusing, before anything is changed, settings for unattended running that can't work."""
+
+import re
+from graphlib import CycleError, TopologicalSorter
+from typing import TYPE_CHECKING
+
+from eltkit import plugins
+from eltkit.errors import ProjectError, SourceLocation, suggest
+from eltkit.history.retention import profile_limits
+from eltkit.inboxes.inbox import Kind, kind_of
+from eltkit.load.controlfiles import _check_when, check_rules
+from eltkit.project import addresses, values
+from eltkit.project.context import Names
+from eltkit.project.feeds import Feed
+from eltkit.project.node import Node
+from eltkit.project.operations import Operations
+from eltkit.project.project import Project
+
+if TYPE_CHECKING:
+    from eltkit.project.hooks import Hook
+
+_USUAL = Operations()
+_SERVED: dict[str, tuple[Kind, ...]] = {
+    "settle": ("folder", "remote"),
+    "done_marker": ("folder", "remote"),
+    "after_load": ("remote",),
+    "poll": ("remote", "database"),
+    "query": ("database",),
+    "cursor": ("database",),
+}
+_OF_FEEDS = (*_SERVED, "reply", "reply_template", "keep_archive")
+_KINDS = {"folder": "a folder", "remote": "a remote folder", "queue": "a queue", "database": "a database"}
+
+
+def check_operations(project: Project) -> None:
+    profile = project.profile
+    profile_limits(profile)
+    shared = {"notify": profile.settings.raw.get("notify")}
+    if shared := values.parse_settings(shared, {"notify": values.items}, profile.settings.place):
+        _check_recipients(project, shared["notify"], None)
+    for node in project.graph.nodes.values():
+        if isinstance(node, Feed):
+            _check_feed(project, node)
+        elif node.operations != _USUAL and (own := _given(node, _OF_FEEDS)):
+            raise ProjectError(f"{own[0]} is a setting for feeds, not for models.", node.place)
+        if told := (*node.operations.notify, *node.operations.escalate):
+            _check_recipients(project, told, node)
+    urls = ((url, feed.place) for feed in project.feeds.values() for url in (feed.inbox, feed.operations.reply) if url)
+    addresses.require_one_host_for_each_secret(urls, profile)
+    for hook in (hook for own in project.hooks.values() for hook in own if hook.language == "sql"):
+        _check_jinja(project, hook)
+    if any(feed.next for feed in project.feeds.values()):
+        _check_chains(project)
+
+
+def _check_jinja(project: Project, hook: "Hook") -> None:
+    from jinja2 import meta
+
+    from eltkit.project.jinja import blaming, environment
+
+    with blaming(hook.path):
+        used = meta.find_undeclared_variables(environment().parse(hook.text, hook.path, hook.path))
+    own = ["this", "filename", "file_id", "run_id", *(["staged"] if hook.point != "pre" or bool(hook.target) else [])]
+    if unknown := min(used - {*own, *Names(project.scope), project.scope.name}, default=None):
+        advice = " No rows are staged before the file is read." if unknown == "staged" else suggest(unknown, own)
+        line = hook.text.count("\n", 0, hook.text.find(unknown)) + 1
+        raise ProjectError(f'a hook has no "{unknown}".{advice}', SourceLocation(hook.path, line))
+
+
+def _given(node: Node, settings: tuple[str, ...]) -> list[str]:
+    return [name for name in settings if getattr(node.operations, name) != getattr(_USUAL, name)]
+
+
+def _check_recipients(project: Project, told: tuple[str, ...], node: Node | None) -> None:
+    from eltkit.notify.channels import check_recipient
+
+    for text in told:
+        check_recipient(text, project.profile, node.place if node else project.profile.settings.raw.place_of("notify"))
+
+
+def _check_feed(project: Project, feed: Feed) -> None:
+    kind, scheme, operations = kind_of(feed), addresses.scheme_of(feed.inbox), feed.operations
+    known = [*plugins.available("inboxes"), *addresses.DATABASES, addresses.QUEUE] if kind == "remote" else []
+    misplaced = [name for name in _given(feed, tuple(_SERVED)) if kind not in _SERVED[name]]
+    if kind == "remote" and scheme not in known:
+        problem = f'"{scheme}" is not a kind of inbox.{suggest(scheme or "", known)}'
+    elif addresses.scheme_of(feed.archive) or addresses.scheme_of(feed.fail):
+        problem = "archive and fail are folders on this machine. To file things on the server too, set after_load."
+    elif misplaced:
+        problem = f"{misplaced[0]} does nothing where the inbox is {_KINDS[kind]}. Leave it empty."
+    elif scheme in ("http", "https") and _given(feed, ("after_load", "done_marker")):
+        problem = "an HTTP inbox is one file that can only be read. Leave after_load and done_marker empty."
+    elif kind == "queue" and re.match(r"[^/]*//[^/]*/(topic|exchange)/", feed.inbox):
+        problem = (
+            "a topic keeps nothing while eltkit is not listening. Have the broker route it to a queue, and name that."
+        )
+    elif kind == "database" and (feed.files or feed.layout.format or feed.is_default_rule):
+        problem = "a database feed needs a name of its own, and takes no files or format."
+    elif operations.cursor and feed.strategy.deletes:
+        problem = "cursor can't go with replace or hard_deletes: rows that are not pulled would count as deleted."
+    elif (operations.query or "").lower().endswith(".sql") and not (project.root / str(operations.query)).is_file():
+        problem = f"there is no {operations.query}. Give its path from the project's root."
+    elif operations.escalate and not operations.sla:
+        problem = "escalate needs an sla."
+    elif operations.reply_template and not operations.reply:
+        problem = "reply_template needs reply: the folder or queue that answers go to."
+    elif operations.reply:
+        return _check_reply(project, feed, operations.reply)
+    else:
+        return None
+    raise ProjectError(problem, feed.place)
+
+
+def _check_reply(project: Project, feed: Feed, reply: str) -> None:
+    from eltkit.project.templates import read_shape
+
+    if addresses.scheme_of(reply) not in (None, addresses.QUEUE):
+        raise ProjectError("reply must be a folder, or a queue like stomp://broker/queue/answers.", feed.place)
+    inboxes = {(project.root / other.inbox).resolve() for other in project.feeds.values()}
+    if (project.root / reply).resolve() in inboxes:
+        raise ProjectError("reply must not be an inbox: each answer would be taken for a file.", feed.place)
+    read_shape(feed.operations.reply_template, project.root, feed.place)
+
+
+def _check_chains(project: Project) -> None:
+    from eltkit.project.selectors import Selector
+
+    chained = [feed for feed in project.feeds.values() if feed.next]
+    following = {f.name: Selector(project).select(f.next, f.place) & project.feeds.keys() - {f.name} for f in chained}
+    try:
+        TopologicalSorter(following).prepare()
+    except CycleError as error:
+        loop = error.args[1][::-1]
+        problem = f"next goes round in a loop: {' -> '.join(loop)}. Remove one of these links."
+        raise ProjectError(problem, project.feeds[loop[0]].place) from None
+
+
+def check_project_rules(project: Project) -> None:
+    check_operations(project)
+    layouts = {feed.layout.controlfile.path: feed.layout for feed in project.feeds.values() if feed.layout.controlfile}
+    for layout in layouts.values():
+        for field, rule in layout.controlfile.rules("references") if layout.controlfile else ():
+            parent = project.referenced(rule.args[0])
+            known = parent.layout.controlfile if isinstance(parent, Feed) else None
+            if known and rule.args[1].lower() not in map(str.lower, known.names):
+                problem = f'{parent.name} has no column "{rule.args[1]}".{suggest(rule.args[1], known.names)}'
+                raise ProjectError(problem, field.place)
+    check_rules(list(layouts.values()), project, project.root)
+    for feed in (feed for feed in project.feeds.values() if feed.when):
+        _check_when(feed, project)

@@ -1,0 +1,87 @@
+"""The order of a run."""
+
+from contextlib import ExitStack, closing
+from dataclasses import replace
+from pathlib import Path
+
+from eltkit.engine.pending import pending_actions
+from eltkit.project.masking import mask_for
+from eltkit.project.project import Project
+from eltkit.publish.destinations import find_destinations
+from eltkit.publish.hand_edits import notice_hand_edits
+from eltkit.publish.publisher import publish
+from eltkit.results import Check, Observer, Report
+from eltkit.runner.pipeline import Pipeline
+from eltkit.runner.plan import RunPlan
+from eltkit.runner.preflight import check_project_rules
+from eltkit.runner.selection import Selection, choose
+from eltkit.runner.sessions import open_session
+from eltkit.runner.waits import strike_out
+
+
+def run_project(project: Project, plan: RunPlan, report: Report, observer: Observer | None) -> None:
+    """Check the project, hold its engine, and run. A mistake in the project is raised before anything has changed."""
+    report.mask = mask_for(project)
+    with ExitStack() as stack:
+        before = None
+        if plan.against:
+            from eltkit.build.against import engine_copy, note_differences
+
+            before = stack.enter_context(engine_copy(project, plan.against, observer))
+        selection = _select(project, plan, before)
+        check_project_rules(project)
+        nodes = project.graph.with_ancestors(selection.possible)
+        destinations = find_destinations(project, nodes, dry_run=plan.dry_run)
+        session = stack.enter_context(open_session(project, plan, report, observer, start_from=before))
+        pipeline = Pipeline(session, plan, selection, destinations)
+        published = run_stages(pipeline)
+        if plan.dry_run and project.profile.target:
+            from eltkit.runner.offline import show_scripts
+
+            show_scripts(pipeline, published)
+        if before:
+            note_differences(session, before)
+    if plan.dry_run:
+        start = "a copy of the engine" if plan.against else "an empty engine"
+        report.notes.append(f"This was a dry run, on {start}: no file moved, and nothing was stored or sent.")
+
+
+def run_stages(pipeline: Pipeline) -> set[str]:
+    """Load, build and publish, then do what was waiting for the targets. Returns the nodes that could be published."""
+    session, plan = pipeline.session, pipeline.plan
+    session.report.checks.add(Check("run"))
+    if not plan.watch:
+        session.report.checks.add(Check("project"))
+    notice_hand_edits(session)
+    pipeline.feeds.make_corrections()
+    with closing(pipeline):
+        pipeline.start()
+        pipeline.load_and_build()
+        while pipeline.awaits_targets:
+            # A job or feed that `next` names must find the rows in the targets.
+            _deliver(pipeline)
+            pipeline.call_deferred()
+            pipeline.load_and_build()
+    pipeline.end()
+    return set() if pipeline.stopped else _deliver(pipeline)
+
+
+def _deliver(pipeline: Pipeline) -> set[str]:
+    """Publish what is ready, then run the `post` scripts that were waiting for it."""
+    session, ready = pipeline.session, pipeline.ready()
+    publish(session, pipeline.destinations, ready, adopt=pipeline.plan.adopt)
+    strike_out(session, ready & (pipeline.built | session.project.feeds.keys()), ready)
+    if pending_actions(session.engine, "post"):
+        from eltkit.hooks.executor import run_post_scripts
+
+        run_post_scripts(session, ready)
+    return ready
+
+
+def _select(project: Project, plan: RunPlan, engine_path: Path | None) -> Selection:
+    selection = choose(project, plan.select, plan.exclude, engine_path)
+    if plan.dry_run and not plan.against:
+        # An empty engine has none of the tables that the chosen models read.
+        needed = project.graph.with_ancestors(selection.chosen) & project.models.keys()
+        return replace(selection, chosen=selection.chosen | needed)
+    return selection

@@ -1,0 +1,82 @@
+"""What a command's `--select` and `--exclude` come to."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+from eltkit.errors import EltkitError
+from eltkit.project.project import Project
+from eltkit.project.selectors import Selector
+
+Selectors = str | Iterable[str] | None
+
+
+@dataclass(frozen=True)
+class Selection:
+    """`chosen` runs in any case. `next` holds what each feed that may run adds to that, once it has succeeded.
+
+    Those are nodes. `items` has sources and tests too, and `excluded` the tests that are left out by themselves.
+    `loose_tests` were picked without any node that they read.
+    """
+
+    chosen: set[str]
+    excluded: set[str]
+    next: Mapping[str, set[str]]
+    items: set[str]
+    loose_tests: set[str]
+
+    @property
+    def possible(self) -> set[str]:
+        return self.chosen.union(*self.next.values())
+
+
+def words(selectors: Selectors) -> list[str]:
+    return [selectors] if isinstance(selectors, str) else list(selectors or ())
+
+
+def choose(project: Project, wanted: Selectors, unwanted: Selectors, engine_path: Path | None = None) -> Selection:
+    """`state:` selectors compare with the engine at `engine_path`, by default the project's."""
+    states = cache(lambda: _states(project, engine_path))
+    selector = Selector(project, lambda kind: [name for name, found in states().items() if kind in ("modified", found)])
+    nodes, wanted, unwanted = project.graph.nodes.keys(), words(wanted), words(unwanted)
+    excluded = selector.select(unwanted, with_tests=False)
+    items = (selector.select(wanted) if wanted else set(selector.items)) - selector.select(unwanted)
+    chosen = items & nodes
+    following: dict[str, set[str]] = {}
+    while feeds := chosen.union(*following.values()) & project.feeds.keys() - following.keys():
+        following |= {name: (selector.select(project.feeds[name].next) & nodes) - excluded - {name} for name in feeds}
+    # The others come only because they read a chosen node, and wait for the one that they guard.
+    picked = {test.id for test in project.tests if test.id in items and chosen.isdisjoint(test.parents)}
+    loose = (
+        {test.id for gate in nodes - chosen for test in project.gates.get(gate, ()) if test.id in picked}
+        if wanted
+        else set()
+    )
+    return Selection(chosen, excluded, following, items, loose)
+
+
+def _states(project: Project, engine_path: Path | None) -> dict[str, str]:
+    """Each model that is `new`, or `modified` since the engine last built it."""
+    from eltkit.build.model_sql import Renderer
+    from eltkit.build.previews import reading_engine
+    from eltkit.build.staleness import Staleness, guards
+
+    staleness, states = Staleness(project), {}
+    with reading_engine(project, "state:modified", path=engine_path) as engine:
+        # An ephemeral model is part of the SQL of those that read it.
+        for model in (model for model in project.models.values() if model.materialized != "ephemeral"):
+            table = project.table(model)
+            recipe = engine.state(table).recipe
+            try:
+                now = staleness.definition(model, Renderer(project, engine).model(model))
+            except EltkitError:
+                now = {"sql": ""}
+            if "sql" not in recipe or not engine.kind(table):
+                states[model.name] = "new"
+            elif any(recipe[key] != value for key, value in now.items()):
+                states[model.name] = "modified"
+            elif set(guards(project, model)).difference(() if recipe.get("failed") else recipe.get("tests", ())):
+                # CI must run a new test, and one that has not passed.
+                states[model.name] = "modified"
+    return states

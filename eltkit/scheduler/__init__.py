@@ -1,0 +1,1 @@
+"""`eltkit watch`: sensors, schedules, and trying again after an outage."""

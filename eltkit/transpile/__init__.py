@@ -1,0 +1,1 @@
+"""Translating a DuckDB query for a target, exactly or not at all."""

@@ -1,0 +1,148 @@
+"""Aggregate and window functions."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from eltkit.sql.types import INTEGERS, TEXT
+from eltkit.transpile.casts import cast, unified
+from eltkit.transpile.values import Call, Value, is_exact, scale_of
+
+_SPREADS = {"stddev": "STDDEV_SAMP", "variance": "VAR_SAMP"}
+_SPREADS |= {name: name.upper() for name in ("stddev_samp", "stddev_pop", "var_samp", "var_pop")}
+
+
+@dataclass(frozen=True)
+class Aggregate(Call):
+    """`over` is the window, with a space before it. `only` is the FILTER's condition."""
+
+    distinct: bool = False
+    only: str | None = None
+    order: str = ""
+    over: str = ""
+
+    def kept(self, value: object) -> str:
+        """Only Postgres has FILTER. Every function here passes over a NULL."""
+        return f"CASE WHEN {self.only} THEN {value} END" if self.only else str(value)
+
+    def apply(self, function: str, value: object) -> str:
+        if self.distinct and self.over:
+            raise self.refuse("with DISTINCT over a window")
+        return f"{function}({'DISTINCT ' if self.distinct else ''}{self.kept(value)}){self.over}"
+
+    def number(self) -> Value:
+        self.takes(1)
+        value = self.arguments[0]
+        if value.type == "BOOLEAN" or is_exact(value.type):
+            return cast(self.speller, value, "INTEGER") if value.type == "BOOLEAN" else value
+        if value.type not in ("FLOAT", "DOUBLE"):
+            raise self.refuse()
+        return cast(self.speller, value, "DOUBLE")
+
+    def plain(self) -> None:
+        if self.over or self.distinct:
+            raise self.refuse("over a window" if self.over else "with DISTINCT")
+
+
+def _count(call: Aggregate) -> str:
+    if not call.arguments:
+        return call.apply("COUNT", "1" if call.only else "*")
+    return call.apply("COUNT", call.speller.exact(call.arguments[0]) if call.distinct else call.arguments[0])
+
+
+def _average(call: Aggregate) -> str:
+    """As DuckDB does it: an exact sum, then one division. Redshift's AVG of integers would be an integer."""
+    number, as_type = call.number(), call.speller.as_type
+    if number.type == "DOUBLE":
+        return call.apply("AVG", number)
+    units = f" * {10 ** scale_of(number.type)}" if scale_of(number.type) else ""
+    count = as_type(f"NULLIF({call.apply('COUNT', number)}, 0)", "DOUBLE")
+    return f"({as_type(call.apply('SUM', number) + units, 'DOUBLE')} / ({count}{units}))"
+
+
+def _extreme(call: Aggregate) -> str | Value:
+    call.takes(1)
+    speller, value = call.speller, call.arguments[0]
+    function = "MIN" if call.name in ("min", "bool_and") else "MAX"
+    if value.type == "UUID":
+        raise call.refuse()
+    if value.type == "BOOLEAN":
+        return speller.condition(f"{call.apply(function, cast(speller, value, 'INTEGER'))} = 1")
+    return speller.chosen(call.apply(function, speller.ordered(value)), value)
+
+
+def _quantile(call: Aggregate) -> str:
+    call.plain()
+    value, share = call.arguments[0], "0.5" if call.name == "median" else call.fixed(1)
+    if (value.type not in INTEGERS and value.type != "DOUBLE") or call.type != "DOUBLE" or share.startswith("-"):
+        raise call.refuse(advice="Cast to DOUBLE.")
+    return f"PERCENTILE_CONT({share}) WITHIN GROUP (ORDER BY {call.kept(cast(call.speller, value, 'DOUBLE'))})"
+
+
+def _string_agg(call: Aggregate) -> str:
+    if call.over or not call.order:
+        raise call.refuse("over a window" if call.over else "without ORDER BY", "Give it an order of its own.")
+    speller, between = call.speller, call.speller.string(call.fixed(1, ","))
+    if call.distinct and call.only:
+        raise call.refuse("with both DISTINCT and FILTER")
+    if call.distinct and speller.pads(call.arguments[0]):
+        raise call.refuse("with DISTINCT", "It would overlook trailing spaces: select the distinct values first.")
+    value = cast(speller, call.arguments[0], TEXT)
+    text = ("DISTINCT " if call.distinct else "") + call.kept(value if speller.redshift else speller.ordered(value))
+    listed = f"LISTAGG({text}, {between}) WITHIN GROUP (ORDER BY {call.order})"
+    return call.pick(f"STRING_AGG({text}, {between} ORDER BY {call.order})", listed, listed)
+
+
+def _by_extreme(call: Aggregate) -> str:
+    call.plain()
+    call.takes(2)
+    value, key = call.arguments
+    order = call.speller.ordered(key) + (" DESC" if "max" in call.name else "")
+    only = " AND ".join(filter(None, [f"{value} IS NOT NULL AND {key} IS NOT NULL", call.only]))
+    call.speller.comparable(value)
+    return call.pick(f"(ARRAY_AGG({value} ORDER BY {order}) FILTER (WHERE {only}))[1]", None, None)
+
+
+def _covariance(call: Aggregate) -> str:
+    call.plain()
+    first, second = (cast(call.speller, value, "DOUBLE") for value in call.arguments)
+    return call.pick(f"{call.name.upper()}({call.kept(first)}, {second})", None)
+
+
+def _neighbour(call: Aggregate) -> str:
+    value, offset = call.arguments[0], int(call.fixed(1, "1"))
+    if offset < 0:
+        raise call.refuse("with a negative offset")
+    if len(call.arguments) < 3:
+        return f"{call.name.upper()}({value}, {offset}){call.over}"
+    value, default = (cast(call.speller, v, call.type) for v in unified(call.speller, [value, call.arguments[2]]))
+    typed = (call.speller.as_type(v, call.type) for v in (value, default))
+    return call.pick(f"{call.name.upper()}({f', {offset}, '.join(typed)}){call.over}", None)
+
+
+AGGREGATES: dict[str, Callable[[Aggregate], str | Value]] = {
+    **dict.fromkeys(("count", "count_star"), _count),
+    **dict.fromkeys(("sum", "count_if", "countif"), lambda call: call.apply("SUM", call.number())),
+    **dict.fromkeys(("avg", "mean"), _average),
+    **dict.fromkeys(("min", "max", "bool_and", "bool_or"), _extreme),
+    **dict.fromkeys(
+        _SPREADS, lambda call: call.apply(_SPREADS[call.name], cast(call.speller, call.number(), "DOUBLE"))
+    ),
+    **dict.fromkeys(("median", "quantile_cont"), _quantile),
+    **dict.fromkeys(("string_agg", "listagg", "group_concat"), _string_agg),
+    **dict.fromkeys(("arg_max", "arg_min", "max_by", "min_by"), _by_extreme),
+    **dict.fromkeys(("covar_pop", "covar_samp"), _covariance),
+}
+# These take no frame.
+RANKINGS: dict[str, Callable[[Aggregate], str | Value]] = {
+    **dict.fromkeys(
+        ("row_number", "rank", "dense_rank", "percent_rank", "cume_dist"),
+        lambda call: call.speller.as_type(f"{call.name.upper()}(){call.over}", call.type),
+    ),
+    "ntile": lambda call: f"NTILE({int(call.fixed(0))}){call.over}",
+    "lag": _neighbour,
+    "lead": _neighbour,
+}
+PICKS: dict[str, Callable[[Aggregate], str | Value]] = {
+    **dict.fromkeys(("first_value", "last_value"), lambda call: f"{call.name.upper()}({call.arguments[0]}){call.over}"),
+    "nth_value": lambda call: f"NTH_VALUE({call.arguments[0]}, {int(call.fixed(1))}){call.over}",
+}

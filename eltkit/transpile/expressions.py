@@ -1,0 +1,260 @@
+"""Translating one expression."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+from eltkit.sql.text import literal, quote
+from eltkit.sql.types import INTEGERS, TEXT
+from eltkit.transpile import dates, numbers, patterns, texts
+from eltkit.transpile.aggregates import AGGREGATES, PICKS, RANKINGS, Aggregate
+from eltkit.transpile.casts import cast, unified
+from eltkit.transpile.values import Call, Node, Speller, UntranslatableError, Value
+
+SCALARS = numbers.FUNCTIONS | dates.FUNCTIONS | texts.FUNCTIONS | patterns.FUNCTIONS
+KNOWN_FUNCTIONS = {*SCALARS, *AGGREGATES, *RANKINGS, *PICKS, *dates.CLOCKS, "if", "nullif", "ifnull", "pi"}
+_SIGNS = {"EQUAL": "=", "NOTEQUAL": "<>", "LESSTHAN": "<", "GREATERTHAN": ">"}
+_SIGNS |= {"LESSTHANOREQUALTO": "<=", "GREATERTHANOREQUALTO": ">="}
+_LONGEST_LIST = 1000
+
+
+class Expressions(ABC):
+    """A subclass knows the names that are in scope."""
+
+    def __init__(self, speller: Speller) -> None:
+        self.speller = speller
+        # How many aggregates and windows have been met, and whether this is inside an aggregate.
+        self.aggregates, self.windows, self.aggregating = 0, 0, False
+
+    @abstractmethod
+    def column(self, names: list[str]) -> Value: ...
+
+    @abstractmethod
+    def subquery(self, node: Node, type: str | None = None) -> tuple[str, Value]:
+        """Its SQL and its first column, which is cast to `type` if that is given."""
+
+    def value(self, node: Node) -> Value:
+        try:
+            if not (method := getattr(self, f"_{node['class'].lower()}", None)):
+                raise UntranslatableError(node["class"].replace("STAR", "COLUMNS or * in an expression"))
+            result: Value = method(node)
+            return result
+        except UntranslatableError as error:
+            if error.offset is None and node["query_location"] < 1 << 32:
+                error.offset = node["query_location"]
+            raise
+
+    def test(self, node: Node) -> str:
+        return self.speller.test(self.value(node))
+
+    def order(self, value: Value, item: Node) -> str:
+        direction = " DESC" if item["type"] == "DESCENDING" else ""
+        return f"{self.speller.ordered(value)}{direction} NULLS {'FIRST' if 'FIRST' in item['null_order'] else 'LAST'}"
+
+    def _orders(self, items: Sequence[Node]) -> str:
+        values = ((self.value(item["expression"]), item) for item in items)
+        return ", ".join(self.order(value, item) for value, item in values if not value.constant)
+
+    def _column_ref(self, node: Node) -> Value:
+        return self.column(node["column_names"])
+
+    def _constant(self, node: Node) -> Value:
+        kind, text = node["literal"]["kind"], node["literal"].get("text", "")
+        if kind not in ("NULL_LITERAL", "STRING", "INTEGER", "NUMERIC", "BOOLEAN"):
+            raise UntranslatableError(f"a literal of the kind {kind}")
+        return self.speller.constant({"NULL_LITERAL": "NULL", "STRING": literal(text)}.get(kind, f"({text})"))
+
+    def _cast(self, node: Node) -> Value:
+        written, value = node["type_expr"], self.value(node["child"])
+        if any(child["class"] != "CONSTANT" for child in written["children"]):
+            raise UntranslatableError(f"a cast to {written['type_name']}")
+        sizes = ", ".join(child["literal"]["text"] for child in written["children"])
+        type = self.speller.constant(f"NULL::{quote(written['type_name'])}{(f'({sizes})' if sizes else '')}").type
+        if node["try_cast"] and value.constant:
+            return self.speller.constant(f"TRY_CAST({value.constant} AS {type})")
+        if node["try_cast"] and type not in (TEXT, value.type):
+            raise UntranslatableError("TRY_CAST", "Test the value with CASE, then cast it.")
+        return cast(self.speller, value, type)
+
+    def compare(self, left: Value, sign: str, right: Value) -> str:
+        speller, (left, right) = self.speller, unified(self.speller, [left, right])
+        if sign not in ("=", "<>"):
+            return f"{speller.ordered(left)} {sign} {speller.ordered(right)}"
+        pairs = [f"{a} {sign} {b}" for a, b in zip(speller.keys(left), speller.keys(right), strict=True)]
+        return pairs[0] if len(pairs) == 1 else f"({(' AND ' if sign == '=' else ' OR ').join(pairs)})"
+
+    def _comparison(self, node: Node) -> Value:
+        kind, left, right = node["type"].removeprefix("COMPARE_"), self.value(node["left"]), self.value(node["right"])
+        if kind in _SIGNS:
+            return self.speller.condition(self.compare(left, _SIGNS[kind], right))
+        same = f"CASE WHEN {self.compare(left, '=', right)} OR ({left} IS NULL AND {right} IS NULL) THEN 1 ELSE 0 END"
+        return self.speller.condition(f"{same} = {int(kind == 'NOT_DISTINCT_FROM')}", nullable=False)
+
+    def _between(self, node: Node) -> Value:
+        value, low, high = unified(self.speller, [self.value(node[part]) for part in ("input", "lower", "upper")])
+        return self.speller.condition(f"{self.compare(value, '>=', low)} AND {self.compare(value, '<=', high)}")
+
+    def _conjunction(self, node: Node) -> Value:
+        word = node["type"].removeprefix("CONJUNCTION_")
+        return self.speller.condition(f" {word} ".join(map(self.test, node["children"])))
+
+    def _operator(self, node: Node) -> Value:
+        speller, kind = self.speller, node["type"].removeprefix("OPERATOR_")
+        if kind not in (
+            "NOT",
+            "IS_NULL",
+            "IS_NOT_NULL",
+            "COALESCE",
+            "COMPARE_IN",
+            "COMPARE_NOT_IN",
+            "GROUPING_FUNCTION",
+        ):
+            raise UntranslatableError(kind.replace("_", " ").lower())
+        values = [self.value(child) for child in node["children"]]
+        if kind == "NOT":
+            return speller.condition(f"NOT {speller.test(values[0])}")
+        if kind == "COALESCE":
+            return self.coalesce(values)
+        if kind.startswith("IS_"):
+            known = speller.comparable(values[0]) if values[0].hollow else values[0]
+            return speller.condition(f"{known} {kind.replace('_', ' ')}", nullable=False)
+        if kind == "GROUPING_FUNCTION":
+            self.aggregates += 1
+            bits = (f"GROUPING({value}) * {1 << place}" for place, value in enumerate(reversed(values)))
+            return speller.value(f"({' + '.join(bits)})", "BIGINT")
+        value, *items = unified(speller, values)
+        spelt = list(map(speller.comparable, items))
+        lists = (", ".join(spelt[start : start + _LONGEST_LIST]) for start in range(0, len(spelt), _LONGEST_LIST))
+        test = " OR ".join(f"{speller.comparable(value)} IN ({part})" for part in lists)
+        if speller.pads(value):
+            test = " OR ".join(self.compare(value, "=", item) for item in items)
+        return speller.condition(f"NOT ({test})" if "NOT" in kind else test)
+
+    def coalesce(self, values: Sequence[Value]) -> Value:
+        *first, last = values = unified(self.speller, values)
+        spelt = [*(self.speller.comparable(value) if value.hollow else str(value) for value in first), str(last)]
+        return self.speller.value(f"COALESCE({', '.join(spelt)})", last.type, hollow=last.hollow) if first else last
+
+    def _case(self, node: Node) -> Value:
+        checks = node["case_checks"]
+        tests = [self.test(check["when_expr"]) for check in checks]
+        return self._choose(
+            tests, [*(self.value(check["then_expr"]) for check in checks), self.value(node["else_expr"])]
+        )
+
+    def _choose(self, tests: Sequence[str], results: Sequence[Value]) -> Value:
+        *results, otherwise = values = unified(self.speller, results)
+        arms = " ".join(f"WHEN {test} THEN {result}" for test, result in zip(tests, results, strict=True))
+        return self.speller.value(
+            f"CASE {arms} ELSE {otherwise} END", otherwise.type, hollow=any(v.hollow for v in values)
+        )
+
+    def _nullif(self, value: Value, other: Value) -> Value:
+        if self.speller.oracle and other.text == "":
+            return replace(value, hollow=False)
+        if other.text in ("0", "0.0") and value.type != TEXT and not value.constant:
+            return self.speller.value(f"NULLIF({value}, 0)", value.type, never_zero=True)
+        return self.speller.value(f"CASE WHEN {self.compare(value, '=', other)} THEN NULL ELSE {value} END", value.type)
+
+    def _subquery(self, node: Node) -> Value:
+        speller, query = self.speller, node["subquery"]["node"]
+        sql, first = self.subquery(query)
+        if node["subquery_type"] == "EXISTS":
+            return speller.condition(f"EXISTS ({sql})", nullable=False)
+        if node["subquery_type"] == "SCALAR":
+            return speller.value(f"({sql})", first.type)
+        sign = _SIGNS[node["comparison_type"].removeprefix("COMPARE_")]
+        value, _ = unified(speller, [self.value(node["child"]), Value("NULL", first.type)])
+        sql, first = (sql, first) if value.type == first.type else self.subquery(query, value.type)
+        if sign == "=":
+            if speller.pads(value):
+                sql = f"SELECT {speller.exact(first)} FROM ({sql}) listed"
+            return speller.condition(f"{speller.exact(value)} IN ({sql})")
+        return speller.condition(speller.pick("ANY or ALL", f"{speller.ordered(value)} {sign} ANY ({sql})", None))
+
+    def _arguments(self, node: Node) -> tuple[str, list[Value]]:
+        name = node["function_name"].lower()
+        if name not in KNOWN_FUNCTIONS:
+            raise UntranslatableError(f"{name}()" if name[0].isalpha() else f"the operator {name}")
+        if node["schema"] not in ("", "main") or any(argument["name"] for argument in node["arguments"]):
+            raise UntranslatableError(f"{name}() with named arguments, or after a dot")
+        return name, [self.value(argument["expression"]) for argument in node["arguments"]]
+
+    def _function(self, node: Node) -> Value:
+        speller = self.speller
+        if node["function_name"].lower() in AGGREGATES:
+            return self._aggregate(node)
+        name, values = self._arguments(node)
+        if name in dates.CLOCKS:
+            return dates.clock(speller, dates.CLOCKS[name])
+        if all(value.constant for value in values):
+            return speller.constant(f"{quote(name)}({', '.join(str(value.constant) for value in values)})")
+        if name == "if":
+            return self._choose([speller.test(values[0])], values[1:])
+        if name in ("nullif", "ifnull"):
+            return self._nullif(*values) if name == "nullif" else self.coalesce(values)
+        call = Call(speller, name, values, speller.result(f"{quote(name)}({{}})", values))
+        return self._apply(SCALARS[name], call)
+
+    def _apply(self, function: Callable[..., str | Value], call: Call) -> Value:
+        for value in call.arguments if call.name not in texts.PASS_EMPTINESS_ON else ():
+            if value.hollow:
+                self.speller.comparable(value)
+        result = function(call)
+        return self.speller.value(result, call.type) if isinstance(result, str) else result
+
+    def _aggregate(self, node: Node) -> Value:
+        self.aggregates, outside, self.aggregating = self.aggregates + 1, self.aggregating, True
+        (name, values), orders = self._arguments(node), node["order_bys"]["orders"]
+        if name == "quantile_cont" and len(values) == 1:
+            if orders[0]["type"] == "DESCENDING":
+                raise UntranslatableError("percentile_cont() in descending order")
+            values = [self.value(orders[0]["expression"]), *values]
+        type, only = self.speller.result(f"{quote(name)}({{}})", values), node["filter"] and self.test(node["filter"])
+        call = Aggregate(self.speller, name, values, type, node["distinct"], only, self._orders(orders))
+        self.aggregating = outside
+        return self._apply(AGGREGATES[name], call)
+
+    def _window(self, node: Node) -> Value:
+        self.windows += 1
+        speller, (name, values) = self.speller, self._arguments(node)
+        if node["ignore_nulls"] or node["exclude_clause"] != "NO_OTHER" or node["arg_orders"]:
+            raise UntranslatableError(f"{name}() with IGNORE NULLS, EXCLUDE or an order of its own")
+        keys = [key for part in map(self.value, node["partitions"]) if not part.constant for key in speller.keys(part)]
+        order, whole = self._orders(node["orders"]), not node["orders"] and "ROWS" not in node["start"] + node["end"]
+        if not order and (name not in AGGREGATES or not (whole or _unbounded(node))):
+            raise UntranslatableError(f"{name}() without ORDER BY", "A target keeps its rows in no order.")
+        clauses = [(f"PARTITION BY {', '.join(keys)}" if keys else ""), (f"ORDER BY {order}" if order else "")]
+        clauses.append(self._frame(node, name) if order and name not in RANKINGS else "")
+        over = f" OVER ({' '.join(filter(None, clauses))})"
+        type = speller.result(f"{quote(name)}({{}}) OVER ()", values)
+        only = node["filter_expr"] and self.test(node["filter_expr"])
+        call = Aggregate(speller, name, values, type, node["distinct"], only, over=over)
+        return self._apply((AGGREGATES | RANKINGS | PICKS)[name], call)
+
+    def _frame(self, node: Node, name: str) -> str:
+        bounds = []
+        for end in ("start", "end"):
+            bound = node[end].removesuffix("_ROWS").removesuffix("_RANGE")
+            if bound.startswith("EXPR_"):
+                offset = self.value(node[f"{end}_expr"])
+                if not offset.text or offset.type not in (*INTEGERS, "INTERVAL"):
+                    raise UntranslatableError("a frame whose size is not a whole number or an interval")
+                size = (
+                    str(offset) if offset.sql else self.speller.pick("RANGE", f"INTERVAL '{offset.text}'", None, None)
+                )
+                bound = bound.replace("EXPR", size)
+            bounds.append(bound.replace("_", " "))
+        kinds, between = node["start"] + node["end"], " AND ".join(bounds)
+        if "GROUPS" in kinds:
+            raise UntranslatableError("a frame of GROUPS")
+        # The first value is the same whether or not the frame takes in the row's peers.
+        if "RANGE" not in kinds or (name == "first_value" and between == "UNBOUNDED PRECEDING AND CURRENT ROW"):
+            return f"ROWS BETWEEN {between}"
+        if self.speller.redshift:
+            raise UntranslatableError(f"{name}() over a RANGE", "Give the window a frame of ROWS.")
+        return f"RANGE BETWEEN {between}"
+
+
+def _unbounded(node: Node) -> bool:
+    return bool(node["start"].startswith("UNBOUNDED") and node["end"].startswith("UNBOUNDED"))

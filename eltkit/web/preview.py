@@ -1,0 +1,52 @@
+"""A file's first records as a feed would read them, with the verdict on all of them."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from eltkit.api.validate import check_files
+from eltkit.errors import EltkitError
+from eltkit.load.file_scan import FileScan, router_for
+from eltkit.project.feeds import Feed
+from eltkit.project.project import Project
+from eltkit.project.routing import Router
+from eltkit.project.text import storable
+from eltkit.readers.base import line_of
+from eltkit.results import FileResult
+
+
+@dataclass
+class Preview:
+    """`rows` are each record's line and its cells as they were read, before any conversion."""
+
+    result: FileResult | None
+    columns: list[str] = field(default_factory=list)
+    rows: list[tuple[int, list[str | None]]] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+
+
+def preview(project: Project, feed: Feed, path: Path, limit: int = 12) -> Preview:
+    report = check_files(project, feed, [path])
+    result = next((file for file in report.files if file.feed == feed.name), None)
+    shown = Preview(result, warnings=[*report.errors, *report.warnings, *_routing(project, feed, storable(path.name))])
+    sharers = [project.feeds[name] for name in feed.sharers] or [feed]
+    scan = FileScan(path, feed.layout, feed.name, router_for(path, sharers))
+    if schema := scan.schema():
+        shown.columns = schema.names[:-1]
+        for batch in scan.batches():
+            *columns, lines = (column.to_pylist() for column in batch.slice(0, limit - len(shown.rows)).columns)
+            for line, *cells in zip(lines, *columns, strict=True):
+                shown.rows.append((line_of(line), [None if cell is None else str(cell) for cell in cells]))
+            if len(shown.rows) == limit:
+                break
+    return shown
+
+
+def _routing(project: Project, feed: Feed, name: str) -> list[str]:
+    try:
+        route = Router([other for other in project.feeds.values() if other.inbox == feed.inbox]).route(name)
+    except EltkitError as error:
+        return [str(error)]
+    if route and (route.feed.name in (feed.name, *feed.sharers) or (feed.is_default_rule and route.feed.by_default)):
+        return []
+    taker = f"{route.feed.name}, and not this feed," if route else "no feed"
+    return [f"In the inbox, {taker} would take {name}. Set files."]

@@ -1,0 +1,57 @@
+"""Random projects, runs and faults: no bad row goes out, and what is skipped equals its full refresh."""
+
+import random
+import sqlite3
+from contextlib import closing
+
+import pytest
+
+from tests.build.support import succeed, texts
+
+KINDS = [
+    {"materialized": "view"},
+    {"materialized": "ephemeral"},
+    {"materialized": "table"},
+    {"materialized": "table", "unique_key": "day"},
+    {"materialized": "incremental", "partition_by": "day"},
+]
+COUNT = 10
+
+
+def published_values(project, table):
+    with closing(sqlite3.connect(project.root / "copy.db")) as copy:
+        known = copy.execute("select 1 from sqlite_master where name = ?", [table]).fetchall()
+        return [v for (v,) in copy.execute(f"select v from {table}")] if known else []
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_bad_rows_stay_in_and_every_model_catches_up(project, seed):
+    chance = random.Random(seed)
+    project.feed("day N integer\nv N integer\n", resend="replace")
+    project.output("copy", {"type": "sqlite", "path": "copy.db"})
+    names = [f"m{at}" for at in range(COUNT)]
+    kinds = {name: chance.choice(KINDS) for name in names}
+    parents = {name: chance.choices(["t", *names[:at]], k=2) for at, name in enumerate(names)}
+
+    def write(name, value):
+        rows = " union all ".join(f"select day, v from {{{{ ref('{parent}') }}}}" for parent in parents[name])
+        project.model(name, f"select day, {value} as v from ({rows}) group by day", **kinds[name])
+
+    for name in names:
+        write(name, "min(v)")
+        project.write(f"controlfiles/{name}.ctl", "v N integer;range(0,)\n")
+    for step in range(10):
+        project.drop(f"t_{chance.randrange(3)}.csv", f"day,v\n{chance.randrange(4)},{step}\n")
+        write(chance.choice(names), chance.choice(["min(v)", "min(v) + 1", "min(v) - 1000", "no_such_column"]))
+        select = chance.choice([None, None, f"{chance.choice(names)}+ t", chance.choice(names)])
+        assert project.run(select=select, target="copy", threads=3).errors == []
+        assert min((v for name in names for v in published_values(project, name)), default=0) >= 0
+    for name in names:
+        if "min(v) as" not in (project.root / f"models/{name}.sql").read_text():
+            write(name, "min(v) + 1")
+    succeed(project, target="copy", threads=3)
+    stored = [name for name in names if kinds[name]["materialized"] != "ephemeral"]
+    before = [texts(project, f"from {name}") for name in stored]
+    assert project.cli("verify", "--target", "copy").returncode == 0
+    succeed(project, full_refresh=True)
+    assert [texts(project, f"from {name}") for name in stored] == before

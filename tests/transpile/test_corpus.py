@@ -1,0 +1,114 @@
+"""A pushed-down query gives what DuckDB gives, or is refused."""
+
+import math
+import random
+from datetime import UTC, datetime, timedelta
+from decimal import Decimal
+from pathlib import Path
+
+import pytest
+
+from eltkit.transpile.values import UntranslatableError
+from tests.support.forbidden import offences, syntax_faults
+
+LINES = Path(__file__).with_name("corpus.sql").read_text().splitlines()
+CORPUS = [line for line in LINES if line and not line.startswith("--")]
+
+
+def comparable(value):
+    """A DOUBLE must stay one, and agree to 12 digits: the order of a sum is free. Other numbers must be exact."""
+    if isinstance(value, float):
+        return "double", f"{value + 0.0:.11e}" if math.isfinite(value) else str(value)
+    if isinstance(value, int | Decimal) and not isinstance(value, bool):
+        return "exact", f"{Decimal(value).normalize() + 0:f}"
+    return repr(value.astimezone(UTC) if isinstance(value, datetime) and value.tzinfo else value), ""
+
+
+def in_any_order(rows):
+    return sorted([comparable(value) for value in row] for row in rows)
+
+
+def translated(shop, dialect):
+    for query in CORPUS:
+        try:
+            yield shop.transpile(query, dialect)
+        except UntranslatableError:
+            continue
+
+
+def assert_same_or_refused(shop, query):
+    columns = shop.engine.sql(query).to_arrow_table().columns
+    expected = zip(*(column.to_pylist() for column in columns), strict=True)
+    try:
+        sql = shop.transpile(query, "postgres")
+    except UntranslatableError:
+        return False
+    assert in_any_order(shop.postgres.execute(sql).fetchall()) == in_any_order(expected), f"{query}\n{sql}"
+    return True
+
+
+@pytest.mark.parametrize("query", CORPUS, ids=lambda query: query[:70])
+def test_a_query_gives_the_same_rows_on_postgres_or_is_refused(shop, query):
+    assert_same_or_refused(shop, query)
+
+
+@pytest.mark.parametrize(("dialect", "share"), [("postgres", 0.85), ("redshift", 0.75), ("oracle", 0.7)])
+def test_most_queries_pass_and_none_uses_what_the_target_lacks(shop, dialect, share):
+    passed = list(translated(shop, dialect))
+    assert len(CORPUS) >= 200
+    assert len(passed) >= share * len(CORPUS)
+    if dialect != "postgres":
+        assert [(offences(sql, dialect), sql) for sql in passed if offences(sql, dialect)] == []
+
+
+@pytest.mark.parametrize("dialect", ["redshift", "oracle"])
+def test_a_linter_for_the_dialect_parses_the_translations(shop, dialect):
+    # The linter takes a second for each long statement, and does not know Oracle's OFFSET.
+    short = [sql for sql in translated(shop, dialect) if len(sql) < 330 and " ROWS FETCH " not in sql]
+    assert len(short) > 80
+    assert [(sql, faults) for sql in short if (faults := syntax_faults(sql, dialect))] == []
+
+
+def random_rows(chance):
+    for _ in range(150):
+        text = "".join(chance.choices("aab c.Éß1", k=chance.randrange(7)))
+        moment = datetime(1968, 1, 1) + timedelta(days=chance.randrange(22000), seconds=chance.random() * 86400)
+        number = round(chance.uniform(-50, 50), 3)
+        yield f"({chance.randint(-8, 8)}, {number}, '{number}'::float8, '{text}', timestamp '{moment}')"
+
+
+def random_pattern(chance):
+    atoms = chance.choices(["a", "b", ".", "[ab]", r"\w", r"\s", "[^a]"], k=chance.randint(1, 4))
+    return "".join(atom + chance.choice(["", "", "*", "+", "?"]) for atom in atoms)
+
+
+def test_mended_functions_agree_on_random_values(shop):
+    chance = random.Random(6)
+    rows = ", ".join(random_rows(chance))
+    for database in (shop.engine, shop.postgres):
+        database.execute("CREATE TABLE r (i integer, n decimal(6,3), x double precision, s text, t timestamp)")
+        database.execute(f"INSERT INTO r VALUES {rows}")
+    expressions = ["round(x, 2)", "round(x, 1)", "round(n / 4, 2)", "round(n, 2)", "x::decimal(9,2)", "n::int", "x / i"]
+    expressions += [
+        "substring(s, i)",
+        "substring(s, i, 2)",
+        "left(s, i)",
+        "right(s, i)",
+        "upper(s)",
+        "i // 3",
+        "n % 0.7",
+    ]
+    expressions += [
+        "t + interval (i) month",
+        "t - i * interval 1 year",
+        "week(t)",
+        "dayofweek(t)",
+        "epoch(t)",
+        "t::text",
+    ]
+    for unit in ("year", "quarter", "month", "week", "day", "hour", "minute"):
+        expressions += [f"date_diff('{unit}', t, timestamp '1999-05-05 05:05:05')", f"date_trunc('{unit}', t)"]
+    for pattern in (random_pattern(chance) for _ in range(40)):
+        expressions += [f"regexp_extract(s, '{pattern}')", f"regexp_replace(s, '{pattern}', '_')", f"s ~ '{pattern}$'"]
+    passed = [assert_same_or_refused(shop, f"select i, s, t, {expression} from r") for expression in expressions]
+    assert sum(passed) > 0.8 * len(passed)
