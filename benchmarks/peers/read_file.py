@@ -15,6 +15,7 @@ SETTINGS = {"nested": {"records": "prices"}, "fixed": {"format": "fixed"}, "apac
 
 
 def with_eltkit(kind, path):
+    from eltkit.load.file_scan import FileScan
     from eltkit.project.controlfile import parse_controlfile
     from eltkit.project.layout import Layout
 
