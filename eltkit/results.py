@@ -84,7 +84,10 @@ class Counts:
 
 @dataclass(kw_only=True)
 class FileResult(Counts):
-    """`canonical` is the name that every delivery of this file is known by, and that of its rejects too."""
+    """A file's verdict, and what it did to its table.
+
+    `canonical` is the name that every delivery of this file is known by, and that of its rejects too.
+    """
 
     file: str
     feed: str | None
@@ -116,7 +119,10 @@ class Difference:
 
 @dataclass(kw_only=True)
 class ModelResult(Counts):
-    """`reason` says why the model was rebuilt. `partitions` counts those recomputed, if it was not all of them."""
+    """A model's outcome.
+
+    `reason` says why the model was rebuilt. `partitions` counts those recomputed, if it was not all of them.
+    """
 
     name: str
     status: Literal["built", "unchanged", "failed", "skipped"]
@@ -165,7 +171,9 @@ class HookResult:
 
 @dataclass(kw_only=True)
 class Publication:
-    """A failure is `refused` if the target said no, as against being out of reach.
+    """The outcome of sending one table to one target.
+
+    A failure is `refused` if the target said no, as against being out of reach.
 
     If it refused some rows, `cause` says why without the message's advice, and `file_id` is the file to blame.
     """
@@ -208,7 +216,10 @@ Result = FileResult | ModelResult | CheckResult | HookResult | Publication | Com
 
 @dataclass
 class Report:
-    """Results and problems come in through `add`, which is where their secrets are masked."""
+    """Everything that a command did.
+
+    Results and problems come in through `add`, which is where their secrets are masked.
+    """
 
     files: list[FileResult] = field(default_factory=list)
     models: list[ModelResult] = field(default_factory=list)

@@ -115,7 +115,7 @@ def _by_feed(
         validator = _Validator(engine, project, report, observer or Observer(), routers)
         for node in project.graph.in_order(set(waiting)):
             validator.check(feeds[node.name], waiting[node.name])
-        validator.conclude_units()
+        validator.conclude_groups()
         if not paths:
             validator.check_models(project)
 
@@ -140,7 +140,7 @@ class _Validator:
     observer: Observer
     routers: Mapping[Path, "RecordRouter | None"] = field(default_factory=dict)
     # Results that pass or fail together, held back until all are known.
-    _units: dict[object, list[FileResult]] = field(default_factory=lambda: defaultdict(list))
+    _groups: dict[object, list[FileResult]] = field(default_factory=lambda: defaultdict(list))
     # For each feed that others refer to, a temporary table with the rows of its valid files.
     _valid_rows: dict[str, list[str]] = field(default_factory=lambda: defaultdict(list))
     _attached: bool = False
@@ -181,12 +181,12 @@ class _Validator:
         file_scan.report_warnings(self.report)
         if feed.team or feed.delivery:
             name = delivery_name(feed, result.file) if feed.delivery else ""
-            self._units[feed.queue, file_scan.path if name == "" else name].append(result)
+            self._groups[feed.queue, file_scan.path if name == "" else name].append(result)
         else:
             self._report(result)
 
-    def conclude_units(self) -> None:
-        for results in self._units.values():
+    def conclude_groups(self) -> None:
+        for results in self._groups.values():
             fail_together(results)
             for result in results:
                 self._report(result)

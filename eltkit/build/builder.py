@@ -16,7 +16,7 @@ from eltkit.build.planning import assess
 from eltkit.build.staleness import Staleness, digest, guards
 from eltkit.build.storing import write_model
 from eltkit.engine.engine import Engine
-from eltkit.engine.pending import PendingAction, Wait, add_pending, clear_pending, pending_actions
+from eltkit.engine.pending import PendingAction, PostScripts, Wait, add_pending, clear_pending, pending_actions
 from eltkit.errors import EltkitError
 from eltkit.history.problems import entries
 from eltkit.project.context import Invocation
@@ -173,12 +173,12 @@ class Builder:
     def _owe_scripts(self, model: Node) -> None:
         """A model's scripts wait for its own table alone, and run once however many builds they have missed."""
         engine = self.session.engine
-        earlier = [due for due in pending_actions(engine, "post") if due.feed == model.name]
+        earlier = [due for due in pending_actions(engine, PostScripts) if due.feed == model.name]
         waits = [] if self.session.dry_run else [Wait(model.name, name) for name in targets_of(self.project, model)]
         clear_pending(engine, earlier)
         add_pending(
             engine,
-            [PendingAction("post", model.name, {}, sorted({*waits, *(w for due in earlier for w in due.waits)}))],
+            [PendingAction(model.name, PostScripts(), sorted({*waits, *(w for due in earlier for w in due.waits)}))],
         )
 
     def _due_tests(self, job: Job, renderer: Renderer) -> Suite | None:

@@ -32,6 +32,8 @@ class Delta:
 
 
 class ChangeLog:
+    """One table's versions, and the log of the keys that each has touched."""
+
     def __init__(self, engine: Engine, table: TableName) -> None:
         self.engine, self.table = engine, table
         self.name = side_table("log", table)

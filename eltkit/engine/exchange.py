@@ -37,9 +37,9 @@ def exchange(table: Table, going: str | None, rows: str) -> Counts:
         return Counts(unchanged=added)
     checksum = checksums.after(engine, table.name, gone=old, added=rows)
     if gone and not key:
-        (table.log.begin_afresh())
+        table.log.begin_afresh()
     else:
-        (table.log.begin_version())
+        table.log.begin_version()
     if key:
         # A copy drops all that it has under a key, and takes that key's rows again.
         touched = f"(SELECT {listed(key)} FROM ({old}) UNION SELECT {listed(key)} FROM ({rows}))"

@@ -10,12 +10,11 @@ from eltkit.project.names import TableName
 from eltkit.sql.text import literal, qualified
 
 _FETCHED = TableName(SCHEMA, "fetched")
-_COLUMNS = "inbox VARCHAR, name VARCHAR, local VARCHAR, version VARCHAR, size BIGINT, hint VARCHAR, state VARCHAR"
 
 
 @dataclass(frozen=True)
 class Fetched:
-    """`local` is its name in the spool, where it lies until its verdict."""
+    """A remote file that has been downloaded. `local` is its name in the spool, where it lies until its verdict."""
 
     name: str
     local: str
@@ -26,19 +25,19 @@ class Fetched:
 
 
 class FetchedFiles:
+    """The record of one remote inbox's downloads."""
+
     def __init__(self, engine: Engine, inbox: str) -> None:
         self.engine, self.inbox = engine, inbox
         self._own = f"{qualified(_FETCHED)} WHERE inbox = {literal(inbox)}"
 
     def all(self) -> dict[str, Fetched]:
-        found = self.engine.rows(f"SELECT * EXCLUDE (inbox) FROM {self._own}") if self.engine.kind(_FETCHED) else []
+        found = self.engine.rows(f"SELECT * EXCLUDE (inbox) FROM {self._own}")
         return {row[0]: Fetched(*row) for row in found}
 
     def change(self, kept: Collection[Fetched] = (), *, gone: Collection[str] = ()) -> None:
         if names := [*gone, *(file.name for file in kept)]:
             with self.engine.transaction():
-                if not self.engine.kind(_FETCHED):
-                    self.engine.create(_FETCHED, "TABLE", f"({_COLUMNS})")
                 self.engine.execute(f"DELETE FROM {self._own} AND name IN ({', '.join(map(literal, names))})")
                 self.engine.insert(qualified(_FETCHED), [vars(file) | {"inbox": self.inbox} for file in kept])
 
@@ -46,6 +45,6 @@ class FetchedFiles:
         """Whether each file was accepted, by its name in the spool. Call it in the transaction of the verdicts."""
         for state, accepted in (("accepted", True), ("failed", False)):
             names = ", ".join(literal(name) for name, verdict in verdicts.items() if verdict == accepted)
-            if names and self.engine.kind(_FETCHED):
+            if names:
                 where = f"inbox = {literal(self.inbox)} AND state = 'spooled' AND local IN ({names})"
                 self.engine.execute(f"UPDATE {qualified(_FETCHED)} SET state = '{state}' WHERE {where}")

@@ -19,7 +19,10 @@ class Conflict:
 
 @dataclass
 class Repeats:
-    """By file: exact repeats that were dropped, and the count and first few of the conflicts."""
+    """The repeated keys among staged rows.
+
+    By file: exact repeats that were dropped, and the count and first few of the conflicts.
+    """
 
     copies: dict[int, int] = field(default_factory=dict)
     conflicts: dict[int, tuple[int, list[Conflict]]] = field(default_factory=dict)

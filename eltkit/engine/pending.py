@@ -1,16 +1,16 @@
 """What is still to be done for a file after its verdict. It is committed with the verdict, so no crash loses it."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Literal, NamedTuple
+from typing import Any, Generic, NamedTuple, TypeVar
 
 from eltkit.engine.engine import Engine
 from eltkit.engine.migrations import SCHEMA
 from eltkit.project.names import TableName
+from eltkit.results import to_json
 from eltkit.sql.text import among, literal, qualified
 
-Kind = Literal["alert", "reply", "post", "next"]
 _PENDING = TableName(SCHEMA, "dues")
 _HOOKED = TableName(SCHEMA, "hooked")
 
@@ -23,49 +23,88 @@ class Wait(NamedTuple):
 
 
 @dataclass(frozen=True)
-class PendingAction:
-    """An alert, a reply, the `post` scripts of a feed or model, or a job that `next` has called for."""
+class Alert:
+    """An alert that is to go in the outbox. `letter` has the fields of its notification."""
 
-    kind: Kind
+    to: Sequence[str]
+    letter: Mapping[str, Any]
+
+
+@dataclass(frozen=True)
+class Reply:
+    """An answer for a file's sender. `fields` are what its template is given, and `key` identifies the delivery."""
+
+    key: str
+    fields: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class PostScripts:
+    """A turn of a node's `post` scripts. A feed's are for one file, whose `path` is known once it is archived."""
+
+    file: str | None = None
+    file_id: int | None = None
+    path: str | None = None
+
+
+@dataclass(frozen=True)
+class NextJob:
+    """A call for a job that `next` names."""
+
+
+Details = Alert | Reply | PostScripts | NextJob
+D = TypeVar("D", bound=Details, covariant=True)
+# The names under which they are stored.
+_KINDS: dict[str, type[Details]] = {"alert": Alert, "reply": Reply, "post": PostScripts, "next": NextJob}
+
+
+@dataclass(frozen=True)
+class PendingAction(Generic[D]):
+    """Something that is owed for a feed or model, once all its `waits` are over."""
+
     feed: str
-    details: dict[str, Any]
+    details: D
     waits: Sequence[Wait] = ()
     number: int = 0
 
 
-def add_pending(engine: Engine, actions: Sequence[PendingAction]) -> None:
+def add_pending(engine: Engine, actions: Sequence[PendingAction[Details]]) -> None:
     last = engine.value(f"SELECT coalesce(max(number), 0) FROM {qualified(_PENDING)}") if actions else 0
     _insert(engine, [replace(action, number=at) for at, action in enumerate(actions, last + 1)])
 
 
-def _insert(engine: Engine, actions: Sequence[PendingAction]) -> None:
+def _insert(engine: Engine, actions: Sequence[PendingAction[Details]]) -> None:
+    kinds = {kind: name for name, kind in _KINDS.items()}
     rows = [
-        vars(action) | {"details": json.dumps(action.details), "waits": json.dumps(action.waits)} for action in actions
+        vars(own) | {"kind": kinds[type(own.details)], "details": to_json(own.details), "waits": json.dumps(own.waits)}
+        for own in actions
     ]
     engine.insert(qualified(_PENDING), rows)
     if rows:
         engine.remembered.pop(_PENDING.id, None)
 
 
-def pending_actions(engine: Engine, *kinds: Kind) -> list[PendingAction]:
-    """Oldest first."""
+def pending_actions(engine: Engine, *kinds: type[D]) -> list[PendingAction[D]]:
+    """The actions of these kinds, oldest first."""
     if _PENDING.id not in engine.remembered:
         found = engine.rows(f"SELECT kind, feed, details, waits, number FROM {qualified(_PENDING)} ORDER BY number")
         engine.remembered[_PENDING.id] = [
-            PendingAction(kind, feed, json.loads(details), [Wait(*pair) for pair in json.loads(waits)], number)
+            PendingAction(
+                feed, _KINDS[kind](**json.loads(details)), [Wait(*pair) for pair in json.loads(waits)], number
+            )
             for kind, feed, details, waits, number in found
         ]
-    return [action for action in engine.remembered[_PENDING.id] if action.kind in kinds]
+    return [action for action in engine.remembered[_PENDING.id] if isinstance(action.details, kinds)]
 
 
-def update_pending(engine: Engine, actions: Sequence[PendingAction]) -> None:
+def update_pending(engine: Engine, actions: Sequence[PendingAction[Details]]) -> None:
     if actions:
         with engine.transaction():
             clear_pending(engine, actions)
             _insert(engine, actions)
 
 
-def clear_pending(engine: Engine, actions: Sequence[PendingAction]) -> None:
+def clear_pending(engine: Engine, actions: Sequence[PendingAction[Details]]) -> None:
     if actions:
         engine.execute(
             f"DELETE FROM {qualified(_PENDING)} WHERE {among('number', [action.number for action in actions])}"
@@ -80,8 +119,6 @@ def unloaded_among(engine: Engine, file_ids: Sequence[int]) -> set[int]:
 
 def note_hooked(engine: Engine, feed: str, table: TableName, file: str, file_id: int) -> None:
     """A target's hooks are to run for this file in the publish that brings the table's present version."""
-    if not engine.kind(_HOOKED):
-        engine.create(_HOOKED, "TABLE", "(feed VARCHAR, tbl VARCHAR, version BIGINT, file VARCHAR, file_id BIGINT)")
     row = {"feed": feed, "tbl": table.id, "version": engine.state(table).version, "file": file, "file_id": file_id}
     engine.insert(qualified(_HOOKED), [row])
 
@@ -92,4 +129,4 @@ def hooked_since(engine: Engine, table: TableName, version: int) -> list[tuple[A
         f"SELECT feed, file, file_id FROM {qualified(_HOOKED)} WHERE tbl = {literal(table.id)} AND version > {version} "
         f"AND file_id IN (SELECT file_id FROM {SCHEMA}.receipts WHERE state <> 'unloaded') ORDER BY version"
     )
-    return engine.rows(query) if engine.kind(_HOOKED) else []
+    return engine.rows(query)

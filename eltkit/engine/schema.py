@@ -111,9 +111,9 @@ def _settle(
         engine.drop(side_table("observations", table))
         engine.drop(side_table("seen", table))
     if afresh:
-        (log.begin_afresh())
+        log.begin_afresh()
     else:
-        (log.begin_version())
+        log.begin_version()
     everything = [*columns, *own_columns(strategy, from_files)]
     remember(engine, table, everything, strategy, from_files)
     for kind in SIDE_TABLES:

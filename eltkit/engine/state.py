@@ -14,7 +14,7 @@ def new_token() -> str:
 
 @dataclass
 class ConsumerOffset:
-    """Something that takes a table's changes. It has `version`, or else `offered`, if that got through.
+    """How far a target or model has read a table's change log: to `version`, or to `offered` if that got through.
 
     One that is `detailed` needs the rows that were removed, and can't fall back on reading the whole table.
     """
@@ -22,11 +22,15 @@ class ConsumerOffset:
     version: int
     offered: int
     detailed: bool = False
+    # Whether it has yet to take the whole table, so that `version` only says where its changes will start.
+    awaits_whole: bool = False
 
 
 @dataclass
 class TableState:
-    """Each change makes a new `version` with a random `token`, by which a copy of an older engine file is known.
+    """What the engine stores about a table besides its rows.
+
+    Each change makes a new `version` with a random `token`, by which a copy of an older engine file is known.
 
     The change log covers every version above `floor`. `replaced` is the last version that a replace made.
     """
@@ -56,6 +60,11 @@ class TableState:
         held = {version for follower in self.followers.values() for version in (follower.version, follower.offered)}
         held.update(range(self.version - _RECENT_TOKENS, self.version))
         self.tokens = {version: token for version, token in self.tokens.items() if int(version) in held}
+
+    def version_in(self, target: str) -> int:
+        """The version that a target is known to have committed, or 0."""
+        offset = self.followers.get(target)
+        return offset.version if offset and not offset.awaits_whole else 0
 
     def knows(self, version: int, token: str) -> bool:
         """Whether this engine file made that version."""

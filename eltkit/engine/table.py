@@ -19,7 +19,7 @@ from eltkit.sql.types import Column
 
 
 class Table:
-    """All methods work inside the engine's open transaction."""
+    """A feed's or model's table. All its methods work inside the engine's open transaction."""
 
     def __init__(self, engine: Engine, name: TableName, strategy: Strategy, *, from_files: bool) -> None:
         self.engine, self.name, self.strategy, self.from_files = engine, name, strategy, from_files

@@ -27,10 +27,12 @@ class Candidate:
 
 
 class Watermark:
-    """Each pull starts at the `watermark`, which is kept behind the highest value, since rows may be committed late.
+    """How far a database feed has read its source.
 
-    So the engine keeps the edge: the rows already taken that the next pull will bring again. Rows with no value
-    are among them.
+    Each pull starts at the `watermark`, which is kept behind the highest value, since rows may be committed late.
+
+    So the engine keeps the edge: the rows already taken that the next pull will bring again. Rows with no value are
+    among them.
     """
 
     def __init__(self, engine: Engine, table: TableName, feed: str, column: str, *, keyed: bool) -> None:

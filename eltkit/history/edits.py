@@ -17,7 +17,7 @@ _RECORD = "edits.json"
 
 @dataclass(frozen=True)
 class Change:
-    """`after` is None where lines were removed."""
+    """One run of lines that an edit has changed. `after` is None where lines were removed."""
 
     line: int
     before: str

@@ -21,6 +21,8 @@ from eltkit.readers.content import Content
 
 @dataclass(frozen=True)
 class FailedFile:
+    """A file in a fail folder, and the feed that takes it."""
+
     path: Path
     route: Route
 
@@ -49,7 +51,7 @@ class FailedFile:
 
 
 class FailFolders:
-    """The files that have a report beside them. Links are never followed."""
+    """A project's fail folders. Only files with a report beside them count, and links are never followed."""
 
     def __init__(self, project: Project) -> None:
         sharing: dict[Path, list[Feed]] = {}

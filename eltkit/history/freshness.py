@@ -40,7 +40,10 @@ class FeedStatus:
 
 @dataclass(kw_only=True)
 class TargetStatus:
-    """`behind` names what it lacks changes of. It is `late` if a publish of any of those has failed."""
+    """How far a target is behind the engine.
+
+    `behind` names what it lacks changes of. It is `late` if a publish of any of those has failed.
+    """
 
     target: str
     last_published: str | None = None
@@ -71,11 +74,6 @@ def note_positions(store: Store, positions: Mapping[str, Position], now: float) 
                 since = (since or now) if has < position.version else None
                 if (row := (name, target, has, since, published)) != before:
                     database.execute("REPLACE INTO lags VALUES (?, ?, ?, ?, ?)", row)
-
-
-def confirmed_versions(store: Store, node: str) -> dict[str, int]:
-    """The version of the node's table that each target is known to have committed."""
-    return dict(store.rows("SELECT target, version FROM lags WHERE node = ?", [node]))
 
 
 def note_known(store: Store, names: Collection[str], now: float) -> None:

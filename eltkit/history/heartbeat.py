@@ -12,7 +12,10 @@ _SILENCE = 20.0
 
 @dataclass(frozen=True)
 class Heartbeat:
-    """`seen` is in UTC. A service that is not `alive` ended without being asked to."""
+    """The last sign of life from `watch`.
+
+    `seen` is in UTC. A service that is not `alive` ended without being asked to.
+    """
 
     seen: str
     alive: bool

@@ -20,6 +20,8 @@ ON CONFLICT DO UPDATE SET files = files + ?3, failed = failed + ?4, rows = rows 
 
 
 class Journal(Store):
+    """The run history, as one command writes it."""
+
     def __init__(self, path: Path | None) -> None:
         super().__init__(path)
         self.run_id, self._started = 0, time.time()
@@ -71,7 +73,7 @@ class Journal(Store):
         return bool(self.rows("SELECT 1 FROM outbox WHERE sent IS NULL LIMIT 1"))
 
     def forget_before(self, moment: float) -> None:
-        """The latest run stays, so that no run's number is used twice. So do letters that are not yet sent."""
+        """The latest run stays, so that no run's number is used twice. So do notifications that are not yet sent."""
         old = "SELECT id FROM runs WHERE started < ? AND id < (SELECT max(id) FROM runs)"
         with self.transaction() as database:
             database.execute(f"DELETE FROM steps WHERE run_id IN ({old})", [stamp(moment)])

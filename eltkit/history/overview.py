@@ -28,7 +28,9 @@ STORY_LENGTH = 200
 
 @dataclass(frozen=True)
 class Overview:
-    """`statuses` has a word for each feed and model that has run, and for each target as `target:<name>`.
+    """What the browser's first page shows.
+
+    `statuses` has a word for each feed and model that has run, and for each target as `target:<name>`.
 
     `failed` has the failed files that can be mended in the browser. `failed_runs` counts those of the last 24 hours.
     """

@@ -22,7 +22,9 @@ _MORE_FAILURES = 10
 
 @dataclass
 class Step:
-    """`owner` is a file's feed, a table's target, a test's model or a hook's file. `result` is as in the report.
+    """One file, model, test, hook or table in a past run.
+
+    `owner` is a file's feed, a table's target, a test's model or a hook's file. `result` is as in the report.
 
     `at` is the seconds from the run's start to the step's end.
     """
@@ -40,7 +42,10 @@ class Step:
 
 @dataclass
 class Run:
-    """`counts` covers all its steps, by kind and then status, whichever of them `steps` holds. Times are in UTC."""
+    """A past run.
+
+    `counts` covers all its steps, by kind and then status, whichever of them `steps` holds. Times are in UTC.
+    """
 
     id: int
     command: str
@@ -55,7 +60,10 @@ class Run:
 
 @dataclass(frozen=True)
 class Filter:
-    """`feed` may be a model too, as may those of `among`. `file` is a name or a glob. Times are UTC, as in steps."""
+    """What to look for in the history.
+
+    `feed` may be a model too, as may those of `among`. `file` is a name or a glob. Times are UTC, as in steps.
+    """
 
     run: int | None = None
     feed: str | None = None

@@ -78,7 +78,7 @@ def journal_path(engine: Path) -> Path:
 
 
 class Store:
-    """For one thread. With no path, nothing is kept."""
+    """A connection to the run history, for one thread. With no path, nothing is kept."""
 
     def __init__(self, path: Path | None) -> None:
         self._name = path.name if path else ":memory:"

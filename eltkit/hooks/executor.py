@@ -12,7 +12,7 @@ import duckdb
 
 from eltkit.engine.connection import brief
 from eltkit.engine.engine import Engine
-from eltkit.engine.pending import PendingAction, clear_pending, pending_actions
+from eltkit.engine.pending import PendingAction, PostScripts, clear_pending, pending_actions
 from eltkit.errors import DataError, EltkitError, MachineError, plural, sentences
 from eltkit.history.file_report import printable, row_text
 from eltkit.hooks.scripts import past_its_limit, run_script
@@ -24,6 +24,7 @@ from eltkit.notify.outbox import Outbox
 from eltkit.project.feeds import Feed
 from eltkit.project.hooks import Hook
 from eltkit.project.node import Node
+from eltkit.project.project import Project
 from eltkit.results import HookResult
 from eltkit.session import Session, StartOver
 from eltkit.sql import conversions
@@ -249,7 +250,7 @@ def mail_report(session: Session, hook: Hook, result: HookResult) -> None:
 def run_post_scripts(session: Session, names: Collection[str]) -> list[Hook]:
     """Run those of these nodes that wait for nothing, in order, even from before a crash. Returns those that failed."""
     failures, held = [], set[str]()
-    for action in (action for action in pending_actions(session.engine, "post") if action.feed in names):
+    for action in (action for action in pending_actions(session.engine, PostScripts) if action.feed in names):
         if action.waits or action.feed in held:
             held.add(action.feed)
             continue
@@ -262,18 +263,17 @@ def run_post_scripts(session: Session, names: Collection[str]) -> list[Hook]:
     return failures
 
 
-def _subject(session: Session, action: PendingAction) -> Subject:
-    if "file" not in action.details:
+def _subject(session: Session, action: PendingAction[PostScripts]) -> Subject:
+    file, path = action.details.file, action.details.path
+    if file is None:
         return NO_FILE
-    return Subject(action.details["file"], _path(session, action), action.details["file_id"])
+    found = session.project.root / path if path else _find(session.project, action.feed, file)
+    return Subject(file, found, action.details.file_id)
 
 
-def _path(session: Session, action: PendingAction) -> Path:
-    """After a crash, the due may not say where its file went."""
-    project, file = session.project, action.details["file"]
-    if "path" in action.details:
-        return Path(project.root, action.details["path"])
-    feed = project.feeds[action.feed]
+def _find(project: Project, name: str, file: str) -> Path:
+    """Where a file is, if a crash came before that was recorded."""
+    feed = project.feeds[name]
     folders = (project.root / feed.archive, folder_of(project, feed))
     places = [folder / name for folder in folders for name in (file, f"{file}.gz")]
     return Path(next((place for place in places if place.exists()), places[0]))

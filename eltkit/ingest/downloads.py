@@ -13,12 +13,13 @@ from eltkit.inboxes.inbox import Inbox, marker_names, without_markers
 from eltkit.inboxes.incoming import route_all
 from eltkit.inboxes.remote import Entry, RemoteError, RemoteInbox, connected, explained
 from eltkit.ingest.readiness import (
-    DOUBTFUL_SETTLE,
     NAMED_FILES,
-    REMOTE_SETTLE,
     StabilityTracker,
+    awaited_marker,
     ends_mid_line,
     held_back,
+    settle_time,
+    usual_on,
 )
 from eltkit.project.routing import Route, Router, extension
 from eltkit.results import FileResult, Report
@@ -89,11 +90,10 @@ class Downloads:
         unready, pause = {}, 0.0
         self.tracker.keep_only(listing)
         for name, route in new.items():
-            settle, marker = route.feed.operations.settle, route.feed.operations.done_marker
-            settle = (0 if server.atomic else REMOTE_SETTLE) if settle is None else settle
-            left = settle - self.tracker.quiet_for(name, listing[name].version)
-            if marker and listing.keys().isdisjoint(marker_names(name, marker)):
-                unready[name] = f"its marker, {name}{marker}, has not come"
+            operations = route.feed.operations
+            left = settle_time(operations, usual_on(server)) - self.tracker.quiet_for(name, listing[name].version)
+            if reason := awaited_marker(name, operations, listing):
+                unready[name] = reason
             elif left > 0 and self.watching:
                 unready[name] = "it may still be changing"
             else:
@@ -150,11 +150,9 @@ class Downloads:
         """An upload that has stalled nearly always stops within a line, so such a file gets longer to change."""
         pause, fetched = 0.0, set(taken)
         for number, (name, route) in enumerate(new.items()):
-            unproven = (
-                name in fetched and route.feed.operations.settle is None and not route.feed.operations.done_marker
-            )
-            if unproven and ends_mid_line(self.inbox.folder / f".{number}.part"):
-                pause = max(pause, DOUBTFUL_SETTLE - self.tracker.quiet_for(name, listing[name].version))
+            if name in fetched and ends_mid_line(self.inbox.folder / f".{number}.part"):
+                settle = settle_time(route.feed.operations, 0, doubtful=True)
+                pause = max(pause, settle - self.tracker.quiet_for(name, listing[name].version))
         sleep(pause)
 
     def _keep(

@@ -10,6 +10,8 @@ from functools import cache
 from pathlib import Path
 
 from eltkit.inboxes.inbox import Inbox, marker_names
+from eltkit.inboxes.remote import RemoteInbox
+from eltkit.project.operations import Operations
 from eltkit.project.routing import Route
 
 # Seconds that a file must stay as it is. A server's times may have whole seconds only, and it can't say who is writing.
@@ -45,6 +47,25 @@ class StabilityTracker:
     def keep_only(self, names: Collection[str]) -> None:
         self._closed = {name: closed for name, closed in self._closed.items() if name in names}
         self._seen = {name: seen for name, seen in self._seen.copy().items() if name in names}
+
+
+def awaited_marker(name: str, operations: Operations, names: Collection[str]) -> str | None:
+    """Why a file must wait, if its feed has a `done_marker` and that is not among the inbox's `names`."""
+    if (marker := operations.done_marker) and not any(own in names for own in marker_names(name, marker)):
+        return f"its marker, {name}{marker}, has not come"
+    return None
+
+
+def settle_time(operations: Operations, usual: float, *, doubtful: bool = False) -> float:
+    """How long a file must stay as it is: the feed's own time, or the `usual` one unless the file looks unfinished."""
+    if operations.settle is not None:
+        return operations.settle
+    return DOUBTFUL_SETTLE if doubtful and not operations.done_marker else usual
+
+
+def usual_on(server: RemoteInbox) -> float:
+    """The usual settling time for a server's files."""
+    return 0 if server.atomic else REMOTE_SETTLE
 
 
 def ends_mid_line(path: str | Path) -> bool:
@@ -100,7 +121,9 @@ _MARKER_PATIENCE = 3600.0
 
 @dataclass
 class Readiness:
-    """`ready` gives each finished file's version, and `waiting` the reason for each other one.
+    """Which files of an inbox are whole.
+
+    `ready` gives each finished file's version, and `waiting` the reason for each other one.
 
     Another look may find more ready after `pause` seconds. Those that are `stalled` have long waited for a marker.
     """
@@ -112,7 +135,7 @@ class Readiness:
 
 
 def check_readiness(
-    inbox: Inbox, routes: Mapping[str, Route], names: Collection[str], trackers: StabilityTracker
+    inbox: Inbox, routes: Mapping[str, Route], names: Collection[str], tracker: StabilityTracker
 ) -> Readiness:
     """`routes` are some files of a folder, in order, and `names` all that it holds. A spool has only whole files."""
     found, now, folder = Readiness(), time.time(), f"{inbox.folder}{os.sep}"
@@ -125,18 +148,16 @@ def check_readiness(
         if inbox.kind != "folder":
             found.ready[name] = version
             continue
-        quiet, marker = trackers.quiet_for(name, version, now - status.st_mtime), operations.done_marker
-        if marker and not any(own in names for own in marker_names(name, marker)):
-            found.waiting[name] = f"its marker, {name}{marker}, has not come"
-            found.stalled.update([name] if now - status.st_mtime >= _MARKER_PATIENCE else ())
+        quiet = tracker.quiet_for(name, version, now - status.st_mtime)
+        if reason := awaited_marker(name, operations, names):
+            found.waiting[name] = reason
+            if now - status.st_mtime >= _MARKER_PATIENCE:
+                found.stalled.add(name)
             continue
-        writing, settle = open_for_writing(folder + name), operations.settle
-        if settle is None:
-            unproven = quiet < DOUBTFUL_SETTLE and not (marker or writing)
-            doubtful = unproven and (
-                writing is None or trackers.was_reopened(name, status) or ends_mid_line(folder + name)
-            )
-            settle = DOUBTFUL_SETTLE if doubtful else LOCAL_SETTLE
+        writing, settle = open_for_writing(folder + name), settle_time(operations, LOCAL_SETTLE)
+        if quiet < DOUBTFUL_SETTLE and not writing:
+            doubtful = writing is None or tracker.was_reopened(name, status) or ends_mid_line(folder + name)
+            settle = settle_time(operations, LOCAL_SETTLE, doubtful=doubtful)
         if quiet < settle:
             found.waiting[name], found.pause = "it is still changing", max(found.pause, settle - quiet)
         elif writing:

@@ -55,7 +55,7 @@ class Batch:
         self.lacking: list[str] = []
 
     def load(self, file_loads: Sequence[FileLoad]) -> list[FileLoad]:
-        """Returns the leading attempts that it dealt with. The last may be waiting, and then so must all others."""
+        """Load the leading files, and return them. The last may be waiting, and then so must all that follow."""
         policy = LoadPolicy(self.feed, self.receipts, file_loads, self.failures)
         for file_load in file_loads:
             if not file_load.decided:

@@ -34,7 +34,7 @@ def _type_of(field: Field) -> str:
     return _TYPES[field.rules]
 
 
-def _check_when(feed: Feed, project: Project) -> None:
+def check_when(feed: Feed, project: Project) -> None:
     from eltkit.sql.when import condition_of
 
     condition = condition_of(feed)

@@ -31,7 +31,10 @@ _LINES = 'temp."#row_lines"'
 
 
 class FileHooks:
-    """When a hook fails, the transaction starts over, and this time the file fails before it is read."""
+    """One feed's hooks, as its files load.
+
+    When a hook fails, the transaction starts over, and this time the file fails before it is read.
+    """
 
     def __init__(self, session: Session, feed: Feed) -> None:
         self.session, self.feed, self.hooks = session, feed, Hooks(session, feed)

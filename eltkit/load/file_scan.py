@@ -33,7 +33,7 @@ def router_for(path: Path, feeds: Sequence[Feed]) -> "RecordRouter | None":
 
 
 def fail_together(results: Sequence[FileResult]) -> bool:
-    """If one of a unit's results has failed, so do the others."""
+    """If one of a group's results has failed, so do the others."""
     culprit = next((result for result in results if result.status == "failed"), None)
     for result in (result for result in results if culprit and result.status in ("loaded", "valid")):
         result.status, result.file_id, result.rejected = "failed", None, 0
@@ -46,7 +46,10 @@ def fail_together(results: Sequence[FileResult]) -> bool:
 
 
 class FileScan:
-    """`trouble` is a fault of the machine, not of the file, which then gets no verdict."""
+    """One file on its way through a scan, with what has been found in it.
+
+    `trouble` is a fault of the machine, not of the file, which then gets no verdict.
+    """
 
     def __init__(self, path: Path, layout: Layout, feed: str | None, router: "RecordRouter | None" = None) -> None:
         self.path, self.layout, self.router = path, layout, router

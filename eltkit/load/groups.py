@@ -1,4 +1,4 @@
-"""Gathering files into units that pass or fail together: a delivery, or one file that several feeds share."""
+"""Gathering files into groups that pass or fail together: a delivery, or one file that several feeds share."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -18,14 +18,14 @@ from eltkit.session import Session
 
 @dataclass
 class LoadGroup:
-    """`lacks` says why it must wait."""
+    """Files that pass or fail together. `lacks` says why it must wait."""
 
     file_loads: list[FileLoad] = field(default_factory=list)
     lacks: str | None = None
 
     @property
     def steps(self) -> dict[str, list[FileLoad]]:
-        """The attempts, by feed."""
+        """The loads, by feed."""
         steps = defaultdict[str, list[FileLoad]](list)
         for file_load in self.file_loads:
             steps[file_load.feed.name].append(file_load)
@@ -33,14 +33,17 @@ class LoadGroup:
 
 
 def gather(session: Session, team: Sequence[Feed], incoming_files: Sequence[IncomingFile]) -> list[LoadGroup]:
-    """The units, in the order of their first files."""
+    """The groups, in the order of their first files."""
     if not team[0].delivery:
         return [LoadGroup(loads_for(incoming, session.project)) for incoming in incoming_files]
     return _Deliveries(session, team).gather(incoming_files)
 
 
 class _Deliveries:
-    """The files of a delivery share one place in line. That is how they find each other after a failure or a crash."""
+    """Sorts waiting files into deliveries.
+
+    The files of a delivery share one place in line. That is how they find each other after a failure or a crash.
+    """
 
     def __init__(self, session: Session, team: Sequence[Feed]) -> None:
         self.session, self.team = session, team
@@ -63,7 +66,7 @@ class _Deliveries:
                     incoming.path, incoming.route, True, any(a.force for a in group.values())
                 )
         return [
-            self._unit(sorted(group.values(), key=lambda a: natural_order(a.path.name))) for group in groups.values()
+            self._group(sorted(group.values(), key=lambda a: natural_order(a.path.name))) for group in groups.values()
         ]
 
     def _name(self, file: str) -> str | None:
@@ -92,7 +95,7 @@ class _Deliveries:
             if (failure := self.failures[incoming.route.feed.name].get(incoming.route.name)) and failure.open
         ]
 
-    def _unit(self, incoming_files: list[IncomingFile]) -> LoadGroup:
+    def _group(self, incoming_files: list[IncomingFile]) -> LoadGroup:
         group = LoadGroup(
             [file_load for incoming in incoming_files for file_load in loads_for(incoming, self.session.project)]
         )

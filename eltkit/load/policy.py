@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from eltkit.engine import seen_keys
 from eltkit.engine.receipts import Failure, Receipt, Receipts
@@ -15,9 +14,6 @@ from eltkit.project.feeds import Feed
 from eltkit.project.routing import rejects_name, unpacked
 from eltkit.project.text import storable
 from eltkit.sql.staging import Staged
-
-if TYPE_CHECKING:
-    pass
 
 
 class LoadPolicy:

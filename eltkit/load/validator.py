@@ -30,6 +30,8 @@ class Validated:
 
 @dataclass
 class Validator:
+    """Runs one feed's rules and key checks on its files."""
+
     engine: Engine
     layout: Layout
     strategy: Strategy

@@ -106,7 +106,7 @@ def _headline(problem: Problem) -> str:
 
 
 def _post(outbox: Outbox, project: Project, untold: list[Entry]) -> None:
-    """One letter for each recipient, since an outage fails every table at once."""
+    """One alert for each recipient, since an outage fails every table at once."""
     everyone = dict.fromkeys(to for node in (None, *project.graph.nodes.values()) for to in recipients(project, node))
     heard, nodes = defaultdict[str, list[Entry]](list), project.graph.nodes
     for entry in untold:

@@ -1,4 +1,4 @@
-"""The ways that a letter travels: e-mail, a webhook, a folder or a queue."""
+"""The ways that a notification travels: e-mail, a webhook, a folder or a queue."""
 
 import json
 import re
@@ -20,7 +20,7 @@ _PLACE = SourceLocation(PROFILES)
 
 
 class NotificationRefusedError(EltkitError):
-    """The receiver is there, and won't take this letter. It may take others."""
+    """The receiver is there, and won't take this notification. It may take others."""
 
 
 def check_recipient(text: str, profile: Profile, place: SourceLocation) -> None:

@@ -7,15 +7,18 @@ from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from eltkit.backoff import Backoff
 from eltkit.history.store import Store
 
-_FIRST_PAUSE = 2.0
-_LONGEST_PAUSE = 300.0
+_BACKOFF = Backoff(2, 300)
 
 
 @dataclass(frozen=True)
 class Notification:
-    """A `key` is posted to an address only once. `data` is an alert's JSON, or a reply's headers."""
+    """An alert or a reply.
+
+    A `key` is posted to an address only once. `data` is an alert's JSON, or a reply's headers.
+    """
 
     key: str
     subject: str
@@ -31,6 +34,8 @@ class Notification:
 
 @dataclass(frozen=True)
 class OutboxEntry:
+    """A notification that waits to be sent to one address."""
+
     id: int
     address: str
     tries: int
@@ -41,11 +46,13 @@ Mailing = tuple[Notification, Sequence[str]]
 
 
 class Outbox:
+    """The notifications that are owed, as the run history keeps them."""
+
     def __init__(self, store: Store) -> None:
         self.store = store
 
     def post(self, mailings: Iterable[Mailing], *, opens: Collection[tuple[str, str | None]] = ()) -> None:
-        """`opens` are the keys and nodes of incidents that these letters tell of."""
+        """`opens` are the keys and nodes of incidents that these notifications tell of."""
         rows = [
             (notification.key, to, json.dumps(vars(notification)), time.time())
             for notification, each in mailings
@@ -81,7 +88,7 @@ class Outbox:
 
     def put_off(self, notifications: Sequence[OutboxEntry], problem: str) -> None:
         """Together, so that they keep their order."""
-        due = time.time() + min(_FIRST_PAUSE * 2 ** min(notifications[0].tries, 20), _LONGEST_PAUSE)
+        due = time.time() + _BACKOFF.pause(notifications[0].tries + 1)
         with self.store.transaction() as database:
             update = "UPDATE outbox SET tries = tries + 1, due = ?, problem = ? WHERE id = ?"
             database.executemany(update, [(due, problem, posted.id) for posted in notifications])

@@ -4,17 +4,17 @@ from collections.abc import Sequence
 from functools import cache
 from typing import Any
 
-from eltkit.engine.pending import PendingAction, Wait, clear_pending, unloaded_among
+from eltkit.engine.pending import PendingAction, Reply, Wait, clear_pending, unloaded_among
 from eltkit.notify.outbox import Mailing, Notification, Outbox
 from eltkit.project.templates import Shape, read_shape
 from eltkit.results import Fault
 from eltkit.session import Session, recording
 
 
-def answer(session: Session, actions: Sequence[PendingAction]) -> None:
+def answer(session: Session, actions: Sequence[PendingAction[Reply]]) -> None:
     """A refused file stays owed: if the target takes it later, a pass follows the fail."""
     project = session.project
-    mailings, settled = list[Mailing](), list[PendingAction]()
+    mailings, settled = list[Mailing](), list[PendingAction[Reply]]()
 
     @cache
     def shape(name: str) -> Shape:
@@ -25,20 +25,20 @@ def answer(session: Session, actions: Sequence[PendingAction]) -> None:
         if not feed or not (to := feed.operations.reply):
             settled += own
             continue
-        ids = [action.details["fields"]["file_id"] or 0 for action in own]
+        ids = [action.details.fields["file_id"] or 0 for action in own]
         withdrawn = unloaded_among(session.engine, ids)
         with recording(session.report):
             for action in own:
                 fields, final = _verdict(session, action, withdrawn)
-                mailings += [(_notification(action.details["key"], fields, shape(name)), [to])] if fields else []
+                mailings += [(_notification(action.details.key, fields, shape(name)), [to])] if fields else []
                 settled += [action] if final else []
     Outbox(session.journal).post(mailings)
     clear_pending(session.engine, settled)
 
 
-def _verdict(session: Session, action: PendingAction, withdrawn: set[int]) -> tuple[dict[str, Any] | None, bool]:
+def _verdict(session: Session, action: PendingAction[Reply], withdrawn: set[int]) -> tuple[dict[str, Any] | None, bool]:
     """The reply's fields, if it can be given now, and whether that is the last word."""
-    fields = action.details["fields"]
+    fields = action.details.fields
     if fields["status"] == "fail":
         return fields, True
     if fields["file_id"] in withdrawn:

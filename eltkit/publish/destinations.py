@@ -1,7 +1,7 @@
 """Which tables go to which targets. Targets are served side by side."""
 
 from collections.abc import Collection
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from eltkit import plugins
 from eltkit.engine.schema import awaits_first_file
@@ -20,18 +20,27 @@ _RETRIES = 3
 
 @dataclass(frozen=True)
 class Destination:
-    """`early` has the nodes that this run has sent already: the token of each, or None if that failed."""
+    """A target, with the nodes that a run is to send there."""
 
     output: Output
     target: Target
     retries: int
     nodes: frozenset[str]
-    early: dict[str, str | None] = field(default_factory=dict)
+
+    def outcomes(self, session: Session) -> dict[str, str]:
+        """The status of each table's last publish there in this run, by the table's name."""
+        return {table.table: table.status for table in session.report.published if table.target == self.output.name}
 
     def unsent(self, session: Session, names: Collection[str]) -> set[str]:
-        project = session.project
-        tokens = ((name, session.engine.state(project.table(project.graph.nodes[name])).token) for name in self.early)
-        return from_engine(session, self, names) - {name for name, token in tokens if self.early[name] in (None, token)}
+        """Those of the nodes that this run has not yet sent as they now are. One that failed is not tried again."""
+        project, outcomes = session.project, self.outcomes(session)
+
+        def is_done(node: Node) -> bool:
+            state = session.engine.state(project.table(node))
+            return outcomes[node.table] == "failed" or state.version_in(self.output.name) == state.version
+
+        nodes = (project.graph.nodes[name] for name in from_engine(session, self, names))
+        return {node.name for node in nodes if node.table not in outcomes or not is_done(node)}
 
 
 def wanted_by(project: Project, names: Collection[str]) -> dict[str, set[str]]:

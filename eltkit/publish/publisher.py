@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, TypeVar
 
 import duckdb
 
+from eltkit.backoff import Backoff
 from eltkit.engine.changes import ChangeLog
 from eltkit.engine.connection import brief
 from eltkit.engine.state import ConsumerOffset
@@ -29,8 +30,7 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
-_FIRST_PAUSE = 0.25
-_LONGEST_PAUSE = 30.0
+_BACKOFF = Backoff(0.25, 30)
 
 
 class Publisher:
@@ -40,7 +40,8 @@ class Publisher:
         self.session, self.destination, self.lock, self.adopt = session, destination, lock, adopt
         self.target, self.name = destination.target, destination.output.name
         self._outage: str | None = None
-        self._arrived: dict[str, ConsumerOffset] = {}
+        # The offsets of the tables that have been sent, which are saved in one commit at the end.
+        self._unsaved: dict[str, ConsumerOffset] = {}
         # Those of each group's last try.
         self.hooks: dict[str, TargetHooks] = {}
 
@@ -63,8 +64,8 @@ class Publisher:
                 results += outcome
         # If this is lost, the log only keeps its entries until the next publish.
         with self.lock, suppress(duckdb.Error):
-            self._follow(self._arrived)
-        self._arrived = {}
+            self._follow(self._unsaved)
+        self._unsaved = {}
         return results
 
     def _survey(self, nodes: Sequence[Node]) -> set[str]:
@@ -85,7 +86,7 @@ class Publisher:
                     if changes.is_current(engine, project.table(node), standing, node.grants):
                         settled.add(node.name)
                 elif not standing.has_rows:
-                    followers[node.name] = ConsumerOffset(state.version, state.version)
+                    followers[node.name] = ConsumerOffset(state.version, state.version, awaits_whole=True)
             # One commit, where each table's turn would make its own.
             with suppress(duckdb.Error):
                 self._follow(followers)
@@ -129,14 +130,14 @@ class Publisher:
             try:
                 return action()
             except PassingError:
-                time.sleep(min(_FIRST_PAUSE * 2**tries, _LONGEST_PAUSE))
+                time.sleep(_BACKOFF.pause(tries + 1))
         return action()
 
     def _send(self, group: list[Node], settled: set[str], repair: bool) -> list[Publication]:
         results = {node.name: Publication(target=self.name, table=node.table, status="unchanged") for node in group}
         due = [node for node in group if node.name not in settled]
         for name, delivery, sent in self._transfer(due, repair) if due else ():
-            self._arrived[name] = ConsumerOffset(delivery.version, delivery.version, sent.adopted)
+            self._unsaved[name] = ConsumerOffset(delivery.version, delivery.version, sent.adopted)
             results[name] = replace(results[name], status="published", rows_sent=sent.rows, rows_deleted=sent.deleted)
             self.session.report.warn("target", *(f"{self.name}: {text}." for text in sent.warnings), target=self.name)
         return list(results.values())
@@ -172,12 +173,11 @@ class Publisher:
                 whole = replace(whole, adopt=changes.adoption(engine, source, standing, adopt=self.adopt))
                 needed = changes.narrowed(engine, reader, source, whole, standing)
                 delivery = whole if repair and (not needed or needed.scope == "delta") else needed
-                cursor = standing.cursor
-                has = cursor.version if cursor and delivery and delivery.scope == "delta" else whole.version
+                cursor, takes_whole = standing.cursor, bool(delivery and delivery.scope != "delta")
+                has = cursor.version if cursor and delivery and not takes_whole else whole.version
+                detailed = bool(whole.adopt or (cursor and cursor.adopted))
                 # Before the send, so that the version is known again after any crash.
-                self._follow(
-                    {node.name: ConsumerOffset(has, whole.version, bool(whole.adopt or (cursor and cursor.adopted)))}
-                )
+                self._follow({node.name: ConsumerOffset(has, whole.version, detailed, takes_whole)})
         except TableRefusedError as error:
             error.table = table
             raise
@@ -200,9 +200,5 @@ def publish(session: Session, destinations: Sequence[Destination], names: set[st
     if sending := {name for _, nodes in jobs for name in nodes}:
         update_checksums(session, sending)
     with ThreadPoolExecutor(max(len(jobs), 1)) as pool:
-        for publisher, nodes, work in [(own, nodes, pool.submit(own.publish, nodes)) for own, nodes in jobs]:
-            publisher.report(results := work.result())
-            failed = {result.table for result in results if result.status == "failed"}
-            for node in map(session.project.graph.nodes.__getitem__, nodes):
-                token = session.engine.state(session.project.table(node)).token
-                publisher.destination.early[node.name] = None if node.table in failed else token
+        for publisher, work in [(own, pool.submit(own.publish, nodes)) for own, nodes in jobs]:
+            publisher.report(work.result())

@@ -47,7 +47,7 @@ def calls_for(session: Session, reader: duckdb.DuckDBPyConnection, planned: Mapp
 
 
 class TargetHooks:
-    """For one try at one publish."""
+    """The SQL hooks that run in a target, for one try at one publish."""
 
     def __init__(self, session: Session, target: str, schema: str, calls: Sequence[Call]) -> None:
         self.session, self.schema = session, schema

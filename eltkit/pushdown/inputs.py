@@ -61,15 +61,10 @@ class Online(Offline):
         return self.publisher.persistently(lambda: self.target.inspect(table))
 
     def send(self, names: Collection[str]) -> None:
-        session, project, early = self.session, self.session.project, self.destination.early
-        if due := self.destination.unsent(session, names):
-            self.publisher.report(results := self.publisher.publish(due))
-            nodes = [node for group in project.graph.linked_groups(due) for node in group]
-            for node, result in zip(nodes, results, strict=True):
-                early[node.name] = (
-                    None if result.status == "failed" else session.engine.state(project.table(node)).token
-                )
-        if failed := sorted(name for name in names if name in early and early[name] is None):
+        if due := self.destination.unsent(self.session, names):
+            self.publisher.report(self.publisher.publish(due))
+        nodes, outcomes = self.session.project.graph.nodes, self.destination.outcomes(self.session)
+        if failed := sorted(name for name in names if name in nodes and outcomes.get(nodes[name].table) == "failed"):
             raise NotPublishedError(f"{failed[0]} could not be published")
 
     def describe(self, item: Item) -> Input:

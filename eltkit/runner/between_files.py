@@ -3,8 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from eltkit.engine.pending import PendingAction, hooked_since, pending_actions, update_pending
-from eltkit.history.freshness import confirmed_versions
+from eltkit.engine.pending import PendingAction, PostScripts, hooked_since, pending_actions, update_pending
 from eltkit.hooks.executor import run_post_scripts
 from eltkit.project.destinations import scripts_of, targets_of
 from eltkit.project.feeds import Feed
@@ -44,23 +43,22 @@ class BetweenFiles:
         self.scripts_passed &= not failures
         return all(hook.on_error != "die" for hook in failures)
 
-    def _scripts(self, name: str) -> list[PendingAction]:
-        return [action for action in pending_actions(self.session.engine, "post") if action.feed == name]
+    def _scripts(self, name: str) -> list[PendingAction[PostScripts]]:
+        return [action for action in pending_actions(self.session.engine, PostScripts) if action.feed == name]
 
     def _note_paths(self, results: Sequence[FileResult]) -> None:
         """A script that runs later must find its own file, though others of that name may come in between."""
         placed = [
-            replace(action, details=action.details | {"path": result.path})
+            replace(action, details=replace(action.details, path=result.path))
             for result in results
             for action in self._scripts(result.feed or "")
-            if result.path and action.details == {"file": result.file, "file_id": result.file_id}
+            if result.path and action.details == PostScripts(result.file, result.file_id)
         ]
         update_pending(self.session.engine, placed)
 
     def _is_behind(self, name: str) -> bool:
         engine, table = self.session.engine, self.project.table(self.feeds[name])
-        confirmed = confirmed_versions(self.session.journal, name)
-        unsent = (hooked_since(engine, table, confirmed.get(target, 0)) for target in self._targets(name))
+        unsent = (hooked_since(engine, table, engine.state(table).version_in(target)) for target in self._targets(name))
         return any(action.waits for action in self._scripts(name)) or any(unsent)
 
     def _must_take_turns(self, name: str) -> bool:

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from eltkit.engine.engine import Engine
-from eltkit.engine.pending import PendingAction, pending_actions
+from eltkit.engine.pending import NextJob, PendingAction, pending_actions
 from eltkit.history.freshness import jobs_done
 from eltkit.project.hooks import looks_like_job
 from eltkit.project.project import Project
@@ -53,6 +53,6 @@ class Chains:
         return not self.callers[name].isdisjoint(jobs_done(self.project, session.report))
 
 
-def calls_for(engine: Engine, name: str) -> list[PendingAction]:
+def calls_for(engine: Engine, name: str) -> list[PendingAction[NextJob]]:
     """The times that loads have called for this job, and it has yet to run."""
-    return [action for action in pending_actions(engine, "next") if action.feed == name]
+    return [action for action in pending_actions(engine, NextJob) if action.feed == name]

@@ -1,9 +1,9 @@
-"""The end of a run, while the engine is still open: what `status` will show, letters that are owed, and retention."""
+"""The end of a run, while the engine is still open: what `status` will show, owed notifications, and retention."""
 
 import time
 from collections import defaultdict
 
-from eltkit.engine.pending import clear_pending, pending_actions
+from eltkit.engine.pending import Alert, Reply, clear_pending, pending_actions
 from eltkit.engine.schema import awaits_first_file
 from eltkit.history.freshness import Position, jobs_done, note_positions, note_success
 from eltkit.history.retention import apply_retention
@@ -33,14 +33,12 @@ def finalize(session: Session, *, watching: bool) -> None:
     timed = {node.name for node in nodes if node.operations.sla and node.name in built}
     if timed := timed | jobs_done(project, report):
         note_success(session.journal, timed, now)
-    if alerts := pending_actions(session.engine, "alert"):
+    if alerts := pending_actions(session.engine, Alert):
         from eltkit.notify.outbox import Notification, Outbox
 
-        Outbox(session.journal).post(
-            (Notification(**action.details["letter"]), action.details["to"]) for action in alerts
-        )
+        Outbox(session.journal).post((Notification(**action.details.letter), action.details.to) for action in alerts)
         clear_pending(session.engine, alerts)
-    if replies := pending_actions(session.engine, "reply"):
+    if replies := pending_actions(session.engine, Reply):
         from eltkit.notify.replies import answer
 
         answer(session, replies)

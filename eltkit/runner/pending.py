@@ -7,7 +7,7 @@ from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 
-from eltkit.engine.pending import PendingAction, Wait, add_pending
+from eltkit.engine.pending import Alert, Details, NextJob, PendingAction, PostScripts, Reply, Wait, add_pending
 from eltkit.errors import DataError, plural
 from eltkit.history.file_report import describe_errors, printable
 from eltkit.inboxes.inbox import folder_of, kind_of
@@ -31,7 +31,7 @@ _SAMPLE_REACH = 1_000_000
 
 def note_pending(session: Session, file_loads: Sequence[FileLoad], chains: Chains, planned: Collection[str]) -> None:
     """Record what the files call for. Call it in the transaction of their verdicts."""
-    project, actions = session.project, list[PendingAction]()
+    project, actions = session.project, list[PendingAction[Details]]()
     feeds, files = (
         {file_load.feed.name: file_load.feed for file_load in file_loads},
         defaultdict[Path, list[FileLoad]](list),
@@ -42,17 +42,12 @@ def note_pending(session: Session, file_loads: Sequence[FileLoad], chains: Chain
         files[file_load.path].append(file_load)
         event = "failure" if result.status == "failed" or result.rejected else "success"
         if result.status != "duplicate" and (to := recipients(project, feed, event)):
-            actions.append(
-                PendingAction(
-                    "alert", feed.name, {"to": to, "letter": _notification(session, file_load, event, _key(file_load))}
-                )
-            )
+            notification = _notification(session, file_load, event, _key(file_load))
+            actions.append(PendingAction(feed.name, Alert(to, notification)))
         if scripts_of(project, feed.name, "post") and result.status == "loaded":
-            actions.append(
-                PendingAction("post", feed.name, {"file": result.file, "file_id": result.file_id}, waits[feed.name])
-            )
+            actions.append(PendingAction(feed.name, PostScripts(result.file, result.file_id), waits[feed.name]))
     for name in {file_load.feed.name for file_load in file_loads if file_load.result.status == "loaded"}:
-        actions += [PendingAction("next", job, {}, waits[name]) for job in chains.jobs_after(name)]
+        actions += [PendingAction(job, NextJob(), waits[name]) for job in chains.jobs_after(name)]
     if any(feed.operations.reply for feed in feeds.values()):
         waits = {name: reply_waits(session, feed, planned) for name, feed in feeds.items()}
         actions += [action for sharing in files.values() for action in _replies(session, sharing, waits)]
@@ -121,7 +116,9 @@ def _definition(session: Session, feed: Feed) -> str:
     return "\n".join(map(printable, [f"CREATE TABLE {qualified(table)} (", *lines, ");"]))
 
 
-def _replies(session: Session, sharing: Sequence[FileLoad], waits: Mapping[str, list[Wait]]) -> Iterator[PendingAction]:
+def _replies(
+    session: Session, sharing: Sequence[FileLoad], waits: Mapping[str, list[Wait]]
+) -> Iterator[PendingAction[Reply]]:
     """One reply for each place that the file's feeds answer to. It speaks for all the feeds that share the file."""
     project, results = session.project, [file_load.result for file_load in sharing]
     errors = sorted((error for result in results for error in result.errors), key=lambda error: error.line or 0)
@@ -139,13 +136,9 @@ def _replies(session: Session, sharing: Sequence[FileLoad], waits: Mapping[str, 
         feed, file = file_load.feed, file_load.result.file
         ids = MessageSpool(folder_of(project, feed), feed).answer_ids([file]) if kind_of(feed) == "queue" else {}
         fields = {"id": ids.get(file, file), "feed": feed.name, "file": file, "file_id": file_load.result.file_id}
-        details = {
-            "key": _key(sharing[0]) + (f" {feed.name}" if len(answering) > 1 else ""),
-            "fields": fields | verdict,
-        }
-        yield PendingAction(
-            "reply", feed.name, details, _in_order(session, [w for a in sharing for w in waits[a.feed.name]])
-        )
+        key = _key(sharing[0]) + (f" {feed.name}" if len(answering) > 1 else "")
+        awaited = [wait for sharer in sharing for wait in waits[sharer.feed.name]]
+        yield PendingAction(feed.name, Reply(key, fields | verdict), _in_order(session, awaited))
 
 
 def _in_order(session: Session, waits: list[Wait]) -> list[Wait]:

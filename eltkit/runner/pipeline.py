@@ -11,7 +11,7 @@ from eltkit.build.job import Job
 from eltkit.build.model_hooks import run_project_hooks, run_start_hooks
 from eltkit.build.partitions import release_logs
 from eltkit.build.workers import Workers
-from eltkit.engine.pending import pending_actions
+from eltkit.engine.pending import PostScripts, pending_actions
 from eltkit.engine.schema import awaits_first_file
 from eltkit.errors import ProjectError, plural
 from eltkit.inboxes.inbox import kind_of
@@ -139,7 +139,7 @@ class Pipeline:
         session, project = self.session, self.session.project
         added = self.selection.next[caller.name] - self.due - set().union(*self._deferred.values())
         feeds, jobs = added & project.feeds.keys(), self.chains.jobs_after(caller.name)
-        scripts = any(due.feed == caller.name for due in pending_actions(session.engine, "post"))
+        scripts = any(due.feed == caller.name for due in pending_actions(session.engine, PostScripts))
         later = {name for name in feeds if scripts or name in jobs or kind_of(project.feeds[name]) == "database"}
         if later and (self.destinations or scripts):
             self._deferred[caller.name] = added & project.graph.with_descendants(later)
@@ -149,7 +149,7 @@ class Pipeline:
     def call_deferred(self) -> None:
         """After a publish, take on the nodes whose callers' rows have arrived, and whose scripts have run."""
         session, report = self.session, self.session.report
-        unfinished = {due.feed for due in pending_actions(session.engine, "post")}
+        unfinished = {due.feed for due in pending_actions(session.engine, PostScripts)}
         unfinished |= {hook.node for hook in report.hooks if hook.status == "failed"}
         unsent = {table.table for table in report.published if table.status == "failed"}
         deferred, self._deferred = self._deferred, {}
@@ -224,9 +224,9 @@ class Pipeline:
             self.workers.wait()
             outcome = self.pushdown.build(model)
             if isinstance(outcome, str):
-                (self._skip(model, outcome))
+                self._skip(model, outcome)
             else:
-                (self._finish(outcome))
+                self._finish(outcome)
         elif model.storage.dialect != "duckdb":
             self._skip(model, f"it is written for {model.storage.dialect}", harmless=not model.stores_rows)
         elif chosen:

@@ -8,7 +8,7 @@ from eltkit import plugins
 from eltkit.errors import ProjectError, SourceLocation, suggest
 from eltkit.history.retention import profile_limits
 from eltkit.inboxes.inbox import Kind, kind_of
-from eltkit.load.controlfiles import _check_when, check_rules
+from eltkit.load.controlfiles import check_rules, check_when
 from eltkit.project import addresses, values
 from eltkit.project.context import Names
 from eltkit.project.feeds import Feed
@@ -147,4 +147,4 @@ def check_project_rules(project: Project) -> None:
                 raise ProjectError(problem, field.place)
     check_rules(list(layouts.values()), project, project.root)
     for feed in (feed for feed in project.feeds.values() if feed.when):
-        _check_when(feed, project)
+        check_when(feed, project)

@@ -4,7 +4,7 @@ from contextlib import ExitStack, closing
 from dataclasses import replace
 from pathlib import Path
 
-from eltkit.engine.pending import pending_actions
+from eltkit.engine.pending import PostScripts, pending_actions
 from eltkit.project.masking import mask_for
 from eltkit.project.project import Project
 from eltkit.publish.destinations import find_destinations
@@ -71,7 +71,7 @@ def _deliver(pipeline: Pipeline) -> set[str]:
     session, ready = pipeline.session, pipeline.ready()
     publish(session, pipeline.destinations, ready, adopt=pipeline.plan.adopt)
     strike_out(session, ready & (pipeline.built | session.project.feeds.keys()), ready)
-    if pending_actions(session.engine, "post"):
+    if pending_actions(session.engine, PostScripts):
         from eltkit.hooks.executor import run_post_scripts
 
         run_post_scripts(session, ready)

@@ -4,20 +4,23 @@ import time
 from collections.abc import Collection, Hashable
 from dataclasses import dataclass, field, replace
 
+from eltkit.backoff import Backoff
 from eltkit.results import Report
 from eltkit.runner.sessions import is_idle
 
-FIRST_PAUSE = 1.0
-_LONGEST_PAUSE = 30.0
+BACKOFF = Backoff(1, 30)
 
 
 @dataclass
 class Retries:
-    """Inboxes and targets have one each, so that the outage of one can't use up the turns of the other."""
+    """The feeds or tables that failed, and when to try them again.
+
+    Inboxes and targets have one each, so that the outage of one can't use up the turns of the other.
+    """
 
     names: set[str] = field(default_factory=set)
     at: float = 0.0
-    pause: float = FIRST_PAUSE
+    failures: int = 0
     # The faults of the last try, if it did nothing else, and its run if that only repeated an earlier one.
     faults: Hashable = None
     repeat: int | None = None
@@ -26,12 +29,13 @@ class Retries:
     def due(self) -> set[str]:
         return self.names if time.monotonic() >= self.at else set()
 
-    def settle(self, tried: Collection[str], failed: set[str]) -> None:
+    def record(self, tried: Collection[str], failed: set[str]) -> None:
         self.names = self.names.difference(tried) | failed
         if not self.names:
-            self.pause, self.faults, self.repeat = FIRST_PAUSE, None, None
+            self.failures, self.faults, self.repeat = 0, None, None
         elif failed and time.monotonic() >= self.at:
-            self.at, self.pause = time.monotonic() + self.pause, min(self.pause * 2, _LONGEST_PAUSE)
+            self.failures += 1
+            self.at = time.monotonic() + BACKOFF.pause(self.failures)
 
     def is_repeated_by(self, report: Report) -> bool:
         """Whether a run did nothing but fail as the last such run did."""

@@ -18,7 +18,7 @@ _DATABASE_POLL = 60.0
 
 
 class Scheduler:
-    """For one reading of the project. `chosen` are the nodes that it is to look after."""
+    """Works out what is due among the `chosen` nodes, for one reading of the project."""
 
     def __init__(
         self, project: Project, engine: Path, chosen: Collection[str], trackers: dict[Path, StabilityTracker]
@@ -54,7 +54,7 @@ class Scheduler:
                 self._times[name] = schedule.after(last or now)
         for server in self.servers:
             server.start()
-        # A remote inbox waits for its lookout, which has to see its files settle.
+        # A remote inbox waits for its sensor, which has to see its files settle.
         later = {feed.name for server in self.servers if server.inbox.kind == "remote" for feed in server.inbox.feeds}
         return self.chosen - self.by_appointment - later
 

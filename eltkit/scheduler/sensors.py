@@ -11,7 +11,7 @@ from eltkit.errors import EltkitError
 from eltkit.inboxes.inbox import Inbox, file_names
 from eltkit.inboxes.incoming import route_inbox
 from eltkit.inboxes.remote import Entry, connected
-from eltkit.ingest.readiness import REMOTE_SETTLE, StabilityTracker, check_readiness
+from eltkit.ingest.readiness import StabilityTracker, check_readiness, settle_time, usual_on
 from eltkit.project.profiles import DBT_PROJECT, PROFILES, PROFILES_DIR
 from eltkit.project.project import Project
 from eltkit.project.routing import Route
@@ -25,10 +25,13 @@ _RECONNECT = 2.0
 
 
 class FolderSensor:
-    """Polling, since it works on every file system, and a look at a folder takes some microseconds a file."""
+    """Notices whole files in a local inbox.
 
-    def __init__(self, inbox: Inbox, trackers: StabilityTracker) -> None:
-        self.inbox, self.trackers = inbox, trackers
+    Polling, since it works on every file system, and a look at a folder takes some microseconds a file.
+    """
+
+    def __init__(self, inbox: Inbox, tracker: StabilityTracker) -> None:
+        self.inbox, self.tracker = inbox, tracker
         self._names: set[str] = set()
         self._looked, self._existed = -_POLL, inbox.folder.is_dir()
         self._routes: dict[str, Route] = {}
@@ -45,8 +48,8 @@ class FolderSensor:
             report, self._names = Report(), names
             self._routes, self._looked = route_inbox(inbox, names, report), time.monotonic()
             self.remarks = report.problems
-            self.trackers.keep_only(names)
-        ready = check_readiness(inbox, self._routes, names, self.trackers).ready
+            self.tracker.keep_only(names)
+        ready = check_readiness(inbox, self._routes, names, self.tracker).ready
         news = {self._routes[name].feed.name for name, version in ready.items() if self._offered.get(name) != version}
         self._offered = ready
         if (exists := bool(names) or inbox.folder.is_dir()) != self._existed:
@@ -58,9 +61,9 @@ class FolderSensor:
 class ServerSensor(threading.Thread):
     """Lists a remote inbox now and then, or takes a queue's messages as they come. `news` is set when a run is due."""
 
-    def __init__(self, project: Project, inbox: Inbox, trackers: StabilityTracker) -> None:
+    def __init__(self, project: Project, inbox: Inbox, tracker: StabilityTracker) -> None:
         super().__init__(daemon=True)
-        self.project, self.inbox, self.trackers = project, inbox, trackers
+        self.project, self.inbox, self.tracker = project, inbox, tracker
         self.news, self.stop = threading.Event(), threading.Event()
         self.outage: str | None = None
         self._known: dict[str, Entry] = {}
@@ -72,9 +75,9 @@ class ServerSensor(threading.Thread):
         while not self.stop.is_set():
             try:
                 if self.inbox.kind == "remote":
-                    (self._list())
+                    self._list()
                 else:
-                    (self._listen())
+                    self._listen()
             except Exception as error:
                 self._note(explain(error))
             self.stop.wait(poll if self.inbox.kind == "remote" else _RECONNECT)
@@ -87,7 +90,7 @@ class ServerSensor(threading.Thread):
 
     def _list(self) -> None:
         with connected(self.inbox.address(self.project), self.project.root) as server:
-            listing, usual = server.list(self._known), 0 if server.atomic else REMOTE_SETTLE
+            listing, usual = server.list(self._known), usual_on(server)
         self._note(None)
         changed = {name: entry for name, entry in listing.items() if entry != self._known.get(name)}
         self._known = listing
@@ -95,9 +98,8 @@ class ServerSensor(threading.Thread):
         if changed or self._first:
             self._first = False
             for name, entry in changed.items():
-                self.trackers.quiet_for(name, entry.version)
-            settles = [feed.operations.settle for feed in self.inbox.feeds]
-            self.stop.wait(max(usual if settle is None else settle for settle in settles))
+                self.tracker.quiet_for(name, entry.version)
+            self.stop.wait(max(settle_time(feed.operations, usual) for feed in self.inbox.feeds))
             self.news.set()
 
     def _listen(self) -> None:

@@ -30,7 +30,7 @@ from eltkit.runner.preflight import check_project_rules
 from eltkit.runner.run import run_project
 from eltkit.runner.selection import Selectors, choose
 from eltkit.runner.sessions import is_idle
-from eltkit.scheduler.retries import FIRST_PAUSE, Retries
+from eltkit.scheduler.retries import BACKOFF, Retries
 from eltkit.scheduler.schedule import Scheduler
 from eltkit.scheduler.sensors import fingerprint
 from eltkit.session import FAULTS, explain, reporting
@@ -41,6 +41,8 @@ _CHORE_TICK = 0.5
 
 
 class Watcher:
+    """The loop behind `eltkit watch`."""
+
     def __init__(
         self,
         root: Path,
@@ -110,7 +112,7 @@ class Watcher:
         except FAULTS as error:
             self._say(self._report([Problem("run", explain(error))]))
             self.caught_up = True
-            return FIRST_PAUSE
+            return BACKOFF.first
         return max(_TICK, 9 * (time.perf_counter() - start))
 
     def _reload(self) -> bool:
@@ -197,8 +199,8 @@ class Watcher:
         stopped = names if report.errors and not unfinished else set()
         unloaded = unfinished | (set() if publish_only else stopped - looked_at)
         unpublished = stopped | {name for name, node in nodes.items() if node.table in failed}
-        self.unloaded.settle(() if publish_only else names, unloaded & self.scheduler.chosen)
-        self.unpublished.settle(names, unpublished)
+        self.unloaded.record(() if publish_only else names, unloaded & self.scheduler.chosen)
+        self.unpublished.record(names, unpublished)
 
     def _forget_repeat(self, retries: Retries) -> None:
         """The history keeps an outage's first try and its latest. A night of them would hide all else."""
@@ -227,9 +229,9 @@ class Watcher:
             try:
                 with closing(Journal(journal_path(engine))) as journal:
                     if last:
-                        (heartbeat.rest(journal))
+                        heartbeat.rest(journal)
                     else:
-                        (heartbeat.beat(journal, time.time()))
+                        heartbeat.beat(journal, time.time())
                     if self.caught_up and has_listeners(project):
                         raise_open(journal, project, time.time())
                     report.notes += apply_retention(journal, project, time.time())

@@ -25,7 +25,9 @@ _ISO_TYPES = {"date": "DATE", "time": "TIME", "timestamp": "TIMESTAMP", "timesta
 
 @dataclass(frozen=True)
 class Check:
-    """`sql` is true or false, never NULL. `cause` words the error. A check `of_row` reads other fields too.
+    """One test of a field's value.
+
+    `sql` is true or false, never NULL. `cause` words the error. A check `of_row` reads other fields too.
 
     A check is `alone` if the field's text is all that it reads.
     """

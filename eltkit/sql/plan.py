@@ -18,7 +18,9 @@ MISSING = 'temp."#missing"'
 
 @dataclass(frozen=True)
 class Plan:
-    """After `steps`, `gone` selects the positions to delete and `rows` the rows to add.
+    """The SQL that a strategy yields.
+
+    After `steps`, `gone` selects the positions to delete and `rows` the rows to add.
 
     `counts` gives, for each file, the rows inserted, updated and deleted. `gone` is None if no row goes.
     """

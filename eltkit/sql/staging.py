@@ -17,7 +17,7 @@ REPEATED = 'temp."#repeated"'
 
 @dataclass(frozen=True)
 class Staged:
-    """The rows in STAGED, or those of some `files`. A model's rows count as file 0, and have no lines."""
+    """Rows that wait in STAGED, or just those of some `files`. A model's rows count as file 0, and have no lines."""
 
     columns: tuple[Column, ...]
     strategy: Strategy

@@ -266,7 +266,7 @@ def test_an_inbox_that_is_down_holds_up_no_other_feed(project):
 def test_an_upload_that_stalls_within_a_line_is_not_loaded_and_deleted(project, remote, monkeypatch):
     project.feed(inbox=remote.url, after_load="delete")
     remote.put("t_1.csv", "v\n1")
-    monkeypatch.setattr("eltkit.ingest.downloads.DOUBTFUL_SETTLE", 60)
+    monkeypatch.setattr("eltkit.ingest.readiness.DOUBTFUL_SETTLE", 60)
     monkeypatch.setattr("eltkit.ingest.downloads.sleep", lambda s: s > 2 and remote.put("t_1.csv", "v\n12\n"))
     assert (statuses(project.run()), remote.names()) == ({"t_1.csv": "waiting"}, ["t_1.csv"])
 
