@@ -1,5 +1,6 @@
 -- Queries such as analysts write, one on each line, on the tables of conftest.py.
--- Each must give the same rows on DuckDB and on Postgres, or be refused.
+-- Each must be translated for every dialect, except those that a comment at the end of its line lists as refused.
+-- A translation for Postgres must give the same rows there as the query gives on DuckDB.
 
 -- Selecting and filtering
 select * from orders
@@ -57,18 +58,18 @@ select id, abs(qty) as a, abs(weight) as w, sign(price) as s, sign(weight) as sw
 select id, sqrt(abs(qty)) as r, power(qty, 2) as sq, 2 ** qty as p, exp(weight / 100) as e from orders
 select id, ln(price) as n, log(price) as ten, log2(price) as two, log(3, price) as three from orders where price > 0
 select id, sin(weight) + cos(weight) as s, atan2(weight, 2) as a, pi() * qty as p from orders
-select id, weight::int as w, price::int as p, floor(weight)::bigint as f from orders
+select id, weight::int as w, price::int as p, floor(weight)::bigint as f from orders  -- refused: redshift oracle
 select id, weight::decimal(10,2) as w, price::decimal(8,1) as p, qty::decimal(6,2) as q from orders
 select id, price::double as p, cast(qty as double) / 3 as q from orders
 select id, qty::boolean as any_at_all, (qty > 2)::int as big from orders
-select id, qty::varchar as q, price::varchar as p, placed::varchar as d, shipped::varchar as t from orders
+select id, qty::varchar as q, price::varchar as p, placed::varchar as d, shipped::varchar as t from orders  -- refused: redshift
 select id, active::varchar as a, zip::int as z, zip::double as d, zip::decimal(9,1) as n from customers
 select id, isnan(weight / 0) as n, isinf(weight / 0) as i, isfinite(weight) as f from orders
 select id, 100.0 * qty / 7 as share, floor(price / 10) * 10 as band from orders
-select id, weight::varchar as w from orders
-select id, try_cast(city as int) as n from customers
-select id, qty & 1 as bit from orders
-select id, hash(id) as h from orders
+select id, weight::varchar as w from orders  -- refused: postgres redshift oracle
+select id, try_cast(city as int) as n from customers  -- refused: postgres redshift oracle
+select id, qty & 1 as bit from orders  -- refused: postgres redshift oracle
+select id, hash(id) as h from orders  -- refused: postgres redshift oracle
 
 -- Text
 select id, name || ' of ' || city as label from customers
@@ -80,15 +81,15 @@ select id, length(name) as n, strlen(name) as bytes, len(city) as c from custome
 select id, trim(name) as t, ltrim(name) as l, rtrim(name) as r, trim(zip, '0') as z from customers
 select id, trim(leading '0' from zip) as z, nullif(trim(city), '') as c from customers
 select id, substring(name, 2, 3) as a, substr(name, 3) as b, substring(name from 1 for 1) as c from customers
-select id, substring(name, -2) as a, substring(name, -3, 2) as b, substring(name, 0, 3) as c, substring(name, -30, 28) as d from customers
-select id, substring(email, strpos(email, '@') + 1) as domain from customers
-select id, left(name, 2) as l, right(name, 2) as r, left(name, -1) as nl, right(name, -1) as nr from customers
-select id, position('a' in name) as p, instr(name, 'é') as e, strpos(name, '') as z from customers
+select id, substring(name, -2) as a, substring(name, -3, 2) as b, substring(name, 0, 3) as c, substring(name, -30, 28) as d from customers  -- refused: oracle
+select id, substring(email, strpos(email, '@') + 1) as domain from customers  -- refused: oracle
+select id, left(name, 2) as l, right(name, 2) as r, left(name, -1) as nl, right(name, -1) as nr from customers  -- refused: redshift oracle
+select id, position('a' in name) as p, instr(name, 'é') as e, strpos(name, '') as z from customers  -- refused: oracle
 select id, replace(name, 'a', '\') as r, replace(email, '.', '') as e from customers
-select id, split_part(email, '@', 1) as box, split_part(email, '.', 5) as none from customers
+select id, split_part(email, '@', 1) as box, split_part(email, '.', 5) as none from customers  -- refused: oracle
 select id, lpad(zip, 6, '0') as z, rpad(name, 4, '.-') as n, lpad(id::varchar, 3, '0') as i from customers
-select id, repeat('*', qty) as stars from orders
-select id, md5(name) as h, md5(concat_ws('|', id, name)) as k from customers
+select id, repeat('*', qty) as stars from orders  -- refused: redshift oracle
+select id, md5(name) as h, md5(concat_ws('|', id, name)) as k from customers  -- refused: oracle
 select id from customers where name like 'A%'
 select id from customers where name not like '%a_'
 select id from customers where name ilike '%É%' or city ilike 'wel%'
@@ -96,26 +97,26 @@ select id from orders where note like '%\%'
 select id from orders where note like '%!%%' escape '!' or note like '%!'
 select c.id, o.id as o from customers c join orders o on o.note like '%' || c.city || '%'
 select id, contains(name, 'a') as c, starts_with(name, 'A') as s, ends_with(email, '.nz') as e from customers
-select id, regexp_matches(email, '^\w+@\w+\.(com|nz)$') as ok, name ~ '\s' as spaced from customers
-select id from customers where zip similar to '[0-9]{4}'
-select id, regexp_replace(name, '[aeiou]', '_', 'g') as v, regexp_replace(email, '(\w+)@', '<\1>') as e from customers
-select id, regexp_replace(note, '\s+', ' ', 'g') as n, regexp_matches(note, 'two.lines') as dot from orders
-select id, regexp_extract(email, '@(.+)$', 1) as domain, regexp_extract(zip, '[1-9]\d') as z from customers
-select id, upper(left(name, 1)) || lower(substring(name, 2)) as proper from customers
+select id, regexp_matches(email, '^\w+@\w+\.(com|nz)$') as ok, name ~ '\s' as spaced from customers  -- refused: redshift oracle
+select id from customers where zip similar to '[0-9]{4}'  -- refused: redshift oracle
+select id, regexp_replace(name, '[aeiou]', '_', 'g') as v, regexp_replace(email, '(\w+)@', '<\1>') as e from customers  -- refused: redshift oracle
+select id, regexp_replace(note, '\s+', ' ', 'g') as n, regexp_matches(note, 'two.lines') as dot from orders  -- refused: redshift oracle
+select id, regexp_extract(email, '@(.+)$', 1) as domain, regexp_extract(zip, '[1-9]\d') as z from customers  -- refused: redshift oracle
+select id, upper(left(name, 1)) || lower(substring(name, 2)) as proper from customers  -- refused: oracle
 select id, 'it''s \n' as odd, name = 'Ann ' as padded from customers
-select id, regexp_matches(name, '\bAnn\b') as word from customers
-select id, reverse(name) as r from customers
-select id, name[1:2] as two from customers
-select id, string_split(email, '@')[2] as domain from customers
-select id, printf('%05d', id) as code from customers
-select id, jaro_winkler_similarity(name, 'Ann') as near from customers
+select id, regexp_matches(name, '\bAnn\b') as word from customers  -- refused: postgres redshift oracle
+select id, reverse(name) as r from customers  -- refused: postgres redshift oracle
+select id, name[1:2] as two from customers  -- refused: postgres redshift oracle
+select id, string_split(email, '@')[2] as domain from customers  -- refused: postgres redshift oracle
+select id, printf('%05d', id) as code from customers  -- refused: postgres redshift oracle
+select id, jaro_winkler_similarity(name, 'Ann') as near from customers  -- refused: postgres redshift oracle
 
 -- Dates
 select id, year(placed) as y, month(placed) as m, day(placed) as d, quarter(placed) as q from orders
 select id, extract(hour from shipped) as h, extract(minute from shipped) as m, extract(second from shipped) as s from orders
 select id, dayofweek(placed) as d, isodow(placed) as i, dayofyear(placed) as y, date_part('dow', shipped) as s from orders
 select id, week(placed) as w, isoyear(placed) as y, weekofyear(shipped) as s from orders
-select id, epoch(shipped) as e, extract(epoch from placed) as p from orders
+select id, epoch(shipped) as e, extract(epoch from placed) as p from orders  -- refused: oracle
 select id, date_trunc('month', placed) as m, date_trunc('year', placed) as y, date_trunc('quarter', shipped) as q from orders
 select id, date_trunc('week', placed) as w, date_trunc('day', shipped) as d, date_trunc('hour', shipped) as h from orders
 select id, date_trunc('month', placed)::date as m, shipped::date as d, placed::timestamp as t from orders
@@ -136,16 +137,16 @@ select id, strftime(placed, '%a %-d %b %y') as short, strftime(placed, '%A, %B %
 select id, strftime(placed, '%G-W%V') as week, dayname(placed) as d, monthname(shipped) as m from orders
 select id, strptime(strftime(placed, '%d/%m/%Y'), '%d/%m/%Y') as t from orders
 select id, strptime(strftime(shipped, '%Y%m%dT%H%M%S'), '%Y%m%dT%H%M%S') as t, placed::varchar::date as d from orders
-select id, (placed::varchar || ' 10:00')::timestamp as t, shipped::varchar::timestamp as s, weight::float::double as f from orders
+select id, (placed::varchar || ' 10:00')::timestamp as t, shipped::varchar::timestamp as s, weight::float::double as f from orders  -- refused: redshift oracle
 select id, last_day(placed) as l, make_date(year(placed), month(placed), 1) as f from orders
 select id, joined < current_date as past, joined + interval 200 year > now() as young from customers
 select id, seen, seen::date as d, hour(seen) as h, date_trunc('day', seen) as t, seen + interval 1 day as n from customers
 select id from customers where seen > '2024-01-01 00:00:00+13'
 select id, year(placed) * 10000 + month(placed) * 100 + day(placed) as date_key from orders
 select id, case when month(placed) >= 4 then year(placed) + 1 else year(placed) end as fiscal_year from orders
-select id, shipped - placed::timestamp as wait from orders
-select id, time_bucket(interval 15 minute, shipped) as slot from orders
-select id, age(shipped, placed) as wait from orders
+select id, shipped - placed::timestamp as wait from orders  -- refused: postgres redshift oracle
+select id, time_bucket(interval 15 minute, shipped) as slot from orders  -- refused: postgres redshift oracle
+select id, age(shipped, placed) as wait from orders  -- refused: postgres redshift oracle
 
 -- Grouping
 select count(*) as n, count(qty) as q, count(distinct status) as s from orders
@@ -172,23 +173,23 @@ select count(distinct customer_id) filter (where price > 3) as buyers, sum(disti
 select customer_id, count_if(qty > 2) as big, sum(qty > 2) as also, sum(case when status = 'new' then 1 else 0 end) as n from orders group by 1
 select city, bool_and(active) as every, bool_or(active) as some_ from customers group by 1
 select status, stddev(qty) as s, stddev_pop(price) as p, variance(weight) as v, var_pop(qty) as vp from orders group by 1
-select covar_samp(qty, weight) as c from orders
+select covar_samp(qty, weight) as c from orders  -- refused: redshift
 select status, median(qty) as m, quantile_cont(weight, 0.9) as p90 from orders group by 1
 select percentile_cont(0.25) within group (order by qty) as q1, median(price::double) as m from orders
 select city, string_agg(name, ', ' order by name) as names from customers group by 1
-select customer_id, string_agg(distinct status, '|' order by status) as s, string_agg(id order by id desc) as ids from orders group by 1
-select customer_id, arg_max(status, id) as latest, min_by(price, id) as first_price from orders group by 1
+select customer_id, string_agg(distinct status, '|' order by status) as s, string_agg(id order by id desc) as ids from orders group by 1  -- refused: redshift
+select customer_id, arg_max(status, id) as latest, min_by(price, id) as first_price from orders group by 1  -- refused: redshift oracle
 select status, year(placed) as y, sum(qty) as q from orders group by rollup (status, y)
 select status, customer_id, count(*) as n, grouping(status, customer_id) as level from orders group by cube (status, customer_id)
 select status, customer_id, sum(price) as p from orders group by grouping sets ((status), (customer_id), ())
 select sum(qty) // count(*) as whole, sum(qty) % 7 as rest, sum(qty)::varchar as text, max(placed) - min(placed) as span from orders
 select round(100.0 * count(*) filter (status = 'returned') / count(*), 1) as pct from orders
-select status, median(price) as m from orders group by 1
-select customer_id, list(id order by id) as ids from orders group by 1
-select customer_id, first(status) as s from orders group by 1
-select mode(status) as usual from orders
-select city, string_agg(name, ',') as names from customers group by 1
-select approx_count_distinct(customer_id) as n from orders
+select status, median(price) as m from orders group by 1  -- refused: postgres redshift oracle
+select customer_id, list(id order by id) as ids from orders group by 1  -- refused: postgres redshift oracle
+select customer_id, first(status) as s from orders group by 1  -- refused: postgres redshift oracle
+select mode(status) as usual from orders  -- refused: postgres redshift oracle
+select city, string_agg(name, ',') as names from customers group by 1  -- refused: postgres redshift oracle
+select approx_count_distinct(customer_id) as n from orders  -- refused: postgres redshift oracle
 
 -- Joins
 select o.id, c.name from orders o left join customers c on c.id = o.customer_id
@@ -210,8 +211,8 @@ select c.id, o.id as o from customers c semi join products p on p.cost > c.id le
 select c.id, x.title from customers c left join (orders o join products x using (sku)) on o.customer_id = c.id
 select p.category, sum(o.qty * (o.price - p.cost)) as margin from orders o join products p using (sku) group by all
 select o.id, b.label from orders o join (values (0, 5, 'low'), (5, 99.5, 'high')) b(lo, hi, label) on o.price >= lo and o.price < hi
-select o.id, c.id as c from orders o asof join customers c on o.placed >= c.joined
-select c.id, x.n from customers c, lateral (select count(*) as n from orders where customer_id = c.id) x
+select o.id, c.id as c from orders o asof join customers c on o.placed >= c.joined  -- refused: postgres redshift oracle
+select c.id, x.n from customers c, lateral (select count(*) as n from orders where customer_id = c.id) x  -- refused: postgres redshift oracle
 
 -- Subqueries, WITH and sets
 select id from orders where price > (select avg(price) from orders)
@@ -221,28 +222,28 @@ select id from customers where id not in (select customer_id from orders)
 select id, qty in (select cost from products) as found from orders
 select id from customers c where exists (select 1 from orders where customer_id = c.id and status = 'new')
 select id from customers c where not exists (select * from orders o where o.customer_id = c.id)
-select id from orders where price >= all (select cost from products where cost is not null)
+select id from orders where price >= all (select cost from products where cost is not null)  -- refused: redshift
 select id, (select status from orders where customer_id = c.id order by placed desc, id limit 1) as s from customers c
 select avg(n) as mean from (select customer_id, count(*) as n from orders group by 1)
 select x, y from (select id, qty + 1 from orders) t(x, y) where y > 2
 with big as (select * from orders where qty > 2) select customer_id, count(*) as n from big group by 1
 with a as (from orders), b(who, total) as (select customer_id, sum(price) from a group by 1) select name, total from b join customers on id = who
 with orders as (select id from orders where id < 4) select * from (with orders as (select id + 1 as id from orders) from orders)
-with recursive n(i) as (select 1 union all select i + 1 from n where i < 5) select i from n
-with recursive up as (select id, boss, name as path from customers where boss is null union all select c.id, c.boss, path || '/' || c.name from customers c join up on c.boss = up.id) from up
+with recursive n(i) as (select 1 union all select i + 1 from n where i < 5) select i from n  -- refused: redshift oracle
+with recursive up as (select id, boss, name as path from customers where boss is null union all select c.id, c.boss, path || '/' || c.name from customers c join up on c.boss = up.id) from up  -- refused: redshift oracle
 select id from orders union select id from customers
 select id, price from orders union all select id, 0.5::double from customers union all select null, null
 select status as s, 'order' as kind from orders union all select city, 'customer' from customers
 select id, name from customers union all by name select qty, id from orders
 select customer_id from orders except select id from customers where active
 select customer_id from orders intersect select id from customers
-select customer_id from orders except all select id from customers
+select customer_id from orders except all select id from customers  -- refused: redshift oracle
 select sku from orders union select sku from products order by sku desc limit 3
 select * from (values (1, 'a', date '2024-01-01'), (2.5, null, null)) v(n, t, d)
-select * from range(3)
-select unnest([1, 2]) as n
-pivot orders on status using sum(qty) group by customer_id
-select max(columns('qty|price')) from orders
+select * from range(3)  -- refused: postgres redshift oracle
+select unnest([1, 2]) as n  -- refused: postgres redshift oracle
+pivot orders on status using sum(qty) group by customer_id  -- refused: postgres redshift oracle
+select max(columns('qty|price')) from orders  -- refused: postgres redshift oracle
 
 -- Order, limits and windows
 select id, name from customers order by name limit 4
@@ -259,15 +260,15 @@ select id, rank() over (order by qty desc) as r, dense_rank() over (order by sta
 select id, ntile(3) over (order by id) as t, percent_rank() over (order by qty) as p, cume_dist() over (order by qty) as c from orders
 select id, row_number() over (order by name desc) as n from customers
 select id, lag(price) over w as before, lead(price, 2) over w as after from orders window w as (order by id)
-select id, qty - lag(qty, 1, 0) over (partition by customer_id order by id) as change from orders
+select id, qty - lag(qty, 1, 0) over (partition by customer_id order by id) as change from orders  -- refused: redshift
 select id, placed - lag(placed) over (partition by customer_id order by placed, id) as gap from orders
-select id, sum(price) over (partition by customer_id order by placed) as running from orders
+select id, sum(price) over (partition by customer_id order by placed) as running from orders  -- refused: redshift
 select id, sum(qty) over (order by id rows unbounded preceding) as running from orders
 select id, avg(price) over (order by id rows between 2 preceding and current row) as moving from orders
 select id, price / sum(price) over () as share, count(*) over (partition by status) as peers from orders
-select id, sum(qty) over (order by placed range between interval 30 day preceding and current row) as recent from orders
-select id, count(*) filter (qty > 1) over (order by qty range between 1 preceding and 1 following) as near from orders
-select id, first_value(status) over w as f, last_value(status) over w as l from orders window w as (partition by customer_id order by id)
+select id, sum(qty) over (order by placed range between interval 30 day preceding and current row) as recent from orders  -- refused: redshift oracle
+select id, count(*) filter (qty > 1) over (order by qty range between 1 preceding and 1 following) as near from orders  -- refused: redshift
+select id, first_value(status) over w as f, last_value(status) over w as l from orders window w as (partition by customer_id order by id)  -- refused: redshift
 select id, nth_value(qty, 2) over (order by id rows between unbounded preceding and unbounded following) as second from orders
 select status, sum(qty) as q, sum(sum(qty)) over () as total, rank() over (order by sum(price) desc) as r from orders group by 1
 select * from orders qualify row_number() over (partition by customer_id order by placed desc, id) = 1
@@ -279,8 +280,8 @@ select id, -qty as qty from orders qualify row_number() over (order by qty, id) 
 select id, max(name) over (partition by city) as last from customers
 with steps as (select id, customer_id, (placed - lag(placed) over (partition by customer_id order by id) > 30)::int as new from orders) select id, sum(coalesce(new, 0)) over (partition by customer_id order by id rows unbounded preceding) as visit from steps
 with firsts as (select customer_id, date_trunc('month', min(placed)) as cohort from orders group by 1) select cohort, date_diff('month', cohort, placed) as age, count(distinct customer_id) as n from orders join firsts using (customer_id) group by all
-select id, last_value(status ignore nulls) over (order by id) as filled from orders
-select id, row_number() over () as n from orders
-select id from orders limit 3
-select id from orders using sample 3
-select id, random() as r from orders
+select id, last_value(status ignore nulls) over (order by id) as filled from orders  -- refused: postgres redshift oracle
+select id, row_number() over () as n from orders  -- refused: postgres redshift oracle
+select id from orders limit 3  -- refused: postgres redshift oracle
+select id from orders using sample 3  -- refused: postgres redshift oracle
+select id, random() as r from orders  -- refused: postgres redshift oracle

@@ -12,7 +12,9 @@ from eltkit.transpile.values import UntranslatableError
 from tests.support.forbidden import offences, syntax_faults
 
 LINES = Path(__file__).with_name("corpus.sql").read_text().splitlines()
-CORPUS = [line for line in LINES if line and not line.startswith("--")]
+CASES = [line.partition("  -- refused: ") for line in LINES if line and not line.startswith("--")]
+# The dialects that refuse each query.
+CORPUS = {query: refusing.split() for query, _, refusing in CASES}
 
 
 def comparable(value):
@@ -29,11 +31,15 @@ def in_any_order(rows):
 
 
 def translated(shop, dialect):
-    for query in CORPUS:
-        try:
-            yield shop.transpile(query, dialect)
-        except UntranslatableError:
-            continue
+    return [shop.transpile(query, dialect) for query, refusing in CORPUS.items() if dialect not in refusing]
+
+
+def is_refused(shop, query, dialect):
+    try:
+        shop.transpile(query, dialect)
+    except UntranslatableError:
+        return True
+    return False
 
 
 def assert_same_or_refused(shop, query):
@@ -48,17 +54,14 @@ def assert_same_or_refused(shop, query):
 
 
 @pytest.mark.parametrize("query", CORPUS, ids=lambda query: query[:70])
-def test_a_query_gives_the_same_rows_on_postgres_or_is_refused(shop, query):
+def test_a_query_is_translated_or_refused_as_recorded_and_gives_the_same_rows_on_postgres(shop, query):
+    assert [name for name in ("postgres", "redshift", "oracle") if is_refused(shop, query, name)] == CORPUS[query]
     assert_same_or_refused(shop, query)
 
 
-@pytest.mark.parametrize(("dialect", "share"), [("postgres", 0.85), ("redshift", 0.75), ("oracle", 0.7)])
-def test_most_queries_pass_and_none_uses_what_the_target_lacks(shop, dialect, share):
-    passed = list(translated(shop, dialect))
-    assert len(CORPUS) >= 200
-    assert len(passed) >= share * len(CORPUS)
-    if dialect != "postgres":
-        assert [(offences(sql, dialect), sql) for sql in passed if offences(sql, dialect)] == []
+@pytest.mark.parametrize("dialect", ["redshift", "oracle"])
+def test_no_translation_uses_what_the_target_lacks(shop, dialect):
+    assert [(found, sql) for sql in translated(shop, dialect) if (found := offences(sql, dialect))] == []
 
 
 @pytest.mark.parametrize("dialect", ["redshift", "oracle"])
