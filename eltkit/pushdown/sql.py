@@ -76,14 +76,16 @@ class TargetRenderer(Renderer):
     def translate(self, sql: Compiled) -> tuple[Translation, list[Column]]:
         """Raises EltkitError, naming the file and line."""
         assert self.engine
-        connection = self.engine.connection
+        connection, generator = self.engine.connection, self.dialect.generator
         try:
             check_query(connection, sql)
+            if not generator:
+                raise UntranslatableError("DuckDB's SQL")
             if unknown := [self.items[name].name for name, table in self.read.items() if not table.columns]:
-                check_functions(connection, sql)
+                check_functions(connection, sql, generator)
                 raise UnknownShapeError(f"only the target knows the columns of {unknown[0]}")
             columns = [Column(*row[:2]) for row in self.engine.rows(f"DESCRIBE FROM ({sql}\n)")]
-            return transpile(connection, sql, self.dialect.name, self._table), columns
+            return transpile(connection, sql, generator, self._table), columns
         except duckdb.Error as error:
             raise located(sql, error) from None
         except UntranslatableError as error:

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 from eltkit.sql.types import INTEGERS, TEXT
 from eltkit.transpile.casts import cast, unified
-from eltkit.transpile.values import Call, Value, is_exact, scale_of
+from eltkit.transpile.generator import Call
+from eltkit.transpile.values import Value, is_exact, scale_of
 
 _SPREADS = {"stddev": "STDDEV_SAMP", "variance": "VAR_SAMP"}
 _SPREADS |= {name: name.upper() for name in ("stddev_samp", "stddev_pop", "var_samp", "var_pop")}
@@ -13,7 +14,7 @@ _SPREADS |= {name: name.upper() for name in ("stddev_samp", "stddev_pop", "var_s
 
 @dataclass(frozen=True)
 class Aggregate(Call):
-    """`over` is the window, with a space before it. `only` is the FILTER's condition."""
+    """A call of an aggregate or window function. `over` has a space before it, and `only` is FILTER's condition."""
 
     distinct: bool = False
     only: str | None = None
@@ -21,7 +22,7 @@ class Aggregate(Call):
     over: str = ""
 
     def kept(self, value: object) -> str:
-        """Only Postgres has FILTER. Every function here passes over a NULL."""
+        """The value with FILTER applied. Few databases have that clause, but every function here skips a NULL."""
         return f"CASE WHEN {self.only} THEN {value} END" if self.only else str(value)
 
     def apply(self, function: str, value: object) -> str:
@@ -33,10 +34,10 @@ class Aggregate(Call):
         self.takes(1)
         value = self.arguments[0]
         if value.type == "BOOLEAN" or is_exact(value.type):
-            return cast(self.speller, value, "INTEGER") if value.type == "BOOLEAN" else value
+            return cast(self.generator, value, "INTEGER") if value.type == "BOOLEAN" else value
         if value.type not in ("FLOAT", "DOUBLE"):
             raise self.refuse()
-        return cast(self.speller, value, "DOUBLE")
+        return cast(self.generator, value, "DOUBLE")
 
     def plain(self) -> None:
         if self.over or self.distinct:
@@ -46,12 +47,12 @@ class Aggregate(Call):
 def _count(call: Aggregate) -> str:
     if not call.arguments:
         return call.apply("COUNT", "1" if call.only else "*")
-    return call.apply("COUNT", call.speller.exact(call.arguments[0]) if call.distinct else call.arguments[0])
+    return call.apply("COUNT", call.generator.exact(call.arguments[0]) if call.distinct else call.arguments[0])
 
 
 def _average(call: Aggregate) -> str:
     """As DuckDB does it: an exact sum, then one division. Redshift's AVG of integers would be an integer."""
-    number, as_type = call.number(), call.speller.as_type
+    number, as_type = call.number(), call.generator.as_type
     if number.type == "DOUBLE":
         return call.apply("AVG", number)
     units = f" * {10 ** scale_of(number.type)}" if scale_of(number.type) else ""
@@ -61,13 +62,13 @@ def _average(call: Aggregate) -> str:
 
 def _extreme(call: Aggregate) -> str | Value:
     call.takes(1)
-    speller, value = call.speller, call.arguments[0]
+    generator, value = call.generator, call.arguments[0]
     function = "MIN" if call.name in ("min", "bool_and") else "MAX"
     if value.type == "UUID":
         raise call.refuse()
     if value.type == "BOOLEAN":
-        return speller.condition(f"{call.apply(function, cast(speller, value, 'INTEGER'))} = 1")
-    return speller.chosen(call.apply(function, speller.ordered(value)), value)
+        return generator.condition(f"{call.apply(function, cast(generator, value, 'INTEGER'))} = 1")
+    return generator.chosen(call.apply(function, generator.ordered(value)), value)
 
 
 def _quantile(call: Aggregate) -> str:
@@ -75,37 +76,39 @@ def _quantile(call: Aggregate) -> str:
     value, share = call.arguments[0], "0.5" if call.name == "median" else call.fixed(1)
     if (value.type not in INTEGERS and value.type != "DOUBLE") or call.type != "DOUBLE" or share.startswith("-"):
         raise call.refuse(advice="Cast to DOUBLE.")
-    return f"PERCENTILE_CONT({share}) WITHIN GROUP (ORDER BY {call.kept(cast(call.speller, value, 'DOUBLE'))})"
+    return f"PERCENTILE_CONT({share}) WITHIN GROUP (ORDER BY {call.kept(cast(call.generator, value, 'DOUBLE'))})"
 
 
 def _string_agg(call: Aggregate) -> str:
     if call.over or not call.order:
         raise call.refuse("over a window" if call.over else "without ORDER BY", "Give it an order of its own.")
-    speller, between = call.speller, call.speller.string(call.fixed(1, ","))
+    generator, between = call.generator, call.generator.string(call.fixed(1, ","))
     if call.distinct and call.only:
         raise call.refuse("with both DISTINCT and FILTER")
-    if call.distinct and speller.pads(call.arguments[0]):
+    if call.distinct and generator.pads(call.arguments[0]):
         raise call.refuse("with DISTINCT", "It would overlook trailing spaces: select the distinct values first.")
-    value = cast(speller, call.arguments[0], TEXT)
-    text = ("DISTINCT " if call.distinct else "") + call.kept(value if speller.redshift else speller.ordered(value))
-    listed = f"LISTAGG({text}, {between}) WITHIN GROUP (ORDER BY {call.order})"
-    return call.pick(f"STRING_AGG({text}, {between} ORDER BY {call.order})", listed, listed)
+    value = cast(generator, call.arguments[0], TEXT)
+    text = ("DISTINCT " if call.distinct else "") + call.kept(
+        value if generator.pads(value) else generator.ordered(value)
+    )
+    return generator.string_agg.format(text=text, separator=between, order=call.order)
 
 
 def _by_extreme(call: Aggregate) -> str:
     call.plain()
     call.takes(2)
     value, key = call.arguments
-    order = call.speller.ordered(key) + (" DESC" if "max" in call.name else "")
+    order = call.generator.ordered(key) + (" DESC" if "max" in call.name else "")
     only = " AND ".join(filter(None, [f"{value} IS NOT NULL AND {key} IS NOT NULL", call.only]))
-    call.speller.comparable(value)
-    return call.pick(f"(ARRAY_AGG({value} ORDER BY {order}) FILTER (WHERE {only}))[1]", None, None)
+    call.generator.comparable(value)
+    return call.fill(call.generator.first_by_order, value=value, order=order, only=only)
 
 
 def _covariance(call: Aggregate) -> str:
     call.plain()
-    first, second = (cast(call.speller, value, "DOUBLE") for value in call.arguments)
-    return call.pick(f"{call.name.upper()}({call.kept(first)}, {second})", None)
+    first, second = (cast(call.generator, value, "DOUBLE") for value in call.arguments)
+    call.require(call.generator.supports_covariance)
+    return f"{call.name.upper()}({call.kept(first)}, {second})"
 
 
 def _neighbour(call: Aggregate) -> str:
@@ -114,9 +117,10 @@ def _neighbour(call: Aggregate) -> str:
         raise call.refuse("with a negative offset")
     if len(call.arguments) < 3:
         return f"{call.name.upper()}({value}, {offset}){call.over}"
-    value, default = (cast(call.speller, v, call.type) for v in unified(call.speller, [value, call.arguments[2]]))
-    typed = (call.speller.as_type(v, call.type) for v in (value, default))
-    return call.pick(f"{call.name.upper()}({f', {offset}, '.join(typed)}){call.over}", None)
+    value, default = (cast(call.generator, v, call.type) for v in unified(call.generator, [value, call.arguments[2]]))
+    typed = (call.generator.as_type(v, call.type) for v in (value, default))
+    call.require(call.generator.supports_lag_default)
+    return f"{call.name.upper()}({f', {offset}, '.join(typed)}){call.over}"
 
 
 AGGREGATES: dict[str, Callable[[Aggregate], str | Value]] = {
@@ -125,7 +129,7 @@ AGGREGATES: dict[str, Callable[[Aggregate], str | Value]] = {
     **dict.fromkeys(("avg", "mean"), _average),
     **dict.fromkeys(("min", "max", "bool_and", "bool_or"), _extreme),
     **dict.fromkeys(
-        _SPREADS, lambda call: call.apply(_SPREADS[call.name], cast(call.speller, call.number(), "DOUBLE"))
+        _SPREADS, lambda call: call.apply(_SPREADS[call.name], cast(call.generator, call.number(), "DOUBLE"))
     ),
     **dict.fromkeys(("median", "quantile_cont"), _quantile),
     **dict.fromkeys(("string_agg", "listagg", "group_concat"), _string_agg),
@@ -136,7 +140,7 @@ AGGREGATES: dict[str, Callable[[Aggregate], str | Value]] = {
 RANKINGS: dict[str, Callable[[Aggregate], str | Value]] = {
     **dict.fromkeys(
         ("row_number", "rank", "dense_rank", "percent_rank", "cume_dist"),
-        lambda call: call.speller.as_type(f"{call.name.upper()}(){call.over}", call.type),
+        lambda call: call.generator.as_type(f"{call.name.upper()}(){call.over}", call.type),
     ),
     "ntile": lambda call: f"NTILE({int(call.fixed(0))}){call.over}",
     "lag": _neighbour,

@@ -1,13 +1,13 @@
 """Dates, times and intervals. A time with a zone is worked on in UTC."""
 
 import re
-from collections.abc import Callable
 
 from eltkit.sql.types import INTEGERS, TEXT, TIMESTAMPTZ
 from eltkit.transpile import numbers
 from eltkit.transpile.casts import cast, parsed
+from eltkit.transpile.generator import Call, Function, Generator
 from eltkit.transpile.texts import joined
-from eltkit.transpile.values import Call, Speller, Value
+from eltkit.transpile.values import Value
 
 _MOMENTS = ("DATE", "TIMESTAMP", TIMESTAMPTZ)
 _UNITS = {"years": ("month", 12), "quarters": ("month", 3), "months": ("month", 1), "weeks": ("day", 7)}
@@ -16,15 +16,7 @@ _SYNONYMS = {"dayofweek": "dow", "weekday": "dow", "dayofyear": "doy", "dayofmon
 # The formats that give each part as a number.
 _PARTS = {"year": "YYYY", "quarter": "Q", "month": "MM", "week": "IW", "day": "DD", "doy": "DDD", "isoyear": "IYYY"}
 _PARTS |= {"hour": "HH24", "minute": "MI", "second": "SS"}
-_TRUNCATIONS = {
-    "year": "YYYY",
-    "quarter": "Q",
-    "month": "MM",
-    "week": "IW",
-    "day": "DD",
-    "hour": "HH24",
-    "minute": "MI",
-}
+_TRUNCATIONS = ("year", "quarter", "month", "week", "day", "hour", "minute")
 _SECONDS = {"hour": 3600, "minute": 60, "second": 1}
 _DIGITS = {"%Y": "YYYY", "%m": "MM", "%d": "DD", "%H": "HH24", "%M": "MI", "%S": "SS"}
 _CODES = _DIGITS | {
@@ -44,7 +36,7 @@ def _moment(call: Call, position: int = -1) -> str:
     value = call.arguments[position]
     if value.type not in _MOMENTS and not value.constant:
         raise call.refuse()
-    return str(cast(call.speller, value, "TIMESTAMP"))
+    return str(cast(call.generator, value, "TIMESTAMP"))
 
 
 def _unit(call: Call) -> str:
@@ -52,46 +44,40 @@ def _unit(call: Call) -> str:
     return _SYNONYMS.get(word, word.removesuffix("s"))
 
 
-def _day(speller: Speller, moment: str) -> str:
-    return str(cast(speller, Value(moment, "TIMESTAMP"), "DATE"))
+def _day(generator: Generator, moment: str) -> str:
+    return str(cast(generator, Value(moment, "TIMESTAMP"), "DATE"))
 
 
-def _days(speller: Speller, start: str, end: str) -> str:
-    return f"({_day(speller, end)} - {_day(speller, start)})"
+def _days(generator: Generator, start: str, end: str) -> str:
+    return f"({_day(generator, end)} - {_day(generator, start)})"
 
 
 def _part(call: Call, part: str, moment: str) -> str:
-    speller, epoch = call.speller, str(call.speller.constant("TIMESTAMP '1970-01-01'"))
+    generator, epoch = call.generator, str(call.generator.constant("TIMESTAMP '1970-01-01'"))
     if part in ("dow", "isodow"):
         # By counting, since Oracle's first day of the week depends on the territory. 1970 began on a Thursday.
-        days = f"{_days(speller, epoch, moment)} + {7_000_000 + (4 if part == 'dow' else 3)}"
+        days = f"{_days(generator, epoch, moment)} + {7_000_000 + (4 if part == 'dow' else 3)}"
         return f"(MOD({days}, 7) + {int(part == 'isodow')})"
     if part == "epoch":
-        seconds = f"EXTRACT(EPOCH FROM {moment})"
-        return speller.as_type(
-            call.pick(seconds, f"DATEDIFF(MICROSECOND, {epoch}, {moment}) * 0.000001", None), "DOUBLE"
-        )
+        return generator.as_type(call.fill(generator.epoch, moment=moment, start=epoch), "DOUBLE")
     if part not in _PARTS:
         raise call.refuse(f"of the part '{part}'")
     if part in ("year", "month", "day", "hour", "minute"):
-        return speller.as_type(f"EXTRACT({part.upper()} FROM {moment})", "BIGINT")
-    return speller.as_type(f"TO_CHAR({moment}, '{_PARTS[part]}')", "BIGINT")
+        return generator.as_type(f"EXTRACT({part.upper()} FROM {moment})", "BIGINT")
+    return generator.as_type(f"TO_CHAR({moment}, '{_PARTS[part]}')", "BIGINT")
 
 
 def _truncate(call: Call) -> Value:
-    speller, unit, moment = call.speller, _unit(call), _moment(call)
+    generator, unit, moment = call.generator, _unit(call), _moment(call)
     if unit not in _TRUNCATIONS:
         raise call.refuse(f"to the {unit}")
-    sql = call.pick(
-        f"DATE_TRUNC('{unit}', {moment})", oracle=f"CAST(TRUNC({moment}, '{_TRUNCATIONS[unit]}') AS TIMESTAMP)"
-    )
-    return cast(speller, speller.value(sql, "TIMESTAMP"), call.type)
+    return cast(generator, generator.value(generator.truncate(moment, unit), "TIMESTAMP"), call.type)
 
 
 def _difference(call: Call) -> str:
     """The count of boundaries that lie between two times."""
-    speller, unit, start, end = call.speller, _unit(call), _moment(call, 1), _moment(call, 2)
-    days = speller.as_type(_days(speller, start, end), "BIGINT")
+    generator, unit, start, end = call.generator, _unit(call), _moment(call, 1), _moment(call, 2)
+    days = generator.as_type(_days(generator, start, end), "BIGINT")
 
     def gap(part: str) -> str:
         return f"({_part(call, part, end)} - {_part(call, part, start)})"
@@ -106,38 +92,24 @@ def _difference(call: Call) -> str:
     return {"year": gap("year"), "week": f"(({days} - MOD({days}, 7)) / 7)", "day": days}[unit]
 
 
-def _shifted(speller: Speller, moment: str, unit: str, count: str) -> str:
-    if speller.oracle and unit == "month":
-        # ADD_MONTHS takes the last day of one month to the last day of the other, and drops fractions of a second.
-        moved = f"ADD_MONTHS(TRUNC({moment}), {count})"
-        overshoot = f"GREATEST(EXTRACT(DAY FROM {moved}) - EXTRACT(DAY FROM {moment}), 0)"
-        unit, count = "day", f"{moved} - {overshoot} - TRUNC({moment})"
-    return speller.pick(
-        "",
-        f"({moment} + {count} * INTERVAL '1 {unit}')",
-        f"DATEADD({unit.upper()}, {speller.as_type(count, 'INTEGER')}, {moment})",
-        f"({moment} + NUMTODSINTERVAL({count}, '{unit.upper()}'))",
-    )
-
-
 def _add(call: Call) -> str | Value:
     """Plus and minus, of whatever type."""
-    speller, types, sign = call.speller, [value.type for value in call.arguments], "-" if call.name == "-" else "+"
+    generator, types, sign = call.generator, [value.type for value in call.arguments], "-" if call.name == "-" else "+"
     if not {*_MOMENTS, "INTERVAL"} & {*types}:
         return numbers.arithmetic(call)
     if len(types) != 2:
         raise call.refuse()
     left, right = call.arguments if types[0] in _MOMENTS or sign == "-" else call.arguments[::-1]
     if left.type == "DATE" and right.type in INTEGERS:
-        return f"({left} {sign} {speller.as_type(right, 'INTEGER')})"
+        return f"({left} {sign} {generator.as_type(right, 'INTEGER')})"
     if call.type in INTEGERS:
-        return f"({cast(speller, left, 'DATE')} - {cast(speller, right, 'DATE')})"
+        return f"({cast(generator, left, 'DATE')} - {cast(generator, right, 'DATE')})"
     if left.type not in _MOMENTS or not right.steps:
         raise call.refuse(advice=("Use date_diff." if call.type == "INTERVAL" else ""))
-    moment = str(cast(speller, left, "TIMESTAMP"))
+    moment = str(cast(generator, left, "TIMESTAMP"))
     for unit, count in right.steps:
-        moment = _shifted(speller, moment, unit, f"(- {count})" if sign == "-" else count)
-    return cast(speller, speller.value(moment, "TIMESTAMP"), call.type)
+        moment = generator.shift(moment, unit, f"(- {count})" if sign == "-" else count)
+    return cast(generator, generator.value(moment, "TIMESTAMP"), call.type)
 
 
 def _multiply(call: Call) -> str | Value:
@@ -153,11 +125,11 @@ def _interval(call: Call) -> Value:
     (unit, size), (count,) = _UNITS[call.name.removeprefix("to_")], call.arguments
     if count.type not in INTEGERS and not count.whole:
         raise call.refuse("with a fraction")
-    return Value("", "INTERVAL", steps=((unit, f"({call.speller.as_type(count, 'BIGINT')} * {size})"),))
+    return Value("", "INTERVAL", steps=((unit, f"({call.generator.as_type(count, 'BIGINT')} * {size})"),))
 
 
 def _format(call: Call, moment: str, format: str) -> Value:
-    speller, pieces = call.speller, []
+    generator, pieces = call.generator, []
     for code in re.findall(r"%-?.|[^%]+", format, re.DOTALL):
         if code in _CODES:
             sql = f"TO_CHAR({moment}, '{_CODES[code]}')"
@@ -166,13 +138,13 @@ def _format(call: Call, moment: str, format: str) -> Value:
         elif code in ("%-d", "%-m", "%-I", "%-j"):
             sql = f"LTRIM(TO_CHAR({moment}, '{_CODES['%' + code[2]]}'), '0')"
         elif code == "%f":
-            sql = f"TO_CHAR({moment}, '{call.pick('US', oracle='FF6')}')"
+            sql = f"TO_CHAR({moment}, '{generator.microseconds_code}')"
         elif code.startswith("%") and code != "%%":
             raise call.refuse(f"with the code {code}")
         else:
-            sql = speller.string("%" if code == "%%" else code)
+            sql = generator.string("%" if code == "%%" else code)
         pieces.append(sql)
-    return speller.value(f"CASE WHEN {moment} IS NOT NULL THEN {' || '.join(pieces)} END", TEXT)
+    return generator.value(f"CASE WHEN {moment} IS NOT NULL THEN {' || '.join(pieces)} END", TEXT)
 
 
 def _strftime(call: Call) -> Value:
@@ -191,31 +163,28 @@ def _strptime(call: Call) -> str:
     format = "".join(_DIGITS.get(code, '"T"' if code == "T" else code) for code in codes)
     signs = {"%Y": "[0-9]{1,4}", ".": "[.]", " ": " +"}
     pattern = "".join(signs.get(code, "[0-9]{1,2}" if code in _DIGITS else code) for code in codes)
-    return parsed(call.speller, "TIMESTAMP", text, format, pattern)
+    return parsed(call.generator, "TIMESTAMP", text, format, pattern)
 
 
 def _make_date(call: Call) -> str:
     call.takes(3)
-    speller, dash = call.speller, Value("'-'", TEXT)
-    year, month, day = (cast(speller, cast(speller, value, "INTEGER"), TEXT) for value in call.arguments)
-    return parsed(speller, "DATE", joined(speller, [year, dash, month, dash, day]), "YYYY-MM-DD")
+    generator, dash = call.generator, Value("'-'", TEXT)
+    year, month, day = (cast(generator, cast(generator, value, "INTEGER"), TEXT) for value in call.arguments)
+    return parsed(generator, "DATE", joined(generator, [year, dash, month, dash, day]), "YYYY-MM-DD")
 
 
 def _last_day(call: Call) -> str:
-    moment = _moment(call)
-    last = f"(DATE_TRUNC('month', {moment}) + INTERVAL '1 month - 1 day')"
-    return _day(call.speller, call.pick(last, f"LAST_DAY({moment})", f"LAST_DAY({moment})"))
+    return _day(call.generator, call.generator.last_day.format(moment=_moment(call)))
 
 
-def clock(speller: Speller, type: str) -> Value:
-    speller.reads_clock = True
-    now = speller.pick("", "CURRENT_TIMESTAMP", "CAST(SYSDATE AS TIMESTAMPTZ)")
-    return cast(speller, Value(now, TIMESTAMPTZ), type)
+def clock(generator: Generator, type: str) -> Value:
+    generator.reads_clock = True
+    return cast(generator, Value(generator.now, TIMESTAMPTZ), type)
 
 
 CLOCKS = dict.fromkeys(("now", "current_timestamp", "get_current_timestamp"), TIMESTAMPTZ)
 CLOCKS |= {"current_date": "DATE", "today": "DATE", "localtimestamp": "TIMESTAMP"}
-FUNCTIONS: dict[str, Callable[[Call], str | Value]] = {
+FUNCTIONS: dict[str, Function] = {
     **dict.fromkeys(
         {*_PARTS, *_SYNONYMS, "isodow", "epoch"} - {"doy"},
         lambda call: _part(call, _SYNONYMS.get(call.name, call.name), _moment(call)),

@@ -1,28 +1,31 @@
 """Translating one expression."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
 from eltkit.sql.text import literal, quote
 from eltkit.sql.types import INTEGERS, TEXT
-from eltkit.transpile import dates, numbers, patterns, texts
+from eltkit.transpile import dates, numbers, texts
 from eltkit.transpile.aggregates import AGGREGATES, PICKS, RANKINGS, Aggregate
 from eltkit.transpile.casts import cast, unified
-from eltkit.transpile.values import Call, Node, Speller, UntranslatableError, Value
+from eltkit.transpile.generator import Call, Generator
+from eltkit.transpile.values import Node, UntranslatableError, Value
 
-SCALARS = numbers.FUNCTIONS | dates.FUNCTIONS | texts.FUNCTIONS | patterns.FUNCTIONS
-KNOWN_FUNCTIONS = {*SCALARS, *AGGREGATES, *RANKINGS, *PICKS, *dates.CLOCKS, "if", "nullif", "ifnull", "pi"}
+SCALARS = numbers.FUNCTIONS | dates.FUNCTIONS | texts.FUNCTIONS
+# Those that are worked out here if their arguments are constants, but that only a dialect can translate.
+_PATTERNS = ("regexp_matches", "regexp_full_match", "regexp_replace", "regexp_extract")
+KNOWN_FUNCTIONS = {*_PATTERNS, *SCALARS, *AGGREGATES, *RANKINGS, *PICKS, *dates.CLOCKS, "if", "nullif", "ifnull", "pi"}
 _SIGNS = {"EQUAL": "=", "NOTEQUAL": "<>", "LESSTHAN": "<", "GREATERTHAN": ">"}
 _SIGNS |= {"LESSTHANOREQUALTO": "<=", "GREATERTHANOREQUALTO": ">="}
 _LONGEST_LIST = 1000
 
 
 class Expressions(ABC):
-    """A subclass knows the names that are in scope."""
+    """Translates expressions, with a method for each class of node. A subclass knows the names that are in scope."""
 
-    def __init__(self, speller: Speller) -> None:
-        self.speller = speller
+    def __init__(self, generator: Generator) -> None:
+        self.generator = generator
         # How many aggregates and windows have been met, and whether this is inside an aggregate.
         self.aggregates, self.windows, self.aggregating = 0, 0, False
 
@@ -45,11 +48,13 @@ class Expressions(ABC):
             raise
 
     def test(self, node: Node) -> str:
-        return self.speller.test(self.value(node))
+        return self.generator.test(self.value(node))
 
     def order(self, value: Value, item: Node) -> str:
         direction = " DESC" if item["type"] == "DESCENDING" else ""
-        return f"{self.speller.ordered(value)}{direction} NULLS {'FIRST' if 'FIRST' in item['null_order'] else 'LAST'}"
+        return (
+            f"{self.generator.ordered(value)}{direction} NULLS {'FIRST' if 'FIRST' in item['null_order'] else 'LAST'}"
+        )
 
     def _orders(self, items: Sequence[Node]) -> str:
         values = ((self.value(item["expression"]), item) for item in items)
@@ -62,44 +67,44 @@ class Expressions(ABC):
         kind, text = node["literal"]["kind"], node["literal"].get("text", "")
         if kind not in ("NULL_LITERAL", "STRING", "INTEGER", "NUMERIC", "BOOLEAN"):
             raise UntranslatableError(f"a literal of the kind {kind}")
-        return self.speller.constant({"NULL_LITERAL": "NULL", "STRING": literal(text)}.get(kind, f"({text})"))
+        return self.generator.constant({"NULL_LITERAL": "NULL", "STRING": literal(text)}.get(kind, f"({text})"))
 
     def _cast(self, node: Node) -> Value:
         written, value = node["type_expr"], self.value(node["child"])
         if any(child["class"] != "CONSTANT" for child in written["children"]):
             raise UntranslatableError(f"a cast to {written['type_name']}")
         sizes = ", ".join(child["literal"]["text"] for child in written["children"])
-        type = self.speller.constant(f"NULL::{quote(written['type_name'])}{(f'({sizes})' if sizes else '')}").type
+        type = self.generator.constant(f"NULL::{quote(written['type_name'])}{(f'({sizes})' if sizes else '')}").type
         if node["try_cast"] and value.constant:
-            return self.speller.constant(f"TRY_CAST({value.constant} AS {type})")
+            return self.generator.constant(f"TRY_CAST({value.constant} AS {type})")
         if node["try_cast"] and type not in (TEXT, value.type):
             raise UntranslatableError("TRY_CAST", "Test the value with CASE, then cast it.")
-        return cast(self.speller, value, type)
+        return cast(self.generator, value, type)
 
     def compare(self, left: Value, sign: str, right: Value) -> str:
-        speller, (left, right) = self.speller, unified(self.speller, [left, right])
+        generator, (left, right) = self.generator, unified(self.generator, [left, right])
         if sign not in ("=", "<>"):
-            return f"{speller.ordered(left)} {sign} {speller.ordered(right)}"
-        pairs = [f"{a} {sign} {b}" for a, b in zip(speller.keys(left), speller.keys(right), strict=True)]
+            return f"{generator.ordered(left)} {sign} {generator.ordered(right)}"
+        pairs = [f"{a} {sign} {b}" for a, b in zip(generator.keys(left), generator.keys(right), strict=True)]
         return pairs[0] if len(pairs) == 1 else f"({(' AND ' if sign == '=' else ' OR ').join(pairs)})"
 
     def _comparison(self, node: Node) -> Value:
         kind, left, right = node["type"].removeprefix("COMPARE_"), self.value(node["left"]), self.value(node["right"])
         if kind in _SIGNS:
-            return self.speller.condition(self.compare(left, _SIGNS[kind], right))
+            return self.generator.condition(self.compare(left, _SIGNS[kind], right))
         same = f"CASE WHEN {self.compare(left, '=', right)} OR ({left} IS NULL AND {right} IS NULL) THEN 1 ELSE 0 END"
-        return self.speller.condition(f"{same} = {int(kind == 'NOT_DISTINCT_FROM')}", nullable=False)
+        return self.generator.condition(f"{same} = {int(kind == 'NOT_DISTINCT_FROM')}", nullable=False)
 
     def _between(self, node: Node) -> Value:
-        value, low, high = unified(self.speller, [self.value(node[part]) for part in ("input", "lower", "upper")])
-        return self.speller.condition(f"{self.compare(value, '>=', low)} AND {self.compare(value, '<=', high)}")
+        value, low, high = unified(self.generator, [self.value(node[part]) for part in ("input", "lower", "upper")])
+        return self.generator.condition(f"{self.compare(value, '>=', low)} AND {self.compare(value, '<=', high)}")
 
     def _conjunction(self, node: Node) -> Value:
         word = node["type"].removeprefix("CONJUNCTION_")
-        return self.speller.condition(f" {word} ".join(map(self.test, node["children"])))
+        return self.generator.condition(f" {word} ".join(map(self.test, node["children"])))
 
     def _operator(self, node: Node) -> Value:
-        speller, kind = self.speller, node["type"].removeprefix("OPERATOR_")
+        generator, kind = self.generator, node["type"].removeprefix("OPERATOR_")
         if kind not in (
             "NOT",
             "IS_NULL",
@@ -112,28 +117,35 @@ class Expressions(ABC):
             raise UntranslatableError(kind.replace("_", " ").lower())
         values = [self.value(child) for child in node["children"]]
         if kind == "NOT":
-            return speller.condition(f"NOT {speller.test(values[0])}")
+            return generator.condition(f"NOT {generator.test(values[0])}")
         if kind == "COALESCE":
             return self.coalesce(values)
         if kind.startswith("IS_"):
-            known = speller.comparable(values[0]) if values[0].hollow else values[0]
-            return speller.condition(f"{known} {kind.replace('_', ' ')}", nullable=False)
+            known = generator.comparable(values[0]) if values[0].maybe_empty else values[0]
+            return generator.condition(f"{known} {kind.replace('_', ' ')}", nullable=False)
         if kind == "GROUPING_FUNCTION":
             self.aggregates += 1
             bits = (f"GROUPING({value}) * {1 << place}" for place, value in enumerate(reversed(values)))
-            return speller.value(f"({' + '.join(bits)})", "BIGINT")
-        value, *items = unified(speller, values)
-        spelt = list(map(speller.comparable, items))
-        lists = (", ".join(spelt[start : start + _LONGEST_LIST]) for start in range(0, len(spelt), _LONGEST_LIST))
-        test = " OR ".join(f"{speller.comparable(value)} IN ({part})" for part in lists)
-        if speller.pads(value):
+            return generator.value(f"({' + '.join(bits)})", "BIGINT")
+        value, *items = unified(generator, values)
+        rendered = list(map(generator.comparable, items))
+        lists = (", ".join(rendered[start : start + _LONGEST_LIST]) for start in range(0, len(rendered), _LONGEST_LIST))
+        test = " OR ".join(f"{generator.comparable(value)} IN ({part})" for part in lists)
+        if generator.pads(value):
             test = " OR ".join(self.compare(value, "=", item) for item in items)
-        return speller.condition(f"NOT ({test})" if "NOT" in kind else test)
+        return generator.condition(f"NOT ({test})" if "NOT" in kind else test)
 
     def coalesce(self, values: Sequence[Value]) -> Value:
-        *first, last = values = unified(self.speller, values)
-        spelt = [*(self.speller.comparable(value) if value.hollow else str(value) for value in first), str(last)]
-        return self.speller.value(f"COALESCE({', '.join(spelt)})", last.type, hollow=last.hollow) if first else last
+        *first, last = values = unified(self.generator, values)
+        rendered = [
+            *(self.generator.comparable(value) if value.maybe_empty else str(value) for value in first),
+            str(last),
+        ]
+        return (
+            self.generator.value(f"COALESCE({', '.join(rendered)})", last.type, maybe_empty=last.maybe_empty)
+            if first
+            else last
+        )
 
     def _case(self, node: Node) -> Value:
         checks = node["case_checks"]
@@ -143,65 +155,71 @@ class Expressions(ABC):
         )
 
     def _choose(self, tests: Sequence[str], results: Sequence[Value]) -> Value:
-        *results, otherwise = values = unified(self.speller, results)
+        *results, otherwise = values = unified(self.generator, results)
         arms = " ".join(f"WHEN {test} THEN {result}" for test, result in zip(tests, results, strict=True))
-        return self.speller.value(
-            f"CASE {arms} ELSE {otherwise} END", otherwise.type, hollow=any(v.hollow for v in values)
+        return self.generator.value(
+            f"CASE {arms} ELSE {otherwise} END", otherwise.type, maybe_empty=any(v.maybe_empty for v in values)
         )
 
     def _nullif(self, value: Value, other: Value) -> Value:
-        if self.speller.oracle and other.text == "":
-            return replace(value, hollow=False)
+        if self.generator.empty_text_is_null and other.text == "":
+            return replace(value, maybe_empty=False)
         if other.text in ("0", "0.0") and value.type != TEXT and not value.constant:
-            return self.speller.value(f"NULLIF({value}, 0)", value.type, never_zero=True)
-        return self.speller.value(f"CASE WHEN {self.compare(value, '=', other)} THEN NULL ELSE {value} END", value.type)
+            return self.generator.value(f"NULLIF({value}, 0)", value.type, never_zero=True)
+        return self.generator.value(
+            f"CASE WHEN {self.compare(value, '=', other)} THEN NULL ELSE {value} END", value.type
+        )
 
     def _subquery(self, node: Node) -> Value:
-        speller, query = self.speller, node["subquery"]["node"]
+        generator, query = self.generator, node["subquery"]["node"]
         sql, first = self.subquery(query)
         if node["subquery_type"] == "EXISTS":
-            return speller.condition(f"EXISTS ({sql})", nullable=False)
+            return generator.condition(f"EXISTS ({sql})", nullable=False)
         if node["subquery_type"] == "SCALAR":
-            return speller.value(f"({sql})", first.type)
+            return generator.value(f"({sql})", first.type)
         sign = _SIGNS[node["comparison_type"].removeprefix("COMPARE_")]
-        value, _ = unified(speller, [self.value(node["child"]), Value("NULL", first.type)])
+        value, _ = unified(generator, [self.value(node["child"]), Value("NULL", first.type)])
         sql, first = (sql, first) if value.type == first.type else self.subquery(query, value.type)
         if sign == "=":
-            if speller.pads(value):
-                sql = f"SELECT {speller.exact(first)} FROM ({sql}) listed"
-            return speller.condition(f"{speller.exact(value)} IN ({sql})")
-        return speller.condition(speller.pick("ANY or ALL", f"{speller.ordered(value)} {sign} ANY ({sql})", None))
+            if generator.pads(value):
+                sql = f"SELECT {generator.exact(first)} FROM ({sql}) listed"
+            return generator.condition(f"{generator.exact(value)} IN ({sql})")
+        if not generator.supports_any:
+            raise UntranslatableError("ANY or ALL")
+        return generator.condition(f"{generator.ordered(value)} {sign} ANY ({sql})")
 
     def _arguments(self, node: Node) -> tuple[str, list[Value]]:
         name = node["function_name"].lower()
-        if name not in KNOWN_FUNCTIONS:
+        if name not in KNOWN_FUNCTIONS and name not in self.generator.functions:
             raise UntranslatableError(f"{name}()" if name[0].isalpha() else f"the operator {name}")
         if node["schema"] not in ("", "main") or any(argument["name"] for argument in node["arguments"]):
             raise UntranslatableError(f"{name}() with named arguments, or after a dot")
         return name, [self.value(argument["expression"]) for argument in node["arguments"]]
 
     def _function(self, node: Node) -> Value:
-        speller = self.speller
+        generator = self.generator
         if node["function_name"].lower() in AGGREGATES:
             return self._aggregate(node)
         name, values = self._arguments(node)
         if name in dates.CLOCKS:
-            return dates.clock(speller, dates.CLOCKS[name])
+            return dates.clock(generator, dates.CLOCKS[name])
         if all(value.constant for value in values):
-            return speller.constant(f"{quote(name)}({', '.join(str(value.constant) for value in values)})")
+            return generator.constant(f"{quote(name)}({', '.join(str(value.constant) for value in values)})")
         if name == "if":
-            return self._choose([speller.test(values[0])], values[1:])
+            return self._choose([generator.test(values[0])], values[1:])
         if name in ("nullif", "ifnull"):
             return self._nullif(*values) if name == "nullif" else self.coalesce(values)
-        call = Call(speller, name, values, speller.result(f"{quote(name)}({{}})", values))
-        return self._apply(SCALARS[name], call)
+        call = Call(generator, name, values, generator.result(f"{quote(name)}({{}})", values))
+        return self._apply(SCALARS, call)
 
-    def _apply(self, function: Callable[..., str | Value], call: Call) -> Value:
+    def _apply(self, shared: Mapping[str, Callable[..., str | Value]], call: Call) -> Value:
+        if not (function := self.generator.functions.get(call.name) or shared.get(call.name)):
+            raise UntranslatableError(f"{call.name}()")
         for value in call.arguments if call.name not in texts.PASS_EMPTINESS_ON else ():
-            if value.hollow:
-                self.speller.comparable(value)
+            if value.maybe_empty:
+                self.generator.comparable(value)
         result = function(call)
-        return self.speller.value(result, call.type) if isinstance(result, str) else result
+        return self.generator.value(result, call.type) if isinstance(result, str) else result
 
     def _aggregate(self, node: Node) -> Value:
         self.aggregates, outside, self.aggregating = self.aggregates + 1, self.aggregating, True
@@ -210,27 +228,29 @@ class Expressions(ABC):
             if orders[0]["type"] == "DESCENDING":
                 raise UntranslatableError("percentile_cont() in descending order")
             values = [self.value(orders[0]["expression"]), *values]
-        type, only = self.speller.result(f"{quote(name)}({{}})", values), node["filter"] and self.test(node["filter"])
-        call = Aggregate(self.speller, name, values, type, node["distinct"], only, self._orders(orders))
+        type, only = self.generator.result(f"{quote(name)}({{}})", values), node["filter"] and self.test(node["filter"])
+        call = Aggregate(self.generator, name, values, type, node["distinct"], only, self._orders(orders))
         self.aggregating = outside
-        return self._apply(AGGREGATES[name], call)
+        return self._apply(AGGREGATES, call)
 
     def _window(self, node: Node) -> Value:
         self.windows += 1
-        speller, (name, values) = self.speller, self._arguments(node)
+        generator, (name, values) = self.generator, self._arguments(node)
         if node["ignore_nulls"] or node["exclude_clause"] != "NO_OTHER" or node["arg_orders"]:
             raise UntranslatableError(f"{name}() with IGNORE NULLS, EXCLUDE or an order of its own")
-        keys = [key for part in map(self.value, node["partitions"]) if not part.constant for key in speller.keys(part)]
+        keys = [
+            key for part in map(self.value, node["partitions"]) if not part.constant for key in generator.keys(part)
+        ]
         order, whole = self._orders(node["orders"]), not node["orders"] and "ROWS" not in node["start"] + node["end"]
         if not order and (name not in AGGREGATES or not (whole or _unbounded(node))):
             raise UntranslatableError(f"{name}() without ORDER BY", "A target keeps its rows in no order.")
         clauses = [(f"PARTITION BY {', '.join(keys)}" if keys else ""), (f"ORDER BY {order}" if order else "")]
         clauses.append(self._frame(node, name) if order and name not in RANKINGS else "")
         over = f" OVER ({' '.join(filter(None, clauses))})"
-        type = speller.result(f"{quote(name)}({{}}) OVER ()", values)
+        type = generator.result(f"{quote(name)}({{}}) OVER ()", values)
         only = node["filter_expr"] and self.test(node["filter_expr"])
-        call = Aggregate(speller, name, values, type, node["distinct"], only, over=over)
-        return self._apply((AGGREGATES | RANKINGS | PICKS)[name], call)
+        call = Aggregate(generator, name, values, type, node["distinct"], only, over=over)
+        return self._apply(AGGREGATES | RANKINGS | PICKS, call)
 
     def _frame(self, node: Node, name: str) -> str:
         bounds = []
@@ -240,10 +260,9 @@ class Expressions(ABC):
                 offset = self.value(node[f"{end}_expr"])
                 if not offset.text or offset.type not in (*INTEGERS, "INTERVAL"):
                     raise UntranslatableError("a frame whose size is not a whole number or an interval")
-                size = (
-                    str(offset) if offset.sql else self.speller.pick("RANGE", f"INTERVAL '{offset.text}'", None, None)
-                )
-                bound = bound.replace("EXPR", size)
+                if not (offset.sql or self.generator.supports_interval_frames):
+                    raise UntranslatableError("RANGE")
+                bound = bound.replace("EXPR", offset.sql or f"INTERVAL '{offset.text}'")
             bounds.append(bound.replace("_", " "))
         kinds, between = node["start"] + node["end"], " AND ".join(bounds)
         if "GROUPS" in kinds:
@@ -251,7 +270,7 @@ class Expressions(ABC):
         # The first value is the same whether or not the frame takes in the row's peers.
         if "RANGE" not in kinds or (name == "first_value" and between == "UNBOUNDED PRECEDING AND CURRENT ROW"):
             return f"ROWS BETWEEN {between}"
-        if self.speller.redshift:
+        if not self.generator.supports_range_frames:
             raise UntranslatableError(f"{name}() over a RANGE", "Give the window a frame of ROWS.")
         return f"RANGE BETWEEN {between}"
 

@@ -13,10 +13,10 @@ from eltkit.sql.text import literal
 from eltkit.sql.types import TIMESTAMPTZ, Column, is_nested
 from eltkit.transpile.casts import cast, unified
 from eltkit.transpile.expressions import KNOWN_FUNCTIONS
-from eltkit.transpile.joins import join
-from eltkit.transpile.scopes import Hidden, Scope, Sources, qualified_by
+from eltkit.transpile.generator import Generator
+from eltkit.transpile.scopes import Hidden, Scope, Sources, join, qualified_by
 from eltkit.transpile.selects import Relation, Select, renamed, selecting, with_lengths
-from eltkit.transpile.values import NULL, Node, Speller, UntranslatableError, Value
+from eltkit.transpile.values import NULL, Node, UntranslatableError, Value
 
 # Settings of the engine that change what a query means, with the values that are assumed.
 _USUAL = {
@@ -30,16 +30,16 @@ _TABLE_KINDS = {"TABLE_FUNCTION": "a table function", "PIVOT": "PIVOT or UNPIVOT
 
 @dataclass(frozen=True)
 class Input:
-    """A table as the target spells it. Its `columns` have DuckDB's names and types, and `spelt` the target's names."""
+    """A table as the target spells it. Its `columns` have DuckDB's names and types, and `names` the target's."""
 
     sql: str
     columns: Sequence[Column]
-    spelt: Sequence[str]
+    names: Sequence[str]
 
 
 @dataclass(frozen=True)
 class Translation:
-    """`ctes` is empty or a WITH clause."""
+    """A query in the target's SQL. `ctes` is empty or a WITH clause."""
 
     ctes: str
     body: str
@@ -54,15 +54,15 @@ class Translation:
 Tables = Callable[[tuple[str, ...]], Input]
 
 
-def transpile(connection: duckdb.DuckDBPyConnection, sql: str, dialect: str, tables: Tables) -> Translation:
-    """`sql` must be a query that DuckDB can bind. Raises UntranslatableError."""
+def transpile(connection: duckdb.DuckDBPyConnection, sql: str, dialect: type[Generator], tables: Tables) -> Translation:
+    """Translate a query that DuckDB can bind, or raise UntranslatableError."""
     wanted = ", ".join(f"current_setting('{name}')" for name in ("TimeZone", *_USUAL))
     zone, *settings = connection.execute(f"SELECT {wanted}").fetchall()[0]
     for (name, usual), setting in zip(_USUAL.items(), settings, strict=True):
         if not str(setting).upper().startswith(usual):
             raise UntranslatableError(f"any query, while the engine's setting {name} is changed,")
-    speller = Speller(connection, dialect)
-    translator = _Translator(speller, tables)
+    generator = dialect(connection)
+    translator = _Translator(generator, tables)
     try:
         relation = translator.query(_parse(connection, sql), {}, None)
     except RecursionError:
@@ -70,17 +70,17 @@ def transpile(connection: duckdb.DuckDBPyConnection, sql: str, dialect: str, tab
     for name, value in relation.columns:
         if value.type == "BIT" or is_nested(value.type):
             raise UntranslatableError(f"the type of the column {name}", "Leave the column out.")
-    if zone not in ("UTC", "Etc/UTC") and (speller.reads_clock or translator.zoned):
+    if zone not in ("UTC", "Etc/UTC") and (generator.reads_clock or translator.zoned):
         raise UntranslatableError(f"a time with a zone, while the engine's is {zone},", "Targets work in UTC.")
-    recursive = "RECURSIVE " if translator.recursive and not speller.oracle else ""
+    recursive = "RECURSIVE " if translator.recursive else ""
     ctes = f"WITH {recursive}" + ",\n".join(translator.ctes) + "\n" if translator.ctes else ""
-    return Translation(ctes, relation.sql, speller.reads_clock)
+    return Translation(ctes, relation.sql, generator.reads_clock)
 
 
-def check_functions(connection: duckdb.DuckDBPyConnection, sql: str) -> None:
-    """As much as can be told without knowing the tables' columns."""
+def check_functions(connection: duckdb.DuckDBPyConnection, sql: str, dialect: type[Generator]) -> None:
+    """Refuse unknown functions, which is all that can be told without knowing the tables' columns."""
     for node in _nodes(_parse(connection, sql)):
-        if (name := node.get("function_name")) and name.lower() not in KNOWN_FUNCTIONS:
+        if (name := node.get("function_name")) and name.lower() not in {*KNOWN_FUNCTIONS, *dialect.functions}:
             error = UntranslatableError(f"{name}()")
             error.offset = node["query_location"]
             raise error
@@ -102,10 +102,13 @@ def _parse(connection: duckdb.DuckDBPyConnection, sql: str) -> Node:
 
 
 class _Translator:
-    """Every WITH clause is moved to the top, since Oracle allows none inside another. So each gets a new name."""
+    """Translates one statement.
 
-    def __init__(self, speller: Speller, tables: Tables) -> None:
-        self.speller, self.tables = speller, tables
+    Every WITH clause is moved to the top under a new name, since Oracle allows none inside another.
+    """
+
+    def __init__(self, generator: Generator, tables: Tables) -> None:
+        self.generator, self.tables = generator, tables
         self.ctes: list[str] = []
         self.recursive = self.zoned = False
         self._numbers = count(1)
@@ -128,24 +131,24 @@ class _Translator:
         return Select(node, scope, self.alias).around(relation, alias)
 
     def _scope(self, sources: Sources, known: Mapping[str, Relation], outer: Scope | None) -> Scope:
-        return Scope(self.speller, sources, outer, partial(self._subquery, known))
+        return Scope(self.generator, sources, outer, partial(self._subquery, known))
 
     def _subquery(self, known: Mapping[str, Relation], node: Node, outer: Scope, type: str | None) -> tuple[str, Value]:
         relation = self.query(node, known, outer)
         if type:
             relation = self._conformed(relation, [(0, type)])
         first = relation.columns[0][1]
-        if first.hollow:
-            self.speller.comparable(first)
+        if first.maybe_empty:
+            self.generator.comparable(first)
         return relation.sql, first
 
     def _define(
         self, name: str, node: Node, names: Sequence[str], known: Mapping[str, Relation], outer: Scope | None
     ) -> Relation:
         """Returns a relation whose `sql` is the new name."""
-        own, scopes = self.speller.name(f"{name[:40].replace(chr(34), '')}_{next(self._numbers)}"), None
+        own, scopes = self.generator.name(f"{name[:40].replace(chr(34), '')}_{next(self._numbers)}"), None
         while outer:
-            scopes, outer = Hidden(self.speller, outer.sources, scopes, outer.subqueries), outer.outer
+            scopes, outer = Hidden(self.generator, outer.sources, scopes, outer.subqueries), outer.outer
         if node["type"] != "RECURSIVE_CTE_NODE":
             relation = renamed(self.query(node, known, scopes), names)
             self.ctes.append(f"{own} AS (\n{relation.sql}\n)")
@@ -158,7 +161,8 @@ class _Translator:
         first = self._conformed(first, types, exactly=True)
         step = self.query(node["right"], {**known, name: Relation(own, first.columns)}, scopes)
         step = self._conformed(step, types, exactly=True)
-        self.speller.pick("a recursive query", "", None, None)
+        if not self.generator.supports_recursion:
+            raise UntranslatableError("a recursive query")
         self.recursive = True
         self.ctes.append(f"{own} AS (\n{first.sql}\nUNION ALL\n{step.sql}\n)")
         return Relation(own, first.columns)
@@ -167,18 +171,18 @@ class _Translator:
         self, relation: Relation, wanted: Sequence[tuple[int | None, str]], *, exactly: bool = False
     ) -> Relation:
         """Its columns at these places, or NULL, in these types."""
-        speller, items = self.speller, []
+        generator, items = self.generator, []
         if not exactly and list(wanted) == list(enumerate(value.type for _, value in relation.columns)):
             return relation
         for place, type in wanted:
             name, value = ("", Value("NULL", NULL)) if place is None else relation.columns[place]
-            value = cast(speller, value, type)
-            collation = ' COLLATE "C"' if type == "VARCHAR" else ""
-            items.append((name, Value(speller.as_type(value, type) + collation, type) if exactly else value))
-        return selecting(speller, items, f"\nFROM ({relation.sql}) {self.alias()}")
+            value = cast(generator, value, type)
+            collation = generator.byte_order if type == "VARCHAR" else ""
+            items.append((name, Value(generator.as_type(value, type) + collation, type) if exactly else value))
+        return selecting(generator, items, f"\nFROM ({relation.sql}) {self.alias()}")
 
     def _combine(self, sides: Sequence[Relation], kind: str, *, keep_all: bool) -> Relation:
-        speller, names = self.speller, [name for name, _ in sides[0].columns]
+        generator, names = self.generator, [name for name, _ in sides[0].columns]
         places: list[list[int | None]] = [list(range(len(names))) for _ in sides]
         if kind == "UNION_BY_NAME":
             each = [[name.lower() for name, _ in side.columns] for side in sides]
@@ -188,7 +192,7 @@ class _Translator:
             places = [[own.index(name) if name in own else None for name in names] for own in each]
         columns = [
             unified(
-                speller,
+                generator,
                 [side.columns[at][1] for side, own in zip(sides, places, strict=True) if (at := own[n]) is not None],
             )
             for n in range(len(names))
@@ -200,21 +204,21 @@ class _Translator:
         word = kind.removesuffix("_BY_NAME")
         if word != "UNION" or not keep_all:
             for value in (value for values in columns for value in values):
-                speller.comparable(value)
-        if keep_all and word != "UNION":
-            speller.pick(f"{word} ALL", "", None, None)
-        word = ("MINUS" if speller.oracle and word == "EXCEPT" else word) + (" ALL" if keep_all else "")
-        if measured := word != "UNION ALL" and any(speller.pads(value) for _, value in sides[0].columns):
-            sides = [selecting(speller, with_lengths(speller, s.columns), f"\nFROM ({s.sql}) side") for s in sides]
+                generator.comparable(value)
+        if keep_all and word != "UNION" and not generator.supports_except_all:
+            raise UntranslatableError(f"{word} ALL")
+        word = (generator.except_operator if word == "EXCEPT" else word) + (" ALL" if keep_all else "")
+        if measured := word != "UNION ALL" and any(generator.pads(value) for _, value in sides[0].columns):
+            sides = [selecting(generator, with_lengths(generator, s.columns), f"\nFROM ({s.sql}) side") for s in sides]
         sql = f"\n{word}\n".join(f"({side.sql})" for side in sides)
         if measured:
-            sides = [selecting(speller, sides[0].columns[: len(names)], f"\nFROM ({sql}) {self.alias()}")]
+            sides = [selecting(generator, sides[0].columns[: len(names)], f"\nFROM ({sql}) {self.alias()}")]
             sql = sides[0].sql
         first = zip(names, sides[0].columns, columns, strict=True)
         return Relation(
             sql,
             [
-                (name, Value(own.sql, own.type, hollow=any(v.hollow for v in values)))
+                (name, Value(own.sql, own.type, maybe_empty=any(v.maybe_empty for v in values)))
                 for name, (_, own), values in first
             ],
         )
@@ -228,7 +232,7 @@ class _Translator:
         if kind == "JOIN":
             left = self._sources(node["left"], known, outer)
             right = self._sources(
-                node["right"], known, Hidden(self.speller, left, outer, partial(self._subquery, known))
+                node["right"], known, Hidden(self.generator, left, outer, partial(self._subquery, known))
             )
             return join(node, left, right, lambda sources: self._scope(sources, known, outer))
         if kind == "BASE_TABLE":
@@ -249,21 +253,20 @@ class _Translator:
         if len(path) == 1 and path[0].lower() in known:
             return known[path[0].lower()]
         table = self.tables(path)
-        pairs = zip(table.columns, table.spelt, strict=True)
-        return Relation(table.sql, [(name, Value(spelt, type)) for (name, type), spelt in pairs])
+        pairs = zip(table.columns, table.names, strict=True)
+        return Relation(table.sql, [(name, Value(rendered, type)) for (name, type), rendered in pairs])
 
     def _values(self, node: Node, outer: Scope | None) -> Relation:
-        scope, speller = self._scope(Sources(), {}, outer), self.speller
+        scope, generator = self._scope(Sources(), {}, outer), self.generator
         columns = [
-            unified(speller, [scope.value(row[n]) for row in node["values"]]) for n in range(len(node["values"][0]))
+            unified(generator, [scope.value(row[n]) for row in node["values"]]) for n in range(len(node["values"][0]))
         ]
+        source = f" FROM {generator.no_table}" if generator.no_table else ""
         rows = [
-            selecting(
-                speller, [(f"col{n}", value) for n, value in enumerate(row)], (" FROM DUAL" if speller.oracle else "")
-            )
+            selecting(generator, [(f"col{n}", value) for n, value in enumerate(row)], source)
             for row in zip(*columns, strict=True)
         ]
-        hollow = [any(value.hollow for value in values) for values in columns]
-        first = zip(rows[0].columns, hollow, strict=True)
-        named = [(name, Value(value.sql, value.type, hollow=empty)) for (name, value), empty in first]
+        maybe_empty = [any(value.maybe_empty for value in values) for values in columns]
+        first = zip(rows[0].columns, maybe_empty, strict=True)
+        named = [(name, Value(value.sql, value.type, maybe_empty=empty)) for (name, value), empty in first]
         return Relation("\nUNION ALL ".join(row.sql for row in rows), named)

@@ -1,12 +1,13 @@
-"""The names that a SELECT can see, found in the order that DuckDB finds them."""
+"""FROM clauses and their joins, and the names that a SELECT can see, in the order that DuckDB finds them."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Protocol
 
 from eltkit.transpile import dates
 from eltkit.transpile.expressions import Expressions
-from eltkit.transpile.values import Node, Speller, UntranslatableError, Value
+from eltkit.transpile.generator import Generator
+from eltkit.transpile.values import Node, UntranslatableError, Value
 
 
 @dataclass(frozen=True)
@@ -38,10 +39,10 @@ class Subqueries(Protocol):
 
 
 class Scope(Expressions):
-    """`groups` is set while the clauses that follow a grouping are translated."""
+    """The names that an expression can use. `groups` is set while the clauses after a grouping are translated."""
 
-    def __init__(self, speller: Speller, sources: Sources, outer: "Scope | None", subqueries: Subqueries) -> None:
-        super().__init__(speller)
+    def __init__(self, generator: Generator, sources: Sources, outer: "Scope | None", subqueries: Subqueries) -> None:
+        super().__init__(generator)
         self.sources, self.outer, self.subqueries = sources, outer, subqueries
         self.aliases: Mapping[str, Node] = {}
         self.groups: list[str] | None = None
@@ -61,7 +62,7 @@ class Scope(Expressions):
         if self.outer:
             return self.outer.column(names)
         if not qualifiers and name.lower() in dates.CLOCKS:
-            return dates.clock(self.speller, dates.CLOCKS[name.lower()])
+            return dates.clock(self.generator, dates.CLOCKS[name.lower()])
         raise UntranslatableError(f"the name {'.'.join(names)}", "It is not a plain column of a table in this FROM.")
 
     def _aliased(self, name: str, node: Node, *, shadows: bool) -> Value:
@@ -103,8 +104,35 @@ def qualified_by(alias: str, table: str, columns: list[tuple[str, Value]]) -> li
     return [
         Item(
             name,
-            replace(Value(f"{alias}.{value.sql}", value.type), hollow=value.hollow, whole=value.whole),
+            replace(Value(f"{alias}.{value.sql}", value.type), maybe_empty=value.maybe_empty, whole=value.whole),
             table.lower(),
         )
         for name, value in columns
     ]
+
+
+def join(node: Node, left: Sources, right: Sources, scope_of: Callable[[Sources], Scope]) -> Sources:
+    kind, style = node["join_type"].replace("OUTER", "FULL"), node["ref_type"]
+    if style not in ("REGULAR", "NATURAL", "CROSS") or kind not in ("INNER", "LEFT", "RIGHT", "FULL", "SEMI", "ANTI"):
+        raise UntranslatableError(f"{kind if style == 'REGULAR' else style} JOIN")
+    if (left.filters and kind in ("RIGHT", "FULL")) or (right.filters and kind != "INNER"):
+        raise UntranslatableError("a SEMI or ANTI JOIN inside an outer join", "Move it to a WITH clause.")
+    scope = scope_of(Sources(items=[*left.items, *right.items]))
+    shared = node["using_columns"]
+    if style == "NATURAL":
+        shared = [item.name for item in left.items if not item.hidden and right.find(item.name)]
+    pairs = [(ours, theirs) for name in shared if (ours := left.find(name)) and (theirs := right.find(name))]
+    tests = [scope.compare(ours.value, "=", theirs.value) for ours, theirs in pairs]
+    condition = scope.test(node["condition"]) if node["condition"] else " AND ".join(tests)
+    if kind in ("SEMI", "ANTI"):
+        exists = f"{'NOT ' if kind == 'ANTI' else ''}EXISTS (SELECT 1 FROM {right.sql} WHERE {condition})"
+        return replace(left, filters=[*left.filters, exists])
+    other = f"({right.sql})" if right.joined else right.sql
+    sql = f"{left.sql} {kind} JOIN {other} ON {condition}" if condition else f"{left.sql} CROSS JOIN {other}"
+    merged, items = dict(pairs), []
+    for item in scope.sources.items:
+        if theirs := merged.get(item):
+            both = scope.coalesce([item.value, theirs.value]) if kind == "FULL" else None
+            items.append(Item(item.name, both or (theirs if kind == "RIGHT" else item).value))
+        items.append(replace(item, hidden=True) if item in merged or item in merged.values() else item)
+    return Sources(sql, items, [*left.filters, *right.filters], joined=True)

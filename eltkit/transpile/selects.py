@@ -4,8 +4,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 from eltkit.sql.types import TEXT
+from eltkit.transpile.generator import Generator
 from eltkit.transpile.scopes import Scope
-from eltkit.transpile.values import Node, Speller, UntranslatableError, Value
+from eltkit.transpile.values import Node, UntranslatableError, Value
 
 # Longer names, such as DuckDB makes for expressions, would not fit every target.
 _LONGEST_NAME = 60
@@ -19,38 +20,40 @@ class Relation:
     columns: list[tuple[str, Value]]
 
 
-def with_lengths(speller: Speller, items: Sequence[tuple[str, Value]]) -> list[tuple[str, Value]]:
+def with_lengths(generator: Generator, items: Sequence[tuple[str, Value]]) -> list[tuple[str, Value]]:
     """The items, and then what tells apart the rows that the target would take for the same."""
-    return [*items, *(("", Value(key, "INTEGER")) for _, value in items for key in speller.keys(value)[1:])]
+    return [*items, *(("", Value(key, "INTEGER")) for _, value in items for key in generator.keys(value)[1:])]
 
 
-def selecting(speller: Speller, items: Sequence[tuple[str, Value]], rest: str, *, distinct: bool = False) -> Relation:
-    if distinct and len(measured := with_lengths(speller, items)) > len(items):
-        inner = _selecting(speller, measured, rest, distinct=True)
-        return _selecting(speller, inner.columns[: len(items)], f"\nFROM ({inner.sql}) measured", distinct=False)
-    return _selecting(speller, items, rest, distinct=distinct)
+def selecting(
+    generator: Generator, items: Sequence[tuple[str, Value]], rest: str, *, distinct: bool = False
+) -> Relation:
+    if distinct and len(measured := with_lengths(generator, items)) > len(items):
+        inner = _selecting(generator, measured, rest, distinct=True)
+        return _selecting(generator, inner.columns[: len(items)], f"\nFROM ({inner.sql}) measured", distinct=False)
+    return _selecting(generator, items, rest, distinct=distinct)
 
 
-def _selecting(speller: Speller, items: Sequence[tuple[str, Value]], rest: str, *, distinct: bool) -> Relation:
-    columns, spelt, taken = [], [], set[str]()
+def _selecting(generator: Generator, items: Sequence[tuple[str, Value]], rest: str, *, distinct: bool) -> Relation:
+    columns, rendered, taken = [], [], set[str]()
     for number, (name, value) in enumerate(items, 1):
         own = name if name and len(name.encode()) <= _LONGEST_NAME and '"' not in name else f"column_{number}"
         while own.upper() in taken:
             own += "_"
         taken.add(own.upper())
-        sql = speller.comparable(value) if distinct else str(value)
+        sql = generator.comparable(value) if distinct else str(value)
         # A bare literal would be padded as a CHAR by Oracle, and have no type on Redshift.
-        typed = speller.as_type(sql, TEXT) if value.constant and value.type == TEXT else sql
-        spelt.append(f"{typed} AS {speller.name(own)}")
-        columns.append((name, Value(speller.name(own), value.type, whole=value.whole, hollow=value.hollow)))
-    return Relation(f"SELECT {'DISTINCT ' if distinct else ''}{', '.join(spelt)}{rest}", columns)
+        typed = generator.as_type(sql, TEXT) if value.constant and value.type == TEXT else sql
+        rendered.append(f"{typed} AS {generator.name(own)}")
+        columns.append((name, Value(generator.name(own), value.type, whole=value.whole, maybe_empty=value.maybe_empty)))
+    return Relation(f"SELECT {'DISTINCT ' if distinct else ''}{', '.join(rendered)}{rest}", columns)
 
 
 class Select:
-    """`alias` makes a new name for a subquery."""
+    """Translates one SELECT, clause by clause. `alias` makes a new name for a subquery."""
 
     def __init__(self, node: Node, scope: Scope, alias: Callable[[], str]) -> None:
-        self.node, self.scope, self.speller, self.alias = node, scope, scope.speller, alias
+        self.node, self.scope, self.generator, self.alias = node, scope, scope.generator, alias
         self.modifiers = {modifier["type"].removesuffix("_MODIFIER"): modifier for modifier in node["modifiers"]}
         if node.get("sample") or self.modifiers.keys() - {"DISTINCT", "ORDER", "LIMIT"}:
             raise UntranslatableError("USING SAMPLE")
@@ -70,7 +73,7 @@ class Select:
         if node["group_expressions"] and not grouping:
             # Grouped by constants alone, no rows give no group.
             having.append("COUNT(*) > 0")
-        source = scope.sources.sql or ("DUAL" if self.speller.oracle else "")
+        source = scope.sources.sql or self.generator.no_table
         clauses = {"FROM": source, "WHERE": " AND ".join(where), "GROUP BY": grouping, "HAVING": " AND ".join(having)}
         return self.finish("".join(f"\n{word} {clause}" for word, clause in clauses.items() if clause))
 
@@ -100,8 +103,8 @@ class Select:
 
     def _grouping(self, keys: Sequence[Value]) -> str:
         def listed(numbers: Sequence[int]) -> str:
-            spelt = (part for n in numbers if not keys[n].constant for part in self.speller.keys(keys[n]))
-            return ", ".join(dict.fromkeys(spelt))
+            rendered = (part for n in numbers if not keys[n].constant for part in self.generator.keys(keys[n]))
+            return ", ".join(dict.fromkeys(rendered))
 
         if len(sets := self.node["group_sets"]) < 2:
             return listed(range(len(keys)))
@@ -129,7 +132,7 @@ class Select:
 
     def finish(self, rest: str) -> Relation:
         """Apply QUALIFY, DISTINCT, ORDER BY and LIMIT. An order that picks no rows is left out: a table has none."""
-        speller, scope, distinct = self.speller, self.scope, self.modifiers.get("DISTINCT")
+        generator, scope, distinct = self.generator, self.scope, self.modifiers.get("DISTINCT")
         firsts = [self._sorted_by(node) for node in distinct["distinct_on_targets"]] if distinct else []
         orders = self._orders() if firsts or "LIMIT" in self.modifiers else []
         if firsts and not orders:
@@ -140,22 +143,22 @@ class Select:
         count = len(self.items)
         if qualify := self.node.get("qualify"):
             self.items.append(("", Value(f"CASE WHEN {scope.test(qualify)} THEN 1 ELSE 0 END", "INTEGER")))
-        relation = selecting(speller, self.items, rest, distinct=whole_rows and not qualify)
+        relation = selecting(generator, self.items, rest, distinct=whole_rows and not qualify)
         if qualify:
             relation = self._kept_rows(relation, count, distinct=whole_rows)
         values = [value for _, value in relation.columns]
         order = ", ".join(scope.order(values[place], item) for place, item in orders)
         if firsts:
-            keys = ", ".join(key for place in firsts for key in speller.keys(values[place]))
+            keys = ", ".join(key for place in firsts for key in generator.keys(values[place]))
             number = Value(f"ROW_NUMBER() OVER (PARTITION BY {keys} ORDER BY {order})", "BIGINT")
             relation = self._kept_rows(
-                selecting(speller, [*relation.columns, ("", number)], self._from(relation)), count
+                selecting(generator, [*relation.columns, ("", number)], self._from(relation)), count
             )
         limit = self._limit(order)
         if not limit and count == self.visible:
             return relation
         ending = (f"\nORDER BY {order}" if order and limit else "") + limit
-        return selecting(speller, relation.columns[: self.visible], self._from(relation) + ending)
+        return selecting(generator, relation.columns[: self.visible], self._from(relation) + ending)
 
     def _from(self, relation: Relation) -> str:
         return f"\nFROM ({relation.sql}) {self.alias()}"
@@ -163,7 +166,7 @@ class Select:
     def _kept_rows(self, relation: Relation, count: int, *, distinct: bool = False) -> Relation:
         """Those whose last column is 1."""
         rest = f"{self._from(relation)}\nWHERE {relation.columns[-1][1]} = 1"
-        return selecting(self.speller, relation.columns[:count], rest, distinct=distinct)
+        return selecting(self.generator, relation.columns[:count], rest, distinct=distinct)
 
     def _orders(self) -> list[tuple[int, Node]]:
         items = self.modifiers["ORDER"]["orders"] if "ORDER" in self.modifiers else []
@@ -179,12 +182,10 @@ class Select:
             not value or (value.text or "").isdigit() for value in values
         ):
             raise UntranslatableError("a LIMIT that is not a whole number")
-        limit, offset = (value and value.text for value in values)
+        limit, offset = (value.text if value else None for value in values)
         if not order and limit != "0":
             raise UntranslatableError("LIMIT without ORDER BY", "A target keeps its rows in no order.")
-        if self.speller.oracle:
-            return (f" OFFSET {offset} ROWS" if offset else "") + (f" FETCH FIRST {limit} ROWS ONLY" if limit else "")
-        return (f" LIMIT {limit}" if limit else "") + (f" OFFSET {offset}" if offset else "")
+        return self.generator.limit(limit, offset)
 
     def around(self, relation: Relation, alias: str) -> Relation:
         """Apply the modifiers of a set operation, whose rows the scope reads under `alias`."""

@@ -3,8 +3,12 @@ import pytest
 
 from eltkit.engine.engine import columns_of
 from eltkit.sql.text import quote
+from eltkit.targets.oracle.generator import OracleGenerator
+from eltkit.targets.postgres.generator import PostgresGenerator
+from eltkit.targets.redshift.generator import RedshiftGenerator
 from eltkit.transpile.queries import Input, transpile
 
+GENERATORS = {"postgres": PostgresGenerator, "redshift": RedshiftGenerator, "oracle": OracleGenerator}
 # In SQL that DuckDB and Postgres both take. The values are those on which databases tend to disagree.
 TABLES = r"""
 CREATE TABLE customers (
@@ -53,7 +57,7 @@ class Shop:
             fold, columns = str.upper if dialect == "oracle" else str.lower, columns_of(self.engine.table(path[-1]))
             return Input(quote(fold(path[-1])), columns, [quote(fold(name)) for name, _ in columns])
 
-        return transpile(self.engine, query, dialect, table).sql
+        return transpile(self.engine, query, GENERATORS[dialect], table).sql
 
 
 @pytest.fixture(scope="package")

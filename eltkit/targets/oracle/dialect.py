@@ -7,6 +7,7 @@ from eltkit.project.names import TableName
 from eltkit.sql.types import FLOATS, INTEGERS, TEXT, TIMESTAMPTZ, decimal_digits, holds
 from eltkit.targets.base import TableRefusedError
 from eltkit.targets.fitting import CALENDAR, ColumnLimits
+from eltkit.targets.oracle.generator import OracleGenerator
 from eltkit.targets.relational.dialect import Dialect, Size, TypeMapping, roomy
 
 LONGEST_TEXT = 4000
@@ -31,6 +32,7 @@ _REPERTOIRES = {"AL32UTF8": "", "UTF8": "", "WE8ISO8859P1": _LATIN, "WE8MSWIN125
 
 class Oracle(Dialect):
     name, title, longest_name = "oracle", "Oracle", 128
+    generator = OracleGenerator
     longest_text = LONGEST_TEXT
     joins_in_changes = False
     cursor_table = "ELTKIT_CURSORS"

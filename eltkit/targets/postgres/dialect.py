@@ -7,6 +7,7 @@ from dataclasses import replace
 from eltkit.sql.types import INTEGERS, TEXT, TIMESTAMPTZ, decimal_digits, family, is_nested
 from eltkit.targets.base import Delivery
 from eltkit.targets.fitting import ColumnLimits
+from eltkit.targets.postgres.generator import PostgresGenerator
 from eltkit.targets.relational.dialect import OPAQUE, Dialect, Size, TypeMapping
 
 # Binary COPY reinterprets bytes rather than convert them. In these pairs the bytes mean the same.
@@ -60,6 +61,7 @@ _MOMENT_AS_TEXT = (
 
 class Postgres(Dialect):
     name, title, longest_name = "postgres", "Postgres", 63
+    generator = PostgresGenerator
     cursor_columns = (
         "table_name text, piece integer, format_version integer, version bigint, token text, details text, "
         "published_at timestamptz, PRIMARY KEY (table_name, piece)"

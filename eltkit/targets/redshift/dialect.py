@@ -5,6 +5,7 @@ import re
 from eltkit.sql.types import FLOATS, INTEGERS, TEXT, TIMESTAMPTZ, decimal_digits
 from eltkit.targets.base import Delivery
 from eltkit.targets.fitting import CALENDAR, ColumnLimits
+from eltkit.targets.redshift.generator import RedshiftGenerator
 from eltkit.targets.relational.dialect import Dialect, Size, TypeMapping, roomy
 
 LONGEST_TEXT = 65535
@@ -36,6 +37,7 @@ _NEAREST = {
 
 class Redshift(Dialect):
     name, title, longest_name = "redshift", "Redshift", 127
+    generator = RedshiftGenerator
     longest_text, retypes_late = LONGEST_TEXT, True
     indexes = delete_alias = False
     cursor_columns = (

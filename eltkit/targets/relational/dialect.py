@@ -11,6 +11,7 @@ from eltkit.sql import text
 from eltkit.sql.types import TEXT
 from eltkit.targets.base import Delivery, TableRefusedError
 from eltkit.targets.fitting import ColumnLimits
+from eltkit.transpile.generator import Generator
 
 # A type whose values a pushed-down model can't work on. It can leave them out, or test them for NULL.
 OPAQUE = "BIT"
@@ -47,6 +48,8 @@ class Dialect(ABC):
     name: ClassVar[str]
     title: ClassVar[str]
     longest_name: ClassVar[int]
+    # What translates DuckDB's SQL for it. With none, a model that runs there must be in the database's own SQL.
+    generator: ClassVar[type[Generator] | None] = None
     # Where text columns have a size, so that values must be measured: the most, in bytes.
     longest_text: ClassVar[int] = 0
     # Whether a change of type is so costly that it waits until some value needs it.

@@ -1,10 +1,10 @@
 """Regular expressions, as far as RE2 and Postgres agree on them."""
 
 import re
-from collections.abc import Callable
 
+from eltkit.transpile.generator import Call, Function
 from eltkit.transpile.texts import texts
-from eltkit.transpile.values import Call, Value
+from eltkit.transpile.values import Value
 
 # RE2's classes are ASCII.
 _CLASSES = {"d": "0-9", "w": "0-9A-Za-z_", "s": r" \t\n\f\r"}
@@ -36,29 +36,29 @@ def _pattern(call: Call, *, extracts: bool = False) -> str:
 def _matches(call: Call) -> Value:
     call.takes(2)
     pattern = _pattern(call) if call.name == "regexp_matches" else f"^(?:{_pattern(call)})$"
-    return call.speller.condition(call.pick(f"{texts(call, 1)[0]} ~ {call.speller.string(pattern)}", None, None))
+    return call.generator.condition(f"{texts(call, 1)[0]} ~ {call.generator.string(pattern)}")
 
 
 def _replace(call: Call) -> str:
-    speller, replacement, flags = call.speller, call.fixed(2), call.fixed(3, "")
+    generator, replacement, flags = call.generator, call.fixed(2), call.fixed(3, "")
     if flags not in ("", "g") or not re.fullmatch(r"(?:[^\\]|\\[1-9])*", replacement):
         raise call.refuse("with these options, or this replacement")
-    if flags and speller.constant(f"regexp_matches('', {call.arguments[1].constant})").text == "true":
+    if flags and generator.constant(f"regexp_matches('', {call.arguments[1].constant})").text == "true":
         raise call.refuse("with a pattern that can match nothing at all")
-    arguments = ", ".join(map(speller.string, (_pattern(call, extracts=True), replacement, flags)))
-    return call.pick(f"REGEXP_REPLACE({texts(call, 1)[0]}, {arguments})", None, None)
+    arguments = ", ".join(map(generator.string, (_pattern(call, extracts=True), replacement, flags)))
+    return f"REGEXP_REPLACE({texts(call, 1)[0]}, {arguments})"
 
 
 def _extract(call: Call) -> str:
     call.takes(2, 3)
     if not (group := call.fixed(2, "0")).isdigit():
         raise call.refuse("with names for its groups")
-    (text,), pattern = texts(call, 1), call.speller.string(f"({_pattern(call, extracts=True)})")
+    (text,), pattern = texts(call, 1), call.generator.string(f"({_pattern(call, extracts=True)})")
     found = f"COALESCE((REGEXP_MATCH({text}, {pattern}))[{int(group) + 1}], '')"
-    return call.pick(f"CASE WHEN {text} IS NOT NULL THEN {found} END", None, None)
+    return f"CASE WHEN {text} IS NOT NULL THEN {found} END"
 
 
-FUNCTIONS: dict[str, Callable[[Call], str | Value]] = {
+FUNCTIONS: dict[str, Function] = {
     "regexp_matches": _matches,
     "regexp_full_match": _matches,
     "regexp_replace": _replace,
