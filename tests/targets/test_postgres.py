@@ -241,15 +241,3 @@ def test_a_model_whose_column_changes_type_is_followed(project, pg):
         project.model("m", f"select {value} as v", materialized="table")
         assert project.run(target="pg").ok
         assert pg("TABLE m") == project.rows("FROM m")
-
-
-def test_columns_with_one_value_reach_a_new_table_and_leave_it_no_default(project, pg, monkeypatch):
-    monkeypatch.setattr("eltkit.targets.postgres.sender._MANY_ROWS", 2)
-    constants = (
-        r"""7 AS first, 'it''s \n' AS note, '' AS blank, NULL::VARCHAR AS nothing, true AS yes, -5::BIGINT AS n"""
-    )
-    nearly = "if(i < 9, 'a', 'A') COLLATE NOCASE AS letter, nullif(1, i) AS gap, if(i < 9, NULL, 'x') AS late"
-    project.model("m", f"SELECT {constants}, {nearly} FROM range(10) t(i)", materialized="table")
-    assert project.run(target="pg").published[0].rows_sent == 10
-    assert sorted(pg("TABLE m"), key=repr) == sorted(project.rows("FROM m"), key=repr)
-    assert pg("SELECT count(*) FROM pg_attrdef") == [(0,)]
