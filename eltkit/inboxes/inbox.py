@@ -49,7 +49,7 @@ class Inbox:
 
 def kind_of(feed: Feed) -> Kind:
     kind = addresses.kind_of(feed.inbox)
-    if kind in addresses.DATABASES:
+    if addresses.is_database(kind):
         return "database"
     return "queue" if kind == addresses.QUEUE else "remote" if kind else "folder"
 

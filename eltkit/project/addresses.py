@@ -8,12 +8,12 @@ from dataclasses import dataclass, field
 from typing import Any
 from urllib.parse import unquote, urlsplit
 
+from eltkit import plugins
 from eltkit.errors import ProjectError, SourceLocation
 from eltkit.project import values
 from eltkit.project.profiles import Output, Profile
 from eltkit.project.yaml_file import Section
 
-DATABASES = ("postgres", "redshift", "oracle", "sqlite")
 QUEUE = "stomp"
 _TYPES = {"postgresql": "postgres", "https": "http", "ftps": "ftp"}
 
@@ -28,6 +28,13 @@ def kind_of(text: str) -> str | None:
     """The `type` of the connections that can serve this URL."""
     scheme = scheme_of(text)
     return scheme and _TYPES.get(scheme, scheme)
+
+
+def is_database(kind: str | None) -> bool:
+    """Whether an installed target of this type declares that feeds can read from it. Only that target is imported."""
+    if not kind or kind == QUEUE or kind not in plugins.available("targets"):
+        return False
+    return bool(plugins.load("targets", kind).is_source)
 
 
 def without_password(text: str) -> str:
@@ -66,8 +73,8 @@ def resolve(text: str, profile: Profile, place: SourceLocation) -> Address:
     if named := _connection(parts.netloc, kind, profile):
         return Address(parts.scheme, unquote(parts.path), True, named, url)
     settings = {key: unquote(str(value)) for key, value in given.items() if value}
-    if kind in DATABASES and parts.path.strip("/"):
-        settings["service" if kind == "oracle" else "dbname"] = unquote(parts.path.strip("/"))
+    if is_database(kind) and parts.path.strip("/"):
+        settings[plugins.load("targets", kind).url_path_setting] = unquote(parts.path.strip("/"))
     return Address(parts.scheme, unquote(parts.path), False, from_environment(kind, settings, place), url)
 
 

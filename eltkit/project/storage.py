@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from eltkit import plugins
 from eltkit.project import values
 
 # Redshift's COPY takes few options for Parquet. These two are the ones that neither change values nor need keys.
@@ -42,6 +43,15 @@ def _widths(value: object) -> tuple[tuple[str, int], ...]:
     return tuple((name, int(width)) for name, width in widths)
 
 
+def _dialect(value: object) -> str:
+    if (name := values.text(value).lower()) == "duckdb":
+        return name
+    values.one_of("duckdb", *plugins.available("targets"))(name)
+    if not plugins.load("targets", name).runs_models:
+        raise ValueError("is a type of target that runs no models.")
+    return name
+
+
 STORAGE_SETTINGS: dict[str, values.Parser] = {
     "dist": values.text,
     "sort": values.columns,
@@ -52,5 +62,5 @@ STORAGE_SETTINGS: dict[str, values.Parser] = {
     "record_template": values.text,
     "targets_only": values.flag,
     "runs_on": values.one_of("engine", "target"),
-    "dialect": values.one_of("duckdb", "postgres", "redshift", "oracle"),
+    "dialect": _dialect,
 }

@@ -61,7 +61,7 @@ def is_pushed(node: Node) -> bool:
 def from_engine(session: Session, place: Destination, names: Collection[str]) -> set[str]:
     """Those that have a table to send there. Of a model that runs there, it takes only the rows that it gave."""
     project, wanted = session.project, place.nodes.intersection(names)
-    if place.output is project.profile.target and getattr(place.target, "runs_models", False):
+    if place.output is project.profile.target and place.target.runs_models:
         pushed = (node for name in wanted if is_pushed(node := project.graph.nodes[name]))
         recipes = ((node.name, session.engine.state(project.table(node)).recipe) for node in pushed)
         wanted -= {name for name, recipe in recipes if recipe.get("fetched") != place.output.name}

@@ -15,7 +15,6 @@ from eltkit.engine.changes import ChangeLog
 from eltkit.engine.connection import brief
 from eltkit.engine.state import ConsumerOffset
 from eltkit.errors import MachineError, PassingError, TargetError
-from eltkit.project.names import TableName
 from eltkit.project.node import Node
 from eltkit.publish import changes
 from eltkit.publish.blame import blame
@@ -23,7 +22,7 @@ from eltkit.publish.destinations import Destination
 from eltkit.publish.hand_edits import update_checksums
 from eltkit.results import Publication
 from eltkit.session import Session, explain
-from eltkit.targets.base import Delivery, Sent, Standing, TableRefusedError
+from eltkit.targets.base import Delivery, Sent, TableRefusedError
 
 if TYPE_CHECKING:
     from eltkit.publish.target_hooks import TargetHooks
@@ -73,8 +72,7 @@ class Publisher:
         engine, project = self.session.engine, self.session.project
         settled, followers, tables = set(), {}, {node.name: node.table_in(self.target.schema) for node in nodes}
         try:
-            survey = getattr(self.target, "survey", None)
-            standings: Mapping[TableName, Standing] = survey(list(tables.values())) if survey else {}
+            standings = self.target.survey(list(tables.values()))
         except Exception:
             return set()
         with self.lock:

@@ -18,10 +18,10 @@ def describe_native(engine: Engine, target: SqlTarget, sql: str) -> tuple[list[C
     with target.read(f"SELECT * FROM ({sql}) described WHERE 1 = 0") as batches:
         schema = batches.read_all().schema
     columns = columns_of(engine.connection.from_arrow(schema.empty_table()))
-    # A target that folds names to upper case says nothing by that.
-    plain = str.lower if target.dialect.fold("a") != "a" else str
     types = [_LOOSE if is_loose_number(field) else type for field, (_, type) in zip(schema, columns, strict=True)]
-    return [Column(plain(name), type) for (name, _), type in zip(columns, types, strict=True)], _LOOSE not in types
+    return [
+        Column(target.dialect.unfold(name), type) for (name, _), type in zip(columns, types, strict=True)
+    ], _LOOSE not in types
 
 
 def fetch(engine: Engine, target: SqlTarget, plan: Plan) -> str:

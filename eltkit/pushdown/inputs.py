@@ -91,9 +91,8 @@ class Online(Offline):
     def _source_columns(self, source: Source, standing: Standing) -> list[Column]:
         """The target's own types decide, since it is they that the SQL will meet."""
         declared = {name.lower(): name for name, _ in source.columns}
-        plain = str.lower if self.dialect.fold("a") != "a" else str
         return [
-            Column(declared.get(name.lower(), plain(name)), self.dialect.engine_type(type))
+            Column(declared.get(name.lower(), self.dialect.unfold(name)), self.dialect.engine_type(type))
             for name, type in standing.columns.items()
         ]
 

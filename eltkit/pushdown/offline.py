@@ -20,7 +20,7 @@ from eltkit.pushdown.plan import Plan
 from eltkit.pushdown.sql import TargetRenderer, UnknownShapeError, behind
 from eltkit.sql.text import quote
 from eltkit.targets.base import Target, open_target
-from eltkit.targets.relational.target import SqlTarget
+from eltkit.targets.relational.target import SqlTarget, model_runner
 
 # These show in the SQL, so one that can't be rendered gets a stand-in.
 _SHOWN = ("path", "schema", "user", "bucket", "iam_role")
@@ -106,8 +106,8 @@ def pushdown_for(
     project, output = builder.project, builder.project.profile.target
     assert output
     if builder.session.dry_run:
-        target = offline_target(project, output)
-        return DryPushdown(builder, target) if isinstance(target, SqlTarget) and target.runs_models else None
+        target = model_runner(offline_target(project, output))
+        return DryPushdown(builder, target) if target else None
     place = next((place for place in destinations if place.output is output), None) or destination(project, output, ())
-    opened = place.target
-    return Pushdown(builder, place, opened, adopt) if isinstance(opened, SqlTarget) and opened.runs_models else None
+    target = model_runner(place.target)
+    return Pushdown(builder, place, target, adopt) if target else None

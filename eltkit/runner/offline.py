@@ -27,7 +27,7 @@ from eltkit.runner.sessions import open_session
 from eltkit.session import Session
 from eltkit.sql.types import Column
 from eltkit.targets.base import Standing, Target
-from eltkit.targets.relational.target import SqlTarget
+from eltkit.targets.relational.target import model_runner
 
 
 def show_scripts(pipeline: Pipeline, names: set[str]) -> None:
@@ -101,15 +101,10 @@ def _statements(
     session: Session, reader: duckdb.DuckDBPyConnection, target: Target, node: Node, plan: Plan | None
 ) -> list[str]:
     engine, source = session.engine, session.project.table(node)
-    if (
-        plan
-        and plan.columns
-        and isinstance(node, Model)
-        and isinstance(target, SqlTarget)
-        and can_stay(session.project, node)
-    ):
+    runner = model_runner(target)
+    if runner and plan and plan.columns and isinstance(node, Model) and can_stay(session.project, node):
         later = replace(plan, sql=plan.later or plan.sql, continues=bool(node.incremental))
-        return target.script(*(query_of(node, each, reader, target.schema, None) for each in (plan, later)))
+        return runner.script(*(query_of(node, each, reader, target.schema, None) for each in (plan, later)))
     statements = ["-- The model's query", plan.sql] if plan else []
     if engine.kind(source):
         whole = changes.whole_delivery(

@@ -80,9 +80,9 @@ def _check_recipients(project: Project, told: tuple[str, ...], node: Node | None
 
 def _check_feed(project: Project, feed: Feed) -> None:
     kind, scheme, operations = kind_of(feed), addresses.scheme_of(feed.inbox), feed.operations
-    known = [*plugins.available("inboxes"), *addresses.DATABASES, addresses.QUEUE] if kind == "remote" else []
     misplaced = [name for name in _given(feed, tuple(_SERVED)) if kind not in _SERVED[name]]
-    if kind == "remote" and scheme not in known:
+    if kind == "remote" and scheme not in plugins.available("inboxes"):
+        known = sorted({*plugins.available("inboxes"), *plugins.available("targets")} - {str(scheme)})
         problem = f'"{scheme}" is not a kind of inbox.{suggest(scheme or "", known)}'
     elif addresses.scheme_of(feed.archive) or addresses.scheme_of(feed.fail):
         problem = "archive and fail are folders on this machine. To file things on the server too, set after_load."

@@ -1,14 +1,15 @@
 """What a target is. It sees plain tables: keys gone and rows to write, with a cursor that moves with them."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal, Protocol
+from typing import Any, ClassVar, Literal, Protocol
 
 from duckdb import DuckDBPyConnection, DuckDBPyRelation
 
 from eltkit import plugins
-from eltkit.errors import TargetError, suggest
+from eltkit.errors import ProjectError, TargetError, suggest
 from eltkit.project.names import TableName
 from eltkit.project.profiles import Output
 from eltkit.project.storage import Storage
@@ -162,20 +163,33 @@ class InTarget(Protocol):
 Hooks = Callable[[InTarget], None]
 
 
-class Target(Protocol):
-    """A class named, by its `type`, in the entry point group `eltkit.targets`.
+class Target(ABC):
+    """A destination for tables. Each kind is a subclass, named by its `type` in the entry point group `eltkit.targets`.
 
-    Methods raise PassingError for a fault worth another try, and TargetError for any other. If many tables can be
-    inspected at once, a method `survey(tables)` may give the standing of each, by its name.
+    Methods raise PassingError for a fault worth another try, and TargetError for any other.
     """
+
+    # Whether a feed's inbox can be a URL with this type as its scheme. Only a SqlTarget can say so.
+    is_source: ClassVar[bool] = False
+    # The setting that the path of such a URL gives.
+    url_path_setting: ClassVar[str] = "dbname"
+    # Whether models can be pushed down to it, or written in its own SQL. Only a SqlTarget can say so.
+    runs_models: ClassVar[bool] = False
 
     schema: str
 
+    @abstractmethod
     def __init__(self, output: Output, root: Path) -> None:
         """Check the settings, without connecting."""
 
+    @abstractmethod
     def inspect(self, table: TableName) -> Standing: ...
 
+    def survey(self, tables: Sequence[TableName]) -> dict[TableName, Standing]:
+        """The standing of every table, or of none if that is no quicker than inspecting one at a time."""
+        return {}
+
+    @abstractmethod
     def publish(
         self,
         deliveries: Sequence[Delivery],
@@ -186,19 +200,25 @@ class Target(Protocol):
     ) -> list[Sent]:
         """Make all the changes and move their cursors, or none. Without `commit`, only find out if it would work."""
 
+    @abstractmethod
     def compare(self, delivery: Delivery, result: Comparison) -> None:
         """Fill in how the table differs from `delivery.rows`. Changes nothing."""
 
+    @abstractmethod
     def script(self, delivery: Delivery) -> list[str]:
         """The SQL that would create the table and then change it, worked out with no connection."""
 
+    @abstractmethod
     def check(self) -> Iterator[str]:
         """Try the connection and each right that publishing needs. Yields what works, and leaves nothing behind."""
 
-    def close(self) -> None:
+    def close(self) -> None:  # noqa: B027
         """Drop the connection. The next call makes a new one."""
 
 
 def open_target(output: Output, root: Path) -> Target:
     target: Target = plugins.load("targets", output.type)(output, root)
+    if not isinstance(target, Target):
+        advice = "Make its class a subclass of eltkit.targets.base.Target."
+        raise ProjectError(f"the plugin for {output.type} targets is out of date. {advice}", output.place)
     return target

@@ -23,13 +23,13 @@ from eltkit.project.profiles import Output
 from eltkit.project.templates import read_shape
 from eltkit.results import Comparison
 from eltkit.sql.text import quote
-from eltkit.targets.base import Cursor, Delivery, Hooks, Sent, Standing, TableRefusedError
+from eltkit.targets.base import Cursor, Delivery, Hooks, Sent, Standing, TableRefusedError, Target
 
 _AS_THEY_ARE: tuple[str, ...] = ("boolean", "tinyint", "smallint", "integer", "bigint", "double", "list", "struct")
 _AS_THEY_ARE += ("utinyint", "usmallint", "uinteger")
 
 
-class QueueTarget:
+class QueueTarget(Target):
     """A broker can keep no cursor, so it is in a local file, which is written once the broker has committed."""
 
     def __init__(self, output: Output, root: Path) -> None:
@@ -123,9 +123,6 @@ class QueueTarget:
     def check(self) -> Iterator[str]:
         with self._broker():
             yield "connect"
-
-    def close(self) -> None:
-        pass
 
 
 def _identified(delivery: Delivery, *, superseding: bool) -> Iterator[tuple[str, str, dict[str, Any]]]:

@@ -7,7 +7,7 @@ place, and the cursor moves. So after a crash the next publish knows which files
 import json
 import os
 import re
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
@@ -20,7 +20,7 @@ from eltkit.project import values
 from eltkit.project.names import TableName
 from eltkit.project.profiles import Output
 from eltkit.targets.aws import AWS_SETTINGS, Aws
-from eltkit.targets.base import CURSOR_FORMAT, Cursor, Delivery, Hooks, Sent, Standing, TableRefusedError
+from eltkit.targets.base import CURSOR_FORMAT, Cursor, Delivery, Hooks, Sent, Standing, TableRefusedError, Target
 from eltkit.targets.filed.stores import OWN_FOLDER, Bucket, Folder, Store
 from eltkit.targets.settings import read_settings
 
@@ -47,7 +47,7 @@ class Change:
     sent: Sent
 
 
-class FiledTarget(ABC):
+class FiledTarget(Target):
     def __init__(self, output: Output, root: Path, own_settings: Mapping[str, values.Parser]) -> None:
         self.settings = read_settings(output, {"path": values.text, **AWS_SETTINGS, **own_settings})
         self.schema, self.root, self.aws = str(output.get("schema", _DEFAULT_SCHEMA)), root, Aws(self.settings)
@@ -69,11 +69,8 @@ class FiledTarget(ABC):
         """Whether the files were written under other settings."""
         return False
 
-    def announce(self, delivery: Delivery, change: Change) -> None:  # noqa: B027
+    def announce(self, delivery: Delivery, change: Change) -> None:
         """Once the files are in place."""
-
-    def close(self) -> None:  # noqa: B027
-        """There is no connection to drop."""
 
     def stem(self, table: TableName) -> str:
         """A table's key, before any extension."""

@@ -1,7 +1,7 @@
 """Oracle 19c's SQL, which later versions take too, and its types."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from eltkit.project.names import TableName
 from eltkit.sql.types import FLOATS, INTEGERS, TEXT, TIMESTAMPTZ, decimal_digits, holds
@@ -58,6 +58,17 @@ class Oracle(Dialect):
 
     def fold(self, name: str) -> str:
         return name.upper()
+
+    def split(self, script: str) -> Iterator[str]:
+        """As in SQL*Plus, a PL/SQL block runs to a line that holds only a slash, or to the end."""
+        for part in re.split(r"^[ \t]*/[ \t\r]*$", script, flags=re.MULTILINE):
+            yield from super().split(part)
+
+    def starts_block(self, sql: str) -> bool:
+        return bool(re.match(r"(BEGIN|DECLARE)\b", sql, re.IGNORECASE))
+
+    def ends_transaction(self, statement: str) -> bool:
+        return super().ends_transaction(statement) and statement.upper().split()[:2] != ["ALTER", "SESSION"]
 
     def qualified(self, table: TableName) -> str:
         return self.quote(table.name) if table.schema == self.own_schema else super().qualified(table)

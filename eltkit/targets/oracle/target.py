@@ -20,6 +20,7 @@ from eltkit.targets.settings import read_settings
 class OracleTarget(SqlTarget):
     sender = OracleSender
     runs_models = True
+    url_path_setting = "service"
     rights = "The login needs CREATE SESSION, CREATE TABLE and a quota on its tablespace."
 
     def __init__(self, output: Output, root: Path) -> None:

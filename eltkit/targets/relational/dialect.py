@@ -2,10 +2,11 @@
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import ClassVar
 
+from eltkit.errors import TargetError
 from eltkit.project.names import TableName
 from eltkit.sql import text
 from eltkit.sql.types import TEXT
@@ -15,6 +16,7 @@ from eltkit.transpile.generator import Generator
 
 # A type whose values a pushed-down model can't work on. It can leave them out, or test them for NULL.
 OPAQUE = "BIT"
+_COMMENTS = re.compile(r"(?:\s+|--[^\n]*|/\*.*?\*/)*", re.DOTALL)
 
 
 @dataclass(frozen=True)
@@ -45,6 +47,7 @@ class Size:
 
 
 class Dialect(ABC):
+    # The target's `type`, which is also what a model's `dialect` says.
     name: ClassVar[str]
     title: ClassVar[str]
     longest_name: ClassVar[int]
@@ -76,6 +79,41 @@ class Dialect(ABC):
     overriding: ClassVar[str] = ""
     # The words that start a statement which would end the transaction.
     committing: ClassVar[tuple[str, ...]] = ("COMMIT", "ROLLBACK", "ABORT", "END", "BEGIN", "START", "VACUUM")
+
+    @property
+    def sqlglot_name(self) -> str:
+        """The dialect that sqlglot uses to write the load statements and to split scripts."""
+        return self.name
+
+    def split(self, script: str) -> Iterator[str]:
+        """A script's statements, without the comments before each."""
+        # Only now, since sqlglot is slow to import.
+        import sqlglot
+
+        try:
+            tokens = sqlglot.tokenize(script, read=self.sqlglot_name)
+        except sqlglot.errors.SqlglotError:
+            raise TargetError("its SQL has a quote or a comment that is not closed.") from None
+        start = 0
+        for end in [*(token.start for token in tokens if token.token_type == sqlglot.TokenType.SEMICOLON), len(script)]:
+            if self.starts_block(rest := _COMMENTS.sub("", script[start:], count=1)):
+                yield rest.strip()
+                return
+            if statement := _COMMENTS.sub("", script[start:end], count=1).strip():
+                yield statement
+            start = end + 1
+
+    def starts_block(self, sql: str) -> bool:
+        """Whether the rest of a script is one statement, whatever semicolons it has."""
+        return False
+
+    def ends_transaction(self, statement: str) -> bool:
+        words = statement.upper().split()
+        return words[0] in self.committing and words[:2] != ["ROLLBACK", "TO"]
+
+    def unfold(self, name: str) -> str:
+        """The engine's name for a column of the database's. One that folds names to upper case says nothing by that."""
+        return name if self.fold("a") == "a" else name.lower()
 
     def fold(self, name: str) -> str:
         """The spelling that a new table or column gets."""

@@ -1,42 +1,20 @@
 """A publish with no server: the real code runs against a connection that only writes its statements down."""
 
-import copy
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import Any, NoReturn
 
 import pyarrow as pa
 
 from eltkit.errors import TargetError
 from eltkit.project.names import TableName
 from eltkit.sql.text import listed, quote
-from eltkit.targets.base import Cursor, Delivery
+from eltkit.targets.base import Delivery
 from eltkit.targets.relational.connection import Connection, Kind, TableInfo
-from eltkit.targets.relational.sizes import measure
-
-if TYPE_CHECKING:
-    from eltkit.targets.relational.target import SqlTarget
 
 
-def record(target: "SqlTarget", delivery: Delivery, later: Delivery | None) -> list[str]:
-    """What an empty database is sent, and then one that has the table."""
-    offline, dialect, sizes = copy.copy(target), target.dialect, measure(target.dialect, delivery)
-    offline.connection = recorder = Recorder(target.connection)
-    delivery = replace(delivery, version=1, token="<token>")
-    offline.publish([delivery])
-    first, recorder.statements = recorder.statements, []
-    types = {dialect.fold(name): dialect.natural(type, sizes.get(name)) for name, type in delivery.columns}
-    recorder.table = TableInfo(dialect.stored(delivery.table), types, [])
-    after = Cursor(1, "<token>", grants=delivery.grants, notes={"own": True, "types": {}})
-    later = replace(later or delivery, after=after, version=2, token="<new token>")
-    if delivery.key and not delivery.query and (delivery.unique or delivery.scope != "replace"):
-        later = replace(later, scope="delta", gone=_some_key(delivery))
-    offline.publish([later])
-    return ["-- The first publish", *first, "-- A later publish", *recorder.statements]
-
-
-def _some_key(delivery: Delivery) -> Any:
+def some_key(delivery: Delivery) -> Any:
     """Deletions are sent only if there are any."""
     keys = delivery.rows.select(listed(delivery.key))
     filler = ", ".join(

@@ -172,4 +172,4 @@ class Statements:
         return exp.Paren(this=_raw(self.dialect.differ(self._pairs(names, left, right))))
 
     def _sql(self, tree: Tree) -> str:
-        return str(tree.sql(dialect=self.dialect.name, copy=False))
+        return str(tree.sql(dialect=self.dialect.sqlglot_name, copy=False))

@@ -1,26 +1,35 @@
 """A database as a target: each publish is one transaction, which also moves the cursors."""
 
+import copy
+import os
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from dataclasses import replace
 from functools import cached_property
-from typing import ClassVar
+from typing import ClassVar, cast
 
+import duckdb
 import pyarrow as pa
 
+from eltkit.errors import TargetError
 from eltkit.project.names import TableName
 from eltkit.results import Comparison
-from eltkit.targets.base import Delivery, Hooks, Sent, Standing, TableRefusedError
+from eltkit.sql.types import TEXT, Column
+from eltkit.targets.base import Cursor, Delivery, Hooks, InTarget, Sent, Standing, TableRefusedError, Target
 from eltkit.targets.comparing import note_absent
 from eltkit.targets.relational import marks
 from eltkit.targets.relational.comparison import compare_table, read_back
-from eltkit.targets.relational.connection import Connection, ServerError
+from eltkit.targets.relational.connection import Connection, ServerError, TableInfo
 from eltkit.targets.relational.cursors import Cursors
 from eltkit.targets.relational.definition import Definition
 from eltkit.targets.relational.dialect import Dialect
+from eltkit.targets.relational.hook_session import HookSession
 from eltkit.targets.relational.lost_columns import clear_lost_columns
 from eltkit.targets.relational.queries import QueryWriter
+from eltkit.targets.relational.recorder import Recorder, some_key
 from eltkit.targets.relational.sender import Sender
+from eltkit.targets.relational.sizes import measure
 from eltkit.targets.relational.standings import standings
 from eltkit.targets.relational.writer import Writer
 
@@ -28,15 +37,14 @@ from eltkit.targets.relational.writer import Writer
 _SURVEYED_TOGETHER = 100
 
 
-class SqlTarget:
+class SqlTarget(Target):
     """A subclass says what must be done before the transaction, and what is done in it, before and after the rows."""
 
-    schema: str
+    is_source = True
+
     connection: Connection
     # What a login needs, as a sentence, where the server's refusal does not say.
     rights: ClassVar[str] = ""
-    # Whether models can be pushed down to it.
-    runs_models: ClassVar[bool] = False
     sender: ClassVar[type[Sender]] = Sender
     writer: ClassVar[type[Writer]] = Writer
 
@@ -176,7 +184,6 @@ class SqlTarget:
         return sender
 
     def _call(self, hooks: Hooks, definitions: Sequence[Definition]) -> None:
-        from eltkit.targets.relational.hook_session import HookSession
 
         hooks(HookSession(self.connection, {d.delivery.table: self.sender_for(d) for d in definitions}))
 
@@ -222,11 +229,46 @@ class SqlTarget:
                 yield batches
 
     def script(self, delivery: Delivery, later: Delivery | None = None) -> list[str]:
-        from eltkit.targets.relational.recorder import record
-
-        return record(self, delivery, later)
+        """What an empty database is sent, and then one that has the table."""
+        offline, dialect, sizes = copy.copy(self), self.dialect, measure(self.dialect, delivery)
+        offline.connection = recorder = Recorder(self.connection)
+        delivery = replace(delivery, version=1, token="<token>")
+        offline.publish([delivery])
+        first, recorder.statements = recorder.statements, []
+        types = {dialect.fold(name): dialect.natural(type, sizes.get(name)) for name, type in delivery.columns}
+        recorder.table = TableInfo(dialect.stored(delivery.table), types, [])
+        after = Cursor(1, "<token>", grants=delivery.grants, notes={"own": True, "types": {}})
+        later = replace(later or delivery, after=after, version=2, token="<new token>")
+        if delivery.key and not delivery.query and (delivery.unique or delivery.scope != "replace"):
+            later = replace(later, scope="delta", gone=some_key(delivery))
+        offline.publish([later])
+        return ["-- The first publish", *first, "-- A later publish", *recorder.statements]
 
     def check(self) -> Iterator[str]:
-        from eltkit.targets.relational.trial import try_rights
+        """Find out whether the login has the rights that publishing needs, by a publish that is rolled back."""
+        table = TableName(self.schema, f"eltkit_debug_{os.urandom(4).hex()}")
+        self.inspect(table)
+        yield "connect"
+        with duckdb.connect() as engine:
+            rows, columns = engine.sql("SELECT 1 AS id, 'a' AS note"), [Column("id", "INTEGER"), Column("note", TEXT)]
+            delivery = Delivery(
+                table, columns, ["id"], True, False, (), {}, None, 1, "trial", "whole", engine, rows, rows
+            )
 
-        yield from try_rights(self)
+            def stage(session: InTarget) -> None:
+                session.stage(table, rows)
+
+            try:
+                self.publish([delivery], commit=False, after=stage)
+            except TargetError as error:
+                raise TargetError(f"can't publish to the schema {self.schema}: {error} {self.rights}".strip()) from None
+            finally:
+                with suppress(TargetError):
+                    self.discard(table)
+        yield f"create and write a table in the schema {self.schema}"
+        yield "load a temporary table"
+
+
+def model_runner(target: Target) -> SqlTarget | None:
+    """The target, if it declares that it runs models."""
+    return cast(SqlTarget, target) if target.runs_models else None
