@@ -19,7 +19,7 @@ _TYPES = {"postgresql": "postgres", "https": "http", "ftps": "ftp"}
 
 
 def scheme_of(text: str) -> str | None:
-    """None for a folder on this machine."""
+    """A URL's scheme, or None for a folder on this machine."""
     found = re.match(r"([a-z][a-z0-9+]+)://", text, re.IGNORECASE)
     return found[1].lower() if found and found[1].lower() != "file" else None
 
@@ -49,7 +49,7 @@ def displayed(text: str) -> str:
 
 @dataclass(frozen=True)
 class Address:
-    """`login` is the connection that the URL names, if it is `named`, or else is made from the URL itself."""
+    """A parsed URL. `login` is the connection that the URL names, if it is `named`, or else is made from the URL."""
 
     scheme: str
     path: str
@@ -62,7 +62,7 @@ class Address:
 
 
 def resolve(text: str, profile: Profile, place: SourceLocation) -> Address:
-    """It renders the URL's Jinja, and so may need credentials."""
+    """Parse a URL and find its login. This renders the URL's Jinja, and so may need credentials."""
     url, kind = str(_output("url", {"url": text}, place).get("url")), kind_of(text) or ""
     try:
         parts = urlsplit(url)

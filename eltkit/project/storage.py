@@ -13,6 +13,8 @@ _COPY_OPTION = re.compile(r"STATUPDATE (ON|OFF|TRUE|FALSE)|FILLRECORD")
 
 @dataclass(frozen=True)
 class Storage:
+    """A feed's or model's settings for its targets."""
+
     dist: str | None = None
     sort: tuple[str, ...] = ()
     sort_type: str = "compound"

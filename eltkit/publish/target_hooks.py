@@ -72,9 +72,14 @@ class TargetHooks:
         result = HookResult(hook=hook.path, node=hook.node, status="ran", file=call.subject.name, target=hook.target)
         try:
             staged = target.stage(table, call.rows) if call.rows is not None and "staged" in hook.text else None
-            names = {"this": target.spelt(table), "staged": staged}
+            names = {"this": target.qualified(table), "staged": staged}
             script = render(
-                self.session, hook, call.subject, names, lambda n: target.spelt(n.table_in(self.schema)), target.literal
+                self.session,
+                hook,
+                call.subject,
+                names,
+                lambda n: target.qualified(n.table_in(self.schema)),
+                target.literal,
             )
             answers = target.run(script, seconds=hook.timeout, optional=hook.on_error == "ignore")
             judge_rows(hook, result, [row for answer in answers for row in as_texts(answer.columns, answer.rows)])

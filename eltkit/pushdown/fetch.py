@@ -6,7 +6,7 @@ from eltkit.engine.engine import Engine, columns_of
 from eltkit.pushdown.plan import Plan
 from eltkit.sql.text import quote
 from eltkit.sql.types import TEXT, Column
-from eltkit.targets.relational.fetching import is_loose_number
+from eltkit.targets.relational.connection import is_loose_number
 from eltkit.targets.relational.target import SqlTarget
 
 FETCHED = 'temp."#fetched"'
@@ -25,7 +25,7 @@ def describe_native(engine: Engine, target: SqlTarget, sql: str) -> tuple[list[C
 
 
 def fetch(engine: Engine, target: SqlTarget, plan: Plan) -> str:
-    """Returns a query for the rows, in the model's own types."""
+    """Run a plan's query in the target and keep its rows in the engine. Returns a query for them, in the model's types."""
     with target.read(plan.sql) as batches:
         numbered = pa.schema(field.with_name(f"c{number}") for number, field in enumerate(batches.schema))
         renamed = (batch.rename_columns(numbered.names) for batch in batches)

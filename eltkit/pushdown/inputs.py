@@ -10,7 +10,7 @@ from eltkit.project.node import Node
 from eltkit.project.sources import Source
 from eltkit.publish.destinations import Destination
 from eltkit.publish.publisher import Publisher
-from eltkit.pushdown.sql import Item, spelt_input
+from eltkit.pushdown.sql import Item, input_of
 from eltkit.session import Session
 from eltkit.sql.types import Column
 from eltkit.targets.base import Standing
@@ -20,11 +20,11 @@ from eltkit.transpile.values import is_exact
 
 
 class NotPublishedError(EltkitError):
-    """An input did not reach the target. That has been reported."""
+    """The error for an input that did not reach the target. The cause has been reported already."""
 
 
 class Offline:
-    """What can be known with no connection: the engine's tables, and the columns that sources declare."""
+    """Describes a model's inputs with no connection, from the engine's tables and the columns that sources declare."""
 
     def __init__(self, session: Session, target: SqlTarget) -> None:
         self.session, self.target, self.dialect = session, target, target.dialect
@@ -37,7 +37,7 @@ class Offline:
         return item.table if isinstance(item, Source) else item.table_in(self.target.schema)
 
     def describe(self, item: Item) -> Input:
-        return spelt_input(self.dialect, self.dialect.stored(self.table(item)), self.known_columns(item), {})
+        return input_of(self.dialect, self.dialect.stored(self.table(item)), self.known_columns(item), {})
 
     def known_columns(self, item: Item) -> list[Column]:
         engine = self.session.engine
@@ -51,6 +51,8 @@ class Offline:
 
 
 class Online(Offline):
+    """Publishes a model's inputs, and describes them as the target has them."""
+
     def __init__(self, session: Session, target: SqlTarget, destination: Destination, *, adopt: bool) -> None:
         super().__init__(session, target)
         self.destination, self.publisher = destination, Publisher(session, destination, threading.Lock(), adopt)
@@ -84,7 +86,7 @@ class Online(Offline):
             columns = [Column(*column) for column in standing.cursor.notes["pushed"]["columns"]]
         else:
             columns = self.known_columns(item)
-        found = spelt_input(self.dialect, standing.name or table, columns, own)
+        found = input_of(self.dialect, standing.name or table, columns, own)
         types = [standing.columns.get(own.get(name.lower(), ""), "") for name, _ in columns]
         return replace(found, columns=[self._as_stored(*pair) for pair in zip(columns, types, strict=True)])
 

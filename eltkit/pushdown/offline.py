@@ -44,7 +44,7 @@ def offline_target(project: Project, output: Output) -> Target:
 
 
 class DryPushdown:
-    """Refuses what the target could not run, and then lets the engine build the model."""
+    """Pushdown with no connection. It refuses what the target could not run, then lets the engine build the model."""
 
     def __init__(self, builder: Builder, target: SqlTarget) -> None:
         self.builder, self.target, self.inputs = builder, target, Offline(builder.session, target)
@@ -102,7 +102,7 @@ class DryPushdown:
 def pushdown_for(
     builder: Builder, destinations: Sequence[Destination], *, adopt: bool
 ) -> Pushdown | DryPushdown | None:
-    """None if the run's target can't run models. Then the engine builds every model."""
+    """What builds models in the run's target. None if that runs no models, and the engine then builds them all."""
     project, output = builder.project, builder.project.profile.target
     assert output
     if builder.session.dry_run:

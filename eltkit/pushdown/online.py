@@ -25,7 +25,7 @@ from eltkit.publish.destinations import Destination
 from eltkit.pushdown.fetch import FETCHED, describe_native, fetch
 from eltkit.pushdown.inputs import NotPublishedError, Online
 from eltkit.pushdown.plan import Plan, can_stay, query_of
-from eltkit.pushdown.sql import Item, TargetRenderer, behind, spelt_input
+from eltkit.pushdown.sql import Item, TargetRenderer, behind, input_of
 from eltkit.pushdown.tests import PushedTest, pushed_test
 from eltkit.results import Publication
 from eltkit.targets.base import InTarget, Sent, Standing
@@ -122,9 +122,7 @@ class Pushdown:
 
         def describe(item: Item) -> Input:
             return (
-                spelt_input(self.target.dialect, table, plan.columns, {})
-                if item is model
-                else self.inputs.describe(item)
+                input_of(self.target.dialect, table, plan.columns, {}) if item is model else self.inputs.describe(item)
             )
 
         renderer.describe = describe

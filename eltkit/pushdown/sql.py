@@ -25,7 +25,7 @@ _WAY_OUT = "Rewrite it, run the model in the engine, or write it in {title}'s ow
 
 
 class UnknownShapeError(EltkitError):
-    """Only the target can say what columns a table has."""
+    """The error for a table whose columns only the target knows."""
 
 
 def behind(project: Project, item: Item) -> Item:
@@ -36,9 +36,10 @@ def behind(project: Project, item: Item) -> Item:
 
 @dataclass
 class TargetRenderer(Renderer):
-    """Views are inlined, since a target has none of them. `read` collects the tables that the SQL names.
+    """Renders a model or test for a target. Views are inlined, since a target has none of them.
 
-    `describe` gives each of those as the target has it. For DuckDB to bind the query, an empty table stands in.
+    `read` collects the tables that the SQL names, and `describe` gives each as the target has it. For DuckDB to bind
+    the query, an empty table stands in.
     """
 
     dialect: Dialect = field(kw_only=True)
@@ -74,7 +75,7 @@ class TargetRenderer(Renderer):
         return self.read[item.name].sql if self.native else f"{schema}.{quote(table)}"
 
     def translate(self, sql: Compiled) -> tuple[Translation, list[Column]]:
-        """Raises EltkitError, naming the file and line."""
+        """The query in the target's SQL, and its columns. Raises EltkitError, naming the file and line."""
         assert self.engine
         connection, generator = self.engine.connection, self.dialect.generator
         try:
@@ -103,7 +104,7 @@ class TargetRenderer(Renderer):
 
 @dataclass(frozen=True)
 class _Lazy(Relation):
-    """Described only if the SQL names it: `this` is at hand in every model, and has no table at first."""
+    """A table that is described only if the SQL names it: `this` is in every model, and has no table at first."""
 
     naming: Callable[[], str] = field(kw_only=True)
 
@@ -111,7 +112,7 @@ class _Lazy(Relation):
         return self.naming()
 
 
-def spelt_input(dialect: Dialect, table: TableName, columns: Sequence[Column], own: Mapping[str, str]) -> Input:
-    """`own` has the target's spelling of names, by their lower case."""
+def input_of(dialect: Dialect, table: TableName, columns: Sequence[Column], own: Mapping[str, str]) -> Input:
+    """A table as the translator needs it. `own` has the target's spelling of names, by their lower case."""
     names = [dialect.quote(own.get(name.lower()) or dialect.fold(name)) for name, _ in columns]
     return Input(dialect.qualified(table), columns, names)

@@ -15,7 +15,7 @@ from eltkit.targets.base import InTarget
 
 @dataclass(frozen=True)
 class PushedTest:
-    """`count` gives its failures, and `sample` a few of its rows, whose columns are `names`."""
+    """A data test in the target's SQL. `count` gives its failures, and `sample` a few rows with the columns `names`."""
 
     test: DataTest
     gate: str
@@ -39,7 +39,7 @@ class PushedTest:
 
 
 def pushed_test(renderer: TargetRenderer, gate: str, test: DataTest) -> PushedTest:
-    """Raises EltkitError if the target can't run it."""
+    """Translate a data test, or raise EltkitError if the target can't run it."""
     blank = test.template or Template("", test.place)
     rows, columns = renderer.translate(renderer.render(blank, produce=test.sql))
     counted = f"SELECT {test.fail_calc or 'count(*)'} FROM ({{}}\n) AS {quote('failures')}"

@@ -40,7 +40,9 @@ def folder_of(target: str) -> str:
 
 
 def compile_scripts(project: Project, chosen: set[str], report: Report) -> dict[Path, str]:
-    """The models are built on no rows, which gives their columns. Tests would mean nothing there."""
+    """Each target's SQL for the chosen nodes, by file. Models are built on no rows, to get their columns, and not
+    tested.
+    """
     trial, selection, files = Report(), choose(project, None, None), dict[Path, str]()
     models = project.graph.with_ancestors(chosen) - project.feeds.keys()
     selection = replace(selection, chosen=models, excluded={t.id for t in project.tests})
@@ -52,13 +54,11 @@ def compile_scripts(project: Project, chosen: set[str], report: Report) -> dict[
             pipeline.load_and_build()
         pipeline.end()
         for target, node, sql in _scripts(pipeline, pipeline.ready() | (chosen & project.feeds.keys())):
-            files |= {Path(folder_of(target), f"{folder_of(node)}.sql"): sql} if node in chosen else {}
-        for feed in (
-            feed
-            for feed in project.feeds.values()
-            if feed.name in chosen and awaits_first_file(session.project, session.engine, feed)
-        ):
-            report.warn("not_checked", f"{feed.name} has no controlfile and no file yet, so its columns are unknown.")
+            if node in chosen:
+                files[Path(folder_of(target), f"{folder_of(node)}.sql")] = sql
+        for name, feed in project.feeds.items():
+            if name in chosen and awaits_first_file(session.project, session.engine, feed):
+                report.warn("not_checked", f"{name} has no controlfile and no file yet, so its columns are unknown.")
     report.problems += [problem for problem in trial.problems if problem.severity == "error"]
     for model in trial.models:
         if model.status == "failed":

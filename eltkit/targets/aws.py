@@ -21,13 +21,15 @@ _DELETE_BATCH = 1000
 
 
 class AwsError(TargetError):
+    """A final error from AWS, with its code."""
+
     def __init__(self, message: str, code: str) -> None:
         super().__init__(message)
         self.code = code
 
 
 class Aws:
-    """Whatever the settings leave out, boto3 finds in its usual places."""
+    """The AWS clients of one target. Whatever the settings leave out, boto3 finds in its usual places."""
 
     def __init__(self, settings: Mapping[str, Any]) -> None:
         self.settings = settings

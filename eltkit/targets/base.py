@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, ClassVar, Literal, Protocol
+from typing import Any, ClassVar, Literal, Protocol, TypedDict
 
 from duckdb import DuckDBPyConnection, DuckDBPyRelation
 
@@ -19,6 +19,25 @@ from eltkit.sql.types import Column
 CURSOR_FORMAT = 1
 
 
+class PushedNotes(TypedDict):
+    """What the target remembers of a model that it built itself."""
+
+    # Each is a name and the engine's type.
+    columns: Sequence[Sequence[str]]
+    # The fingerprint of its SQL and inputs, or None if it must run every time.
+    mark: str | None
+    # Whether it gave any rows.
+    filled: bool
+
+
+class Notes(TypedDict, total=False):
+    """What is stored with a cursor, as JSON. The core reads these keys, and a target may add its own in a subclass."""
+
+    # `Delivery.layout`, as it was.
+    layout: str
+    pushed: PushedNotes
+
+
 @dataclass(frozen=True)
 class Cursor:
     """The version of a table that a target holds. It is committed with the rows.
@@ -30,14 +49,15 @@ class Cursor:
     token: str
     adopted: bool = False
     grants: Mapping[str, Sequence[str]] = field(default_factory=dict)
-    notes: Mapping[str, Any] = field(default_factory=dict)
+    notes: Notes = field(default_factory=lambda: Notes())
 
 
 @dataclass(frozen=True)
 class Standing:
-    """A table is `remade` if it is not the one that the cursor was written with.
+    """The state of a table in a target: its cursor, and what the catalog says.
 
-    It is `disturbed` if something has happened to it that may have changed the rows that eltkit wrote.
+    A table is `remade` if it is not the one that the cursor was written with. It is `disturbed` if something has
+    happened to it that may have changed the rows that eltkit wrote.
     """
 
     cursor: Cursor | None
@@ -55,9 +75,10 @@ class Standing:
 
 @dataclass(frozen=True)
 class Query:
-    """SQL that the target runs to get a table's rows. `mark` is kept with the cursor.
+    """SQL that the target runs to get a table's rows. `mark` is its fingerprint, which is kept with the cursor.
 
-    Under a key that is not unique, the stored rows give way to the new. Under one that is, only if it `updates`.
+    If the key is not unique, new rows replace all stored rows with the same key. If it is unique, they overwrite stored
+    rows only when `updates` is true.
     """
 
     sql: str
@@ -117,6 +138,8 @@ class Delivery:
 
 @dataclass
 class Sent:
+    """The counts and warnings from writing one delivery."""
+
     rows: int = 0
     # How many of the rows took the place of others, where the target worked that out.
     updated: int = 0
@@ -126,7 +149,7 @@ class Sent:
 
 
 class TableRefusedError(TargetError):
-    """The target won't take one table. If `by_rows`, some rows are to blame, of the file `file_id` where known."""
+    """A target's refusal of one table. If `by_rows`, some rows are to blame, of the file `file_id` where known."""
 
     def __init__(
         self, message: str, *, advice: str | None = None, by_rows: bool = False, file_id: int | None = None
@@ -138,7 +161,7 @@ class TableRefusedError(TargetError):
 
 @dataclass(frozen=True)
 class Answer:
-    """What one statement gave. If `out`, its one row holds a procedure's OUT parameters."""
+    """The result of one statement. If `out`, its one row holds a procedure's OUT parameters."""
 
     columns: list[str] = field(default_factory=list)
     rows: list[tuple[Any, ...]] = field(default_factory=list)
@@ -149,7 +172,7 @@ class Answer:
 class InTarget(Protocol):
     """What a hook can do, inside a publish's transaction."""
 
-    def spelt(self, table: TableName) -> str: ...
+    def qualified(self, table: TableName) -> str: ...
 
     def literal(self, value: object) -> str: ...
 

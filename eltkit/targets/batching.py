@@ -8,7 +8,7 @@ _BYTES, _BYTES_A_VALUE, _SAMPLE = 8 << 20, 16, 64
 
 
 def batch_rows(delivery: Delivery, most: int) -> int:
-    """Fewer than `most` if its first rows are wide, or hold long values."""
+    """The rows in one batch: fewer than `most` if the table's first rows are wide, or hold long values."""
     unbounded = [
         f"avg(strlen({quote(name)}::VARCHAR))"
         for name, type in delivery.columns

@@ -22,15 +22,18 @@ def typed(rows: DuckDBPyRelation, values: Mapping[Column, str]) -> DuckDBPyRelat
         conversion, source = conversions.between(came, type), quote(name)
         columns.append(f"{conversion.value(source)} AS {source}")
         if (exact := conversion.exact(source, value := conversion.value(source))) != "true":
-            spelt = f"WHEN {value}::VARCHAR = {source} THEN false" if came == TEXT else ""
-            odd.append(f"CASE WHEN {source} IS NULL THEN false {spelt} ELSE NOT coalesce({exact}, false) END")
+            same_text = f"WHEN {value}::VARCHAR = {source} THEN false" if came == TEXT else ""
+            odd.append(f"CASE WHEN {source} IS NULL THEN false {same_text} ELSE NOT coalesce({exact}, false) END")
     return plain.project(", ".join([*columns, f"{' OR '.join(odd) or 'false'} AS {quote(_ODD)}"]))
 
 
 def compare_rows(
     delivery: Delivery, ours: DuckDBPyRelation, theirs: DuckDBPyRelation, foreign: str, result: Comparison
 ) -> None:
-    """`theirs` is from `typed`, and is read once. `foreign` is true of a row that eltkit may not have written."""
+    """Fill in `result` with how the target's rows differ from the engine's.
+
+    `theirs` is from `typed`, and is read once. `foreign` is true of a row that eltkit may not have written.
+    """
     engine, names, odd = delivery.engine, listed(ours.columns), quote(_ODD)
     naming = delivery.key if delivery.unique else ours.columns
     label = ", ', ', ".join(f"{literal(f'{name}=')}, coalesce({quote(name)}::VARCHAR, 'NULL')" for name in naming)

@@ -17,31 +17,33 @@ CALENDAR = "isfinite({0}) AND year({0}) BETWEEN 1 AND 9999"
 class ColumnLimits:
     """What a target's column can hold, as a DuckDB type, with a limit on characters or on a second's decimals.
 
-    `limits` are further conditions, in which `{0}` stands for the value.
+    Values must also meet the `conditions`, in which `{0}` stands for the value.
     """
 
     type: str
     length: int | None = None
     decimals: int | None = None
-    limits: tuple[str, ...] = ()
+    conditions: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
 class LossyValue:
+    """A value that a column would round, cut or refuse, and the file that brought it."""
+
     column: Column
     value: str
     file_id: int | None
 
 
-def fitted(column: Column, room: ColumnLimits) -> str:
-    return conversions.between(column.type, room.type).value(quote(column.name))
+def fitted(column: Column, limits: ColumnLimits) -> str:
+    return conversions.between(column.type, limits.type).value(quote(column.name))
 
 
 def find_lossy_value(
-    rows: DuckDBPyRelation, rooms: Sequence[tuple[Column, ColumnLimits]], *, from_files: bool
+    rows: DuckDBPyRelation, limits_by_column: Sequence[tuple[Column, ColumnLimits]], *, from_files: bool
 ) -> LossyValue | None:
     """A value that its column would round, cut or refuse."""
-    tests = [(column, test) for column, room in rooms if (test := _fits(column, room)) != "(true)"]
+    tests = [(column, test) for column, limits in limits_by_column if (test := _fits(column, limits)) != "(true)"]
     if not tests:
         return None
     file = FILE_ID if from_files else "NULL::BIGINT"
@@ -57,11 +59,11 @@ def find_lossy_value(
     )
 
 
-def _fits(column: Column, room: ColumnLimits) -> str:
-    value = fitted(column, room)
-    tests = [conversions.between(column.type, room.type).exact(quote(column.name), value)]
-    if room.length is not None:
-        tests.append(f"length({value}) <= {room.length}")
-    if room.decimals is not None:
-        tests.append(f"coalesce(microsecond({value}), 0) % {10 ** (6 - room.decimals)} = 0")
-    return all_of([*tests, *(limit.format(value) for limit in room.limits)])
+def _fits(column: Column, limits: ColumnLimits) -> str:
+    value = fitted(column, limits)
+    tests = [conversions.between(column.type, limits.type).exact(quote(column.name), value)]
+    if limits.length is not None:
+        tests.append(f"length({value}) <= {limits.length}")
+    if limits.decimals is not None:
+        tests.append(f"coalesce(microsecond({value}), 0) % {10 ** (6 - limits.decimals)} = 0")
+    return all_of([*tests, *(condition.format(value) for condition in limits.conditions)])

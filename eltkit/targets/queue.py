@@ -30,7 +30,7 @@ _AS_THEY_ARE += ("utinyint", "usmallint", "uinteger")
 
 
 class QueueTarget(Target):
-    """A broker can keep no cursor, so it is in a local file, which is written once the broker has committed."""
+    """A target that sends messages. A broker can keep no cursor, so a local file gets it after the broker's commit."""
 
     def __init__(self, output: Output, root: Path) -> None:
         given = login_settings(output, BROKER_KEYS)
@@ -83,7 +83,8 @@ class QueueTarget(Target):
                 table = delivery.table
                 destination = self._destination.replace("{table}", table.name).replace("{schema}", table.schema)
                 doubts = saved["doubts"].setdefault(table.id, [])
-                doubts += [delivery.token] if delivery.token not in doubts else []
+                if delivery.token not in doubts:
+                    doubts.append(delivery.token)
                 for id, operation, row in _identified(delivery, superseding=len(doubts) > 1):
                     put(destination, *self._message(table, id, operation, row))
                     sent.rows, sent.deleted = sent.rows + (operation == "write"), sent.deleted + (operation == "delete")

@@ -19,6 +19,6 @@ def read_settings(
 
 
 def need(settings: Mapping[str, Any], *keys: str) -> None:
-    """Called on connecting, since SQL can be written without a login."""
+    """Refuse to connect if settings are missing. It is not done earlier, since SQL can be written without a login."""
     if missing := [key for key in keys if key not in settings]:
         raise TargetError(f"can't connect: its entry in profiles.yml lacks {' and '.join(missing)}.", whole_target=True)

@@ -235,7 +235,7 @@ class Generator:
 
 @dataclass(frozen=True)
 class Call:
-    """A function's translated arguments, and the type of its result."""
+    """A call of a function: its translated arguments, and the type of its result."""
 
     generator: Generator
     name: str

@@ -65,7 +65,8 @@ class Select:
         plain = self._select_list()
         where = [*scope.sources.filters, *([scope.test(node["where_clause"])] if node["where_clause"] else [])]
         keys = [self._grouped(key) for key in node["group_expressions"]]
-        keys += plain if node["aggregate_handling"] == "FORCE_AGGREGATES" else []
+        if node["aggregate_handling"] == "FORCE_AGGREGATES":
+            keys += plain
         if keys or scope.aggregates or node["having"]:
             scope.groups = [key.sql for key in keys]
         having = [scope.test(node["having"])] if node["having"] else []
@@ -87,7 +88,8 @@ class Select:
                 before = scope.aggregates + scope.windows
                 value = source if isinstance(source, Value) else scope.value(source)
                 self.items.append((name, value))
-                plain += [value] if scope.aggregates + scope.windows == before else []
+                if scope.aggregates + scope.windows == before:
+                    plain.append(value)
             if node["alias"]:
                 aliases[written.lower()] = node
         self.visible = len(self.items)

@@ -55,15 +55,15 @@ def _is_formula(text: str) -> str:
 
 def _refuse_formulas(export: Export) -> None:
     """The only guard that these formats have would change the value. So the owner of the file must choose."""
-    delivery, inert = export.delivery, ColumnLimits(TEXT, limits=(f"NOT {_is_formula('{0}')}",))
-    rooms = [(column, inert) for column in export.columns if is_free_text(column)]
+    delivery, inert = export.delivery, ColumnLimits(TEXT, conditions=(f"NOT {_is_formula('{0}')}",))
+    limits_by_column = [(column, inert) for column in export.columns if is_free_text(column)]
     names = [name for name, _ in export.columns if export.settings.get("header", True) and re.match(_FORMULA, name)]
-    misfit = find_lossy_value(delivery.everything, rooms, from_files=delivery.from_files)
-    if misfit or names:
-        text = f"{misfit.value[:80]!r}, in the column {misfit.column.name}," if misfit else f"the name {names[0]!r}"
+    lossy = find_lossy_value(delivery.everything, limits_by_column, from_files=delivery.from_files)
+    if lossy or names:
+        text = f"{lossy.value[:80]!r}, in the column {lossy.column.name}," if lossy else f"the name {names[0]!r}"
         raise TableRefusedError(
             f"a spreadsheet would run {text} as a formula. In the output, set escape_formulas: false if only programs "
             "read the file, or true to put an apostrophe before such text. The format xlsx needs neither.",
-            by_rows=bool(misfit),
-            file_id=misfit.file_id if misfit else None,
+            by_rows=bool(lossy),
+            file_id=lossy.file_id if lossy else None,
         )

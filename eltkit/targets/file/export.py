@@ -3,14 +3,14 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import pyarrow as pa
 from duckdb import DuckDBPyRelation
 
 from eltkit.sql.text import quote
 from eltkit.sql.types import TEXT, TIMESTAMPTZ, Column, family
-from eltkit.targets.base import Delivery
+from eltkit.targets.base import Cursor, Delivery, Notes
 from eltkit.targets.batching import batch_rows
 from eltkit.targets.filed.columns import check_fit
 from eltkit.targets.fitting import ColumnLimits, fitted
@@ -18,24 +18,40 @@ from eltkit.targets.fitting import ColumnLimits, fitted
 _BATCH_ROWS = 1 << 13
 
 
+class FileNotes(Notes, total=False):
+    """What the cursor of an exported file says about it."""
+
+    options: dict[str, Any]
+    # The record template's name and digest.
+    template: list[str] | None
+    sha256: str
+    # Each field's width, in a fixed-width file.
+    widths: dict[str, int]
+
+
+def notes_of_file(cursor: Cursor | None) -> FileNotes:
+    """A copy of the notes of a file's cursor."""
+    return cast(FileNotes, dict(cursor.notes) if cursor else {})
+
+
 @dataclass
 class Export:
-    """`notes` are kept with the cursor, and start as the last export left them."""
+    """One table on its way into a file. `notes` are kept with the cursor, and start as the last export left them."""
 
     delivery: Delivery
     rows: DuckDBPyRelation
     path: Path
     settings: Mapping[str, Any]
     root: Path
-    notes: dict[str, Any]
+    notes: FileNotes
     warnings: list[str] = field(default_factory=list)
 
     @property
     def columns(self) -> Sequence[Column]:
         return self.delivery.columns
 
-    def check(self, rooms: Sequence[tuple[Column, ColumnLimits]], holder: str) -> None:
-        check_fit(self.delivery, self.delivery.everything, rooms, holder)
+    def check(self, limits_by_column: Sequence[tuple[Column, ColumnLimits]], holder: str) -> None:
+        check_fit(self.delivery, self.delivery.everything, limits_by_column, holder)
 
     def batches(self, texts: DuckDBPyRelation) -> Iterator[pa.RecordBatch]:
         with texts.to_arrow_reader(batch_rows(self.delivery, _BATCH_ROWS)) as batches:

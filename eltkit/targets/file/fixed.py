@@ -21,13 +21,13 @@ _WIDEST |= {
 
 def write(export: Export) -> None:
     widths = _widths(export)
-    rooms = [
-        (column, ColumnLimits(TEXT, length=widths[column.name], limits=_ONE_LINE * is_free_text(column)))
+    limits_by_column = [
+        (column, ColumnLimits(TEXT, length=widths[column.name], conditions=_ONE_LINE * is_free_text(column)))
         for column in export.columns
         if family(column.type) != "number" or widths[column.name] < (_widest(column.type) or 0)
     ]
     try:
-        export.check(rooms, "A field of its width, on one line,")
+        export.check(limits_by_column, "A field of its width, on one line,")
     except TableRefusedError as error:
         setting = ";".join(f"{name}={width}" for name, width in widths.items())
         problem = f"{error} If the file's readers can follow, widen it in the table's widths: {setting}."

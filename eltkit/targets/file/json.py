@@ -8,7 +8,7 @@ from eltkit.targets.file.export import Export, as_iso, as_text, is_free_text
 from eltkit.targets.fitting import ColumnLimits
 
 _STRICT = ColumnLimits(
-    TEXT, limits=(r"""NOT regexp_matches(regexp_replace({0}, '"(\\.|[^"\\])*"', '', 'g'), 'NaN|Infinity')""",)
+    TEXT, conditions=(r"""NOT regexp_matches(regexp_replace({0}, '"(\\.|[^"\\])*"', '', 'g'), 'NaN|Infinity')""",)
 )
 
 

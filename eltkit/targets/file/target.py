@@ -14,7 +14,7 @@ from eltkit.project.profiles import Output
 from eltkit.results import Comparison
 from eltkit.targets.base import Cursor, Delivery, Sent
 from eltkit.targets.comparing import note_absent
-from eltkit.targets.file.export import Export
+from eltkit.targets.file.export import Export, notes_of_file
 from eltkit.targets.filed.columns import ordering
 from eltkit.targets.filed.target import Change, FiledTarget, State, disk_errors
 
@@ -48,8 +48,9 @@ class FileTarget(FiledTarget):
         return [name, _digest(path) if (path := self.root / name).is_file() else ""] if name else None
 
     def outdated(self, cursor: Cursor) -> bool:
-        template = cursor.notes["template"]
-        return bool(cursor.notes["options"] != self.options or template != self._template(template and template[0]))
+        notes = notes_of_file(cursor)
+        template = notes["template"]
+        return notes["options"] != self.options or template != self._template(template[0] if template else None)
 
     def _format(self) -> ModuleType:
         return import_module(f"{__package__}.{_FORMATS[self.options['format']]}")
@@ -61,11 +62,9 @@ class FileTarget(FiledTarget):
 
     def prepare(self, delivery: Delivery, state: State, folder: Path) -> Change:
         rows = delivery.everything.order(order) if (order := ordering(delivery)) else delivery.everything
-        notes = dict(state.cursor.notes) if state.cursor else {}
-        export, key = (
-            Export(delivery, rows, folder / "export.part", self.options, self.root, notes),
-            self.key(delivery.table),
-        )
+        notes = notes_of_file(state.cursor)
+        export = Export(delivery, rows, folder / "export.part", self.options, self.root, notes)
+        key = self.key(delivery.table)
         self._format().write(export)
         notes |= {"options": self.options, "template": self._template(delivery.storage.record_template)}
         notes["sha256"] = _digest(export.path)
@@ -78,7 +77,7 @@ class FileTarget(FiledTarget):
         with disk_errors(), tempfile.TemporaryDirectory(prefix="eltkit-") as folder:
             if not self.present(delivery.table):
                 note_absent(result, "the file is not there.")
-            elif not after or after.notes["sha256"] != _digest(self.store.fetch(key, Path(folder))):
+            elif not after or notes_of_file(after)["sha256"] != _digest(self.store.fetch(key, Path(folder))):
                 note_absent(result, "the file is not as eltkit wrote it.")
             elif after.token != delivery.token:
                 note_absent(result, "the file holds another version of the table.")

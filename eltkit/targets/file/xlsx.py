@@ -19,11 +19,12 @@ SHEET_ROWS = (1 << 20) - 1
 _MOST_COLUMNS = 1 << 14
 # Excel counts a character outside the basic plane twice.
 _LENGTH = r"length({0}) + length(regexp_replace({0}, '[\x00-\x{{FFFF}}]+', '', 'g'))"
-_CELL = ColumnLimits(TEXT, limits=(f"CASE WHEN strlen({{0}}) <= 32767 THEN true ELSE {_LENGTH} <= 32767 END",))
+_CELL = ColumnLimits(TEXT, conditions=(f"CASE WHEN strlen({{0}}) <= 32767 THEN true ELSE {_LENGTH} <= 32767 END",))
 # A control character is spelt like _x0001_. XlsxWriter escapes text that looks so, unless two share an underscore.
 _CODE = "_x[0-9A-Fa-f]{{4}}"
 _UNAMBIGUOUS = ColumnLimits(
-    TEXT, limits=(rf"NOT regexp_matches({{0}}, '{_CODE}({_CODE}|[\x00-\x08\x0B-\x1F\x{{{{FFFE}}}}\x{{{{FFFF}}}}])')",)
+    TEXT,
+    conditions=(rf"NOT regexp_matches({{0}}, '{_CODE}({_CODE}|[\x00-\x08\x0B-\x1F\x{{{{FFFE}}}}\x{{{{FFFF}}}}])')",),
 )
 
 
@@ -37,8 +38,8 @@ class _Exact(float):
 def write(export: Export) -> None:
     if len(export.columns) > _MOST_COLUMNS:
         raise TableRefusedError(f"a sheet holds at most {_MOST_COLUMNS:,} columns.")
-    for room, holder in ((_CELL, "A cell of 32,767 characters"), (_UNAMBIGUOUS, "A cell")):
-        export.check([(column, room) for column in export.columns if is_free_text(column)], holder)
+    for limits, holder in ((_CELL, "A cell of 32,767 characters"), (_UNAMBIGUOUS, "A cell")):
+        export.check([(column, limits) for column in export.columns if is_free_text(column)], holder)
     options = {"constant_memory": True, "tmpdir": export.path.parent, "use_zip64": True}
     with export.path.open("wb") as file, xlsxwriter.Workbook(file, options) as book:
         styles = [book.add_format({"num_format": code}) if (code := _format(c)) else None for c in export.columns]

@@ -11,7 +11,9 @@ from eltkit.targets.base import TableRefusedError
 from eltkit.targets.file.export import Export, as_iso, is_free_text
 from eltkit.targets.fitting import ColumnLimits
 
-_ALLOWED = ColumnLimits(TEXT, limits=(r"NOT regexp_matches({0}, '[\x00-\x08\x0B\x0C\x0E-\x1F\x{{FFFE}}\x{{FFFF}}]')",))
+_ALLOWED = ColumnLimits(
+    TEXT, conditions=(r"NOT regexp_matches({0}, '[\x00-\x08\x0B\x0C\x0E-\x1F\x{{FFFE}}\x{{FFFF}}]')",)
+)
 # A parser turns a bare CR into LF, and in an attribute a tab or LF into a space.
 _IN_TEXT = {"&": "&amp;", "<": "&lt;", ">": "&gt;", "\r": "&#13;"}
 _ANYWHERE = str.maketrans(_IN_TEXT | {'"': "&quot;", "'": "&apos;", "\n": "&#10;", "\t": "&#9;"})

@@ -14,7 +14,7 @@ from eltkit.targets.fitting import ColumnLimits, find_lossy_value, fitted
 _NOT_IN_PARQUET = re.compile(r"\b(U?HUGEINT|INTERVAL|TIME WITH TIME ZONE|BIGNUM|BIT|UNION|VARIANT|ENUM|NULL)\b")
 
 
-def parquet_room(type: str) -> ColumnLimits:
+def parquet_limits(type: str) -> ColumnLimits:
     if type in ("HUGEINT", "UHUGEINT"):
         return ColumnLimits("DECIMAL(38,0)")
     bare = re.sub(r'"(?:[^"]|"")*"', "", type) if is_nested(type) else type
@@ -22,15 +22,15 @@ def parquet_room(type: str) -> ColumnLimits:
 
 
 def check_fit(
-    delivery: Delivery, rows: DuckDBPyRelation, rooms: Sequence[tuple[Column, ColumnLimits]], holder: str
+    delivery: Delivery, rows: DuckDBPyRelation, limits_by_column: Sequence[tuple[Column, ColumnLimits]], holder: str
 ) -> None:
-    if misfit := find_lossy_value(rows, rooms, from_files=delivery.from_files):
-        problem = f"{holder} can't hold the value {misfit.value[:80]!r} of the column {misfit.column.name}."
-        raise TableRefusedError(problem, by_rows=True, file_id=misfit.file_id)
+    if lossy := find_lossy_value(rows, limits_by_column, from_files=delivery.from_files):
+        problem = f"{holder} can't hold the value {lossy.value[:80]!r} of the column {lossy.column.name}."
+        raise TableRefusedError(problem, by_rows=True, file_id=lossy.file_id)
 
 
-def projection(rooms: Sequence[tuple[Column, ColumnLimits]]) -> str:
-    return ", ".join(f"{fitted(column, room)} AS {quote(column.name)}" for column, room in rooms)
+def projection(limits_by_column: Sequence[tuple[Column, ColumnLimits]]) -> str:
+    return ", ".join(f"{fitted(column, limits)} AS {quote(column.name)}" for column, limits in limits_by_column)
 
 
 def ordering(delivery: Delivery, without: Sequence[Column] = ()) -> str:

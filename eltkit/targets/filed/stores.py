@@ -20,7 +20,7 @@ _LARGEST_PUT = 1 << 30
 
 
 class Store(Protocol):
-    """Keys are relative paths, with slashes."""
+    """A place that holds files. Keys are relative paths, with slashes."""
 
     def url(self, key: str) -> str: ...
 
@@ -48,6 +48,8 @@ class Store(Protocol):
 
 
 class Folder:
+    """A store on a local disk."""
+
     def __init__(self, root: Path) -> None:
         self.root = root
 
@@ -115,6 +117,8 @@ class Folder:
 
 
 class Bucket:
+    """A store on S3."""
+
     def __init__(self, url: str, aws: Aws) -> None:
         self.aws, (self.name, self.prefix) = aws, split_url(url)
         self._tags: dict[str, str] = {}

@@ -12,7 +12,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import cast
 
 from eltkit.engine.migrations import newer_format
 from eltkit.errors import PassingError, ProjectError, TargetError
@@ -20,7 +20,7 @@ from eltkit.project import values
 from eltkit.project.names import TableName
 from eltkit.project.profiles import Output
 from eltkit.targets.aws import AWS_SETTINGS, Aws
-from eltkit.targets.base import CURSOR_FORMAT, Cursor, Delivery, Hooks, Sent, Standing, TableRefusedError, Target
+from eltkit.targets.base import CURSOR_FORMAT, Cursor, Delivery, Hooks, Notes, Sent, Standing, TableRefusedError, Target
 from eltkit.targets.filed.stores import OWN_FOLDER, Bucket, Folder, Store
 from eltkit.targets.settings import read_settings
 
@@ -29,7 +29,7 @@ _DEFAULT_SCHEMA = "main"
 
 @dataclass
 class State:
-    """`files` has the count of rows in each of a table's files. Those in `pending` may be old, new or missing."""
+    """A table's cursor and files. `files` has the rows in each, and those in `pending` may be old, new or missing."""
 
     cursor: Cursor | None = None
     files: dict[str, int] = field(default_factory=dict)
@@ -38,16 +38,18 @@ class State:
 
 @dataclass
 class Change:
-    """The table will be made of `files`. Those in `prepared` are moved in, and those in `gone` deleted."""
+    """A prepared change, after which the table is made of `files`. `prepared` are moved in, and `gone` deleted."""
 
     files: dict[str, int]
     prepared: dict[str, Path]
     gone: set[str]
-    notes: dict[str, Any]
+    notes: Mapping[str, object]
     sent: Sent
 
 
 class FiledTarget(Target):
+    """The base of the targets that keep tables as files, on disk or S3."""
+
     def __init__(self, output: Output, root: Path, own_settings: Mapping[str, values.Parser]) -> None:
         self.settings = read_settings(output, {"path": values.text, **AWS_SETTINGS, **own_settings})
         self.schema, self.root, self.aws = str(output.get("schema", _DEFAULT_SCHEMA)), root, Aws(self.settings)
@@ -63,14 +65,15 @@ class FiledTarget(Target):
         """The keys of the files that a reader would take for the table."""
 
     @abstractmethod
-    def prepare(self, delivery: Delivery, state: State, folder: Path) -> Change: ...
+    def prepare(self, delivery: Delivery, state: State, folder: Path) -> Change:
+        """Write the new files in `folder`, and say what they replace."""
 
     def outdated(self, cursor: Cursor) -> bool:
         """Whether the files were written under other settings."""
         return False
 
     def announce(self, delivery: Delivery, change: Change) -> None:
-        """Once the files are in place."""
+        """Tell a catalog about the files, once they are in place."""
 
     def stem(self, table: TableName) -> str:
         """A table's key, before any extension."""
@@ -129,7 +132,7 @@ class FiledTarget(Target):
                 self.store.delete(change.gone)
             for delivery, _, change in steps:
                 self.announce(delivery, change)
-                notes = change.notes | {"layout": delivery.layout}
+                notes = cast(Notes, {**change.notes, "layout": delivery.layout})
                 cursor = Cursor(delivery.version, delivery.token, grants=delivery.grants, notes=notes)
                 self._save(delivery.table, State(cursor, change.files))
         return [change.sent for change in changes]

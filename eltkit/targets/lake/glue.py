@@ -28,14 +28,14 @@ _PARQUET = "org.apache.hadoop.hive.ql.io.parquet"
 _MARK = {"classification": "parquet", "EXTERNAL": "TRUE", "written_by": "eltkit"}
 
 
-def glue_room(type: str) -> ColumnLimits:
+def glue_limits(type: str) -> ColumnLimits:
     """Only the types that both Athena and Spectrum read."""
     return ColumnLimits(type if type in _HIVE or decimal_digits(type) else _NEAREST.get(type, TEXT))
 
 
 def described(name: str, layout: Layout, location: str) -> dict[str, Any]:
     def columns(wanted: Iterable[Any]) -> list[dict[str, str]]:
-        types = ((column.name, layout.rooms[column].type) for column in wanted)
+        types = ((column.name, layout.limits_by_column[column].type) for column in wanted)
         return [{"Name": name.lower(), "Type": _HIVE.get(type, type.lower())} for name, type in types]
 
     storage = {
@@ -50,6 +50,8 @@ def described(name: str, layout: Layout, location: str) -> dict[str, Any]:
 
 
 class Catalog:
+    """One table's entry in the Glue catalog."""
+
     def __init__(self, aws: Aws, database: str, table: dict[str, Any]) -> None:
         self.aws, self.database, self.table = aws, database.lower(), table
         self._names = {"DatabaseName": self.database, "TableName": table["Name"]}

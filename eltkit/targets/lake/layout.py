@@ -24,13 +24,13 @@ _PARQUET = "FORMAT parquet, COMPRESSION snappy"
 
 
 class Layout:
-    """As in Hive, a partition's values are in the names of its folders, and not in its files."""
+    """The files of one table in the lake. As in Hive, a partition's values are in its folders' names, not its files."""
 
-    def __init__(self, delivery: Delivery, prefix: str, rooms: Mapping[Column, ColumnLimits]) -> None:
+    def __init__(self, delivery: Delivery, prefix: str, limits_by_column: Mapping[Column, ColumnLimits]) -> None:
         self.delivery, self.prefix = delivery, prefix
         self.parts = [delivery.column(name, "partition_by") for name in delivery.storage.partition_by]
-        self.rooms = {column: rooms[column] for column in delivery.columns}
-        self.stored = [(column, room) for column, room in self.rooms.items() if column not in self.parts]
+        self.limits_by_column = {column: limits_by_column[column] for column in delivery.columns}
+        self.stored = [(column, limits) for column, limits in self.limits_by_column.items() if column not in self.parts]
         for name, type in self.parts:
             if type in (*FLOATS, "BLOB") or is_nested(type):
                 raise TableRefusedError(f"partition_by names {name}, and a folder can't be named after a {type}.")
@@ -62,13 +62,13 @@ class Layout:
     def _groups(self, rows: DuckDBPyRelation) -> DuckDBPyRelation:
         named = ", ".join(f"{value} AS v{n}" for n, value in enumerate(self._values))
         names = [f"v{n}" for n in range(len(self._values))]
-        spelt = ", ".join(f"{name}::VARCHAR" for name in names)
-        return rows.project(named).aggregate(f"{spelt}, count(*)", ", ".join(names))
+        as_text = ", ".join(f"{name}::VARCHAR" for name in names)
+        return rows.project(named).aggregate(f"{as_text}, count(*)", ", ".join(names))
 
     def check(self, rows: DuckDBPyRelation) -> None:
         check_fit(self.delivery, rows, self.stored, "Parquet")
         # Readers take each of these for NULL.
-        named = ColumnLimits(TEXT, limits=(f"lower({{0}}) NOT IN ('', 'null', '{NULL_FOLDER.lower()}')",))
+        named = ColumnLimits(TEXT, conditions=(f"lower({{0}}) NOT IN ('', 'null', '{NULL_FOLDER.lower()}')",))
         check_fit(self.delivery, rows, [(part, named) for part in self.parts], "The name of a partition's folder")
 
     def write(self, counts: Mapping[str, int], folder: Path) -> dict[str, Path]:

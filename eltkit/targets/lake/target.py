@@ -4,6 +4,7 @@ import re
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
+from typing import cast
 
 import duckdb
 
@@ -15,15 +16,22 @@ from eltkit.project.profiles import Output
 from eltkit.results import Comparison
 from eltkit.sql.text import listed, literal, quote
 from eltkit.sql.types import Column
-from eltkit.targets.base import Cursor, Delivery, Sent, TableRefusedError
+from eltkit.targets.base import Cursor, Delivery, Notes, Sent, TableRefusedError
 from eltkit.targets.comparing import compare_rows, note_absent, typed
-from eltkit.targets.filed.columns import parquet_room, projection
+from eltkit.targets.filed.columns import parquet_limits, projection
 from eltkit.targets.filed.stores import Bucket
 from eltkit.targets.filed.target import Change, FiledTarget, State, disk_errors
 from eltkit.targets.lake import glue
 from eltkit.targets.lake.layout import Layout, read_files, texts
 
 _DATA_FILE = re.compile(r"([^/]+=[^/]*/)*[^/._][^/]*")
+
+
+class LakeNotes(Notes, total=False):
+    """What the cursor of a lake's table says about it: its Glue database, and each column's name and type."""
+
+    glue: str | None
+    columns: list[list[str]]
 
 
 class LakeTarget(FiledTarget):
@@ -34,22 +42,23 @@ class LakeTarget(FiledTarget):
             raise ProjectError("glue_database needs a path on S3.", output.raw.place_of("glue_database"))
 
     def layout(self, delivery: Delivery) -> Layout:
-        room = glue.glue_room if self.database else parquet_room
-        return Layout(delivery, f"{self.stem(delivery.table)}/", {c: room(c.type) for c in delivery.columns})
+        limits = glue.glue_limits if self.database else parquet_limits
+        return Layout(delivery, f"{self.stem(delivery.table)}/", {c: limits(c.type) for c in delivery.columns})
 
     def present(self, table: TableName) -> set[str]:
         prefix = f"{self.stem(table)}/"
         return {key for key in self.store.keys(prefix) if _DATA_FILE.fullmatch(key.removeprefix(prefix))}
 
     def outdated(self, cursor: Cursor) -> bool:
-        return bool(cursor.notes.get("glue") != self.database)
+        return cast(LakeNotes, cursor.notes).get("glue") != self.database
 
     def prepare(self, delivery: Delivery, state: State, folder: Path) -> Change:
         layout, before = self.layout(delivery), {*state.files, *state.pending}
         if catalog := self._catalog(delivery):
             catalog.existing()
-        notes = {"glue": self.database, "columns": [list(column) for column in delivery.columns]}
-        partial = delivery.scope == "delta" and state.cursor and state.cursor.notes["columns"] == notes["columns"]
+        notes = LakeNotes(glue=self.database, columns=[list(column) for column in delivery.columns])
+        same_columns = state.cursor and cast(LakeNotes, state.cursor.notes)["columns"] == notes["columns"]
+        partial = delivery.scope == "delta" and same_columns
         layout.check(delivery.rows if partial else delivery.everything)
         # A table with no rows and no partitions still shows its columns.
         files = layout.count(delivery.everything) or ({} if layout.parts else {layout.key((0,)): 0})
@@ -73,7 +82,7 @@ class LakeTarget(FiledTarget):
         """Files are written from the engine's rows alone, so adopted rows can't stay beside them."""
         names = [name for name, _ in delivery.columns if not (delivery.from_files and name == FILE_ID)]
         compared = listed(delivery.key if delivery.unique and not delivery.identity else names)
-        ours = delivery.everything.project(projection(list(layout.rooms.items()))).project(compared)
+        ours = delivery.everything.project(projection(list(layout.limits_by_column.items()))).project(compared)
         theirs = self._read(delivery, layout, folder).project(compared)
         if lost := theirs.except_(ours).count("*").fetchall()[0][0]:
             raise TableRefusedError(
@@ -93,11 +102,11 @@ class LakeTarget(FiledTarget):
         except duckdb.Error as error:
             raise TableRefusedError(f"{self.store.url(layout.prefix)} holds other files: {brief(error)}") from None
         values = {}
-        for column, room in layout.rooms.items():
-            value = quote(column.name) if column.name.lower() in found else f"NULL::{room.type}"
+        for column, limits in layout.limits_by_column.items():
+            value = quote(column.name) if column.name.lower() in found else f"NULL::{limits.type}"
             if column in layout.parts and column.name.lower() not in found:
-                value = f'TRY_CAST("#values"[{layout.parts.index(column) + 1}] AS {room.type})'
-            values[Column(column.name, room.type)] = value
+                value = f'TRY_CAST("#values"[{layout.parts.index(column) + 1}] AS {limits.type})'
+            values[Column(column.name, limits.type)] = value
         named = f'(VALUES {folders}) folders("#path", "#values")'
         return typed(delivery.engine.sql(f'FROM {files} JOIN {named} USING ("#path")'), values)
 
@@ -116,7 +125,7 @@ class LakeTarget(FiledTarget):
         layout = self.layout(delivery)
         with disk_errors(), tempfile.TemporaryDirectory(prefix="eltkit-") as folder:
             if present := self.present(delivery.table):
-                ours = delivery.everything.project(projection(list(layout.rooms.items())))
+                ours = delivery.everything.project(projection(list(layout.limits_by_column.items())))
                 compare_rows(delivery, ours, self._read(delivery, layout, Path(folder)), "false", result)
                 if delivery.after and (strays := sorted(present - self.state(delivery.table).files.keys())):
                     result.message = f"eltkit did not write {self.store.url(strays[0])}, and leaves it. Move it away."
@@ -127,7 +136,7 @@ class LakeTarget(FiledTarget):
         layout = self.layout(delivery)
         folders = "".join(f"{name}=<value>/" for name, _ in layout.parts)
         lines = [f"-- Parquet files in {self.store.url(layout.prefix + folders)}, with the columns:"]
-        lines += [f"--   {quote(column.name)} {room.type}" for column, room in layout.stored]
+        lines += [f"--   {quote(column.name)} {limits.type}" for column, limits in layout.stored]
         return lines + ([f"-- Registered in the Glue database {self.database}"] if self.database else [])
 
     def check(self) -> Iterator[str]:

@@ -60,7 +60,7 @@ class OracleConnection(Connection):
 
     def close(self) -> None:
         if self._open:
-            with suppress(TargetError), sorted_errors():
+            with suppress(TargetError), translated_errors():
                 self._open.close()
         self._open = None
 
@@ -83,7 +83,7 @@ class OracleConnection(Connection):
         if "dsn" not in settings and "sid" not in settings:
             login["service_name"] = settings.get("service") or settings.get("database")
         try:
-            with sorted_errors():
+            with translated_errors():
                 return oracledb.connect(**login, tcp_connect_timeout=settings.get("connect_timeout", 10), expire_time=1)
         except TargetError as error:
             kind = PassingError if isinstance(error, PassingError) else TargetError
@@ -94,16 +94,16 @@ class OracleConnection(Connection):
 
     def end(self, *, commit: bool) -> None:
         connection = self._connection
-        with sorted_errors():
+        with translated_errors():
             if commit:
-                (connection.commit())
+                connection.commit()
             else:
-                (connection.rollback())
+                connection.rollback()
 
     @contextmanager
     def _cursor(self) -> Iterator[Any]:
         connection = self._connection
-        with sorted_errors():
+        with translated_errors():
             yield connection.cursor()
 
     def execute(self, statement: str) -> int:
@@ -141,7 +141,7 @@ class OracleConnection(Connection):
     def read(self, query: str) -> Iterator[pa.RecordBatchReader]:
         from eltkit.targets.oracle.reading import exactly
 
-        with self._cursor() as cursor, exactly(cursor, query, sorted_errors) as batches:
+        with self._cursor() as cursor, exactly(cursor, query, translated_errors) as batches:
             yield batches
 
     def load_statement(self, table: TableName | str, schema: pa.Schema, options: Sequence[str]) -> str:
@@ -168,7 +168,7 @@ class OracleConnection(Connection):
         )
         if not found:
             return None
-        columns = {row[0]: _spelt(*row[1:]) for row in found}
+        columns = {row[0]: _column_type(*row[1:]) for row in found}
         if re.match(f"{self.dialect.cursor_table}$|{STAGE}", name.name):
             # The dictionary's views are slow, and there is no more to learn about eltkit's own tables.
             return TableInfo(name, columns, [])
@@ -197,7 +197,9 @@ class OracleConnection(Connection):
         return bool(self.rows(f"SELECT 1 FROM all_indexes WHERE owner = {owner} AND index_name = {index}"))
 
 
-def _spelt(type: str, characters: int, unit: str | None, octets: int, precision: int | None, scale: int | None) -> str:
+def _column_type(
+    type: str, characters: int, unit: str | None, octets: int, precision: int | None, scale: int | None
+) -> str:
     if type == "NUMBER" and scale is not None:
         return number(int(precision or 38), int(scale))
     if type in ("VARCHAR2", "NVARCHAR2", "CHAR", "NCHAR"):
@@ -206,7 +208,7 @@ def _spelt(type: str, characters: int, unit: str | None, octets: int, precision:
 
 
 @contextmanager
-def sorted_errors() -> Iterator[None]:
+def translated_errors() -> Iterator[None]:
     import oracledb
 
     try:

@@ -8,7 +8,7 @@ from eltkit.sql.types import FLOATS, INTEGERS, TEXT, TIMESTAMPTZ, decimal_digits
 from eltkit.targets.base import TableRefusedError
 from eltkit.targets.fitting import CALENDAR, ColumnLimits
 from eltkit.targets.oracle.generator import OracleGenerator
-from eltkit.targets.relational.dialect import Dialect, Size, TypeMapping, roomy
+from eltkit.targets.relational.dialect import Dialect, Size, TypeMapping, rounded_size
 
 LONGEST_TEXT = 4000
 STAGE = "ELTKIT_STAGE_"
@@ -78,7 +78,7 @@ class Oracle(Dialect):
             raise TableRefusedError(f"Oracle allows no double quote in a name, as in {name}. Use another.")
         super().check_name(name)
 
-    def natural(self, type: str, size: Size | None = None) -> str:
+    def column_type_for(self, type: str, size: Size | None = None) -> str:
         if digits := decimal_digits(type):
             return number(*digits)
         if type in _NEAREST:
@@ -89,60 +89,62 @@ class Oracle(Dialect):
         if size.octets > LONGEST_TEXT or (size.declared or 0) > LONGEST_TEXT:
             return "CLOB"
         fits = size.declared and size.characters <= size.declared
-        return f"VARCHAR2({size.declared if fits else roomy(size.characters, 64, LONGEST_TEXT)} CHAR)"
+        return f"VARCHAR2({size.declared if fits else rounded_size(size.characters, 64, LONGEST_TEXT)} CHAR)"
 
     def made_for(self, type: str, column_type: str) -> bool:
-        natural = self.natural(type)
-        return (
-            column_type.startswith(("VARCHAR2", "CLOB")) if natural.startswith("VARCHAR2") else natural == column_type
-        )
+        wanted = self.column_type_for(type)
+        return column_type.startswith(("VARCHAR2", "CLOB")) if wanted.startswith("VARCHAR2") else wanted == column_type
 
     def outgrown(self, column_type: str, size: Size) -> bool:
         found = re.fullmatch(r"VARCHAR2\((\d+) (CHAR|BYTE)\)", column_type)
         needed = size.characters if found and found[2] == "CHAR" else size.octets
-        return found is not None and int(found[1]) < needed and self.natural(TEXT, size) != "CLOB"
+        return found is not None and int(found[1]) < needed and self.column_type_for(TEXT, size) != "CLOB"
 
-    def route(self, type: str, column_type: str) -> TypeMapping | None:
+    def mapping_for(self, type: str, column_type: str) -> TypeMapping | None:
         base, numbers = column_type.partition("(")[0], [int(n) for n in re.findall(r"[(,](-?\d+)", column_type)]
         if base == "NUMBER" or column_type == "FLOAT(126)":
             return _to_number(type, numbers if base == "NUMBER" else [])
         if base in ("VARCHAR2", "NVARCHAR2", "CHAR", "NCHAR", "CLOB", "NCLOB"):
             return self._to_text(base, column_type, numbers)
         if base in ("RAW", "BLOB"):
-            limits = tuple(f"octet_length({{0}}) <= {most}" for most in numbers)
-            return TypeMapping(ColumnLimits("BLOB", limits=limits), send="nullif({0}, ''::BLOB)")
+            conditions = tuple(f"octet_length({{0}}) <= {most}" for most in numbers)
+            return TypeMapping(ColumnLimits("BLOB", conditions=conditions), send="nullif({0}, ''::BLOB)")
         if base == "DATE":
-            room = ColumnLimits(
-                "DATE" if type == "DATE" else "TIMESTAMP", decimals=None if type == "DATE" else 0, limits=(CALENDAR,)
+            limits = ColumnLimits(
+                "DATE" if type == "DATE" else "TIMESTAMP",
+                decimals=None if type == "DATE" else 0,
+                conditions=(CALENDAR,),
             )
-            return TypeMapping(room)
+            return TypeMapping(limits)
         if base == "TIMESTAMP":
             decimals = numbers[0] if numbers[0] < 6 else None
             if "ZONE" not in column_type:
-                return TypeMapping(ColumnLimits("TIMESTAMP", decimals=decimals, limits=(CALENDAR,)))
+                return TypeMapping(ColumnLimits("TIMESTAMP", decimals=decimals, conditions=(CALENDAR,)))
             # The driver sends and reads no zone.
-            room, utc = ColumnLimits(TIMESTAMPTZ, decimals=decimals, limits=(CALENDAR,)), "timezone('UTC', {0})"
-            return TypeMapping(room, utc, "TIMESTAMP(6)", "FROM_TZ({0}, '+00:00')", "SYS_EXTRACT_UTC({0})", utc)
+            limits, utc = ColumnLimits(TIMESTAMPTZ, decimals=decimals, conditions=(CALENDAR,)), "timezone('UTC', {0})"
+            return TypeMapping(limits, utc, "TIMESTAMP(6)", "FROM_TZ({0}, '+00:00')", "SYS_EXTRACT_UTC({0})", utc)
         plain = {"BINARY_FLOAT": "FLOAT", "BINARY_DOUBLE": "DOUBLE", "BOOLEAN": "BOOLEAN"}.get(base)
         return TypeMapping(ColumnLimits(plain)) if plain else None
 
     def _to_text(self, base: str, column_type: str, numbers: list[int]) -> TypeMapping:
-        limits = []
+        conditions = []
         if numbers:
             most = numbers[0] if "BYTE" in column_type else LONGEST_TEXT if numbers[0] <= LONGEST_TEXT else 32767
-            limits.append(f"strlen({{0}}) <= {most}")
+            conditions.append(f"strlen({{0}}) <= {most}")
         if repertoire := _REPERTOIRES.get(self.character_set, r"\x00-\x7F"):
-            limits.append(f"NOT regexp_matches({{0}}, '[^{repertoire}]')")
-        room = ColumnLimits(TEXT, length=numbers[0] if numbers else None, limits=tuple(limits))
-        return TypeMapping(room, send="nullif({0}, '')", back="rtrim({0}, ' ')" if base in ("CHAR", "NCHAR") else "{0}")
+            conditions.append(f"NOT regexp_matches({{0}}, '[^{repertoire}]')")
+        limits = ColumnLimits(TEXT, length=numbers[0] if numbers else None, conditions=tuple(conditions))
+        return TypeMapping(
+            limits, send="nullif({0}, '')", back="rtrim({0}, ' ')" if base in ("CHAR", "NCHAR") else "{0}"
+        )
 
     def retyping(self, table: str, column: str, old: str, new: str, column_type: str, *, empty: bool) -> list[str]:
         """Any other change takes several statements, and each would commit."""
         in_place = not empty and holds(new, old) and new not in FLOATS
         return [self.resize_column.format(table=table, column=column, type=column_type)] if in_place else []
 
-    def mend(self, table: str, column: str, column_type: str, type: str, size: Size | None) -> str:
-        wanted = self.natural(type, size)
+    def remedy(self, table: str, column: str, column_type: str, type: str, size: Size | None) -> str:
+        wanted = self.column_type_for(type, size)
         if size and self.outgrown(column_type, size):
             return self.resize_column.format(table=table, column=column, type=wanted)
         if wanted == column_type or (self.made_for(type, column_type) and wanted != "CLOB"):
@@ -175,8 +177,8 @@ def _to_number(type: str, digits: list[int]) -> TypeMapping | None:
         return TypeMapping(ColumnLimits("BIGINT" if holds("BIGINT", type) and holds(exact, type) else exact))
     if type in FLOATS:
         # By way of text, since Oracle's own conversion from binary to decimal is inexact.
-        room = ColumnLimits("DOUBLE", limits=("({0} = 0 OR abs({0}) BETWEEN 1e-129 AND 1e125)",))
-        return TypeMapping(room, "upper({0}::VARCHAR)", "VARCHAR2(32)", "TO_NUMBER({0})")
+        limits = ColumnLimits("DOUBLE", conditions=("({0} = 0 OR abs({0}) BETWEEN 1e-129 AND 1e125)",))
+        return TypeMapping(limits, "upper({0}::VARCHAR)", "VARCHAR2(32)", "TO_NUMBER({0})")
     return TypeMapping(
         ColumnLimits(type if decimal_digits(type) else "DECIMAL(38,12)" if type == TEXT else "DECIMAL(38,0)")
     )

@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from eltkit.errors import TargetError
 from eltkit.sql.text import quote
-from eltkit.targets.relational.fetching import FETCH_ROWS, loose_number, streamed
+from eltkit.targets.relational.connection import FETCH_ROWS, loose_number, streamed
 
 _ARROW = {
     "BINARY_FLOAT": pa.float32(),
@@ -23,7 +23,7 @@ _ARROW = {
 
 @contextmanager
 def exactly(
-    cursor: Any, query: str, sorted_errors: Callable[[], AbstractContextManager[None]]
+    cursor: Any, query: str, translated_errors: Callable[[], AbstractContextManager[None]]
 ) -> Iterator[pa.RecordBatchReader]:
     cursor.execute(f"SELECT * FROM ({query}\n) q WHERE 1 = 0")
     columns = [(column.name, *_plan(column)) for column in cursor.description]
@@ -43,7 +43,7 @@ def exactly(
     fields = (
         loose_number(name) if type == pa.string() and convert else (name, type) for name, _, type, convert in columns
     )
-    with streamed(pa.schema(fields), more, sorted_errors) as batches:
+    with streamed(pa.schema(fields), more, translated_errors) as batches:
         yield batches
 
 

@@ -142,18 +142,18 @@ class PostgresConnection(Connection):
         return bool(self.rows(f"SELECT to_regclass({literal(qualified(name))}) IS NOT NULL")[0][0])
 
     def execute(self, statement: str) -> int:
-        with _sorted_errors(), adbc.AdbcStatement(self._connection) as command:
+        with _translated_errors(), adbc.AdbcStatement(self._connection) as command:
             command.set_sql_query(statement)
             return int(command.execute_update())
 
     def rows(self, query: str) -> list[tuple[Any, ...]]:
-        with _sorted_errors(), adbc.AdbcStatement(self._connection) as command:
+        with _translated_errors(), adbc.AdbcStatement(self._connection) as command:
             command.set_sql_query(query)
             table = pa.RecordBatchReader.from_stream(command.execute_query()[0]).read_all()
             return list(zip(*(column.to_pylist() for column in table.columns), strict=True))
 
     def names(self, query: str) -> list[str]:
-        with _sorted_errors(), adbc.AdbcStatement(self._connection) as command:
+        with _translated_errors(), adbc.AdbcStatement(self._connection) as command:
             command.set_sql_query(f"SELECT * FROM ({query}\n) q LIMIT 0")
             return list(pa.RecordBatchReader.from_stream(command.execute_query()[0]).read_all().column_names)
 
@@ -161,7 +161,7 @@ class PostgresConnection(Connection):
         self.execute(f"SET LOCAL statement_timeout = {round((seconds or 0) * 1000)}")
         verb = statement.split()[0].upper()
         if verb in ("SELECT", "WITH", "VALUES", "TABLE", "CALL", "SHOW") or verb.startswith(("(", "SELECT")):
-            with _sorted_errors(), adbc.AdbcStatement(self._connection) as command:
+            with _translated_errors(), adbc.AdbcStatement(self._connection) as command:
                 # COPY, the driver's usual way to read, takes only a plain query.
                 command.set_options(**{"adbc.postgresql.use_copy": "false"})
                 command.set_sql_query(statement)
@@ -175,7 +175,7 @@ class PostgresConnection(Connection):
 
     @contextmanager
     def read(self, query: str) -> Iterator[pa.RecordBatchReader]:
-        with _sorted_errors(), adbc.AdbcStatement(self._connection) as command:
+        with _translated_errors(), adbc.AdbcStatement(self._connection) as command:
             wrapped, schema = exactly(self, query, self.names(query))
             command.set_sql_query(wrapped)
             with pa.RecordBatchReader.from_stream(command.execute_query()[0]) as batches:
@@ -190,7 +190,7 @@ class PostgresConnection(Connection):
             where = {"adbc.ingest.target_table": table, "adbc.ingest.temporary": "true"}
         else:
             where = {"adbc.ingest.target_table": table.name, "adbc.ingest.target_db_schema": table.schema}
-        with _sorted_errors(), adbc.AdbcStatement(self._connection) as command, batches:
+        with _translated_errors(), adbc.AdbcStatement(self._connection) as command, batches:
             command.set_options(**where, **{"adbc.ingest.mode": "adbc.ingest.mode.append"})
             command.bind_stream(pa.RecordBatchReader.from_batches(batches.schema, map(_unmasked, batches)))
             return int(command.execute_update())
@@ -214,7 +214,7 @@ def _unmasked(batch: pa.RecordBatch) -> pa.RecordBatch:
 
 
 @contextmanager
-def _sorted_errors() -> Iterator[None]:
+def _translated_errors() -> Iterator[None]:
     try:
         yield
     except (adbc.Error, OSError, pa.ArrowException) as error:
@@ -223,7 +223,8 @@ def _sorted_errors() -> Iterator[None]:
         if lost or state.startswith(_PASSING):
             raise PassingError(_cause(error)) from None
         advice = f" {RIGHTS}" if state == "42501" and bool(re.search("schema|temporary", str(error))) else ""
-        advice += _ROW_SECURITY * ("would be affected by row-level security" in str(error))
+        if "would be affected by row-level security" in str(error):
+            advice += _ROW_SECURITY
         raise ServerError(_cause(error) + advice, _KINDS.get(state) or _KINDS.get(state[:2], "other")) from None
 
 

@@ -74,7 +74,7 @@ class Postgres(Dialect):
         """With a little room in each page, most updates need not touch the key's index."""
         return " WITH (fillfactor = 95)" if delivery.unique else ""
 
-    def natural(self, type: str, size: Size | None = None) -> str:
+    def column_type_for(self, type: str, size: Size | None = None) -> str:
         if digits := decimal_digits(type):
             return "numeric({},{})".format(*digits)
         return _SAME.get(type) or _NEAREST.get(type) or ("jsonb" if is_nested(type) else "text")
@@ -82,15 +82,15 @@ class Postgres(Dialect):
     def engine_type(self, column_type: str) -> str:
         if column_type in ("numeric", "uuid"):
             return {"numeric": "DECIMAL(38,12)", "uuid": "UUID"}[column_type]
-        way = self.route(TEXT, column_type)
-        return OPAQUE if way and way.staged_as else super().engine_type(column_type)
+        mapping = self.mapping_for(TEXT, column_type)
+        return OPAQUE if mapping and mapping.staged_as else super().engine_type(column_type)
 
-    def route(self, type: str, column_type: str) -> TypeMapping | None:
+    def mapping_for(self, type: str, column_type: str) -> TypeMapping | None:
         if " (holding " in column_type:
             return None
         if column_type.endswith("[]"):
             if _SAME.get(type) == column_type:
-                return TypeMapping(ColumnLimits(type), respelt=True)
+                return TypeMapping(ColumnLimits(type), normalized=True)
             return as_text(ColumnLimits(type), column_type) if type == TEXT and "(" not in column_type else None
         found = re.search(r"\((\d+)(?:,(\d+))?\)", column_type)
         base = re.sub(r"\(.*\)", "", column_type)
@@ -103,18 +103,18 @@ class Postgres(Dialect):
             return as_text(ColumnLimits("DECIMAL(19,2)"), column_type)
         if engine_type := _ENGINE_TYPES.get(base):
             limit = int(found[1]) if found else None
-            room = (
+            limits = (
                 ColumnLimits(engine_type, length=limit)
                 if engine_type == TEXT
                 else ColumnLimits(engine_type, decimals=limit)
             )
             if family(engine_type) == "moment":
-                return TypeMapping(room, fetch=_MOMENT_AS_TEXT)
-            return TypeMapping(room, back="rtrim({0}, ' ')" if base in ("character", "bpchar") else "{0}")
+                return TypeMapping(limits, fetch=_MOMENT_AS_TEXT)
+            return TypeMapping(limits, back="rtrim({0}, ' ')" if base in ("character", "bpchar") else "{0}")
         if base in ("uuid", "citext"):
             plain = "lower({0})" if base == "citext" else "TRY_CAST({0} AS UUID)"
             return replace(
-                as_text(ColumnLimits(TEXT), column_type), back=plain, respelt=not (base == "uuid" and type == "UUID")
+                as_text(ColumnLimits(TEXT), column_type), back=plain, normalized=not (base == "uuid" and type == "UUID")
             )
         return None if _UNCHECKABLE.fullmatch(column_type) else as_text(ColumnLimits(TEXT), column_type)
 
@@ -122,8 +122,8 @@ class Postgres(Dialect):
         value = "NULL" if empty else f"{column}{'::text' if old == 'FLOAT' else ''}::{column_type}"
         return [f"ALTER TABLE {table} ALTER COLUMN {column} TYPE {column_type} USING {value}"]
 
-    def mend(self, table: str, column: str, column_type: str, type: str, size: Size | None) -> str:
-        wider = self.natural(type) if self.natural(type) != column_type else "text"
+    def remedy(self, table: str, column: str, column_type: str, type: str, size: Size | None) -> str:
+        wider = self.column_type_for(type) if self.column_type_for(type) != column_type else "text"
         return f"ALTER TABLE {table} ALTER COLUMN {column} TYPE {wider} USING {column}::text::{wider}"
 
     def differ(self, pairs: Sequence[tuple[str, str, str]]) -> str:
@@ -135,7 +135,7 @@ def row_text(values: Sequence[str]) -> str:
     return f'ROW({", ".join(values)})::text COLLATE "C"'
 
 
-def as_text(room: ColumnLimits, column_type: str) -> TypeMapping:
+def as_text(limits: ColumnLimits, column_type: str) -> TypeMapping:
     """Sent as text to a temporary table, and cast there."""
     store = "{0}::" + column_type.replace("{", "{{").replace("}", "}}")
-    return TypeMapping(room, send="{0}::VARCHAR", staged_as="text", store=store, fetch=_AS_TEXT, respelt=True)
+    return TypeMapping(limits, send="{0}::VARCHAR", staged_as="text", store=store, fetch=_AS_TEXT, normalized=True)

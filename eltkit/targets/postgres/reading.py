@@ -7,8 +7,7 @@ import pyarrow as pa
 
 from eltkit.errors import TargetError
 from eltkit.sql.text import quote
-from eltkit.targets.relational.connection import Connection
-from eltkit.targets.relational.fetching import loose_number
+from eltkit.targets.relational.connection import Connection, loose_number
 
 _BINARY = {
     "boolean": pa.bool_(),

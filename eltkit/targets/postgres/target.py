@@ -8,8 +8,7 @@ from eltkit.project.profiles import Output
 from eltkit.sql.text import literal, qualified, quote
 from eltkit.targets.base import Delivery
 from eltkit.targets.postgres.connection import PostgresConnection
-from eltkit.targets.postgres.sender import PostgresSender
-from eltkit.targets.postgres.writer import PostgresWriter
+from eltkit.targets.postgres.writer import PostgresSender, PostgresWriter
 from eltkit.targets.relational.connection import ServerError
 from eltkit.targets.relational.definition import Definition
 from eltkit.targets.relational.target import SqlTarget
@@ -47,11 +46,13 @@ class PostgresTarget(SqlTarget):
             return "some text holds a NUL character, which Postgres can't store.", "Take it out in a model."
         if "system column name" in str(error):
             return str(error), "Rename it in the controlfile or the model."
-        mend = None
+        remedy = None
         if found := re.search(r'null value in column "(.*?)"', str(error)):
-            mend = f"ALTER COLUMN {quote(found[1])} DROP NOT NULL"
+            remedy = f"ALTER COLUMN {quote(found[1])} DROP NOT NULL"
         elif found := re.search(
             r'violates (?:check|unique|foreign key|exclusion) constraint "(.*?)"(?! on table)', str(error)
         ):
-            mend = f"DROP CONSTRAINT {quote(found[1])}"
-        return str(error), mend and f"To allow it, run in the target: ALTER TABLE {qualified(delivery.table)} {mend};"
+            remedy = f"DROP CONSTRAINT {quote(found[1])}"
+        return str(
+            error
+        ), remedy and f"To allow it, run in the target: ALTER TABLE {qualified(delivery.table)} {remedy};"

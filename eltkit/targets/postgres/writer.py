@@ -1,4 +1,4 @@
-"""What Postgres can do better than the others, since its rows have ids."""
+"""Writing to Postgres: binary COPY, and statements that use its row ids."""
 
 from collections.abc import Sequence
 
@@ -6,7 +6,9 @@ from duckdb import DuckDBPyRelation
 
 from eltkit.project.names import FILE_ID
 from eltkit.sql.text import listed, quote
-from eltkit.targets.postgres.dialect import row_text
+from eltkit.sql.types import family
+from eltkit.targets.postgres.dialect import as_text, row_text
+from eltkit.targets.relational.sender import Sender, TypeMappings
 from eltkit.targets.relational.writer import Writer
 
 
@@ -15,6 +17,8 @@ def row_of(names: Sequence[str], alias: str) -> str:
 
 
 class PostgresWriter(Writer):
+    """A writer that tells equal rows apart by their row ids."""
+
     def _withdraw(self, gone: DuckDBPyRelation, withdrawn: DuckDBPyRelation) -> None:
         only = f"({listed(self.key, 't')}) IN (SELECT {listed(self.key)} FROM {self.sender.stage(gone)} g)"
         pairs = self._pair(self.sender.stage(withdrawn), self.names, only)
@@ -62,3 +66,27 @@ class PostgresWriter(Writer):
             f"SELECT part, theirs, ours FROM {theirs} a FULL JOIN {ours} b USING (content, n)"
         )
         return "pg_temp.eltkit_pairs"
+
+
+class PostgresSender(Sender):
+    """A sender that copies straight into the table where its columns allow."""
+
+    def insert(self, rows: DuckDBPyRelation) -> int:
+        mappings = self.checked_mappings(rows)
+        # COPY passes rules by, and is refused under row security.
+        if self.table.intercepts or any(mapping.staged_as for mapping in mappings.values()):
+            return self.connection.execute(self.statements.insert(self._stage(rows, mappings)))
+        return self.connection.load(self.table.name, self.batches(rows, mappings), ())
+
+    def reading(self, stage: str, mappings: TypeMappings) -> str:
+        """With the row ids, as `"#row"`."""
+        return f'(SELECT ctid AS "#row", {self.stored_values(mappings)} FROM pg_temp.{stage})'
+
+    def checked_mappings(self, rows: DuckDBPyRelation) -> TypeMappings:
+        mappings = super().checked_mappings(rows)
+        # The driver would turn an infinite time into a finite one.
+        if moments := [column for column in mappings if family(column.type) == "moment"]:
+            infinite = rows.aggregate(", ".join(f"bool_or(isinf({quote(name)}))" for name, _ in moments)).fetchall()[0]
+            for column in (column for column, found in zip(moments, infinite, strict=True) if found):
+                mappings[column] = as_text(mappings[column].limits, self.type_of(column))
+        return mappings

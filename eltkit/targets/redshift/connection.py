@@ -22,9 +22,10 @@ from eltkit.targets.relational.connection import (
     Kind,
     ServerError,
     TableInfo,
+    loose_number,
     not_a_table,
+    streamed,
 )
-from eltkit.targets.relational.fetching import loose_number, streamed
 
 # Redshift gives its conflicts a general SQLSTATE, so they are known by their words.
 _CONFLICT = re.compile(r"^(1023|1018)\b|serializable isolation violation|deadlock detected", re.IGNORECASE)
@@ -103,7 +104,7 @@ class RedshiftConnection(Connection):
 
     def _run(self, statement: str) -> Any:
         connection = self._connection
-        with _sorted_errors():
+        with _translated_errors():
             return connection.execute(statement)
 
     def execute(self, statement: str) -> int:
@@ -118,7 +119,7 @@ class RedshiftConnection(Connection):
         self.execute("RESET statement_timeout")
         if not cursor.description:
             return Answer(count=max(cursor.rowcount, 0))
-        with _sorted_errors():
+        with _translated_errors():
             names, rows = [column.name for column in cursor.description], cursor.fetchmany(ANSWER_ROWS)
         return Answer(names, rows, cursor.rowcount, out=statement.upper().startswith("CALL"))
 
@@ -138,7 +139,7 @@ class RedshiftConnection(Connection):
                     row[number] = None if row[number] is None else result.get_value(at, number).decode()
             return rows
 
-        with streamed(schema, more, _sorted_errors) as batches:
+        with streamed(schema, more, _translated_errors) as batches:
             yield batches
         self.execute("CLOSE eltkit_read")
 
@@ -210,7 +211,7 @@ def _field(column: Any) -> pa.Field:
 
 
 @contextmanager
-def _sorted_errors() -> Iterator[None]:
+def _translated_errors() -> Iterator[None]:
     import psycopg
 
     try:

@@ -6,7 +6,7 @@ from eltkit.sql.types import FLOATS, INTEGERS, TEXT, TIMESTAMPTZ, decimal_digits
 from eltkit.targets.base import Delivery
 from eltkit.targets.fitting import CALENDAR, ColumnLimits
 from eltkit.targets.redshift.generator import RedshiftGenerator
-from eltkit.targets.relational.dialect import Dialect, Size, TypeMapping, roomy
+from eltkit.targets.relational.dialect import Dialect, Size, TypeMapping, rounded_size
 
 LONGEST_TEXT = 65535
 _VARCHAR = "character varying"
@@ -71,7 +71,7 @@ class Redshift(Dialect):
             options += f" {storage.sort_type.upper()} SORTKEY ({names})"
         return options
 
-    def natural(self, type: str, size: Size | None = None) -> str:
+    def column_type_for(self, type: str, size: Size | None = None) -> str:
         if digits := decimal_digits(type):
             # With 19 digits, Redshift stops at the range of a BIGINT.
             return f"numeric({20 if digits[0] == 19 else digits[0]},{min(digits[1], 37)})"
@@ -81,36 +81,38 @@ class Redshift(Dialect):
             return f"{_VARCHAR}({LONGEST_TEXT})"
         if size.declared and size.characters <= size.declared:
             return f"{_VARCHAR}({min(4 * size.declared, LONGEST_TEXT)})"
-        return f"{_VARCHAR}({roomy(size.octets, 256, LONGEST_TEXT)})"
+        return f"{_VARCHAR}({rounded_size(size.octets, 256, LONGEST_TEXT)})"
 
     def made_for(self, type: str, column_type: str) -> bool:
-        natural = self.natural(type)
-        return column_type.startswith(_VARCHAR) if natural.startswith(_VARCHAR) else natural == column_type
+        wanted = self.column_type_for(type)
+        return column_type.startswith(_VARCHAR) if wanted.startswith(_VARCHAR) else wanted == column_type
 
     def outgrown(self, column_type: str, size: Size) -> bool:
         return column_type.startswith(_VARCHAR) and _numbers(column_type)[0] < size.octets <= LONGEST_TEXT
 
-    def route(self, type: str, column_type: str) -> TypeMapping | None:
+    def mapping_for(self, type: str, column_type: str) -> TypeMapping | None:
         base, numbers = column_type.partition("(")[0], _numbers(column_type)
         if base == "numeric" and len(numbers) == 2:
             return TypeMapping(ColumnLimits("DECIMAL({},{})".format(*numbers)))
         if base in (_VARCHAR, "character") and numbers:
-            limits = (f"strlen({{0}}) <= {numbers[0]}", "NOT contains({0}, chr(0))")
+            conditions = (f"strlen({{0}}) <= {numbers[0]}", "NOT contains({0}, chr(0))")
             if base == _VARCHAR:
-                return TypeMapping(ColumnLimits(TEXT, limits=limits))
+                return TypeMapping(ColumnLimits(TEXT, conditions=conditions))
             return TypeMapping(
-                ColumnLimits(TEXT, limits=(*limits, "strlen({0}) = length({0})")), back="rtrim({0}, ' ')"
+                ColumnLimits(TEXT, conditions=(*conditions, "strlen({0}) = length({0})")), back="rtrim({0}, ' ')"
             )
         # COPY can't take these two from Parquet.
         if base == "binary varying":
-            room = ColumnLimits("BLOB", limits=(f"octet_length({{0}}) <= {min([*numbers, LONGEST_TEXT // 2])}",))
-            return TypeMapping(room, "hex({0})", self.natural(TEXT), "FROM_HEX({0})", "TO_HEX({0})", "unhex({0})")
+            limits = ColumnLimits("BLOB", conditions=(f"octet_length({{0}}) <= {min([*numbers, LONGEST_TEXT // 2])}",))
+            return TypeMapping(
+                limits, "hex({0})", self.column_type_for(TEXT), "FROM_HEX({0})", "TO_HEX({0})", "unhex({0})"
+            )
         if column_type == _SAME["TIME"]:
-            room = ColumnLimits("TIME", limits=("hour({0}) < 24",))
-            return TypeMapping(room, "{0}::VARCHAR", f"{_VARCHAR}(32)", "CAST({0} AS TIME)")
+            limits = ColumnLimits("TIME", conditions=("hour({0}) < 24",))
+            return TypeMapping(limits, "{0}::VARCHAR", f"{_VARCHAR}(32)", "CAST({0} AS TIME)")
         if engine_type := _ENGINE_TYPES.get(column_type):
             return TypeMapping(
-                ColumnLimits(engine_type, limits=(CALENDAR,) if engine_type.startswith(("DATE", "TIME")) else ())
+                ColumnLimits(engine_type, conditions=(CALENDAR,) if engine_type.startswith(("DATE", "TIME")) else ())
             )
         return None
 
@@ -120,8 +122,8 @@ class Redshift(Dialect):
         value = "NULL" if empty else f"CAST({column} AS {column_type})"
         return self.swapping(table, column, column_type, value) if empty or alike else []
 
-    def mend(self, table: str, column: str, column_type: str, type: str, size: Size | None) -> str:
-        wanted = self.natural(type, size)
+    def remedy(self, table: str, column: str, column_type: str, type: str, size: Size | None) -> str:
+        wanted = self.column_type_for(type, size)
         if size and self.outgrown(column_type, size):
             return self.resize_column.format(table=table, column=column, type=wanted)
         if self.made_for(type, column_type):

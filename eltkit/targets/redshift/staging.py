@@ -24,6 +24,8 @@ _STATEMENT_CHARACTERS = 1 << 20
 
 
 class Bucket:
+    """The folder on S3 through which rows are staged for COPY."""
+
     def __init__(self, settings: Mapping[str, Any], aws: Aws, dialect: Dialect) -> None:
         self.settings, self.aws, self.dialect = settings, aws, dialect
         self.name, self._prefix = split_url(settings["bucket"])
@@ -105,8 +107,8 @@ def _literal(field: pa.Field) -> str:
     if pa.types.is_string(field.type):
         text = rf"'''' || replace(replace({text}, '\', '\\'), '''', '''''') || ''''"
     elif pa.types.is_floating(field.type):
-        spelt = f"replace(replace(replace({text}, '-nan', 'nan'), 'nan', 'NaN'), 'inf', 'Infinity')"
-        text = f"'''' || {spelt} || '''::{'float4' if field.type == pa.float32() else 'float8'}'"
+        as_text = f"replace(replace(replace({text}, '-nan', 'nan'), 'nan', 'NaN'), 'inf', 'Infinity')"
+        text = f"'''' || {as_text} || '''::{'float4' if field.type == pa.float32() else 'float8'}'"
     elif pa.types.is_temporal(field.type):
         kind = "date" if pa.types.is_date(field.type) else "timestamptz" if field.type.tz else "timestamp"
         text = f"'''' || {text} || '''::{kind}'"

@@ -1,1 +1,1 @@
-"""What Postgres, Redshift and Oracle share: one way to define tables, write rows and move cursors."""
+"""What the SQL databases share: one way to define tables, write rows and move cursors."""

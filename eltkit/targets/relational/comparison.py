@@ -12,6 +12,7 @@ from eltkit.sql.types import Column
 from eltkit.targets.base import Cursor, TableRefusedError
 from eltkit.targets.comparing import compare_rows, typed
 from eltkit.targets.fitting import fitted
+from eltkit.targets.relational.cursors import notes_of
 from eltkit.targets.relational.sender import Sender, TypeMappings
 
 
@@ -41,38 +42,38 @@ def read_back(sender: Sender, cursor: Cursor) -> None:
 
 
 def _compare(sender: Sender, rows: DuckDBPyRelation, source: str, cursor: Cursor | None, result: Comparison) -> None:
-    delivery, routes, foreign = sender.delivery, sender.checked_routes(rows), "false"
+    delivery, mappings, foreign = sender.delivery, sender.checked_mappings(rows), "false"
     if cursor and cursor.adopted:
-        last_id = cursor.notes.get("last_foreign_id", 0)
+        last_id = notes_of(cursor).get("last_foreign_id", 0)
         foreign = f"coalesce(TRY_CAST({FILE_ID} AS BIGINT) <= {last_id}, true)" if delivery.from_files else "true"
-    if respelt := any(way.respelt for way in routes.values()):
+    if normalized := any(mapping.normalized for mapping in mappings.values()):
         # Only the server can say how it spells these values, so the engine's make the same trip as the table's.
-        with _fetched(sender, routes, sender.stage(rows)) as stream:
+        with _fetched(sender, mappings, sender.stage(rows)) as stream:
             delivery.engine.register("#stream", stream)
             delivery.engine.execute('CREATE OR REPLACE TEMP TABLE "#returned" AS FROM "#stream"')
         ours = delivery.engine.sql('FROM "#returned"')
     else:
-        ours = rows.project(
-            ", ".join(
-                f"CAST({way.back.format(way.send.format(fitted(c, way.room)))} AS {way.room.type}) AS {quote(c.name)}"
-                for c, way in routes.items()
-            )
-        )
+        casts = []
+        for column, mapping in mappings.items():
+            returned = mapping.back.format(mapping.send.format(fitted(column, mapping.limits)))
+            casts.append(f"CAST({returned} AS {mapping.limits.type}) AS {quote(column.name)}")
+        ours = rows.project(", ".join(casts))
     values = {
-        Column(column.name, str(type)): ("{0}" if respelt else way.back).format(quote(column.name))
-        for (column, way), type in zip(routes.items(), ours.types, strict=True)
+        Column(column.name, str(type)): ("{0}" if normalized else mapping.back).format(quote(column.name))
+        for (column, mapping), type in zip(mappings.items(), ours.types, strict=True)
     }
-    with _fetched(sender, routes, source) as stream:
+    with _fetched(sender, mappings, source) as stream:
         compare_rows(delivery, ours, typed(stream, values), foreign, result)
 
 
 @contextmanager
-def _fetched(sender: Sender, routes: TypeMappings, source: str) -> Iterator[DuckDBPyRelation]:
+def _fetched(sender: Sender, mappings: TypeMappings, source: str) -> Iterator[DuckDBPyRelation]:
     """The rows under the engine's names, to be read once."""
-    spelt = sender.dialect.quote
+    quoted = sender.dialect.quote
     values = (
-        f"{way.fetch.format(spelt(sender.own(c)))} AS {spelt(f'C{n}')}" for n, (c, way) in enumerate(routes.items())
+        f"{mapping.fetch.format(quoted(sender.own(c)))} AS {quoted(f'C{n}')}"
+        for n, (c, mapping) in enumerate(mappings.items())
     )
     with sender.connection.read(f"SELECT {', '.join(values)} FROM {source} compared") as batches:
-        names = (f"c{n} AS {quote(column.name)}" for n, column in enumerate(routes))
+        names = (f"c{n} AS {quote(column.name)}" for n, column in enumerate(mappings))
         yield sender.delivery.engine.from_arrow(batches).project(", ".join(names))

@@ -1,4 +1,4 @@
-"""What the shared code needs of a connection."""
+"""What the shared code needs of a connection, and a way to turn a driver's rows into Arrow batches."""
 
 import re
 from abc import ABC, abstractmethod
@@ -21,7 +21,7 @@ Kind = Literal["duplicate", "rows", "in use", "absent", "exists", "denied", "oth
 
 
 class ServerError(TargetError):
-    """The server refused a statement. With the kinds `duplicate` and `rows`, some rows are to blame."""
+    """The server's refusal of a statement. With the kinds `duplicate` and `rows`, some rows are to blame."""
 
     def __init__(self, message: str, kind: Kind = "other") -> None:
         super().__init__(message)
@@ -56,7 +56,10 @@ def not_a_table(table: TableName) -> TableRefusedError:
 
 
 class Connection(ABC):
-    """Connects on first use. Raises PassingError for a fault worth another try, and ServerError for a refusal."""
+    """A connection to a database, which is opened on first use.
+
+    Methods raise PassingError for a fault worth another try, and ServerError for a refusal.
+    """
 
     # Whether counting a table's rows costs so little that every run can do it.
     counts_cheaply: ClassVar[bool] = False
@@ -178,3 +181,43 @@ class Connection(ABC):
                 raise
             return False
         return True
+
+
+FETCH_ROWS = 10_000
+_LOOSE = {b"eltkit": b"number"}
+
+
+def loose_number(name: str) -> pa.Field:
+    """A number with no stated precision, which travels as text."""
+    return pa.field(name, pa.string(), metadata=_LOOSE)
+
+
+def is_loose_number(field: pa.Field) -> bool:
+    return bool(field.metadata == _LOOSE)
+
+
+@contextmanager
+def streamed(
+    schema: pa.Schema,
+    fetch: Callable[[], Sequence[Sequence[Any]]],
+    translated_errors: Callable[[], AbstractContextManager[None]],
+    array: Callable[[Sequence[Any], pa.DataType], pa.Array] = pa.array,
+) -> Iterator[pa.RecordBatchReader]:
+    """Stream the rows that `fetch` gives. Its error is raised as it is, though DuckDB would report it as its own."""
+    failures: list[Exception] = []
+
+    def batches() -> Iterator[pa.RecordBatch]:
+        try:
+            with translated_errors():
+                while rows := fetch():
+                    columns = zip(zip(*rows, strict=True), schema, strict=True)
+                    yield pa.record_batch([array(values, field.type) for values, field in columns], schema=schema)
+        except Exception as error:
+            failures.append(error)
+            raise
+
+    try:
+        yield pa.RecordBatchReader.from_batches(schema, batches())
+    finally:
+        if failures:
+            raise failures[0]

@@ -3,20 +3,50 @@
 Each schema has its own cursors, so that no right beyond the schema is needed. A row with no token only reserves a name.
 """
 
+import copy
 import json
 from collections import defaultdict
 from collections.abc import Sequence
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, cast
 
 from eltkit.engine.migrations import newer_format
 from eltkit.errors import PassingError, TargetError
 from eltkit.project.names import TableName
-from eltkit.targets.base import CURSOR_FORMAT, Cursor
+from eltkit.targets.base import CURSOR_FORMAT, Cursor, Notes
 from eltkit.targets.relational.connection import Connection, TableInfo
 
 
+class TableNotes(Notes, total=False):
+    """What a database's cursor says about its table. Columns go by the engine's names, in lower case."""
+
+    # Whether eltkit made the table, and so may change its types and index.
+    own: bool
+    # The engine's type that each column was made for, and the database's type for it at the last publish.
+    types: dict[str, str]
+    stored: dict[str, str]
+    # The columns that the engine's table no longer has.
+    lost: list[str]
+    # The name of the index on the key.
+    index: str | None
+    # The highest file_id among the adopted rows.
+    last_foreign_id: int
+    # What `Connection.witness` gave.
+    witness: Any
+    # The catalog's ids of the table and of the table of cursors.
+    identity: list[int | None]
+    # Present if a foreign key may have changed the rows since.
+    disturbed: bool
+
+
+def notes_of(cursor: Cursor | None) -> TableNotes:
+    """A copy of the notes of a database's cursor."""
+    return cast(TableNotes, copy.deepcopy(cursor.notes) if cursor else {})
+
+
 class Cursors:
+    """The table of cursors in one schema."""
+
     def __init__(self, connection: Connection, schema: str) -> None:
         self.connection, self.dialect = connection, connection.dialect
         self.name = TableName(connection.schema(schema), self.dialect.cursor_table)

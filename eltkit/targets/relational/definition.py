@@ -1,25 +1,22 @@
 """Creating a table, and keeping its columns, index and grants in step. Nothing is ever dropped or narrowed."""
 
-import copy
 import hashlib
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property, partial
-from typing import Any
 
 from eltkit.errors import PassingError
 from eltkit.project.names import TableName
+from eltkit.sql.text import quote
 from eltkit.sql.types import TEXT, Column, family, holds, widens
 from eltkit.targets.base import Cursor, Delivery, Sent, TableRefusedError
-from eltkit.targets.fitting import find_lossy_value
+from eltkit.targets.fitting import ColumnLimits, find_lossy_value, fitted
 from eltkit.targets.relational.connection import Connection, ServerError, TableInfo
-from eltkit.targets.relational.dialect import Size
-from eltkit.targets.relational.sizes import measure
+from eltkit.targets.relational.cursors import TableNotes, notes_of
+from eltkit.targets.relational.dialect import Dialect, Size
 
 
 class Definition:
-    """One delivery's table. `notes` go in its cursor: `own` if eltkit made it, and the engine's `types` that its
-    columns were made for.
-    """
+    """The definition of one delivery's table, which `define` creates or brings up to date. `notes` go in its cursor."""
 
     table: TableInfo
 
@@ -31,8 +28,7 @@ class Definition:
         self.has_rows = self.found is not None and connection.has_rows(self.found.name)
         if self.has_rows and not after and not delivery.adopt:
             raise PassingError(f"rows were added to {self.name} meanwhile.")
-        fresh = {"own": not self.found or reserved, "types": {}}
-        self.notes: dict[str, Any] = copy.deepcopy(dict(after.notes)) if after and self.found else fresh
+        self.notes = notes_of(after) if after and self.found else TableNotes(own=not self.found or reserved, types={})
         self.granted = after.grants if after and self.found else {}
         adopted = bool(delivery.adopt or (after and after.adopted))
         self.sent = Sent(adopted=self.has_rows and delivery.scope != "replace" and adopted)
@@ -58,19 +54,19 @@ class Definition:
         self.table = self.found or self._create()
         self._evolve()
         stale = self.notes.get("index")
-        if stale not in (None, self.index) and self.connection.has_index(name := TableName(self.name.schema, stale)):
+        if stale and stale != self.index and self.connection.has_index(name := TableName(self.name.schema, stale)):
             self.connection.execute(f"DROP INDEX {self.dialect.qualified(name)}")
         self.notes["index"] = self.index
 
     def _check_names(self) -> None:
-        spelt: dict[str, str] = {}
+        folded: dict[str, str] = {}
         for name, _ in self.delivery.columns:
-            if (other := spelt.setdefault(self.dialect.fold(name), name)) != name:
+            if (other := folded.setdefault(self.dialect.fold(name), name)) != name:
                 raise TableRefusedError(f'{self.dialect.title} would give "{other}" and "{name}" one name. Rename one.')
 
     def _new_column(self, column: Column) -> tuple[str, str]:
         self.dialect.check_name(column.name)
-        return self.dialect.fold(column.name), self.dialect.natural(column.type, self.sizes.get(column.name))
+        return self.dialect.fold(column.name), self.dialect.column_type_for(column.type, self.sizes.get(column.name))
 
     def _create(self) -> TableInfo:
         dialect, types = self.dialect, dict(map(self._new_column, self.delivery.columns))
@@ -81,7 +77,7 @@ class Definition:
         return TableInfo(self.name, types, [], made.identity if made else None)
 
     def _evolve(self) -> None:
-        """A column whose type a DBA has changed is left."""
+        """Add and retype columns to match the engine's. A column whose type a DBA has changed is left."""
         dialect, table, before = self.dialect, self.table, dict(self.notes["types"])
         lost, types = set(self.notes.get("lost", ())), self.notes["types"]
         for name, type in self.delivery.columns:
@@ -133,22 +129,27 @@ class Definition:
             )
 
     def _retype(self, column: Column, own: str, old: str) -> bool:
-        """If it can't be done, the old type stays for as long as the values fit it."""
+        """Change a column's type, or return False. The old type then stays for as long as the values fit it."""
         delivery, dialect, new, present = self.delivery, self.dialect, column.type, self.table.columns[own]
         foreign_rows = bool(delivery.after and delivery.after.adopted)
         widening = widens(old, new) and (not foreign_rows or holds(new, old) or new == TEXT)
         if not widening and not (delivery.scope == "replace" and self.notes["own"] and not holds(old, new)):
             return False
         late = dialect.retypes_late and not delivery.query
-        alike, way = family(old) == family(new), dialect.route(new, present)
-        if late and alike and way and not find_lossy_value(delivery.rows, [(column, way.room)], from_files=False):
+        alike, mapping = family(old) == family(new), dialect.mapping_for(new, present)
+        if (
+            late
+            and alike
+            and mapping
+            and not find_lossy_value(delivery.rows, [(column, mapping.limits)], from_files=False)
+        ):
             return False
         wanted = self._new_column(column)[1]
         statements = dialect.retyping(self.sql, dialect.quote(own), old, new, wanted, empty=not widening)
         if not statements and not alike:
-            mend = dialect.mend(self.sql, dialect.quote(own), present, new, self.sizes.get(column.name))
+            remedy = dialect.remedy(self.sql, dialect.quote(own), present, new, self.sizes.get(column.name))
             raise TableRefusedError(
-                f"the column {own} is {present}, and the engine's is now {new}. Run in the target: {mend}; "
+                f"the column {own} is {present}, and the engine's is now {new}. Run in the target: {remedy}; "
                 "then run again, and eltkit verify --repair."
             )
         if statements and not widening:
@@ -168,7 +169,7 @@ class Definition:
             return True
         for name, size in self.sizes.items():
             if (own := table.column(name)) and dialect.outgrown(table.columns[own], size):
-                longer, column = dialect.natural(TEXT, size), dialect.quote(own)
+                longer, column = dialect.column_type_for(TEXT, size), dialect.quote(own)
                 resize = dialect.resize_column.format(table=self.sql, column=column, type=longer)
                 statements = dialect.swapping(self.sql, column, longer, column) if by_swapping else [resize]
                 if self.connection.attempt(partial(self._run, statements), "in use"):
@@ -210,3 +211,21 @@ class Definition:
 
 def _pairs(grants: Mapping[str, Sequence[str]]) -> set[tuple[str, str]]:
     return {(right, name) for right, names in grants.items() for name in names}
+
+
+def measure(dialect: Dialect, delivery: Delivery) -> dict[str, Size]:
+    """The size of each column that is stored as text, found in one scan."""
+    texts = [
+        column for column in delivery.columns if dialect.column_type_for(column.type) == dialect.column_type_for(TEXT)
+    ]
+    if not (dialect.longest_text and texts):
+        return {}
+    if delivery.query:
+        return {name: Size(dialect.longest_text, dialect.longest_text) for name, _ in texts}
+    values = [quote(column.name) if column.type == TEXT else fitted(column, ColumnLimits(TEXT)) for column in texts]
+    longest = ", ".join(f"[coalesce(max(length({value})), 0), coalesce(max(strlen({value})), 0)]" for value in values)
+    found = delivery.rows.aggregate(longest).fetchall()[0]
+    return {
+        name: Size(characters, octets, delivery.lengths.get(name.lower()))
+        for (name, _), (characters, octets) in zip(texts, found, strict=True)
+    }

@@ -24,22 +24,22 @@ class TypeMapping:
     """How values reach a column, and come back. In each template, `{0}` stands for the value.
 
     The engine applies `send`. If the stage's column is `staged_as` another type, the target then applies `store`.
-    To compare, the target applies `fetch` and the engine `back`. A value is `respelt` if that can't undo what the
+    To compare, the target applies `fetch` and the engine `back`. A value is `normalized` if that can't undo what the
     target does to it.
     """
 
-    room: ColumnLimits
+    limits: ColumnLimits
     send: str = "{0}"
     staged_as: str | None = None
     store: str = "{0}"
     fetch: str = "{0}"
     back: str = "{0}"
-    respelt: bool = False
+    normalized: bool = False
 
 
 @dataclass(frozen=True)
 class Size:
-    """A column's longest value. `declared` is a controlfile's limit on its characters."""
+    """The length of a column's longest value. `declared` is a controlfile's limit on its characters."""
 
     characters: int = 0
     octets: int = 0
@@ -47,6 +47,8 @@ class Size:
 
 
 class Dialect(ABC):
+    """One database's names, column types and DDL. It needs no connection."""
+
     # The target's `type`, which is also what a model's `dialect` says.
     name: ClassVar[str]
     title: ClassVar[str]
@@ -148,33 +150,33 @@ class Dialect(ABC):
         return ""
 
     @abstractmethod
-    def natural(self, type: str, size: Size | None = None) -> str:
+    def column_type_for(self, type: str, size: Size | None = None) -> str:
         """The column for an engine's type, as the catalog spells it. With no size, text gets the most room."""
 
     def engine_type(self, column_type: str) -> str:
         """The engine's type that behaves as a column does. Padded text, for one, has none."""
-        way = self.route(TEXT, column_type)
+        mapping = self.mapping_for(TEXT, column_type)
         odd = not self.comparable(column_type) or re.match(r"character\(|bpchar|json|N?CHAR", column_type)
-        return way.room.type if way and not odd else OPAQUE
+        return mapping.limits.type if mapping and not odd else OPAQUE
 
     def made_for(self, type: str, column_type: str) -> bool:
-        """Whether a column is what `natural` gives for the type, at any size."""
-        return self.natural(type) == column_type
+        """Whether a column is what `column_type_for` gives for the type, at any size."""
+        return self.column_type_for(type) == column_type
 
     def outgrown(self, column_type: str, size: Size) -> bool:
         """Whether a text column is too short, and could be made long enough."""
         return False
 
     @abstractmethod
-    def route(self, type: str, column_type: str) -> TypeMapping | None:
-        """From the engine's `type` to a column. None if nothing can show that values arrive exactly."""
+    def mapping_for(self, type: str, column_type: str) -> TypeMapping | None:
+        """How values of the engine's `type` reach a column. None if nothing can show that they arrive exactly."""
 
     @abstractmethod
     def retyping(self, table: str, column: str, old: str, new: str, column_type: str, *, empty: bool) -> list[str]:
         """Statements that take a column from one engine type to another. Empty if that can't be done safely."""
 
     @abstractmethod
-    def mend(self, table: str, column: str, column_type: str, type: str, size: Size | None) -> str:
+    def remedy(self, table: str, column: str, column_type: str, type: str, size: Size | None) -> str:
         """What a DBA can run to make a column hold the engine's values. Empty if nothing would."""
 
     def same(self, left: str, right: str, column_type: str) -> str:
@@ -209,6 +211,6 @@ class Dialect(ABC):
         ]
 
 
-def roomy(needed: int, least: int, most: int) -> int:
+def rounded_size(needed: int, least: int, most: int) -> int:
     """A power of two, so that a column is seldom widened."""
     return min(max(least, 1 << max(needed - 1, 0).bit_length()), most)

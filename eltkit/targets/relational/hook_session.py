@@ -13,10 +13,12 @@ from eltkit.targets.relational.sender import Sender
 
 
 class HookSession:
+    """A publish's open transaction, as a hook uses it."""
+
     def __init__(self, connection: Connection, senders: Mapping[TableName, Sender]) -> None:
         self.connection, self.dialect, self.senders = connection, connection.dialect, senders
 
-    def spelt(self, table: TableName) -> str:
+    def qualified(self, table: TableName) -> str:
         found = self.senders[table].table if table in self.senders else self.connection.find_table(table)
         return self.dialect.qualified(found.name if found else self.dialect.stored(table))
 

@@ -15,7 +15,7 @@ from eltkit.targets.relational.connection import Connection, Kind, TableInfo
 
 
 def some_key(delivery: Delivery) -> Any:
-    """Deletions are sent only if there are any."""
+    """A made-up key to delete, since deletions are sent only if there are any."""
     keys = delivery.rows.select(listed(delivery.key))
     filler = ", ".join(
         f"TRY_CAST('1' AS {type}) AS {quote(name)}" for name, type in zip(keys.columns, keys.types, strict=True)
@@ -24,7 +24,7 @@ def some_key(delivery: Delivery) -> Any:
 
 
 class Recorder(Connection):
-    """Every query finds nothing, and every change succeeds."""
+    """A connection that only records statements. Every query finds nothing, and every change succeeds."""
 
     def __init__(self, real: Connection) -> None:
         super().__init__(real.dialect)

@@ -14,8 +14,8 @@ from eltkit.targets.base import Delivery, TableRefusedError
 from eltkit.targets.batching import batch_rows
 from eltkit.targets.fitting import find_lossy_value, fitted
 from eltkit.targets.relational.connection import Connection, TableInfo
+from eltkit.targets.relational.definition import measure
 from eltkit.targets.relational.dialect import TypeMapping
-from eltkit.targets.relational.sizes import measure
 
 if TYPE_CHECKING:
     from eltkit.targets.relational.statements import Statements
@@ -25,6 +25,8 @@ TypeMappings = dict[Column, TypeMapping]
 
 
 class Sender:
+    """Sends one delivery's rows to its table or to a stage, once it has checked that every value fits."""
+
     def __init__(self, connection: Connection, table: TableInfo, delivery: Delivery) -> None:
         self.connection, self.dialect, self.table, self.delivery = connection, connection.dialect, table, delivery
         self.sql = self.dialect.qualified(table.name)
@@ -51,71 +53,86 @@ class Sender:
 
     def stage(self, rows: DuckDBPyRelation) -> str:
         """Put rows in a temporary table, in place of any sent before. Returns SQL that reads them."""
-        return self._stage(rows, self.checked_routes(rows))
+        return self._stage(rows, self.checked_mappings(rows))
 
-    def _stage(self, rows: DuckDBPyRelation, routes: TypeMappings) -> str:
-        name = self.empty_stage(routes)
-        self.last_staged = self.connection.load(name, self.batches(rows, routes), self.delivery.storage.copy_options)
-        return self.reading(name, routes)
+    def _stage(self, rows: DuckDBPyRelation, mappings: TypeMappings) -> str:
+        name = self.empty_stage(mappings)
+        self.last_staged = self.connection.load(name, self.batches(rows, mappings), self.delivery.storage.copy_options)
+        return self.reading(name, mappings)
 
-    def empty_stage(self, routes: TypeMappings) -> str:
-        return self.connection.new_stage(self.stage_columns(routes))
+    def empty_stage(self, mappings: TypeMappings) -> str:
+        return self.connection.new_stage(self.stage_columns(mappings))
 
-    def stage_columns(self, routes: TypeMappings) -> str:
+    def stage_columns(self, mappings: TypeMappings) -> str:
         return ", ".join(
-            f"{self.dialect.quote(self.own(column))} {way.staged_as or self.type_of(column)}"
-            for column, way in routes.items()
+            f"{self.dialect.quote(self.own(column))} {mapping.staged_as or self.type_of(column)}"
+            for column, mapping in mappings.items()
         )
 
-    def reading(self, stage: str, routes: TypeMappings) -> str:
-        if not any(way.staged_as for way in routes.values()):
+    def reading(self, stage: str, mappings: TypeMappings) -> str:
+        if not any(mapping.staged_as for mapping in mappings.values()):
             return self.dialect.quote(stage)
-        return f"(SELECT {self.stored_values(routes)} FROM {self.dialect.quote(stage)})"
+        return f"(SELECT {self.stored_values(mappings)} FROM {self.dialect.quote(stage)})"
 
-    def stored_values(self, routes: TypeMappings) -> str:
-        names = [(self.dialect.quote(self.own(column)), way) for column, way in routes.items()]
-        return ", ".join(f"{way.store.format(name)} AS {name}" if way.staged_as else name for name, way in names)
+    def stored_values(self, mappings: TypeMappings) -> str:
+        names = [(self.dialect.quote(self.own(column)), mapping) for column, mapping in mappings.items()]
+        return ", ".join(
+            f"{mapping.store.format(name)} AS {name}" if mapping.staged_as else name for name, mapping in names
+        )
 
-    def routes(self, names: Sequence[str]) -> TypeMappings:
-        columns, routes = {column.name.lower(): column for column in self.delivery.columns}, {}
+    def mappings(self, names: Sequence[str]) -> TypeMappings:
+        columns, mappings = {column.name.lower(): column for column in self.delivery.columns}, {}
         for column in (columns[name.lower()] for name in names):
-            if not (way := self.dialect.route(column.type, self.type_of(column))):
+            if not (mapping := self.dialect.mapping_for(column.type, self.type_of(column))):
                 raise self.refusal(column, f"eltkit can't tell whether {column.type} values would arrive exactly")
             if self.delivery.query:
                 # The engine sees none of the values, so the column must have room for any.
-                roomy = holds(way.room.type, column.type) and way.room.decimals is None
-                if not (roomy or self.dialect.made_for(column.type, self.type_of(column))):
+                has_room = holds(mapping.limits.type, column.type) and mapping.limits.decimals is None
+                if not (has_room or self.dialect.made_for(column.type, self.type_of(column))):
                     raise self.refusal(column, f"it could round the {column.type} values of a model that runs there")
-                way = TypeMapping(way.room)
-            routes[column] = way
-        return routes
+                mapping = TypeMapping(mapping.limits)
+            mappings[column] = mapping
+        return mappings
 
-    def checked_routes(self, rows: DuckDBPyRelation) -> TypeMappings:
-        routes, from_files = self.routes(rows.columns), self.delivery.from_files and FILE_ID in rows.columns
-        if misfit := find_lossy_value(
-            rows, [(column, way.room) for column, way in routes.items()], from_files=from_files
+    def checked_mappings(self, rows: DuckDBPyRelation) -> TypeMappings:
+        mappings, from_files = self.mappings(rows.columns), self.delivery.from_files and FILE_ID in rows.columns
+        if lossy := find_lossy_value(
+            rows, [(column, mapping.limits) for column, mapping in mappings.items()], from_files=from_files
         ):
-            shown = repr(misfit.value[:80])
-            raise self.refusal(misfit.column, f"it can't hold {shown} exactly", by_rows=True, file_id=misfit.file_id)
-        return routes
+            shown = repr(lossy.value[:80])
+            raise self.refusal(lossy.column, f"it can't hold {shown} exactly", by_rows=True, file_id=lossy.file_id)
+        return mappings
 
     def check_key(self) -> None:
-        """Texts that differ in the engine, such as 7 and 007, may be one value in a DBA's column."""
-        routes = self.routes(self.delivery.key) if self.delivery.unique and not self.delivery.query else {}
-        blurred = [c for c, way in routes.items() if c.type == TEXT and (way.room.type != TEXT or way.back != "{0}")]
+        """Refuse keys that differ in the engine, such as 7 and 007, but would be one value in a DBA's column."""
+        mappings = self.mappings(self.delivery.key) if self.delivery.unique and not self.delivery.query else {}
+        blurred = [
+            c
+            for c, mapping in mappings.items()
+            if c.type == TEXT and (mapping.limits.type != TEXT or mapping.back != "{0}")
+        ]
         if not blurred:
             return
-        stored = [way.back.format(way.send.format(fitted(column, way.room))) for column, way in routes.items()]
+        stored = [
+            mapping.back.format(mapping.send.format(fitted(column, mapping.limits)))
+            for column, mapping in mappings.items()
+        ]
         # Values that don't fit at all are refused later, with their file.
         rows = self.delivery.everything.filter(" AND ".join(f"{value} IS NOT NULL" for value in stored))
-        spelt = f"concat_ws(', ', {listed(self.delivery.key)})"
+        as_text = f"concat_ws(', ', {listed(self.delivery.key)})"
         for pair in (
-            rows.aggregate(f"min({spelt}) a, max({spelt}) b", ", ".join(stored)).filter("a <> b").limit(1).fetchall()
+            rows.aggregate(f"min({as_text}) a, max({as_text}) b", ", ".join(stored))
+            .filter("a <> b")
+            .limit(1)
+            .fetchall()
         ):
             raise self.refusal(blurred[0], "it would make one key of {!r} and {!r}".format(*pair))
 
-    def batches(self, rows: DuckDBPyRelation, routes: TypeMappings) -> pa.RecordBatchReader:
-        sent = (f"{way.send.format(fitted(c, way.room))} AS {quote(self.own(c))}" for c, way in routes.items())
+    def batches(self, rows: DuckDBPyRelation, mappings: TypeMappings) -> pa.RecordBatchReader:
+        sent = (
+            f"{mapping.send.format(fitted(c, mapping.limits))} AS {quote(self.own(c))}"
+            for c, mapping in mappings.items()
+        )
         return rows.project(", ".join(sent)).to_arrow_reader(batch_rows(self.delivery, BATCH_ROWS))
 
     def own(self, column: Column) -> str:
@@ -132,7 +149,7 @@ class Sender:
             self.type_of(column),
             measure(self.dialect, self.delivery).get(column.name),
         )
-        mend = not self.is_new and self.dialect.mend(self.sql, self.dialect.quote(own), present, column.type, size)
-        advice = f"To make room, run in the target: {mend};" if mend else "Change the value or its type in a model."
+        remedy = not self.is_new and self.dialect.remedy(self.sql, self.dialect.quote(own), present, column.type, size)
+        advice = f"To make room, run in the target: {remedy};" if remedy else "Change the value or its type in a model."
         cause = f"the column {own} is {present}, and {problem}."
         return TableRefusedError(cause, advice=advice, by_rows=by_rows, file_id=file_id)

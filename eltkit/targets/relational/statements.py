@@ -45,7 +45,7 @@ def _exists(source: Tree, condition: Tree) -> Tree:
 
 
 class Statements:
-    """For one table. `types` has the type of each column that eltkit fills, under the table's spelling."""
+    """The load statements for one table. `types` has each column that eltkit fills, under the table's spelling."""
 
     def __init__(self, dialect: Dialect, table: str, name: str, types: Mapping[str, str], key: Sequence[str]) -> None:
         self.dialect, self.table, self.types, self.key = dialect, table, types, key

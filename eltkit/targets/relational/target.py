@@ -18,27 +18,26 @@ from eltkit.results import Comparison
 from eltkit.sql.types import TEXT, Column
 from eltkit.targets.base import Cursor, Delivery, Hooks, InTarget, Sent, Standing, TableRefusedError, Target
 from eltkit.targets.comparing import note_absent
-from eltkit.targets.relational import marks
 from eltkit.targets.relational.comparison import compare_table, read_back
 from eltkit.targets.relational.connection import Connection, ServerError, TableInfo
-from eltkit.targets.relational.cursors import Cursors
-from eltkit.targets.relational.definition import Definition
+from eltkit.targets.relational.cursors import Cursors, TableNotes
+from eltkit.targets.relational.definition import Definition, measure
 from eltkit.targets.relational.dialect import Dialect
 from eltkit.targets.relational.hook_session import HookSession
-from eltkit.targets.relational.lost_columns import clear_lost_columns
-from eltkit.targets.relational.queries import QueryWriter
 from eltkit.targets.relational.recorder import Recorder, some_key
 from eltkit.targets.relational.sender import Sender
-from eltkit.targets.relational.sizes import measure
-from eltkit.targets.relational.standings import standings
-from eltkit.targets.relational.writer import Writer
+from eltkit.targets.relational.standings import mark_disturbed, note_table, standings
+from eltkit.targets.relational.writer import QueryWriter, Writer, clear_lost_columns
 
 # Each is locked until its transaction ends, and a server has only so many locks.
 _SURVEYED_TOGETHER = 100
 
 
 class SqlTarget(Target):
-    """A subclass says what must be done before the transaction, and what is done in it, before and after the rows."""
+    """The base of the targets that are SQL databases.
+
+    A subclass says what must be done before the transaction, and what is done in it, before and after the rows.
+    """
 
     is_source = True
 
@@ -53,10 +52,10 @@ class SqlTarget(Target):
         return {}
 
     def start(self, deliveries: Sequence[Delivery]) -> None:
-        """The transaction's first statements."""
+        """Run the transaction's first statements."""
 
     def finish(self, definition: Definition) -> None:
-        """Once the rows are written."""
+        """Run a table's last statements, once its rows are written."""
 
     def discard(self, table: TableName) -> None:
         """Remove what `prepare` made for a table that was never published."""
@@ -152,11 +151,11 @@ class SqlTarget(Target):
         for definition in definitions:
             with self.blaming(definition.delivery):
                 own = cursors[definition.delivery.table.schema]
-                marks.note(definition.notes, definition.table, own)
+                note_table(definition.notes, definition.table, own)
                 own.move(definition.delivery.table, definition.cursor)
         for definition in (definition for definition in definitions if definition.sent.deleted):
             for table in (table for table in definition.table.cascades if table != definition.table.name):
-                marks.disturb(self.cursors_in(table.schema), table)
+                mark_disturbed(self.cursors_in(table.schema), table)
         return definitions
 
     def define(self, delivery: Delivery) -> Definition:
@@ -235,9 +234,9 @@ class SqlTarget(Target):
         delivery = replace(delivery, version=1, token="<token>")
         offline.publish([delivery])
         first, recorder.statements = recorder.statements, []
-        types = {dialect.fold(name): dialect.natural(type, sizes.get(name)) for name, type in delivery.columns}
+        types = {dialect.fold(name): dialect.column_type_for(type, sizes.get(name)) for name, type in delivery.columns}
         recorder.table = TableInfo(dialect.stored(delivery.table), types, [])
-        after = Cursor(1, "<token>", grants=delivery.grants, notes={"own": True, "types": {}})
+        after = Cursor(1, "<token>", grants=delivery.grants, notes=TableNotes(own=True, types={}))
         later = replace(later or delivery, after=after, version=2, token="<new token>")
         if delivery.key and not delivery.query and (delivery.unique or delivery.scope != "replace"):
             later = replace(later, scope="delta", gone=some_key(delivery))

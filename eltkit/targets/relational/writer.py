@@ -10,6 +10,8 @@ from eltkit.targets.relational.sender import Sender
 
 
 class Writer:
+    """Chooses and runs the statements that apply one delivery to its table."""
+
     def __init__(self, sender: Sender, definition: Definition) -> None:
         self.sender, self.definition, self.sent = sender, definition, definition.sent
         self.connection, self.delivery, self.table = sender.connection, sender.delivery, sender.sql
@@ -24,9 +26,9 @@ class Writer:
         delivery, has_rows = self.delivery, self.definition.has_rows
         if has_rows and delivery.unique:
             if delivery.scope == "delta":
-                (self._merge_delta())
+                self._merge_delta()
             else:
-                (self._merge_whole())
+                self._merge_whole()
         # Rows that have file ids may be eltkit's own, in a table that has lost its cursor.
         elif has_rows and delivery.scope == "whole" and (delivery.adopt != "beside" or self.last_foreign_id):
             self._match_whole()
@@ -113,8 +115,10 @@ class Writer:
         statements = self.sender.statements
         if self.sent.adopted and (identity := self.sender.names(self.delivery.identity)):
             key = self.sender.dialect.listed(self.key)
-            mend = f"Give the adopted rows other ids: UPDATE {self.table} SET {key} = -{key} WHERE <the adopted rows>;"
-            self._refuse_if(statements.first_clash(staged, identity), "has another key's history under", mend)
+            remedy = (
+                f"Give the adopted rows other ids: UPDATE {self.table} SET {key} = -{key} WHERE <the adopted rows>;"
+            )
+            self._refuse_if(statements.first_clash(staged, identity), "has another key's history under", remedy)
         # Under a unique index, each row that is updated accounts for one that was staged.
         if self._write(statements.update(staged)) != self.sender.last_staged or not self.definition.indexed:
             self._write(statements.insert(staged, only_new=True))
@@ -166,3 +170,60 @@ class Writer:
     def _of_files(self, rows: str, operator: str) -> str:
         own = f"COALESCE({self.sender.statements.deleted}.{self.file_id}, 0)"
         return f"{own} {operator} (SELECT COALESCE({self.file_id}, 0) FROM ({rows}) uneven)"
+
+
+class QueryWriter(Writer):
+    """Fills a table from a query that runs in the target itself, so that its rows never travel."""
+
+    def write(self) -> None:
+        query, sender, statements = self.delivery.query, self.sender, self.sender.statements
+        assert query
+        mappings = sender.mappings([name for name, _ in self.delivery.columns])
+        # Staged first, since the query may read the very table that it is to change.
+        stage, names = sender.empty_stage(mappings), sender.dialect.listed(self.names)
+        self.connection.execute(f"INSERT INTO {sender.dialect.quote(stage)} ({names})\n{query.sql}")
+        staged = (
+            self._with_sound_keys(sender.dialect.quote(stage)) if self.delivery.unique else sender.dialect.quote(stage)
+        )
+        if self.definition.has_rows and query.deletes_missing:
+            self._delete(statements.delete_missing(staged, None) if self.delivery.unique else statements.delete())
+        elif self.definition.has_rows and self.key and not self.delivery.unique:
+            self._delete(statements.delete_matching(staged, self.key))
+        if self.delivery.unique and self.definition.has_rows:
+            self.sent.updated = (
+                self.connection.execute(update) if query.updates and (update := statements.update(staged)) else 0
+            )
+        only_new = self.delivery.unique and self.definition.has_rows
+        self.sent.rows = self.sent.updated + self.connection.execute(statements.insert(staged, only_new=only_new))
+
+    def _with_sound_keys(self, stage: str) -> str:
+        """As in the engine: no NULL in a key, no key with two different rows, and exact repeats count once."""
+        dialect, statements = self.sender.dialect, self.sender.statements
+        for name in self.key:
+            if self.connection.rows(f"SELECT 1 FROM {stage} WHERE {dialect.quote(name)} IS NULL {dialect.first_row}"):
+                raise TableRefusedError(f"it has rows with a NULL {name}, which is in its unique_key.")
+        if not self.connection.rows(f"{statements.repeated_keys(stage)} {dialect.first_row}"):
+            return stage
+        distinct = f"({statements.distinct(stage)})"
+        repeats = f"{statements.repeated_keys(distinct)} {dialect.first_row}"
+        self._refuse_if(repeats, "would have different rows with the duplicate key", "Make the query give one.")
+        return distinct
+
+
+def clear_lost_columns(sender: Sender, definition: Definition) -> None:
+    """Empty the columns that the engine's table has lost. They are not dropped, since others' views may name them.
+
+    Rows that eltkit did not write keep their values. In an adopted table, its own rows are known by their keys.
+    """
+    delivery, dialect = definition.delivery, sender.dialect
+    if not definition.lost or not definition.has_rows or (delivery.scope == "replace" and not delivery.unique):
+        return
+    columns = [dialect.quote(name) for name in definition.lost]
+    condition = " OR ".join(f"{column} IS NOT NULL" for column in columns)
+    if definition.sent.adopted:
+        names = list(delivery.key) or [name for name, _ in delivery.columns]
+        keys = sender.stage(delivery.everything.project(listed(names)).distinct())
+        same = " AND ".join(f"own.{name} = {sender.sql}.{name}" for name in map(dialect.quote, sender.names(names)))
+        condition = f"({condition}) AND EXISTS (SELECT 1 FROM {keys} own WHERE {same})"
+    emptied = ", ".join(f"{column} = NULL" for column in columns)
+    sender.connection.execute(f"UPDATE {sender.sql} SET {emptied} WHERE {condition}")

@@ -15,8 +15,16 @@ from eltkit.errors import PassingError, TargetError
 from eltkit.project.names import TableName
 from eltkit.sql.text import quote
 from eltkit.targets.base import Answer
-from eltkit.targets.relational.connection import ANSWER_ROWS, Connection, Kind, ServerError, TableInfo, not_a_table
-from eltkit.targets.relational.fetching import FETCH_ROWS, streamed
+from eltkit.targets.relational.connection import (
+    ANSWER_ROWS,
+    FETCH_ROWS,
+    Connection,
+    Kind,
+    ServerError,
+    TableInfo,
+    not_a_table,
+    streamed,
+)
 from eltkit.targets.settings import need
 from eltkit.targets.sqlite.dialect import Sqlite, flat, unflat
 
@@ -56,15 +64,15 @@ class SqliteConnection(Connection):
         return super().attempt(undoably, *kinds)
 
     def execute(self, statement: str) -> int:
-        with _sorted_errors():
+        with _translated_errors():
             return self._open().execute(statement).rowcount
 
     def rows(self, query: str) -> list[tuple[Any, ...]]:
-        with _sorted_errors():
+        with _translated_errors():
             return self._open().execute(query).fetchall()
 
     def answer(self, statement: str, seconds: float | None) -> Answer:
-        with _sorted_errors():
+        with _translated_errors():
             database, end = self._open(), time.monotonic() + (seconds or float("inf"))
             database.set_progress_handler(lambda: time.monotonic() > end, 10_000)
             try:
@@ -79,11 +87,11 @@ class SqliteConnection(Connection):
     @contextmanager
     def read(self, query: str) -> Iterator[pa.RecordBatchReader]:
         """All as text, since a column may hold values of any type."""
-        with _sorted_errors():
+        with _translated_errors():
             cursor = self._open().execute(query)
         schema = pa.schema([(column[0], pa.string()) for column in cursor.description])
 
-        with streamed(schema, lambda: cursor.fetchmany(FETCH_ROWS), _sorted_errors, _texts) as batches:
+        with streamed(schema, lambda: cursor.fetchmany(FETCH_ROWS), _translated_errors, _texts) as batches:
             yield batches
 
     def load_statement(self, table: TableName | str, schema: pa.Schema, options: Sequence[str]) -> str:
@@ -92,7 +100,7 @@ class SqliteConnection(Connection):
 
     def load(self, table: TableName | str, batches: pa.RecordBatchReader, options: Sequence[str]) -> int:
         statement, count = self.load_statement(table, batches.schema, options), 0
-        with batches, _sorted_errors():
+        with batches, _translated_errors():
             for batch in batches:
                 self._open().executemany(statement, zip(*(column.to_pylist() for column in batch.columns), strict=True))
                 count += batch.num_rows
@@ -138,7 +146,7 @@ def _as_text(cell: object) -> str | None:
 
 
 @contextmanager
-def _sorted_errors() -> Iterator[None]:
+def _translated_errors() -> Iterator[None]:
     try:
         yield
     except sqlite3.Error as error:

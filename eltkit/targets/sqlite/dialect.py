@@ -12,8 +12,8 @@ from eltkit.targets.relational.dialect import Dialect, Size, TypeMapping
 MAIN = "main"
 _PLAIN = {"BOOLEAN": "BOOLEAN", "FLOAT": "REAL", "DOUBLE": "REAL", "BLOB": "BLOB"}
 # TEXT in a column's type makes SQLite leave its values alone. The rest says how they are spelt.
-_SPELT = {name: f"TEXT {name}" for name in ("DATE", "TIME", "TIMESTAMP")} | {TIMESTAMPTZ: "TEXT TIMESTAMPTZ"}
-_ENGINE_TYPES = {theirs: ours for ours, theirs in _SPELT.items()}
+_AS_TEXT = {name: f"TEXT {name}" for name in ("DATE", "TIME", "TIMESTAMP")} | {TIMESTAMPTZ: "TEXT TIMESTAMPTZ"}
+_ENGINE_TYPES = {theirs: ours for ours, theirs in _AS_TEXT.items()}
 _ENGINE_TYPES |= {"DATE": "DATE", "TIME": "TIME", "DATETIME": "TIMESTAMP", "TIMESTAMP": "TIMESTAMP"}
 
 
@@ -29,19 +29,20 @@ class Sqlite(Dialect):
     def qualified(self, table: TableName) -> str:
         return quote(flat(table))
 
-    def natural(self, type: str, size: Size | None = None) -> str:
+    def column_type_for(self, type: str, size: Size | None = None) -> str:
         if decimal_digits(type):
             return f"TEXT {type}"
         narrow = type in INTEGERS and type not in ("UBIGINT", "HUGEINT", "UHUGEINT", "BIGNUM")
-        return "INTEGER" if narrow else _PLAIN.get(type) or _SPELT.get(type, "TEXT")
+        return "INTEGER" if narrow else _PLAIN.get(type) or _AS_TEXT.get(type, "TEXT")
 
-    def route(self, type: str, column_type: str) -> TypeMapping | None:
+    def mapping_for(self, type: str, column_type: str) -> TypeMapping | None:
         """By SQLite's own rules for what a declared type does to a value."""
         declared = column_type.upper()
-        if spelt := _ENGINE_TYPES.get(declared) or (declared.startswith("TEXT DECIMAL(") and declared[5:]):
-            in_utc = "({0} AT TIME ZONE 'UTC')::VARCHAR || '+00:00'" if spelt == TIMESTAMPTZ else "{0}::VARCHAR"
+        if engine_type := _ENGINE_TYPES.get(declared) or (declared.startswith("TEXT DECIMAL(") and declared[5:]):
+            in_utc = "({0} AT TIME ZONE 'UTC')::VARCHAR || '+00:00'" if engine_type == TIMESTAMPTZ else "{0}::VARCHAR"
             return TypeMapping(
-                ColumnLimits(spelt, limits=(("isfinite({0})",) if spelt == TIMESTAMPTZ else ())), send=in_utc
+                ColumnLimits(engine_type, conditions=(("isfinite({0})",) if engine_type == TIMESTAMPTZ else ())),
+                send=in_utc,
             )
         if "INT" in declared or declared == "BOOLEAN":
             return TypeMapping(ColumnLimits("BIGINT" if "INT" in declared else declared))
@@ -51,7 +52,7 @@ class Sqlite(Dialect):
         if "BLOB" in declared:
             return TypeMapping(ColumnLimits("BLOB")) if type == "BLOB" else None
         # SQLite stores NaN as NULL.
-        return TypeMapping(ColumnLimits("DOUBLE", limits=("NOT isnan({0})",))) if declared else None
+        return TypeMapping(ColumnLimits("DOUBLE", conditions=("NOT isnan({0})",))) if declared else None
 
     def retyping(self, table: str, column: str, old: str, new: str, column_type: str, *, empty: bool) -> list[str]:
         scales = [0 if type in INTEGERS else (decimal_digits(type) or (0, None))[1] for type in (old, new)]
@@ -65,8 +66,8 @@ class Sqlite(Dialect):
             return []
         return self.swapping(table, column, column_type, value)
 
-    def mend(self, table: str, column: str, column_type: str, type: str, size: Size | None) -> str:
-        wanted = self.natural(type)
+    def remedy(self, table: str, column: str, column_type: str, type: str, size: Size | None) -> str:
+        wanted = self.column_type_for(type)
         return "; ".join(self.swapping(table, column, "TEXT" if wanted == column_type else wanted, column))
 
     def differ(self, pairs: Sequence[tuple[str, str, str]]) -> str:

@@ -32,7 +32,7 @@ class _Statements(Statements):
 
 class _Sender(Sender):
     def insert(self, rows: DuckDBPyRelation) -> int:
-        return self.connection.load(self.table.name, self.batches(rows, self.checked_routes(rows)), ())
+        return self.connection.load(self.table.name, self.batches(rows, self.checked_mappings(rows)), ())
 
     def stage(self, rows: DuckDBPyRelation) -> str:
         """With no index, SQLite would read the whole stage for each row that NOT EXISTS asks about."""
