@@ -25,7 +25,7 @@ def describe_native(engine: Engine, target: SqlTarget, sql: str) -> tuple[list[C
 
 
 def fetch(engine: Engine, target: SqlTarget, plan: Plan) -> str:
-    """Run a plan's query in the target and keep its rows in the engine. Returns a query for them, in the model's types."""
+    """Run a plan's query in the target and fetch its rows. Returns a query for them, in the model's types."""
     with target.read(plan.sql) as batches:
         numbered = pa.schema(field.with_name(f"c{number}") for number, field in enumerate(batches.schema))
         renamed = (batch.rename_columns(numbered.names) for batch in batches)

@@ -94,3 +94,11 @@ def test_a_target_is_not_used_for_what_it_does_not_declare(project, cli):
 def test_a_plugin_that_is_no_subclass_of_target_is_told_so(project, cli):
     project.output("out", {"type": "bare"})
     assert "subclass of eltkit.targets.base.Target" in cli("run", "--target", "out", ok=False)
+
+
+def test_with_no_generator_it_runs_only_its_own_sql(project, cli):
+    project.write("site/lite.py", f"{PLUGIN}\nLite.generator = None\n")
+    project.model("n", "select typeof(max(id)) as kind from {{ ref('t') }}", materialized="table", dialect="lite")
+    project.model("m", "select g from {{ ref('t') }}", materialized="table", runs_on="target")
+    assert "config(dialect='lite')" in cli("run", "--target", "out", ok=False)
+    assert stored(project, "n") == [("integer",)]
