@@ -9,7 +9,7 @@ from eltkit.errors import DataError, EltkitError, MachineError, ProjectError, pl
 from eltkit.history.file_report import printable
 from eltkit.load.stream import grouped
 from eltkit.project.controlfile import parse_controlfile
-from eltkit.project.feeds import read_feeds
+from eltkit.project.feeds import read_bare_feeds
 from eltkit.project.layout import Layout, overridden, parse_overrides
 from eltkit.project.routing import Router
 from eltkit.project.text import storable
@@ -61,7 +61,7 @@ def infer(
 def _feeds_layout(name: str, project_dir: str | Path | None) -> Layout:
     # The project may well lack the very controlfile that is being written.
     with suppress(EltkitError):
-        if project_dir is not None and (route := Router(read_feeds(Path(project_dir), bare=True)).route(name)):
+        if project_dir is not None and (route := Router(read_bare_feeds(Path(project_dir))).route(name)):
             return route.feed.layout
     return Layout()
 

@@ -20,6 +20,8 @@ _PIECE = re.compile(r"""(?<![^\W\d_])'[^']*'|"[^"]*"|.""")
 
 @dataclass(frozen=True)
 class Field:
+    """One line of a controlfile: a column's name, whether it may be NULL, and its rules."""
+
     name: str
     nullable: bool
     rules: tuple[Rule, ...]
@@ -33,6 +35,8 @@ class Field:
 
 @dataclass(frozen=True)
 class Controlfile:
+    """A parsed controlfile. `positions` has every field in the record's order, shadowed ones included."""
+
     path: str
     positions: tuple[Field, ...]
 

@@ -29,6 +29,13 @@ def feed_for(name: str, rule: Feed, root: Path) -> Feed:
     return replace(rule, name=name, table=name, layout=layout, by_default=True)
 
 
+def with_default_rule_expanded(feeds: list[Feed], root: Path) -> list[Feed]:
+    """The feeds, with the `*` rule and the feeds that it stands for at the end."""
+    if rule := next((feed for feed in feeds if feed.is_default_rule), None):
+        return [*(feed for feed in feeds if feed is not rule), *expanded(rule, feeds, root)]
+    return feeds
+
+
 def expanded(rule: Feed, feeds: Sequence[Feed], root: Path) -> list[Feed]:
     """The rule itself, which has no table, and a feed for each table that it has made or is about to."""
     names = set(listed_tables(rule, root))

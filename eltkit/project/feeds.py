@@ -1,8 +1,9 @@
-"""rules.csv: one row per feed."""
+"""The feeds of a project, read from rules.csv, which has one row for each."""
 
 import csv
 import io
 import re
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from fractions import Fraction
@@ -15,6 +16,7 @@ from eltkit.project.controlfile import Controlfile, read_controlfile
 from eltkit.project.layout import LAYOUT_SETTINGS, Layout
 from eltkit.project.names import FILE_ID, TOTALS, normal, squashed
 from eltkit.project.node import NODE_SETTINGS, Node, parse_node_settings
+from eltkit.project.paths import parse_records_path
 from eltkit.project.rules import checked_pattern, parse_rule
 from eltkit.project.strategy import parse_strategy
 from eltkit.project.text import read_text
@@ -40,6 +42,8 @@ class Tolerance:
 
 @dataclass(frozen=True, kw_only=True)
 class Feed(Node):
+    """One row of rules.csv: which files a table takes, how they are read, and what happens to them afterwards."""
+
     layout: Layout
     active: bool = True
     files: str | None = None
@@ -55,10 +59,11 @@ class Feed(Node):
     when: str | None = None
     delivery: str | None = None
     parts: int = 0
-    # The feeds that take records from the same files, and those that load in the same transaction. Both include it.
+    # The feeds that take records from the same files, this one included.
     sharers: tuple[str, ...] = ()
+    # The feeds that load in the same transaction, this one included.
     team: tuple[str, ...] = ()
-    # Whether it stands for one table of the default rule.
+    # Whether the feed stands for one table of the default rule.
     by_default: bool = False
 
     @property
@@ -67,7 +72,7 @@ class Feed(Node):
 
     @property
     def queue(self) -> str:
-        """The name under which its files wait. A team's wait in one line."""
+        """The name under which the feed's files wait. Feeds that load together share one queue."""
         return self.team[0] if self.team else self.name
 
 
@@ -119,38 +124,29 @@ _SHARED = [name for name in NODE_SETTINGS if name not in ("runs_on", "dialect")]
 COLUMNS = ("name", "controlfile", *FEED_SETTINGS, *LAYOUT_SETTINGS, *_SHARED)
 
 
-def read_feeds(root: Path, *, bare: bool = False) -> list[Feed]:
-    """With `bare`, just the rows' own names, patterns and layouts, with no controlfile."""
-    if not (root / RULES).exists():
-        return []
-    if bare:
-        return [
-            Feed(
-                name=row["name"],
-                table="",
-                place=place,
-                files=row.get("files"),
-                layout=Layout(**values.parse_settings(row, LAYOUT_SETTINGS, place)),
-            )
-            for place, row in rules_rows(read_text(root / RULES, root))
-        ]
+def read_feeds(root: Path) -> list[Feed]:
+    """The feed of each row of rules.csv, checked. The `*` row is one feed here: `default_rule` expands it."""
     controlfile, folder = cache(lambda path: read_controlfile(path, root)), cache(lambda name: (root / name).resolve())
-    rows = rules_rows(read_text(root / RULES, root))
-    feeds = [_checked(_feed(row, place, root, controlfile), folder) for place, row in rows]
+    feeds = [_checked(_feed(row, place, root, controlfile), folder) for place, row in _saved_rows(root)]
     _refuse_totals(feeds)
-    if any(feed.when or feed.delivery or any(feed.layout.part) for feed in feeds):
-        from eltkit.project.teams import teamed
+    return _grouped(feeds)
 
-        feeds = teamed(feeds)
-    if rule := next((feed for feed in feeds if feed.is_default_rule), None):
-        from eltkit.project.default_rule import expanded
 
-        feeds = [*(feed for feed in feeds if feed is not rule), *expanded(rule, feeds, root)]
+def read_bare_feeds(root: Path) -> list[Feed]:
+    """Each row's name, file pattern and layout alone, for use before its controlfile exists."""
+    feeds = []
+    for place, row in _saved_rows(root):
+        layout = Layout(**values.parse_settings(row, LAYOUT_SETTINGS, place))
+        feeds.append(Feed(name=row["name"], table="", place=place, files=row.get("files"), layout=layout))
     return feeds
 
 
+def _saved_rows(root: Path) -> Iterator[tuple[SourceLocation, dict[str, str]]]:
+    return rules_rows(read_text(root / RULES, root) if (root / RULES).exists() else "")
+
+
 def own_controlfile(name: str, root: Path) -> Controlfile | None:
-    """`<name>.ctl`. Case must not decide whether a feed's rules are checked."""
+    """The controlfile `<name>.ctl`, in any case: case must not decide whether a feed's rules are checked."""
     path = root / "controlfiles" / f"{name}.ctl"
     if not path.is_file():
         path = next((other for other in path.parent.glob("*") if other.name.lower() == path.name.lower()), path)
@@ -240,7 +236,7 @@ def _feed(row: dict[str, str], place: SourceLocation, root: Path, read: Callable
 
 
 def _refuse_totals(feeds: list[Feed]) -> None:
-    """A spreadsheet's totals row would otherwise become a feed, with a table in every target."""
+    """Refuse a spreadsheet's totals row, which would otherwise become a feed with a table in every target."""
     last = feeds[-1] if len(feeds) > 1 else None
     if last and TOTALS.fullmatch(last.name) and not (last.name.islower() or last.files or last.layout.controlfile):
         advice = "Delete it or, if it is a feed, write its name in lower case."
@@ -263,3 +259,45 @@ def _checked(feed: Feed, folder: Callable[[str], Path]) -> Feed:
     else:
         return feed
     raise ProjectError(problem, feed.place)
+
+
+def _grouped(feeds: list[Feed]) -> list[Feed]:
+    """The same feeds, with `sharers` and `team` set on the ones that share files or a delivery."""
+    by_files, by_delivery = defaultdict[object, list[Feed]](list), defaultdict[object, list[Feed]](list)
+    for feed in feeds:
+        if feed.active and feed.files and not feed.is_default_rule:
+            by_files[feed.inbox, feed.files].append(feed)
+    changed: dict[str, Feed] = {}
+    for group in by_files.values():
+        if len(group) > 1 and any(feed.when or feed.layout.part != group[0].layout.part for feed in group):
+            changed |= {feed.name: _sharing(feed, group) for feed in group}
+    for feed in feeds:
+        if feed.active and feed.delivery and feed.delivery != "Y":
+            by_delivery[feed.delivery].append(changed.get(feed.name, feed))
+    for group in by_delivery.values():
+        _require_same(group, ("parts",), "of one delivery")
+        changed |= {feed.name: replace(feed, team=tuple(mate.name for mate in group)) for feed in group}
+    return [changed.get(feed.name, feed) for feed in feeds]
+
+
+def _sharing(feed: Feed, group: list[Feed]) -> Feed:
+    _require_same(group, ("archive", "fail", "compress", "on_error", "delivery", "parts"), "that share files")
+    rivals = [other for other in group if other is not feed and other.layout.part == feed.layout.part]
+    if not feed.when and (rival := next((other for other in rivals if not other.when), None)):
+        raise ProjectError(f"{feed.name} and {rival.name} would take the same records. Give one a when.", rival.place)
+    if feed.max_errors and len(rivals) + 1 < len(group):
+        raise ProjectError("max_errors can't go with feeds that read different parts of one file.", feed.place)
+    names = tuple(other.name for other in group)
+    controlfiles = (other.layout.controlfile for other in rivals if other.layout.controlfile)
+    theirs = {squashed(name) for controlfile in controlfiles for name in controlfile.names}
+    theirs = theirs.union(*(other.layout.read_elsewhere for other in group))
+    theirs |= {squashed(step) for other in group for step in parse_records_path(other.layout.records or ".")}
+    divided = len(rivals) + 1 < len(group)
+    layout = replace(feed.layout, read_elsewhere=frozenset(theirs), may_lack_records=feed.allow_empty or divided)
+    return replace(feed, sharers=names, team=names, layout=layout)
+
+
+def _require_same(group: list[Feed], settings: tuple[str, ...], which: str) -> None:
+    for setting in settings:
+        if other := next((feed for feed in group if getattr(feed, setting) != getattr(group[0], setting)), None):
+            raise ProjectError(f"feeds {which} need the same {setting}, and {group[0].name} has another.", other.place)

@@ -1,4 +1,4 @@
-"""How a feed's files are read."""
+"""The settings that say how a feed's files are read, and their parsers."""
 
 import codecs
 import re
@@ -15,12 +15,16 @@ from eltkit.project.rules import checked_pattern
 
 
 class Quoting(NamedTuple):
+    """The quote and escape characters of a delimited file."""
+
     quote: str | None = '"'
     escape: str | None = None
 
 
 @dataclass(frozen=True)
 class Layout:
+    """The options for reading a file: its format, encoding, separators and controlfile, and which part to read."""
+
     controlfile: Controlfile | None = None
     format: str | None = None
     delimiter: str | None = None
@@ -164,7 +168,7 @@ _COMMAND_LINE = SourceLocation("the command line")
 
 
 def parse_overrides(settings: Mapping[str, object]) -> dict[str, Any]:
-    """Settings given to a command, not in rules.csv."""
+    """Parse read options that were given to a command instead of in rules.csv."""
     if unknown := next((name for name in settings if name not in LAYOUT_SETTINGS), None):
         raise ProjectError(f'unknown setting "{unknown}".{suggest(unknown, LAYOUT_SETTINGS)}', _COMMAND_LINE)
     given = {name: str(value) for name, value in settings.items() if value is not None}

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from eltkit.errors import ProjectError, SourceLocation, suggest
 from eltkit.project.config import hooks
@@ -12,8 +12,10 @@ from eltkit.project.context import Names, Scope
 from eltkit.project.controlfile import Controlfile
 from eltkit.project.data_tests import DataTest, generic_tests, singular_tests
 from eltkit.project.dbt_project import DbtProject
+from eltkit.project.default_rule import with_default_rule_expanded
 from eltkit.project.feeds import RULES, Feed, read_feeds
 from eltkit.project.graph import Graph, place_of_ref
+from eltkit.project.hooks import Hook, read_hooks
 from eltkit.project.jinja_text import Template
 from eltkit.project.macros import read_macros
 from eltkit.project.models import Model, feeds_behind, find_drafts, read_model
@@ -26,9 +28,6 @@ from eltkit.project.sources import Source, read_sources
 from eltkit.project.text import read_text, shown
 from eltkit.project.unit_tests import UnitTest, unit_tests
 from eltkit.project.yaml_file import Section
-
-if TYPE_CHECKING:
-    from eltkit.project.hooks import Hook
 
 Test = DataTest | UnitTest
 
@@ -51,7 +50,7 @@ class Project:
     tests: Sequence[Test]
     gates: Mapping[str, Sequence[Test]]
     columns: Mapping[str, Sequence[ColumnDoc]]
-    hooks: Mapping[str, Sequence["Hook"]]
+    hooks: Mapping[str, Sequence[Hook]]
     run_hooks: Mapping[str, Sequence[Template]]
     analyses: Sequence[Template]
     functions: Mapping[str, str]
@@ -74,7 +73,7 @@ def read_project(folder: str | Path, target: str | None = None, vars: Mapping[st
         advice = f"Run it in {above}, or give that as --project-dir." if above else "Start a project with: eltkit init"
         raise ProjectError(f"{root} has no {RULES}, models folder or {PROFILES}. {advice}")
     dbt, profile, notices = DbtProject(root), read_profile(root, target), list[str]()
-    feeds = read_feeds(root)
+    feeds = with_default_rule_expanded(read_feeds(root), root)
     documents = read_documents(dbt, notices)
     drafts = list(find_drafts(dbt, documents))
     scope = _scope(dbt, profile, vars or {}, feeds, [draft.name for draft in drafts])
@@ -105,7 +104,7 @@ def read_project(folder: str | Path, target: str | None = None, vars: Mapping[st
         tests=tests,
         gates=_gates(tests, graph, scope, profile.schema),
         columns={name: read_columns(entry, Names(scope)) for name, entry in entries.items()},
-        hooks=_file_hooks(root, graph, profile),
+        hooks=read_hooks(root, graph.nodes, profile),
         run_hooks=dict(_run_hooks(dbt, scope)),
         analyses=[
             Template(read_text(p, root), SourceLocation(shown(p, root))) for p, _ in dbt.files("analysis", ".sql")
@@ -159,14 +158,6 @@ def _misnamed_controlfiles(root: Path, feeds: list[Feed], models: Mapping[str, M
     for path in sorted(path for path in (root / "controlfiles").glob("*.ctl") if path.name not in used):
         if meant := misspelling_of(path.stem, (name for name, model in models.items() if not model.controlfile)):
             yield f"{shown(path, root)}: no feed or model has this name, so it checks nothing. Did you mean {meant}?"
-
-
-def _file_hooks(root: Path, graph: Graph, profile: Profile) -> Mapping[str, Sequence["Hook"]]:
-    if not (root / "hooks").is_dir():
-        return {}
-    from eltkit.project.hooks import read_hooks
-
-    return read_hooks(root, graph.nodes, profile)
 
 
 def _run_hooks(dbt: DbtProject, scope: Scope) -> Iterator[tuple[str, list[Template]]]:

@@ -20,13 +20,15 @@ TYPE_RULES = (*NUMBER_RULES, *DATE_RULES, "boolean")
 
 @dataclass(frozen=True)
 class Rule:
+    """One parsed rule, such as `range(1,50)`: its kind, its arguments and the text as it was written."""
+
     kind: str
     args: tuple[str, ...]
     text: str
 
 
 def parse_rule(text: str) -> Rule:
-    """Raises ValueError with a whole sentence."""
+    """Parse one rule. Raises ValueError, whose message is a whole sentence."""
     if found := re.fullmatch(r"qr/(.*)/([imsx]*)", text, re.DOTALL):
         kind = "qr"
         argument: str | None = f"{found[2]}/{found[1]}"
@@ -41,7 +43,7 @@ def parse_rule(text: str) -> Rule:
 
 
 def checked_pattern(text: str) -> str:
-    """For a setting that holds a `qr/.../`."""
+    """Check the `qr/.../` pattern that a setting holds, and return its text."""
     try:
         return parse_rule(text).text
     except ValueError as error:

@@ -1,25 +1,34 @@
 """dbt's selectors: spaces unite, commas intersect, and `+` and `@` follow the graph."""
 
 import re
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from fnmatch import fnmatchcase
 from functools import cached_property
 from pathlib import PurePosixPath
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 from eltkit.errors import ProjectError, SourceLocation, suggest
+from eltkit.project.context import Scope
 from eltkit.project.data_tests import DataTest
-from eltkit.project.graph import reach
+from eltkit.project.graph import Graph, reach
 from eltkit.project.models import Model, feeds_behind
 from eltkit.project.sources import Source
 from eltkit.project.unit_tests import UnitTest
 
-if TYPE_CHECKING:
-    from eltkit.project.project import Project
-
 _TERM = re.compile(r"(?P<at>@)?(?:(?P<up>\d*)\+)?(?P<what>.+?)(?:\+(?P<down>\d*))?")
 # Given `modified` or `new`, the models that differ so from what the engine last built.
 State = Callable[[str], Collection[str]]
+
+
+class Selectable(Protocol):
+    """The parts of a project that selectors pick from."""
+
+    @property
+    def graph(self) -> Graph: ...
+    @property
+    def scope(self) -> Scope: ...
+    @property
+    def tests(self) -> Sequence[DataTest | UnitTest]: ...
 
 
 def kind_of(item: object) -> str:
@@ -30,7 +39,7 @@ def kind_of(item: object) -> str:
 class Selector:
     """Picks among feeds and models, by name, and among sources and tests, by id."""
 
-    def __init__(self, project: "Project", state: State | None = None) -> None:
+    def __init__(self, project: Selectable, state: State | None = None) -> None:
         self.project, self.state = project, state
         self.items: dict[str, Any] = {source.id: source for source in project.scope.sources.values()}
         self.items |= {name: project.graph.nodes[name] for name in project.graph.order}

@@ -24,6 +24,8 @@ class HistoryColumns:
 
 @dataclass(frozen=True)
 class Strategy:
+    """How a load or a build changes a table: the mode, and the columns that identify and date a row."""
+
     mode: str = "append"
     unique_key: tuple[str, ...] = ()
     updated_at: str | None = None
@@ -43,7 +45,7 @@ class Strategy:
         return (*self.unique_key, self.updated_at) if self.updated_at else self.unique_key
 
     def bound_to(self, columns: Sequence[str]) -> "Strategy":
-        """The same strategy with each column spelt as in `columns`. Raises ValueError if it doesn't fit them."""
+        """The same strategy with each column spelled as in `columns`. Raises ValueError if it doesn't fit them."""
         known = {squashed(name): name for name in columns} | {name.lower(): name for name in columns}
 
         def find(setting: str, name: str) -> str:
@@ -51,8 +53,8 @@ class Strategy:
                 return found
             raise ValueError(f'{setting} names "{name}", which is not a column.{suggest(name, columns)}')
 
-        for name in vars(self.scd_columns).values() if self.mode == "scd2" else ():
-            if name.lower() in map(str.lower, columns):
+        for name in vars(self.scd_columns).values():
+            if self.mode == "scd2" and name.lower() in map(str.lower, columns):
                 raise ValueError(f'scd2 adds a column "{name}", and there is one already. Rename it with scd_columns.')
         return replace(
             self,
@@ -63,7 +65,7 @@ class Strategy:
 
 
 class KeyMissingError(ProjectError):
-    """A keyed mode has no `unique_key`. A target's primary key may tell which to use for `table`."""
+    """The error for a keyed mode without a `unique_key`. It names the table, so a target's key can be suggested."""
 
     schema: str | None = None
     table: str = ""
