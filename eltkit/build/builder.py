@@ -65,11 +65,7 @@ class Builder:
         """Parse the new models among these together. In a dry run, that is all of them."""
         engine, queries = self.session.engine, []
         for model in filter(None, map(self.project.models.get, names)):
-            if (
-                model.template.is_plain
-                and model.materialized != "ephemeral"
-                and not engine.kind(self.project.table(model))
-            ):
+            if model.materialized != "ephemeral" and not engine.kind(self.project.table(model)):
                 with suppress(Exception):
                     queries.append(model_sql(self.project, model))
         self.staleness.analyzer.parse(engine, queries)

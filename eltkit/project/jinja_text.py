@@ -1,6 +1,5 @@
-"""Text with Jinja in it. Most models hold only calls with plain arguments, and those need no Jinja to render."""
+"""Text that may hold Jinja. Jinja is imported on first use, so a project of feeds alone never pays for it."""
 
-import ast
 import re
 import sys
 from collections.abc import Iterator, Mapping
@@ -14,14 +13,11 @@ from eltkit.project.dbt_objects import Returned
 if TYPE_CHECKING:
     import jinja2
 
-_CALL = re.compile(r"\{\{\s*((?:ref|source|config|var|doc)\([^\\#{}]*?\))\s*\}\}")
-_REF = re.compile(r"""ref\((['"])(\w+)\1\)""")
 _OPENING = re.compile(r"\{[{%#]")
-_WORDS = {"true": True, "false": False, "none": None}
 
 
 class Template:
-    """`place` is the file that `text` is, or the line of the setting that holds it."""
+    """A model's SQL or a setting's value, ready to render. `place` is its file, or the line of the setting."""
 
     def __init__(self, text: str, place: SourceLocation) -> None:
         self.text, self.place = text, place
@@ -32,34 +28,13 @@ class Template:
 
         return compile_template(self.text, self.place)
 
-    @cached_property
-    def _pieces(self) -> list[str | tuple[str, list[Any], dict[str, Any]]] | None:
-        parts = _CALL.split(self.text)
-        if any(_OPENING.search(f"{part}{{" if at < len(parts) - 1 else part) for at, part in _texts(parts)):
-            return None
-        try:
-            return [_plain_call(part) if at % 2 else part for at, part in enumerate(parts)]
-        except (SyntaxError, ValueError):
-            return None
-
-    @property
-    def is_plain(self) -> bool:
-        """Whether it holds only calls with plain arguments, so that rendering it is quick and asks nothing."""
-        return self._pieces is not None
-
     def render(self, names: Mapping[str, Any]) -> str:
         return str(self.value(names))
 
     def value(self, names: Mapping[str, Any]) -> Any:
         """The text, or what the template passes to `return()`."""
-        if self._pieces is not None:
-            try:
-                return "".join(p if isinstance(p, str) else str(names[p[0]](*p[1], **p[2])) for p in self._pieces)
-            except EltkitError:
-                raise
-            except Exception:
-                # Jinja meets the same fault, and knows its line.
-                pass
+        if not has_jinja(self.text):
+            return self.text
         from eltkit.project.jinja import run
 
         with blaming(self.place, names):
@@ -100,26 +75,3 @@ def blaming(place: SourceLocation, names: Mapping[str, Any]) -> Iterator[None]:
             advice = suggest(unknown[1], names) or " If it is meant as text, put it in quotes."
             message = f'there is no macro, variable or package "{unknown[1]}".{advice}'
         raise ProjectError(message + (f" (in {inner[-1]})" if inner else ""), here) from None
-
-
-def _texts(parts: list[str]) -> Iterator[tuple[int, str]]:
-    return ((at, part) for at, part in enumerate(parts) if at % 2 == 0)
-
-
-def _plain_call(text: str) -> tuple[str, list[Any], dict[str, Any]]:
-    if found := _REF.fullmatch(text):
-        return "ref", [found[2]], {}
-    call = ast.parse(text, mode="eval").body
-    if not isinstance(call, ast.Call) or not isinstance(call.func, ast.Name) or not all(k.arg for k in call.keywords):
-        raise ValueError
-    return call.func.id, [_plain(arg) for arg in call.args], {str(k.arg): _plain(k.value) for k in call.keywords}
-
-
-def _plain(node: ast.expr) -> Any:
-    if isinstance(node, ast.List):
-        return [_plain(item) for item in node.elts]
-    if isinstance(node, ast.Name) and node.id in _WORDS:
-        return _WORDS[node.id]
-    if isinstance(node, ast.Constant) and isinstance(node.value, str | int | None):
-        return node.value
-    raise ValueError
