@@ -15,15 +15,15 @@ from eltkit.project.names import squashed
 from eltkit.readers.base import Findings, batch_of
 from eltkit.readers.cells import NO_TEXT, bytes_of, nulled
 from eltkit.readers.content import Content
-from eltkit.readers.likeness import footer_is_record, skipped_is_record
 from eltkit.readers.lines import copy_records, read_lines
 from eltkit.readers.private_duckdb import private_connection
-from eltkit.readers.user_agent import AGENT_FIELDS, describe_agent
+from eltkit.readers.skipped_lines import footer_is_record, skipped_is_record
 from eltkit.results import Fault
 
 _LOGGED = ("ip_address", "identd", "user", "timestamp", "request", "response_code", "bytes", "referrer", "user_agent")
 _REFERRER = ("referrer_scheme", "referrer_host", "referrer_port", "referrer_uri_path", "referrer_domain")
-FIELDS = (*_LOGGED, "method", "path", *_REFERRER, *AGENT_FIELDS)
+_AGENT = ("browser", "browser_version_major", "browser_version_minor", "ostype", "os", "os_version")
+FIELDS = (*_LOGGED, "method", "path", *_REFERRER, *_AGENT)
 _NUMBERS = ("response_code", "bytes", "referrer_port")
 _QUOTED = r'"(?:[^"\\]|\\.)*"'
 _TIME = r"\[\d\d/[A-Za-z]{3}/\d{4}:\d\d:\d\d:\d\d [+-](?:0\d|1[0-4])[0-5]\d\]"
@@ -31,6 +31,7 @@ _COMMON = rf'\A\s*[^ "]+ [^ "]+ (?:[^"\[]+|"") {_TIME} {_QUOTED} (?:\d{{3}}|-) (
 _LINE = rf"{_COMMON}(?: {_QUOTED} {_QUOTED}(?: .*)?)?\s*\z"
 # No line holds a line break or a NUL, so they can stand in for the two escapes while lines are split at quotes.
 _ESCAPES = (("\\\\", "\0", "\\"), ('\\"', "\n", '"'))
+_BRACKETS = re.compile(r"\(([^()]*)\)")
 
 
 def read(content: Content, layout: Layout, findings: Findings) -> Iterator[pa.RecordBatch]:
@@ -87,8 +88,8 @@ def _pieces(column: pa.Array, mark: str, count: int) -> list[pa.Array]:
 
 def _split(lines: pa.Array, findings: Findings) -> dict[str, pa.Array]:
     """Cutting at marks is several times as fast as a pattern's groups, and a pattern has passed these lines."""
-    escaped = b"\\" in bytes_of(lines)
-    for escape, stand_in, _ in _ESCAPES if escaped else ():
+    escapes = _ESCAPES if b"\\" in bytes_of(lines) else ()
+    for escape, stand_in, _ in escapes:
         lines = pc.replace_substring(lines, escape, stand_in)
     who, rest = _pieces(pc.ascii_trim_whitespace(lines), " [", 2) if len(lines) else (lines, lines)
     time, request, outcome, referrer, _, agent, more = _pieces(rest, '"', 7)
@@ -98,12 +99,12 @@ def _split(lines: pa.Array, findings: Findings) -> dict[str, pa.Array]:
     logged = [*_pieces(who, " ", 3), time, request, *_pieces(pc.ascii_trim(outcome, " "), " ", 2), referrer, agent]
     columns = {}
     for name, column in zip(_LOGGED, logged, strict=True):
-        for _, stand_in, meaning in _ESCAPES if escaped else ():
+        for _, stand_in, meaning in escapes:
             column = pc.replace_substring(column, stand_in, meaning)
         columns[name] = _present(column)
     columns["method"], columns["path"], _ = map(_present, _pieces(columns["request"], " ", 3))
     columns |= _derived(columns["referrer"], _describe_referrer, _REFERRER)
-    columns |= _derived(columns["user_agent"], describe_agent, AGENT_FIELDS)
+    columns |= _derived(columns["user_agent"], _describe_agent, _AGENT)
     columns |= {"timestamp": _instants(time), "utc_offset": pc.utf8_slice_codeunits(time, -5)}
     return columns | {name: columns[name].cast(pa.int64()) for name in _NUMBERS}
 
@@ -137,3 +138,38 @@ def _describe_referrer(referrer: str) -> tuple[str | None, ...]:
         return (None,) * len(_REFERRER)
     domain = host if not host or re.fullmatch(r"[0-9.]+|.*:.*", host) else ".".join(host.split(".")[-2:])
     return url.scheme or None, host, str(port) if port else None, url.path or None, domain
+
+
+@lru_cache(1 << 12)
+def _describe_agent(agent: str) -> tuple[str | None, ...]:
+    """The browser and operating system, by ActiveWarehouse's rules, so that its reports carry over."""
+    entries = [entry.strip() for group in _BRACKETS.findall(agent) for entry in group.split(";")]
+    return tuple(value or None for value in (*_browser(agent, entries), *_system(entries)))
+
+
+def _browser(agent: str, entries: list[str]) -> tuple[str, str, str]:
+    if explorer := next(filter(None, (re.match(r"MSIE (\d+)\.(\w+)", entry) for entry in entries)), None):
+        return "MSIE", explorer[1], explorer[2]
+    products = [word for word in _BRACKETS.sub(" ", agent).split() if "/" in word.strip("/")]
+    name, _, version = products[-1].partition("/") if products else ("", "", "")
+    major, _, minor = version.partition(".")
+    if name == "Firefox":
+        second, _, minor = minor.partition(".")
+        return name, f"{major}.{second}".rstrip("."), minor
+    if name == "Safari" and re.fullmatch("[0-9]{1,9}", major):
+        return name, "1" if int(major) < 400 else "2", ""
+    return name, major, ""
+
+
+def _system(entries: list[str]) -> tuple[str, str, str]:
+    kind = name = version = ""
+    for entry in entries:
+        if entry.startswith("Win"):
+            kind, name = "Windows", entry
+            number = entry.partition("NT ")[2]
+            version = {"5": "2000", "5.0": "2000", "5.1": "XP"}.get(number, number)
+        elif entry.startswith("Linux"):
+            kind, name = "Linux", entry
+        elif entry == "Macintosh" or "OS X" in entry:
+            kind, name = "Macintosh", entry
+    return kind, name, version

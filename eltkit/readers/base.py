@@ -1,4 +1,4 @@
-"""What a reader is, and what it reports beside its records."""
+"""The reader interface, and the errors and warnings that a reader reports beside its records."""
 
 from array import array
 from collections.abc import Callable, Collection, Iterator, Sequence
@@ -92,18 +92,35 @@ class Findings:
 
 
 class Outline(NamedTuple):
-    """Each field's name and the rule that places it, if it needs one, and the settings that go with them."""
+    """The fields that `infer` finds in a file, each with the rule that locates it, and the settings that they need."""
 
     fields: dict[str, str | None]
     settings: dict[str, str]
     notes: tuple[str, ...] = ()
 
 
-class Reader(Protocol):
-    """A module named in the entry point group `eltkit.readers`.
+Span = tuple[int, int]
 
-    If its files don't list their fields, it also has `outline(content, layout) -> Outline`, for `infer`.
-    If it can tell where a field lies in a line, it has `finder(layout, top)`, as in `finding.py`, for the browser.
+
+class Find(NamedTuple):
+    """The location of an error: `lines` lines from `line` on, with the bad value at `span` in their text."""
+
+    line: int
+    lines: int
+    error: Fault
+    span: Span | None
+
+
+# Locates errors in one record. It is given the lines from a record's start on, and counts them from 0.
+Finder = Callable[[list[str], Sequence[Fault]], Iterator[Find]]
+
+
+class Reader(Protocol):
+    """The interface of a file format: a module named in the entry point group `eltkit.readers`.
+
+    A format whose files don't list their fields also has `outline(content, layout) -> Outline`, for `infer`. One that
+    can locate a field in a line has `finder(layout, top)`, which returns a `Finder` and the header line, for the web
+    UI.
     """
 
     def read(self, content: Content, layout: Layout, findings: Findings) -> Iterator[pa.RecordBatch]:

@@ -1,4 +1,4 @@
-"""Which reader a file gets."""
+"""Choosing a file's reader, by the feed's `format` or the file's extension."""
 
 import io
 import re
@@ -36,7 +36,7 @@ def reader_for(content: Content, layout: Layout) -> Reader:
 
 
 class _Zip:
-    """The members of a zip make one file, which passes or fails as a whole."""
+    """The reader for a zip. Its members make one file, which passes or fails as a whole."""
 
     def read(self, content: Content, layout: Layout, findings: Findings) -> Iterator[pa.RecordBatch]:
         if doubtful := [name for name in content.left_out if not _PAPERWORK.search(name)]:

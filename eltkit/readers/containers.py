@@ -1,4 +1,4 @@
-"""gzip, bzip2, zstd and zip. They are known by their first bytes, since names mislead."""
+"""Unpacking gzip, bzip2, zstd and zip files. They are known by their first bytes, since names mislead."""
 
 import io
 import re
@@ -72,7 +72,7 @@ def unpacking(kind: str, stream: IO[bytes]) -> Iterator[Any]:
 
 
 class _Bzip2(io.RawIOBase):
-    """BZ2File takes a corrupt second stream for trailing garbage, and ends there without a word."""
+    """A bzip2 stream that reports a corrupt second part, which BZ2File would silently take for trailing garbage."""
 
     def __init__(self, stream: IO[bytes]) -> None:
         from bz2 import BZ2Decompressor

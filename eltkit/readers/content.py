@@ -16,6 +16,7 @@ from eltkit.project.layout import Layout
 from eltkit.readers.containers import check_expansion, opened_zip, packing, unpacking, zip_members
 
 BLOCK = 1 << 21
+LINE_END = re.compile(r"\r\n?|\n")
 LONGEST_RECORD = 64 << 20
 WEB_PAGE = re.compile(
     r"\ufeff?(?:\s|<!--.*?-->|<\?xml.*?\?>)*+<(!doctype html|html|head|body|script|meta|title)[\s>]", re.I | re.DOTALL
@@ -24,7 +25,7 @@ _BOM = codecs.BOM_UTF8
 
 
 class Content:
-    """A file, or one `member` of a zip."""
+    """The unpacked bytes of a file, or of one `member` of a zip."""
 
     def __init__(self, path: Path, layout: Layout, member: str | None = None) -> None:
         self.path, self.layout, self.member = path, layout, member
@@ -134,6 +135,8 @@ class Content:
 
 
 class TooLongError(DataError):
+    """The error for a record that is over the size limit."""
+
     def __init__(self, line: int) -> None:
         limit = f"{LONGEST_RECORD >> 20} MB"
         advice = "Is a quote or a bracket left open? If the records are further in, set records in rules.csv."

@@ -1,9 +1,10 @@
-"""Fixed-width text. Each field's `position` counts characters, not bytes."""
+"""The reader for fixed-width text. Each field's `position` counts characters, not bytes."""
 
 import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import chain
 from typing import IO
 
@@ -15,13 +16,13 @@ from eltkit.project.controlfile import Field
 from eltkit.project.layout import Layout
 from eltkit.project.names import distinct_names
 from eltkit.project.rules import NUMBER_RULES
-from eltkit.readers.base import Findings, Outline, batch_of
+from eltkit.readers.base import Find, Finder, Findings, Outline, batch_of
 from eltkit.readers.cells import bytes_of, composed, tidied
 from eltkit.readers.content import Content
-from eltkit.readers.header import SAMPLE
-from eltkit.readers.likeness import RecordForm
+from eltkit.readers.delimited.header import SAMPLE, without_repeated_headers
 from eltkit.readers.lines import copy_records, read_lines
-from eltkit.readers.repeated_headers import without_repeated_headers
+from eltkit.readers.skipped_lines import RecordForm
+from eltkit.readers.text_lines import editable
 from eltkit.results import Fault
 
 
@@ -68,7 +69,7 @@ def _batches(
 
 
 class _Ends:
-    """Lines that stop inside a number. Unless the field's numbers stand at its left, such a line has lost digits."""
+    """The check for lines that stop inside a number. Such a line has lost digits, unless the field is left-aligned."""
 
     def __init__(self, numbers: list[tuple[str, int, int]], findings: Findings) -> None:
         self.numbers, self.findings = numbers, findings
@@ -98,7 +99,7 @@ class _Ends:
 
 
 class _Margin:
-    """Text beyond the last position: unwanted fields if most lines have it, and otherwise perhaps an overflow."""
+    """The check for text beyond the last position: unwanted fields if most lines have it, else perhaps an overflow."""
 
     def __init__(self, last: int, findings: Findings) -> None:
         self.last, self.findings = last, findings
@@ -125,10 +126,16 @@ class _Margin:
         return lines, numbers
 
 
-def finder(layout: Layout, top: list[str]) -> object:
-    from eltkit.readers.finding import column_finder
+def finder(layout: Layout, top: list[str]) -> tuple[Finder, None]:
+    return partial(_in_columns, layout), None
 
-    return column_finder(layout), None
+
+def _in_columns(layout: Layout, lines: list[str], errors: Sequence[Fault]) -> Iterator[Find]:
+    rules = {field.name: rule for field, rule in layout.controlfile.rules("position")} if layout.controlfile else {}
+    for error in errors:
+        rule = rules.get(error.field or "")
+        ends = (int(rule.args[0]) - 1, int(rule.args[-1])) if rule else None
+        yield Find(0, 1, error, ends and (len(editable([lines[0][: ends[0]]])), len(editable([lines[0][: ends[1]]]))))
 
 
 def excerpt(content: Content, layout: Layout, lines: Collection[int], out: IO[bytes]) -> None:

@@ -1,4 +1,4 @@
-"""JSON and JSON Lines, parsed strictly, and with every number as it is spelt."""
+"""The reader for JSON and JSON Lines. It parses strictly, and keeps every number as it is written."""
 
 import codecs
 import json
@@ -14,11 +14,11 @@ from eltkit.project.layout import Layout
 from eltkit.readers.base import NEXT_RECORD, Findings, Outline
 from eltkit.readers.cells import NOT_TEXT, why_not_text
 from eltkit.readers.content import LONGEST_RECORD, Content, TooLongError
-from eltkit.readers.json_flat import split_flat, widen
-from eltkit.readers.tree import DEEPEST, MOST_CELLS, TOO_DEEP, Broken, Flat, Search, Shape
-from eltkit.readers.tree_outline import outline_of
-from eltkit.readers.tree_table import Tree
-from eltkit.readers.tree_walk import LIST, OBJECT, OTHER, Walk, as_line, documents_of
+from eltkit.readers.nested.flat_json import split_flat, widen
+from eltkit.readers.nested.outline import outline_of
+from eltkit.readers.nested.records import DEEPEST, MOST_CELLS, TOO_DEEP, Broken, Flat, ObjectShape, Search
+from eltkit.readers.nested.table import Tree
+from eltkit.readers.nested.walk import LIST, OBJECT, OTHER, Walk, as_line, documents_of
 
 _SPACE = re.compile(r"[ \t\r\n]*")
 _TO_NEXT_ITEM = re.compile(r"[ \t\r\n]*,[ \t\r\n]*(?=\{)")
@@ -46,7 +46,7 @@ _scan = _DECODER.scan_once  # type: ignore[attr-defined]
 
 
 def _tree(content: Content, layout: Layout) -> Tree:
-    return Tree(lambda search: iter(Walk(_Cursor(content, layout), search)), layout)
+    return Tree(lambda search: iter(Walk(_Parser(content, layout), search)), layout)
 
 
 def read(content: Content, layout: Layout, findings: Findings) -> Iterator[pa.RecordBatch]:
@@ -62,14 +62,16 @@ def excerpt(content: Content, layout: Layout, lines: Collection[int], out: IO[by
     out.write(text.encode(layout.encoding, "backslashreplace"))
 
 
-class _Cursor:
+class _Parser:
+    """A `PullParser` for JSON, which holds only a window of the text."""
+
     def __init__(self, content: Content, layout: Layout) -> None:
         self.layout = layout
         self._blocks = codecs.iterdecode(content.utf8_blocks(layout.encoding), "utf-8", "surrogateescape")
         self.text, self.at, self.final = "", 0, False
         self._dropped, self._line, self._counted = 0, 1, 0
         # The shape of the records so far, and the latest of them, which it does not take in yet.
-        self._shape: Shape = {}
+        self._shape: ObjectShape = {}
         self._sample: list[Any] = []
         # The offsets before which each quick way is not worth trying again.
         self._not_flat_until, self._not_lines_until, self._patience = 0, 0, 1
@@ -199,7 +201,7 @@ class _Cursor:
             positions, self._sample = [start], [self.value(on_a_line=not in_list)]
         return positions, self._sample
 
-    def _flat(self, start: int, in_list: bool, fits: Callable[[Shape], bool]) -> Flat | None:
+    def _flat(self, start: int, in_list: bool, fits: Callable[[ObjectShape], bool]) -> Flat | None:
         """The objects in the text in hand, if they are like those before."""
         if not self._shape and not self._sample:
             return None
@@ -251,6 +253,6 @@ class _Cursor:
                 values.append(value)
         except (ValueError, RecursionError):
             pass
-        self._not_lines_until = self.offset + _RUN // 4 * (len(values) < 16)
+        self._not_lines_until = self.offset + (_RUN // 4 if len(values) < 16 else 0)
         self.at += sum(map(len, lines[: len(values)])) + len(values)
         return list(range(position, position + len(values) * (NEXT_RECORD + 1), NEXT_RECORD + 1)), values

@@ -1,4 +1,4 @@
-"""Parquet, through DuckDB's reader. Columns keep their types, and a record's "line" is its row number."""
+"""The reader for Parquet, through DuckDB. Columns keep their types, and a record's "line" is its row number."""
 
 import glob
 from collections.abc import Collection, Iterator

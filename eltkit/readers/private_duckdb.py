@@ -1,4 +1,4 @@
-"""A DuckDB of the readers' own. They run while the engine's connection is busy taking their records."""
+"""A separate in-memory DuckDB for readers, which run while the engine's connection is busy taking their records."""
 
 from functools import cache
 

@@ -16,8 +16,7 @@ from zipfile import ZipFile
 
 from eltkit.errors import DataError
 from eltkit.readers.containers import opened_zip, packing
-from eltkit.readers.content import BLOCK, LONGEST_RECORD, Content, count_lines
-from eltkit.readers.records import LINE_END
+from eltkit.readers.content import BLOCK, LINE_END, LONGEST_RECORD, Content, count_lines
 
 # Longest first: one of UTF-32's marks starts with one of UTF-16's.
 _MARKS = {
@@ -50,7 +49,7 @@ def editable(lines: Iterable[str]) -> str:
 
 @dataclass(frozen=True)
 class Edit:
-    """`text` takes the place of `count` lines from `line` on, as `editable` gave them. None removes them."""
+    """A change to a file: `text` replaces `count` lines from `line` on, as `editable` gave them. None removes them."""
 
     line: int
     count: int
@@ -58,7 +57,7 @@ class Edit:
 
 
 class TextLines:
-    """Raises DataError for a file that is not one text, such as a workbook or a zip of several files."""
+    """A text file opened for editing. Raises DataError for a workbook, a zip of several files, or the like."""
 
     def __init__(self, content: Content) -> None:
         self.content = content

@@ -1,4 +1,4 @@
-"""Totals and subtotals that break no rule, and would double every sum. A shop or supplier may be called Total too.
+"""Detecting totals and subtotals, which break no rule but would double every sum. A shop may be called Total too.
 
 Rows that could be totals are noted while the file is read. Only if there are any is it read again, for the sums.
 """
@@ -23,7 +23,7 @@ from eltkit.readers.cells import may_have_letters
 # A note or a count may stand below the totals.
 _LAST_ROWS = 3
 # Of each kind, in each sheet or member. The last rows are looked at in any case.
-_MOST_SUSPECTS = 500
+_MOST_CANDIDATES = 500
 _LONG = 10_000
 _AMOUNT = re.compile(r"[^\w-]{0,2}-?[0-9][0-9.,'\s]*\W{0,2}")
 _PLAIN = r"-?[0-9]{1,99}(\.[0-9]+)?"
@@ -47,7 +47,7 @@ Sums = dict[tuple[int, str], float]
 
 @dataclass
 class _Stretch:
-    """Some rows: their count, and their sums by column and decimal mark. The mark _FILLED gives a count of values."""
+    """The count and sums of some consecutive rows, by column and decimal mark. The mark _FILLED counts values."""
 
     rows: int = 0
     sums: Sums = field(default_factory=dict)
@@ -58,8 +58,8 @@ class _Stretch:
 
 
 @dataclass
-class _Suspect:
-    """A row that could be totals. `above` has the rows between it and the suspect before it."""
+class _Candidate:
+    """A row that could be totals. `above` has the rows between it and the candidate before it."""
 
     position: int
     cells: Sequence[str | None]
@@ -95,21 +95,21 @@ class _Suspect:
         return next((at for at in added if stretch.sums.get((at, _FILLED), 0) >= (2 if at else 4)), None)
 
 
-def _suspect(row: Sequence[str | None], position: int) -> _Suspect | None:
+def _candidate(row: Sequence[str | None], position: int) -> _Candidate | None:
     words = [cell.strip() for cell in row if cell and _LETTER.search(cell)]
     if words and any(TOTALS.fullmatch(_COUNTED.sub("", word)) for word in words[:2]):
-        return _Suspect(position, row, "named")
-    found = _Suspect(position, row, "mentions" if words else "blank")
+        return _Candidate(position, row, "named")
+    found = _Candidate(position, row, "mentions" if words else "blank")
     return found if found.amounts else None
 
 
 class TotalsDetector:
-    """The rows of a file that could be totals, by sheet or member."""
+    """Notes the rows of a file that could be totals, by sheet or member, and then tests them against the sums."""
 
     def __init__(self, layout: Layout, findings: Findings) -> None:
         # Only reports have totals: the formats that may have a footer.
         self._wanted = layout.footer != 0 and findings.lists_columns and not findings.may_lack_columns
-        self._suspects = defaultdict[int, dict[int, _Suspect]](dict)
+        self._candidates = defaultdict[int, dict[int, _Candidate]](dict)
         self._noted = Counter[tuple[int, bool]]()
         self._tails: dict[int, pa.RecordBatch] = {}
 
@@ -118,7 +118,7 @@ class TotalsDetector:
             if self._wanted and len(batch) and all(type in _TEXTS for type in batch.schema.types[:-1]):
                 part = _part(batch)
                 for labelled, rows in _could_be_totals(batch):
-                    rows = rows[: _MOST_SUSPECTS - self._noted[part, labelled]]
+                    rows = rows[: _MOST_CANDIDATES - self._noted[part, labelled]]
                     self._noted[part, labelled] += len(rows)
                     self._note(part, rows, labelled=labelled)
                 tail = [self._tails.get(part, batch[:0]), batch[-_LAST_ROWS:]]
@@ -129,16 +129,18 @@ class TotalsDetector:
                 self._note(part, rows, labelled=labelled, last=True)
 
     def _note(self, part: int, rows: pa.RecordBatch, *, labelled: bool, last: bool = False) -> None:
-        for *cells, position in zip(*(column.to_pylist() for column in rows.columns), strict=True) if rows else ():
-            if (found := _suspect(cells, position)) and labelled == (found.kind != "blank"):
+        if not rows:
+            return
+        for *cells, position in zip(*(column.to_pylist() for column in rows.columns), strict=True):
+            if (found := _candidate(cells, position)) and labelled == (found.kind != "blank"):
                 found.last = last
-                self._suspects[part][position] = found
+                self._candidates[part][position] = found
 
     def judge(self, again: Callable[[], Iterable[pa.RecordBatch]], findings: Findings) -> None:
-        """Call it once the rules have run. `again` reads the records afresh."""
+        """Report the rows that are totals. Call it once the rules have run. `again` reads the records afresh."""
         reported = set(findings.bad_lines)
-        parts = {part: [own[at] for at in sorted(own) if at not in reported] for part, own in self._suspects.items()}
-        tallies = {part: _Tally(suspects) for part, suspects in parts.items() if suspects}
+        parts = {part: [own[at] for at in sorted(own) if at not in reported] for part, own in self._candidates.items()}
+        tallies = {part: _Tally(candidates) for part, candidates in parts.items() if candidates}
         for batch in filter(len, again() if tallies else ()):
             if tally := tallies.get(_part(batch)):
                 tally.take_in(batch)
@@ -149,85 +151,90 @@ class TotalsDetector:
 
 
 class _Tally:
-    """The suspects of one sheet or member, and the sums of the rows between them."""
+    """The candidates of one sheet or member, and the sums of the rows between them."""
 
-    def __init__(self, suspects: list[_Suspect]) -> None:
-        self.suspects, self.below = suspects, _Stretch()
-        self.columns = sorted({at for suspect in suspects for at in suspect.amounts})
+    def __init__(self, candidates: list[_Candidate]) -> None:
+        self.candidates, self.below = candidates, _Stretch()
+        self.columns = sorted({at for candidate in candidates for at in candidate.amounts})
         self.names: list[str] = []
         self.empties = Counter[int]()
         self._passed = 0
 
     @property
     def _leads(self) -> bool:
-        """Whether the first record is a suspect, as where totals stand above their rows."""
-        return not self.suspects[0].above.rows
+        """Whether the first record is a candidate, as where totals stand above their rows."""
+        return not self.candidates[0].above.rows
 
     @property
     def complete(self) -> bool:
-        return self._passed == len(self.suspects) and not self._leads
+        return self._passed == len(self.candidates) and not self._leads
 
     def take_in(self, batch: pa.RecordBatch) -> None:
         self.names = batch.schema.names
         numbers = {(at, mark): column for at in self.columns for mark, column in _numbers(batch[at]).items()}
         numbers |= {(at, _FILLED): batch[at].is_valid() for at in self.columns}
         start, end = 0, batch[LINE][-1].as_py()
-        while self._passed < len(self.suspects) and (suspect := self.suspects[self._passed]).position <= end:
-            stop = pc.less(batch[LINE], suspect.position).true_count
-            suspect.above += self._stretch(batch, numbers, start, stop)
+        while self._passed < len(self.candidates) and (candidate := self.candidates[self._passed]).position <= end:
+            stop = pc.less(batch[LINE], candidate.position).true_count
+            candidate.above += self._stretch(batch, numbers, start, stop)
             start, self._passed = stop + 1, self._passed + 1
         rest = self._stretch(batch, numbers, start, len(batch))
-        if self._passed < len(self.suspects):
-            self.suspects[self._passed].above += rest
+        if self._passed < len(self.candidates):
+            self.candidates[self._passed].above += rest
         else:
             self.below += rest
 
     def _stretch(
         self, batch: pa.RecordBatch, numbers: dict[tuple[int, str], pa.Array], start: int, stop: int
     ) -> _Stretch:
-        if self._passed < len(self.suspects):
+        if self._passed < len(self.candidates):
             self.empties.update({at: column[start:stop].null_count for at, column in enumerate(batch.columns)})
         return _Stretch(stop - start, {key: pc.sum(own[start:stop]).as_py() or 0 for key, own in numbers.items()})
 
     def _evidence(self) -> dict[int, str]:
-        """Why each suspect that adds up does so, by its position. One that doesn't is a record, and counts as one."""
+        """Why each candidate that adds up does so, by its position. One that doesn't is a record, and counts as one."""
         evidence, plain, records, group = {}, _Stretch(), _Stretch(), _Stretch()
-        following = [*(suspect.above for suspect in self.suspects[1:]), self.below]
-        for suspect, below in zip(self.suspects, following, strict=True):
-            plain, records, group = plain + suspect.above, records + suspect.above, group + suspect.above
-            stretches = [("above", own) for own in (records, plain, group, suspect.above) if own.rows]
+        following = [*(candidate.above for candidate in self.candidates[1:]), self.below]
+        for candidate, below in zip(self.candidates, following, strict=True):
+            plain, records, group = plain + candidate.above, records + candidate.above, group + candidate.above
+            stretches = [("above", own) for own in (records, plain, group, candidate.above) if own.rows]
             if self._leads:
-                everything = reduce(_Stretch.__add__, following) if suspect is self.suspects[0] else below
+                everything = reduce(_Stretch.__add__, following) if candidate is self.candidates[0] else below
                 stretches += [("below", below), ("below", everything)]
             for side, stretch in stretches:
-                if (at := suspect.summed_column(stretch)) is not None:
-                    evidence[suspect.position], group = f"its {self.names[at]} is the sum of rows {side} it", _Stretch()
+                if (at := candidate.summed_column(stretch)) is not None:
+                    evidence[candidate.position], group = (
+                        f"its {self.names[at]} is the sum of rows {side} it",
+                        _Stretch(),
+                    )
                     break
             else:
-                records, group = records + suspect.own, group + suspect.own
+                records, group = records + candidate.own, group + candidate.own
         return evidence
 
     def judge(self, findings: Findings) -> None:
         """Among many rows of one kind, a few add up by chance. Then only the last rows count."""
-        evidence, kinds = self._evidence(), Counter(suspect.kind for suspect in self.suspects)
-        hits = Counter(suspect.kind for suspect in self.suspects if suspect.position in evidence)
-        rows = sum(suspect.above.rows for suspect in self.suspects)
-        guilty, doubtful = list[tuple[int, str]](), list[int]()
-        for suspect in self.suspects:
-            if suspect.position in evidence and (suspect.last or 4 * hits[suspect.kind] >= kinds[suspect.kind]):
-                guilty.append((suspect.position, evidence[suspect.position]))
-            elif suspect.last and suspect.kind == "named" and rows:
-                label = next(cell for cell in suspect.cells if cell and _LETTER.search(cell))
-                gaps = [at for at, cell in enumerate(suspect.cells) if cell is None and not self.empties[at]]
+        evidence, kinds = self._evidence(), Counter(candidate.kind for candidate in self.candidates)
+        hits = Counter(candidate.kind for candidate in self.candidates if candidate.position in evidence)
+        rows = sum(candidate.above.rows for candidate in self.candidates)
+        confirmed, doubtful = list[tuple[int, str]](), list[int]()
+        for candidate in self.candidates:
+            if candidate.position in evidence and (candidate.last or 4 * hits[candidate.kind] >= kinds[candidate.kind]):
+                confirmed.append((candidate.position, evidence[candidate.position]))
+            elif candidate.last and candidate.kind == "named" and rows:
+                label = next(cell for cell in candidate.cells if cell and _LETTER.search(cell))
+                gaps = [at for at, cell in enumerate(candidate.cells) if cell is None and not self.empties[at]]
                 if kinds["named"] - hits["named"] == 1 and gaps and rows > 1:
-                    guilty.append((suspect.position, f"it alone has no {self.names[gaps[0]]}"))
+                    confirmed.append((candidate.position, f"it alone has no {self.names[gaps[0]]}"))
                 elif kinds["named"] == 1 and _NO_NAME.match(label):
-                    guilty.append((suspect.position, "it is named so, though it is not the sum of the rows above"))
+                    confirmed.append((candidate.position, "it is named so, though it is not the sum of the rows above"))
                 elif kinds["named"] == 1:
-                    doubtful.append(suspect.position)
-        for position, why in guilty:
+                    doubtful.append(candidate.position)
+        for position, why in confirmed:
             findings.fail(f"this looks like a totals row: {why}.", position, _ADVICE)
-        for position in () if guilty else doubtful:
+        if confirmed:
+            return
+        for position in doubtful:
             findings.warn(
                 f"line {line_of(position)} is named like a totals row, but is not the sum of those "
                 "above, so it counts as a record. Set footer to leave it out, or to 0 to keep it without a warning"

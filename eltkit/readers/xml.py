@@ -1,4 +1,4 @@
-"""XML, through expat, which gives exact line numbers and never fetches anything by itself."""
+"""The reader for XML. It uses expat, which gives exact line numbers and never fetches anything by itself."""
 
 import re
 from collections.abc import Collection, Iterator
@@ -14,9 +14,19 @@ from eltkit.project.names import squashed
 from eltkit.project.paths import ANYWHERE, EACH, TEXT
 from eltkit.readers.base import NEXT_RECORD, Findings, Outline
 from eltkit.readers.content import LONGEST_RECORD, Content, TooLongError
-from eltkit.readers.tree import DEEPEST, NAME_PARTS, TOO_DEEP, Records, Scope, Search, closeness, local_name, no_records
-from eltkit.readers.tree_outline import outline_of
-from eltkit.readers.tree_table import Tree
+from eltkit.readers.nested.outline import outline_of
+from eltkit.readers.nested.records import (
+    DEEPEST,
+    NAME_PARTS,
+    TOO_DEEP,
+    Ancestor,
+    Records,
+    Search,
+    closeness,
+    local_name,
+    no_records,
+)
+from eltkit.readers.nested.table import Tree
 
 # Entities may add this much text, and ENTITY_RATIO times the text that has been read.
 FREE_ENTITIES = 4 << 20
@@ -49,8 +59,8 @@ def excerpt(content: Content, layout: Layout, lines: Collection[int], out: IO[by
     found = _tree(content, layout, Findings()).chosen(lines)
     records = []
     for above, key, value in found:
-        for scope in reversed(above[1:]):
-            key, value = scope.key, (*scope.pairs, (key, value))
+        for ancestor in reversed(above[1:]):
+            key, value = ancestor.key, (*ancestor.pairs, (key, value))
         records.append((key, value))
     root = found[0][0][0] if found[0][0] else None
     text = _element(root.key, (*root.pairs, *records), "\n") if root else _element(*records[0])
@@ -89,7 +99,7 @@ def _attributes(flat: list[str]) -> list[tuple[str, Any]]:
 
 
 class _Parser:
-    """The handlers change as the parser goes in and out of records, so that those inside have least to do."""
+    """A streaming parser that yields records. It swaps expat's handlers inside a record, so that they do less."""
 
     def __init__(self, content: Content, layout: Layout, search: Search) -> None:
         self.search, self.layout = search, layout
@@ -103,7 +113,7 @@ class _Parser:
         parser.NotStandaloneHandler = self._note_outside_dtd
         self.entities, self.outside_dtd, self.last = {"amp", "lt", "gt", "quot", "apos"}, False, b""
         self.root = ""
-        self.above: tuple[Scope, ...] = ()
+        self.above: tuple[Ancestor, ...] = ()
         self.held, self.numbers, self.count = Records(), count(), 0
         self.reached, self.others, self.beside = 0, list[str](), dict[str, None]()
         self.fed = self.text_size = self.since = 0
@@ -210,7 +220,7 @@ class _Parser:
             parser.StartElementHandler, parser.EndElementHandler = self.inside
         elif fits or anywhere:
             kept = [pair for pair in _attributes(attributes) if self.search.keeps(pair[0])]
-            self.above = (*self.above, Scope(next(self.numbers), name, kept))
+            self.above = (*self.above, Ancestor(next(self.numbers), name, kept))
         else:
             self.skipping = 1
 

@@ -1,4 +1,4 @@
-"""YAML. Every value stays as it is written: 010 is not octal, and NO is not false. Tags are ignored."""
+"""The reader for YAML. Every value stays as it is written: 010 is not octal, and NO is not false. Tags are ignored."""
 
 import io
 import json
@@ -13,10 +13,10 @@ from eltkit.errors import DataError
 from eltkit.project.layout import Layout
 from eltkit.readers.base import NEXT_RECORD, Findings, Outline
 from eltkit.readers.content import LONGEST_RECORD, Content, TooLongError
-from eltkit.readers.tree import DEEPEST, TOO_DEEP, Flat, Records, Search
-from eltkit.readers.tree_outline import outline_of
-from eltkit.readers.tree_table import Tree
-from eltkit.readers.tree_walk import LIST, OBJECT, OTHER, Walk, as_line, documents_of
+from eltkit.readers.nested.outline import outline_of
+from eltkit.readers.nested.records import DEEPEST, TOO_DEEP, Flat, Records, Search
+from eltkit.readers.nested.table import Tree
+from eltkit.readers.nested.walk import LIST, OBJECT, OTHER, Walk, as_line, documents_of
 
 # Aliases may stand for this much text in all, and for ALIAS_RATIO times the text that has been read.
 FREE_ALIASES = 16 << 20
@@ -30,7 +30,7 @@ _ENDS = (yaml.MappingEndEvent, yaml.SequenceEndEvent)
 def _tree(content: Content, layout: Layout) -> Tree:
     def walk(search: Search) -> Iterator[Records | Flat]:
         try:
-            yield from Walk(_Cursor(content, layout), search)
+            yield from Walk(_Parser(content, layout), search)
         except yaml.MarkedYAMLError as error:
             problem = TOO_DEEP if "nesting depth" in str(error.problem) else f"not valid YAML: {error.problem}"
             raise DataError(f"{problem}.", error.problem_mark.line + 1 if error.problem_mark else None) from None
@@ -74,7 +74,9 @@ class _Source:
         return data
 
 
-class _Cursor:
+class _Parser:
+    """A `PullParser` over libyaml's events."""
+
     def __init__(self, content: Content, layout: Layout) -> None:
         self._source = _Source(content.utf8_blocks(layout.encoding))
         self._next: Any = getattr(yaml, "CBaseLoader", yaml.BaseLoader)(self._source).get_event

@@ -8,9 +8,9 @@ from dataclasses import dataclass, field
 from html import escape
 
 from eltkit.errors import DataError
+from eltkit.readers.base import Find, Finder, Span
 from eltkit.readers.choice import reader_for
 from eltkit.readers.content import Content
-from eltkit.readers.finding import Find, Finder, Span
 from eltkit.readers.text_lines import TextLines, editable
 from eltkit.results import Fault
 

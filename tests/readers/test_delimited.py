@@ -1,6 +1,6 @@
 import pytest
 
-from eltkit.readers import irregular
+from eltkit.readers.delimited import irregular
 
 PAIR = "shop_name N text\nprice N float\n"
 ROWS = [("a", "1"), ("b", "2")]

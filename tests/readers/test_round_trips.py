@@ -7,7 +7,8 @@ import random
 import pytest
 
 import eltkit
-from eltkit.readers import delimited, json
+from eltkit.readers import json
+from eltkit.readers.delimited import splitter
 from tests.support.files import WRITERS, as_csv, as_json, as_yaml, as_zip
 from tests.support.workspace import places
 
@@ -81,15 +82,15 @@ def test_line_numbers_are_the_physical_ones(read, block):
 def test_the_fast_and_slow_delimited_splitters_agree(read, block, monkeypatch, delimiter, settings):
     cells = ["a", "b", "1", "", " c ", '"q"', '"x,<>\ty"', '"x\ny"', '""', '"a""b"', "é"] * 12
     cells += ['5"', ' "s"', '"s" ', '"a"b', '"', "\0", "\ufeffa", "a\nb", "\n", delimiter]
-    fast, taken = delimited.split_chunk, []
+    fast, taken = splitter.split_chunk, []
     for seed in range(150):
         chance = random.Random(seed)
         lines = [delimiter.join(chance.choices(cells, k=3)) + chance.choice(["\n", "\n", "\r\n"]) for _ in range(12)]
         text = delimiter.join("xyz") + "\n" + "".join(lines)
         block(1 << 20)
-        monkeypatch.setattr(delimited, "split_chunk", lambda *_: None)
+        monkeypatch.setattr(splitter, "split_chunk", lambda *_: None)
         slowly = read("t.csv", text, delimiter=delimiter, **settings)
-        monkeypatch.setattr(delimited, "split_chunk", lambda *given: taken.append(fast(*given)) or taken[-1])
+        monkeypatch.setattr(splitter, "split_chunk", lambda *given: taken.append(fast(*given)) or taken[-1])
         for size in (chance.randint(12, 60), 1 << 20):
             block(size)
             found = read("t.csv", text, delimiter=delimiter, **settings)

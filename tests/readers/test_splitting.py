@@ -4,7 +4,8 @@ import random
 
 import pytest
 
-from eltkit.readers import base, delimited
+from eltkit.readers import base
+from eltkit.readers.delimited import splitter
 from tests.support.files import read_file
 
 PLAIN = ["a", "b1", "", " x ", "é", "1.5", "5%", " "]
@@ -27,13 +28,13 @@ def outcome(path, settings):
 
 @pytest.mark.parametrize("settings", [{}, {"clean": "pad"}, {"quote": "none"}, {"trim": "N"}], ids=str)
 def test_splitting_at_once_gives_what_record_by_record_does(tmp_path, monkeypatch, block, settings):
-    for module in (base, delimited):
+    for module in (base, splitter):
         monkeypatch.setattr(module, "STORED_ERRORS", 3)
     chance, path = random.Random(str(settings)), tmp_path / "t.csv"
     for _ in range(120):
         path.write_bytes(messy_text(chance).encode())
         block(chance.choice([24, 100, 1 << 20]))
         with monkeypatch.context() as patch:
-            patch.setattr(delimited._Splitter, "_split", lambda *_: None)
+            patch.setattr(splitter.Splitter, "_split", lambda *_: None)
             expected = outcome(path, settings)
         assert outcome(path, settings) == expected, path.read_bytes()

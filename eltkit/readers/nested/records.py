@@ -33,8 +33,8 @@ class Broken(NamedTuple):
 
 
 @dataclass(eq=False)
-class Scope:
-    """An object on the way to the records, reached by `key`. `pairs` are those of its values that paths may want."""
+class Ancestor:
+    """An object on the way to the records, reached by `key`. `pairs` are its values that paths may want."""
 
     number: int
     key: str = ""
@@ -43,39 +43,42 @@ class Scope:
 
 @dataclass
 class Records:
-    """Some records. Each has the scopes `above` it, one for each step that led to it. In XML, each has a key."""
+    """A batch of parsed records. Each has its ancestors `above` it, one for each step, and in XML a key."""
 
     positions: list[int] = field(default_factory=list)
     values: list[Any] = field(default_factory=list)
-    above: list[tuple[Scope, ...]] = field(default_factory=list)
+    above: list[tuple[Ancestor, ...]] = field(default_factory=list)
     keys: list[str] = field(default_factory=list)
 
-    def in_lots(self, most: int) -> Iterator["Records"]:
-        """At least one lot, each of up to `most` records."""
+    def in_batches(self, most: int) -> Iterator["Records"]:
+        """Split into at least one batch, each of up to `most` records."""
         for start in range(0, len(self.values) or 1, most):
             yield Records(*(part[start : start + most] for part in vars(self).values()))
 
 
 # The keys of objects that hold no list, each with the shape of its own object, or None for a plain value.
-Shape = dict[str, Any]
+ObjectShape = dict[str, Any]
 
 
 class Flat(NamedTuple):
-    """Records that are in columns already: of text, or structs of such columns."""
+    """A batch of records that are in columns already: text, or structs of such columns."""
 
-    shape: Shape
+    shape: ObjectShape
     columns: dict[str, pa.Array]
     positions: pa.Array
 
 
 @dataclass(frozen=True)
 class Search:
-    """Where the records are, and which keys outside them the paths want. Those of a `flat` shape may come as Flat."""
+    """What a parser is to look for: the path to the records, and the keys outside them that fields want.
+
+    Records whose shape `flat` accepts may be returned as `Flat`.
+    """
 
     steps: tuple[str, ...]
     wants: Callable[[str], bool] = lambda _: False
     keeping: bool = False
-    flat: Callable[[Shape], bool] | None = None
+    flat: Callable[[ObjectShape], bool] | None = None
     may_lack_records: bool = False
 
     def keeps(self, key: str) -> bool:

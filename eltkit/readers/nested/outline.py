@@ -1,4 +1,4 @@
-"""For `infer`: where a nested file's records are, and a path to each of their values."""
+"""Outlining a nested file for `infer`: where its records are, and a path to each of their values."""
 
 import re
 from collections import Counter, defaultdict
@@ -11,9 +11,9 @@ from eltkit.project.names import distinct_names
 from eltkit.project.paths import EACH, TEXT
 from eltkit.readers.base import Outline
 from eltkit.readers.columns import check_width
-from eltkit.readers.tree import NAME_PARTS, Records, Search, local_name
-from eltkit.readers.tree_paths import Level
-from eltkit.readers.tree_table import Tree
+from eltkit.readers.nested.paths import Level
+from eltkit.readers.nested.records import NAME_PARTS, Records, Search, local_name
+from eltkit.readers.nested.table import Tree
 
 # Below this depth, a value is kept as JSON.
 _LEVELS = 6
@@ -25,8 +25,8 @@ def outline_of(tree_of: Callable[[Layout], Tree], layout: Layout) -> Outline:
     tree = tree_of(replace(layout, records=records, controlfile=None))
     kinds: dict[_Keys, set[type]] = defaultdict(set)
     xml = tree.xml_root is not None
-    for lot in _lots(tree):
-        _survey([value for value in lot.values if type(value) is tuple], (), kinds, xml)
+    for batch in _batches(tree):
+        _collect_kinds([value for value in batch.values if type(value) is tuple], (), kinds, xml)
         check_width(len(kinds), None)
     leaves = list(_leaves((), kinds, xml))
     paths = ["/".join(_step(keys[: at + 1], kinds) for at in range(len(keys))) for keys in leaves]
@@ -35,15 +35,15 @@ def outline_of(tree_of: Callable[[Layout], Tree], layout: Layout) -> Outline:
     return Outline(fields, {"records": records} if records else {})
 
 
-def _lots(tree: Tree) -> Iterator[Records]:
-    return (lot for lot in tree.walk(Search(tree.steps)) if isinstance(lot, Records) and lot.values)
+def _batches(tree: Tree) -> Iterator[Records]:
+    return (batch for batch in tree.walk(Search(tree.steps)) if isinstance(batch, Records) and batch.values)
 
 
 def _find_records(tree_of: Callable[[Layout], Tree], layout: Layout) -> str | None:
     """The longest list of objects, if the file has not several records as it stands."""
     root = tree_of(layout).xml_root
     top = [local_name(root)] if root else []
-    first = next(_lots(tree_of(replace(layout, records=EACH if root else None))), Records())
+    first = next(_batches(tree_of(replace(layout, records=EACH if root else None))), Records())
     objects = [key for key, value in zip(first.keys, first.values, strict=False) if value and value[0][0] != TEXT]
     if root and (counts := Counter(objects)) and max(counts.values()) > 1:
         return None if len(set(first.keys)) == 1 else f"{top[0]}/{local_name(counts.most_common(1)[0][0])}"
@@ -56,8 +56,10 @@ def _find_records(tree_of: Callable[[Layout], Tree], layout: Layout) -> str | No
 
 
 def _lists(value: Any, keys: _Keys, xml: bool) -> Iterator[tuple[int, _Keys]]:
+    if len(keys) >= _LEVELS:
+        return
     level = Level([value], xml, {})
-    for key in level.keys if len(keys) < _LEVELS else ():
+    for key in level.keys:
         (inner,) = level.at_key(key)
         if type(inner) is list and inner and all(type(item) is tuple for item in inner):
             yield len(inner), (*keys, key)
@@ -65,14 +67,14 @@ def _lists(value: Any, keys: _Keys, xml: bool) -> Iterator[tuple[int, _Keys]]:
             yield from _lists(inner, (*keys, key), xml)
 
 
-def _survey(objects: list[Any], keys: _Keys, kinds: dict[_Keys, set[type]], xml: bool) -> None:
+def _collect_kinds(objects: list[Any], keys: _Keys, kinds: dict[_Keys, set[type]], xml: bool) -> None:
     level = Level(objects, xml, {})
     check_width(len(level.keys), None)
     for key in level.keys:
         found = level.at_key(key)
         kinds[*keys, key].update(type(value) for value in found if value not in (None, ""))
         if len(keys) < _LEVELS and tuple in kinds[*keys, key]:
-            _survey([value for value in found if type(value) is tuple], (*keys, key), kinds, xml)
+            _collect_kinds([value for value in found if type(value) is tuple], (*keys, key), kinds, xml)
 
 
 def _leaves(keys: _Keys, kinds: dict[_Keys, set[type]], xml: bool) -> Iterator[_Keys]:

@@ -14,7 +14,7 @@ from pyarrow import json
 from eltkit.project.names import squashed
 from eltkit.readers.base import NEXT_RECORD, counted_from
 from eltkit.readers.cells import is_text
-from eltkit.readers.tree import Flat, Shape
+from eltkit.readers.nested.records import Flat, ObjectShape
 
 _BARE_VALUE = r'":\s*(-?(?:0|[1-9]\d*)(?:\.\d+)?|true|false)'
 # A NUL can't be stored, and half a surrogate pair is no character.
@@ -22,7 +22,7 @@ _NO_TEXT = re.compile(rb"\\u(?:0000|[dD][89a-fA-F])")
 _LEVELS, _WIDEST = 8, 2000
 
 
-def widen(shape: Shape, objects: list[Any], depth: int = 0) -> bool:
+def widen(shape: ObjectShape, objects: list[Any], depth: int = 0) -> bool:
     """Add the keys of `objects` to `shape`. False if no shape fits them."""
     inner: dict[str, list[Any]] = {}
     for key, value in (pair for record in objects if type(record) is tuple for pair in record):
@@ -41,7 +41,7 @@ def widen(shape: Shape, objects: list[Any], depth: int = 0) -> bool:
     )
 
 
-def split_flat(data: bytes, shape: Shape, gap: bytes, position: int) -> Flat | None:
+def split_flat(data: bytes, shape: ObjectShape, gap: bytes, position: int) -> Flat | None:
     """`data` is whole objects, with `gap` from the end of each to the start of the next. None if it is irregular."""
     if not is_text(data) or not data.startswith(b"{") or (b"\\" in data and _NO_TEXT.search(data)):
         return None
@@ -71,5 +71,5 @@ def split_flat(data: bytes, shape: Shape, gap: bytes, position: int) -> Flat | N
     return Flat(shape, columns, pc.add(lines, pa.arange(position, position + count * NEXT_RECORD, NEXT_RECORD)))
 
 
-def _fields(shape: Shape) -> list[tuple[str, pa.DataType]]:
+def _fields(shape: ObjectShape) -> list[tuple[str, pa.DataType]]:
     return [(key, pa.struct(_fields(inner)) if inner else pa.string()) for key, inner in shape.items()]

@@ -1,4 +1,4 @@
-"""Workbooks (xlsx, xlsm, xlsb, xls and ods), through calamine. A record's "line" is its row."""
+"""The reader for workbooks (xlsx, xlsm, xlsb, xls and ods), through calamine. A record's "line" is its row."""
 
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
@@ -17,12 +17,11 @@ from eltkit.project.layout import Layout
 from eltkit.readers.base import LINE, Findings, batch_of, counted_from
 from eltkit.readers.cells import bytes_of, nulled, trimmed, without_blank_rows
 from eltkit.readers.content import Content
-from eltkit.readers.excel_cells import cell_text, column_of, with_real_dates, write_cell
-from eltkit.readers.excel_package import Package
-from eltkit.readers.header import TITLE_LINES, Shape, find_shape
+from eltkit.readers.delimited.header import TITLE_LINES, TableShape, find_shape, without_repeated_headers
+from eltkit.readers.excel.cells import cell_text, column_of, with_real_dates, write_cell
+from eltkit.readers.excel.package import Package
 from eltkit.readers.lines import footer_start
 from eltkit.readers.parts import own_lines, read_parts
-from eltkit.readers.repeated_headers import without_repeated_headers
 from eltkit.results import Fault
 
 with plugins.extras():
@@ -89,6 +88,8 @@ def _opened(content: Content, layout: Layout) -> Iterator["_Book"]:
 
 
 class _Book:
+    """An open workbook, which chooses the sheets to read and holds one at a time."""
+
     def __init__(self, workbook: Any, package: Package, layout: Layout) -> None:
         self.workbook, self.package, self.layout = workbook, package, layout
         sheets = [sheet for sheet in workbook.sheets_metadata if sheet.typ == calamine.SheetTypeEnum.WorkSheet]
@@ -101,7 +102,7 @@ class _Book:
         """Only the sheet last asked for is held in memory."""
         if name not in self._loaded:
             self._loaded.clear()
-            self.uncalculated = self.package.survey(name)
+            self.uncalculated = self.package.inspect_sheet(name)
             self._loaded[name] = self.workbook.get_sheet_by_name(name, load_merged_cells=False)
         return self._loaded[name]
 
@@ -140,7 +141,7 @@ class _Book:
 
 
 class _Sheet:
-    """Its records are the rows from `first` up to, but not including, `end`."""
+    """One worksheet. Its records are the rows from `first` up to, but not including, `end`."""
 
     def __init__(self, book: _Book, name: str, findings: Findings) -> None:
         self.sheet, self.layout, self.findings = book.load(name), book.layout, findings
@@ -152,7 +153,7 @@ class _Sheet:
         self.padding = [None] * min(self.left, self.width - self.sheet.width)
         self.uncalculated = book.uncalculated
         top = "".join(f"{_as_line(row)}\n" for row in islice(self.rows(), (layout.skip or 0) + 2 * TITLE_LINES + 1))
-        self.shape: Shape = find_shape(top, replace(layout, delimiter=_GAP, quote=None, escape=None), findings)
+        self.shape: TableShape = find_shape(top, replace(layout, delimiter=_GAP, quote=None, escape=None), findings)
         self.first, self.end = 1 + top.count("\n", 0, self.shape.start), 1 + (self.sheet.end or (-1,))[0] + 1
         if layout.footer:
             above = max(self.end - 1001, self.first - 1)
@@ -199,12 +200,10 @@ class _Sheet:
             elif at in names and b"\0" in bytes_of(column):
                 for line, value in _where(pc.match_substring(column, "\0"), column, lines):
                     faults.setdefault(line, []).append(Fault(line, names[at], value, "holds a NUL character"))
-        for line in (
-            (line for line in range(first, first + len(lines)) if line in self.uncalculated)
-            if self.uncalculated
-            else ()
-        ):
-            for at in (column - self.left + len(self.padding) for column in self.uncalculated[line]):
+        if not self.uncalculated:
+            return faults
+        for line in range(first, first + len(lines)):
+            for at in (column - self.left + len(self.padding) for column in self.uncalculated.get(line, ())):
                 if at in names:
                     problem = "a formula with no stored result (open the workbook in a spreadsheet and save it)"
                     faults.setdefault(line, []).append(Fault(line, names[at], "", problem))

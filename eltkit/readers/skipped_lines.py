@@ -1,4 +1,4 @@
-"""Whether a line that is about to be left out, as a title, a header or a footer, is really a record."""
+"""Checking that a line which is about to be skipped, as a title, a header or a footer, is not really a record."""
 
 import re
 from collections.abc import Callable, Iterable, Sequence

@@ -1,21 +1,24 @@
-"""The top of a delimited file: its delimiter, its header, and where each field is."""
+"""The header of a delimited file or a sheet: finding it, matching it to the fields, and dropping its repeats."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import chain, islice, takewhile
+
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from eltkit.errors import DataError, plural
 from eltkit.project.controlfile import Controlfile
 from eltkit.project.layout import Layout
 from eltkit.project.names import distinct_names, squashed
-from eltkit.readers.base import Findings
-from eltkit.readers.cells import NOT_TEXT, why_not_text
+from eltkit.readers.base import LINE, Findings
+from eltkit.readers.cells import NOT_TEXT, may_have_letters, why_not_text
 from eltkit.readers.columns import check_skipped, check_width, find_fields, match_fields
-from eltkit.readers.content import WEB_PAGE
-from eltkit.readers.likeness import RecordForm
-from eltkit.readers.records import LINE_END, Record, split_records
+from eltkit.readers.content import LINE_END, WEB_PAGE
+from eltkit.readers.delimited.records import Record, split_records
+from eltkit.readers.skipped_lines import RecordForm
 
 DELIMITERS = (",", ";", "\t", "|")
 TITLE_LINES = 100
@@ -23,13 +26,15 @@ SAMPLE = 100
 _CAPTIONS = 12
 _BINARY = {"PK\x03\x04": "excel", "\udcd0\udccf\x11": "excel", "PAR1\x15": "parquet"}
 _SEPARATOR_LINE = re.compile(r'"?sep=([^\r\n"]+?)"?[,;\t]*(?:\r\n?|\n)', re.IGNORECASE)
+_ADVICE = "If this is a record, set footer to 0 in rules.csv."
 
 
 @dataclass(frozen=True)
-class Shape:
-    """Records start at `text[start:]`. They have `width` fields, then empty ones up to `padded_width`.
+class TableShape:
+    """Where a file's records start, how they are delimited, and which cell holds each column.
 
-    `header` has the cells of the line that names the columns, if there is one.
+    Records start at `text[start:]`. They have `width` fields, then empty ones up to `padded_width`. `header` has the
+    cells of the line that names the columns, if there is one.
     """
 
     delimiter: str
@@ -42,8 +47,8 @@ class Shape:
     form: RecordForm
 
 
-def find_shape(text: str, layout: Layout, findings: Findings) -> Shape:
-    """`text` is the start of the file. Raises DataError if it has no header that fits."""
+def find_shape(text: str, layout: Layout, findings: Findings) -> TableShape:
+    """Work out a file's shape from `text`, its start. Raises DataError if no header fits."""
     if not text.strip() and layout.skip != 0:
         raise DataError("the file is empty: it has not even a header.")
     if WEB_PAGE.match(text):
@@ -90,6 +95,8 @@ def filled_width(cells: list[str]) -> int:
 
 @dataclass(frozen=True)
 class _Top:
+    """The first lines of a file, in which the header is sought."""
+
     text: str
     start: int
     delimiters: tuple[str, ...]
@@ -120,7 +127,7 @@ class _Top:
         splits = [(delimiter, self._record(start, delimiter)) for delimiter in present]
         return sorted(splits, key=lambda split: -len(split[1].cells))
 
-    def by_names(self, controlfile: Controlfile) -> Shape:
+    def by_names(self, controlfile: Controlfile) -> TableShape:
         best: tuple[int, str, Record] | None = None
         for start in self._line_starts(self.start, TITLE_LINES + 1):
             for delimiter, record in self._splits(start):
@@ -137,7 +144,7 @@ class _Top:
         names = ", ".join(controlfile.names[:10])
         raise DataError(f"no header names the fields of {controlfile.path} ({names}).", 1, advice=advice)
 
-    def by_width(self) -> Shape:
+    def by_width(self) -> TableShape:
         """With no names to look for, one-cell lines above wider rows are the title."""
         starts = self._line_starts(self.start, TITLE_LINES + 1)
         first = None
@@ -191,13 +198,13 @@ class _Top:
         is_prose = len(above) > 1 and len(record.cells) == 2 and record.cells[1].startswith(" ")
         return is_prose or not self._sample(record.end, delimiter, 1)
 
-    def after_skip(self, skip: int) -> Shape:
+    def after_skip(self, skip: int) -> TableShape:
         shape = self._shape_after(skip)
         for start in list(self._line_starts(0, skip))[-TITLE_LINES:]:
             shape.form.refuse_skipped(self._record(start, shape.delimiter).cells, self.line_at(start))
         return shape
 
-    def _shape_after(self, skip: int) -> Shape:
+    def _shape_after(self, skip: int) -> TableShape:
         skipped = list(self._line_starts(0, skip + 1))
         if len(skipped) < skip:
             raise DataError(f"the file has {plural(len(skipped), 'line')}, and skip is {skip}.")
@@ -210,7 +217,7 @@ class _Top:
                     return self._named(delimiter, record, start)
         return self._positional(start, skipped[:skip])
 
-    def _positional(self, start: int, skipped: list[int]) -> Shape:
+    def _positional(self, start: int, skipped: list[int]) -> TableShape:
         controlfile = self.layout.controlfile
         first = next(filter(None, map(self._splits, self._line_starts(start, TITLE_LINES))), [])
         width = len(controlfile.positions) if controlfile else None
@@ -235,7 +242,7 @@ class _Top:
         count = len(controlfile.positions)
         return self._shape(delimiter, start, controlfile.names, positions, count, count, header)
 
-    def _below_title(self, delimiter: str, header: Record) -> Shape:
+    def _below_title(self, delimiter: str, header: Record) -> TableShape:
         """The shape under a header that was found, with any lines above it taken as a title."""
         shape = self._named(delimiter, header, header.end)
         for record in takewhile(lambda record: record.end <= header.start, self._records(self.start, delimiter)):
@@ -244,7 +251,7 @@ class _Top:
             shape.form.refuse_header(header.cells, self.line_at(header.start))
         return shape
 
-    def _named(self, delimiter: str, header: Record, start: int) -> Shape:
+    def _named(self, delimiter: str, header: Record, start: int) -> TableShape:
         line = self.line_at(header.start)
         if header.problem or NOT_TEXT.search("".join(header.cells)):
             raise DataError(f"the header can't be read: {header.problem or 'it is not text'}.", line)
@@ -276,7 +283,7 @@ class _Top:
         width: int,
         padded: int,
         header: list[str],
-    ) -> Shape:
+    ) -> TableShape:
         check_width(width, None)
         first = self._sample(start, delimiter, 1)
         if first and len(first[0]) != padded and filled_width(first[0]) <= width <= len(first[0]):
@@ -285,4 +292,40 @@ class _Top:
         controlfile = self.layout.controlfile
         fields = dict(zip(positions, controlfile.fields, strict=True)) if controlfile else {}
         form = RecordForm(self.layout, [fields.get(at) for at in range(width)], partial(self._sample, start, delimiter))
-        return Shape(delimiter, start, names, positions, width, padded, header if len(header) >= width else [], form)
+        return TableShape(
+            delimiter, start, names, positions, width, padded, header if len(header) >= width else [], form
+        )
+
+
+def without_repeated_headers(
+    batches: Iterable[pa.RecordBatch], header: Sequence[str], positions: Sequence[int], layout: Layout
+) -> Iterator[pa.RecordBatch]:
+    """Leave out each line that repeats the `header`, whose cells at `positions` name the batches' columns.
+
+    Raises DataError for a header that differs, since the records below it would go to the wrong columns.
+    """
+    names = [name.strip() for name in header if name.strip()] if layout.footer != 0 else []
+    own = [squashed(header[at]) if at < len(header) else "" for at in positions]
+    cased = {spelt for name in names for spelt in (name, name.lower(), name.upper(), name.title())}
+    spellings = pa.array([*cased, *(f"\ufeff{name}" for name in cased)], pa.string())
+    for batch in batches:
+        # A header that starts or ends with a name that is new still has a known one at its other end.
+        ends = [batch[at] for at in {0, len(own) - 1} if names and own and may_have_letters(batch[at])]
+        found = [mask for column in ends if (mask := pc.is_in(column, spellings.cast(column.type))).true_count]
+        suspects = batch.filter(pc.or_(found[0], found[-1])) if found else batch[:0]
+        rows = zip(*(column.to_pylist() for column in suspects.columns), strict=True) if found else ()
+        if repeats := [row[-1] for row in rows if _is_repeat(row[:-1], row[-1], own, set(map(squashed, names)))]:
+            batch = batch.filter(pc.invert(pc.is_in(batch[LINE], pa.array(repeats, pa.int64()))))
+        yield batch
+
+
+def _is_repeat(cells: Sequence[str | None], line: int, own: list[str], names: set[str]) -> bool:
+    found = [squashed(cell or "") for cell in cells]
+    if found == own and len(own) > 1:
+        return True
+    if found == own:
+        raise DataError("this is the header again, or a value that is spelt like it.", line, advice=_ADVICE)
+    if 2 * len(names.intersection(found)) > len(own):
+        cause = "this looks like a second header, with other columns or another order. Send each part as its own file."
+        raise DataError(cause, line, advice=_ADVICE)
+    return False

@@ -17,24 +17,23 @@ from eltkit.project.layout import Layout
 from eltkit.project.names import distinct_names
 from eltkit.project.paths import ANYWHERE, EACH, TEXT, TreePath, parse_path, parse_records_path
 from eltkit.project.rules import NUMBER_RULES
-from eltkit.readers.absent_keys import AbsentKeys
 from eltkit.readers.base import Findings, batch_of
 from eltkit.readers.cells import NOT_TEXT, bytes_of, tidied, why_not_text
 from eltkit.readers.columns import check_width, warn_unknown
-from eltkit.readers.tree import (
+from eltkit.readers.nested.paths import AbsentKeys, Level, is_name
+from eltkit.readers.nested.records import (
     MOST_CELLS,
+    Ancestor,
     Broken,
     Flat,
+    ObjectShape,
     Records,
-    Scope,
     Search,
-    Shape,
     Walker,
     as_json,
     closeness,
     local_name,
 )
-from eltkit.readers.tree_paths import Level, is_name
 from eltkit.results import Fault
 
 _EXPONENT = re.compile(rb"[eE][-+]?[0-9]{1,2}$")
@@ -75,7 +74,7 @@ class Tree:
     def paths(self) -> list[TreePath]:
         return [self.path_of(field) for field in self.layout.controlfile.fields] if self.layout.controlfile else []
 
-    def search(self, *, keeping: bool = False, flat: Callable[[Shape], bool] | None = None) -> Search:
+    def search(self, *, keeping: bool = False, flat: Callable[[ObjectShape], bool] | None = None) -> Search:
         firsts = {path.steps[0] if path.steps else EACH for path in self.paths if _is_outside(path)}
         wide = bool(firsts & {EACH, ANYWHERE})
         return Search(
@@ -92,11 +91,11 @@ class Tree:
             if isinstance(records, Flat):
                 yield table.of_flat(records)
             else:
-                yield from map(table.of_records, records.in_lots(MOST_CELLS // (len(table.names) or 1)))
+                yield from map(table.of_records, records.in_batches(MOST_CELLS // (len(table.names) or 1)))
         table.conclude()
 
-    def chosen(self, lines: Collection[int]) -> list[tuple[tuple[Scope, ...], str, Any]]:
-        """For an excerpt: the scopes, key and value of the records at `lines`."""
+    def chosen(self, lines: Collection[int]) -> list[tuple[tuple[Ancestor, ...], str, Any]]:
+        """For an excerpt: the ancestors, key and value of the records at `lines`."""
         return [
             (records.above[at], records.keys[at] if records.keys else "", records.values[at])
             for records in self.walk(self.search(keeping=True))
@@ -111,6 +110,8 @@ def _is_outside(path: TreePath) -> bool:
 
 
 class _Table:
+    """Turns batches of nested records into Arrow batches, and reports the records and keys that don't fit."""
+
     def __init__(self, tree: Tree, findings: Findings) -> None:
         self.tree, self.layout, self.findings, self.xml = tree, tree.layout, findings, tree.xml_root is not None
         self.paths, self.keys = tree.paths, [] if tree.layout.controlfile else self._all_keys()
@@ -119,7 +120,7 @@ class _Table:
             local_name(key).lstrip("@#") for key in self.keys
         )
         self.firsts = {path.steps[0] if path.steps else EACH for path in self.paths if not _is_outside(path)}
-        self.scopes = self._whole_scopes() if any(map(_is_outside, self.paths)) else {}
+        self.ancestors = self._all_ancestors() if any(map(_is_outside, self.paths)) else {}
         self.seen: dict[str, None] = {}
         self.lists: dict[str, None] = {}
         inside = (pair for pair in zip(self.fields, self.paths, strict=True) if not _is_outside(pair[1]))
@@ -133,10 +134,10 @@ class _Table:
         self._require_text(keys)
         return list(keys)
 
-    def _whole_scopes(self) -> dict[int, Scope]:
+    def _all_ancestors(self) -> dict[int, Ancestor]:
         """A first pass, since what is outside the records may come after them."""
         parts = (part for part in self.tree.walk(self.tree.search(keeping=True)) if isinstance(part, Records))
-        return {scope.number: scope for part in parts for above in set(part.above) for scope in above}
+        return {ancestor.number: ancestor for part in parts for above in set(part.above) for ancestor in above}
 
     def _require_text(self, keys: Collection[str]) -> None:
         if bad := next(filter(NOT_TEXT.search, keys), None):
@@ -149,11 +150,11 @@ class _Table:
         )
         return plain and self.layout.decimal == "."
 
-    def takes_flat(self, shape: Shape) -> bool:
+    def takes_flat(self, shape: ObjectShape) -> bool:
         """Whether no field would be an object, which must be spelt as JSON."""
         return not any(reduce(getitem, keys, shape) for keys in self._routes(shape) if keys)
 
-    def _routes(self, shape: Shape) -> list[list[str]]:
+    def _routes(self, shape: ObjectShape) -> list[list[str]]:
         """For each column, the keys that lead to it. Empty where there are none."""
         routes = [([key] if key in shape else []) for key in self.keys]
         for path in self.paths:
@@ -208,8 +209,8 @@ class _Table:
         if _is_outside(path):
             numbers = [above[-path.ups].number if len(above) >= (path.ups or 1) else -1 for above in records.above]
             distinct, problems = list(dict.fromkeys(numbers)), dict[int, str]()
-            scopes = [tuple(self.scopes[number].pairs) if number in self.scopes else () for number in distinct]
-            outside = dict(zip(distinct, Level(scopes, self.xml, problems).follow(path.steps), strict=True))
+            ancestors = [tuple(self.ancestors[number].pairs) if number in self.ancestors else () for number in distinct]
+            outside = dict(zip(distinct, Level(ancestors, self.xml, problems).follow(path.steps), strict=True))
             if problems:
                 raise DataError(f"outside the records, {problems.popitem()[1]}.")
             found = [outside[number] for number in numbers]

@@ -31,6 +31,8 @@ _SMALL_XLS = 4 << 20
 
 
 class Package:
+    """A workbook's raw file, inspected before calamine loads a sheet from it."""
+
     def __init__(self, path: Path, layout: Layout) -> None:
         self.path = path
         self._sheets: dict[str, str] = {}
@@ -58,7 +60,7 @@ class Package:
             with opened_zip(self.path) as archive:
                 yield from _pieces(archive, self._sheets[name], b"</row>")
 
-    def survey(self, name: str) -> dict[int, list[int]]:
+    def inspect_sheet(self, name: str) -> dict[int, list[int]]:
         """By row, the columns (from 0) whose formulas were written by a program and never worked out.
 
         Raises DataError if the sheet is a vast rectangle with little in it. Its declared size is no guide to that.

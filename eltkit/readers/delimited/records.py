@@ -7,15 +7,15 @@ from typing import NamedTuple
 
 from eltkit.project.layout import Quoting
 from eltkit.readers.columns import MOST_COLUMNS
+from eltkit.readers.content import LINE_END
 
 _LINE = re.compile(r"([^\r\n]*)(?:\r\n?|\n|\Z)")
-LINE_END = re.compile(r"\r\n?|\n")
 _TOO_WIDE = f"it has more than {MOST_COLUMNS:,} fields, which is the limit"
 _USUAL = Quoting()
 
 
 class Record(NamedTuple):
-    """`text[start:end]` is the record with its line end, over `lines` lines. It has `cells` or a `problem`."""
+    """One record's cells, or the `problem` with splitting it. Its text is `text[start:end]`, over `lines` lines."""
 
     start: int
     end: int
@@ -27,7 +27,7 @@ class Record(NamedTuple):
 def split_records(
     text: str, delimiter: str, *, final: bool, start: int = 0, quoting: Quoting = _USUAL
 ) -> Iterator[Record]:
-    """Unless `text` is `final`, it stops before a record that may go on."""
+    """Yield the records of `text`. Unless the text is `final`, stop before a record that may go on."""
     quote, escape = (mark or "\n" for mark in quoting)
     while start < len(text) and (line := _LINE.match(text, start)):
         record: Record | None
@@ -48,7 +48,10 @@ def first_line(text: str, record: Record) -> str:
 
 
 class _Grammar:
-    """An escape counts only before a quote, a delimiter, a line end or itself, so that C:\\temp stays as it is."""
+    """The patterns that parse a record with quotes or escapes.
+
+    An escape counts only before a quote, a delimiter, a line end or itself, so that C:\\temp stays as it is.
+    """
 
     def __init__(self, delimiter: str, quoting: Quoting) -> None:
         self.delimiter, self.quote = delimiter, quoting.quote

@@ -1,91 +1,68 @@
-"""Delimited text. Arrow splits whatever is provably regular, on several threads. The rest goes record by record."""
+"""Splitting delimited text into batches, chunk by chunk: on Arrow's fast path where possible, else record by record."""
 
-from collections.abc import Collection, Iterator
-from typing import IO, NamedTuple
+from collections import deque
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import NamedTuple, TypeVar
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from eltkit.project.layout import Layout
-from eltkit.readers.base import LINE, STORED_ERRORS, Findings, batch_of
+from eltkit.readers.base import LINE, STORED_ERRORS, batch_of
 from eltkit.readers.cells import emptied, nulled, trimmed, without_blank_rows
-from eltkit.readers.content import LONGEST_RECORD, Chunks, Content, TooLongError, count_lines, last_line_end
-from eltkit.readers.header import Shape, find_shape
-from eltkit.readers.irregular import RecordValidator
-from eltkit.readers.lines import copy_records, text_blocks
-from eltkit.readers.prefetch import ahead
-from eltkit.readers.records import split_records
-from eltkit.readers.repeated_headers import without_repeated_headers
-from eltkit.readers.vectorised import Odd, sifted, split_chunk, whole_records
+from eltkit.readers.content import LONGEST_RECORD, Chunks, TooLongError, last_line_end
+from eltkit.readers.delimited.header import TableShape
+from eltkit.readers.delimited.irregular import RecordValidator
+from eltkit.readers.delimited.vectorised import IrregularLines, separate_irregular, split_chunk, whole_records
 
 _SAMPLE = 1 << 16
+T = TypeVar("T")
+R = TypeVar("R")
+
+# More threads than this only wait for the one that reads the file.
+_MOST_THREADS = 6
+# Enough to keep them busy while the engine works on what came before.
+_PREFETCHED = 8
 
 
-def read(content: Content, layout: Layout, findings: Findings) -> Iterator[pa.RecordBatch]:
-    chunks = Chunks(text_blocks(content, layout, findings))
-    data = chunks.take(1)
-    while layout.skip and count_lines(data) <= layout.skip and not chunks.final:
-        if len(data) > LONGEST_RECORD:
-            raise TooLongError(1)
-        data += chunks.take(1)
-    text = _decoded(data)
-    shape = find_shape(text, layout, findings)
-    top = _encoded(text[: shape.start])
-    findings.lists_columns = True
-    judge = RecordValidator(shape, layout, findings, 1 + count_lines(top))
-    try:
-        batches = _Splitter(shape, layout, judge).batches(data[len(top) :], chunks)
-        yield from without_repeated_headers(batches, shape.header, shape.positions, layout)
-    except TooLongError:
-        raise TooLongError(judge.line) from None
-    judge.report()
-    footer = split_records("\n".join(findings.footer), shape.delimiter, final=True, quoting=layout.quoting)
-    shape.form.refuse_footer(record.cells for record in footer)
-
-
-def finder(layout: Layout, top: list[str]) -> object:
-    from eltkit.readers.finding import cell_finder
-
-    return cell_finder(layout, top)
-
-
-def excerpt(content: Content, layout: Layout, lines: Collection[int], out: IO[bytes]) -> None:
-    copy_records(read, content, layout, lines, out)
-
-
-def _decoded(data: bytes) -> str:
+def decoded(data: bytes) -> str:
     return data.decode(errors="surrogateescape")
 
 
-def _encoded(text: str) -> bytes:
+def encoded(text: str) -> bytes:
     return text.encode(errors="surrogateescape")
 
 
 class _Split(NamedTuple):
-    """A chunk's regular records, and any `odd` lines between them. Lines are counted from 0."""
+    """A chunk's regular records, and any irregular lines between them. Lines are counted from 0."""
 
     batch: pa.RecordBatch
     lines: int
     last_seen_empty: bool
-    odd: Odd | None
+    irregular: IrregularLines | None
 
 
 class _Chunk(NamedTuple):
-    """`split` is right only if a record starts where the chunk does."""
+    """A block of the file that ends at a line end. Its `split` is valid only if a record starts where it does."""
 
     data: bytes
     final: bool
     split: _Split | None = None
 
 
-class _Splitter:
-    def __init__(self, shape: Shape, layout: Layout, judge: RecordValidator) -> None:
-        self.shape, self.layout, self.judge = shape, layout, judge
+class Splitter:
+    """Turns the text below a file's header into batches, in order, splitting later chunks on other threads."""
+
+    def __init__(self, shape: TableShape, layout: Layout, validator: RecordValidator) -> None:
+        self.shape, self.layout, self.validator = shape, layout, validator
         self.rejoins = "rejoin" in layout.clean
 
     def batches(self, first: bytes, rest: Chunks) -> Iterator[pa.RecordBatch]:
         chunks, unfinished, wanted = self._chunks(first, rest), b"", 0
-        for data, final, split in chunks if rest.final or self.rejoins else ahead(self._with_split, chunks):
+        if not rest.final and not self.rejoins:
+            chunks = prefetch(self._with_split, chunks)
+        for data, final, split in chunks:
             if split and not unfinished:
                 yield self._placed(split)
                 continue
@@ -94,7 +71,7 @@ class _Splitter:
                 batch, unfinished = self._split_in_turn(unfinished, final)
                 yield batch
                 if len(unfinished) > LONGEST_RECORD:
-                    raise TooLongError(self.judge.line)
+                    raise TooLongError(self.validator.line)
                 # Doubling keeps the work on one long record in proportion to its length.
                 wanted = min(2 * len(unfinished), LONGEST_RECORD)
 
@@ -112,20 +89,20 @@ class _Splitter:
         return chunk._replace(split=self._split(chunk.data))
 
     def _split(self, data: bytes) -> _Split | None:
-        """It changes nothing, so any thread may call it."""
-        shape, quoting, odd = self.shape, self.layout.quoting, None
+        """Split a chunk on the fast path, or return None. It changes nothing, so any thread may call it."""
+        shape, quoting, irregular = self.shape, self.layout.quoting, None
         if not shape.width:
             return None
         found = split_chunk(data, shape.delimiter, quoting, shape.padded_width)
-        if not found and not self.rejoins and (apart := sifted(data, shape, quoting)):
-            found, odd = split_chunk(apart[0], shape.delimiter, quoting, shape.padded_width), apart[1]
+        if not found and not self.rejoins and (apart := separate_irregular(data, shape, quoting)):
+            found, irregular = split_chunk(apart[0], shape.delimiter, quoting, shape.padded_width), apart[1]
         if not found or any(column.null_count < len(column) for column in found[0][shape.width :]):
             return None
         columns, starts, lines = found
         columns = [trimmed(column, self.layout) for column in columns[: shape.width]]
         batch = self._batch(columns, starts)
         blank_rows = len(starts) - len(batch)
-        return _Split(batch, lines, columns[-1].null_count > blank_rows, odd)
+        return _Split(batch, lines, columns[-1].null_count > blank_rows, irregular)
 
     def _split_in_turn(self, data: bytes, final: bool) -> tuple[pa.RecordBatch, bytes]:
         """The records of a chunk, and the start of one that goes on in the next."""
@@ -133,32 +110,35 @@ class _Splitter:
         if not final and self.rejoins:
             # The last line may be part of a broken row, so it waits. If it is not whole, so may the one before.
             end = last_line_end(data.rstrip(b"\r\n") + b" ")
-            end *= _decoded(data[end:]).count(self.shape.delimiter) + 1 == self.shape.padded_width
+            if decoded(data[end:]).count(self.shape.delimiter) + 1 != self.shape.padded_width:
+                end = 0
         split = self._split(data[:end])
         if not split and not final and (whole := whole_records(data[:end], self.layout.quoting)) < end:
             split, end = self._split(data[:whole]), whole
         if split:
             return self._placed(split), data[end:]
-        rows, lines, unfinished = self.judge.rows(_decoded(data), final)
-        return self._batch_of_rows(rows, lines), _encoded(unfinished)
+        rows, lines, unfinished = self.validator.rows(decoded(data), final)
+        return self._batch_of_rows(rows, lines), encoded(unfinished)
 
     def _placed(self, split: _Split) -> pa.RecordBatch:
-        """Its records on their own lines, with those of its odd lines that can be used."""
-        judge, first = self.judge, pa.scalar(self.judge.line, pa.int64())
-        judge.last_seen_empty |= split.last_seen_empty
+        """The split's records with their lines in the file, and with the irregular lines that can be used."""
+        validator, first = self.validator, pa.scalar(self.validator.line, pa.int64())
+        validator.last_seen_empty |= split.last_seen_empty
         batch = split.batch.set_column(split.batch.num_columns - 1, LINE, pc.add(split.batch[LINE], first))
-        if split.odd and len(used := self._judged(split.odd.texts, pc.add(split.odd.lines, first), split.odd.ragged)):
+        if split.irregular and len(
+            used := self._validated(split.irregular.texts, pc.add(split.irregular.lines, first), split.irregular.ragged)
+        ):
             batch = pa.concat_batches([batch, used]).sort_by(LINE)
-        judge.line = first.as_py() + split.lines
+        validator.line = first.as_py() + split.lines
         return batch
 
-    def _judged(self, texts: pa.Array, lines: pa.Array, ragged: pa.Array) -> pa.RecordBatch:
-        findings = self.judge.findings
+    def _validated(self, texts: pa.Array, lines: pa.Array, ragged: pa.Array) -> pa.RecordBatch:
+        findings = self.validator.findings
         # Once the list of errors is full, a plainly ragged line needs only to be counted.
         if len(findings.faults) >= STORED_ERRORS and not findings.concerns and "pad" not in self.layout.clean:
             findings.reject_unlisted(lines.filter(ragged).to_pylist())
             texts, lines = (column.filter(pc.invert(ragged)) for column in (texts, lines))
-        rows, starts, _ = self.judge.rows(_decoded(b"\n".join(texts.to_pylist())), True, iter(lines.to_pylist()))
+        rows, starts, _ = self.validator.rows(decoded(b"\n".join(texts.to_pylist())), True, iter(lines.to_pylist()))
         return self._batch_of_rows(rows, starts)
 
     def _batch_of_rows(self, rows: list[list[str]], lines: list[int]) -> pa.RecordBatch:
@@ -169,3 +149,24 @@ class _Splitter:
     def _batch(self, columns: list[pa.Array], lines: pa.Array) -> pa.RecordBatch:
         batch = batch_of([nulled(columns[at], self.layout) for at in self.shape.positions], self.shape.names, lines)
         return without_blank_rows(batch, columns)
+
+
+def prefetch(work: Callable[[T], R], items: Iterator[T]) -> Iterator[R]:
+    """Like `map`, on several threads and only a little in advance. An error from `items` comes in its turn."""
+    threads = min(pa.cpu_count(), _MOST_THREADS)
+    pool, started = ThreadPoolExecutor(threads), deque[Future[R]]()
+    try:
+        while True:
+            try:
+                item = next(items)
+            except Exception as end:
+                while started:
+                    yield started.popleft().result()
+                if isinstance(end, StopIteration):
+                    return
+                raise
+            started.append(pool.submit(work, item))
+            if len(started) > _PREFETCHED:
+                yield started.popleft().result()
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)

@@ -11,15 +11,15 @@ from eltkit.project.layout import Quoting
 from eltkit.readers.base import counted_from
 from eltkit.readers.cells import bytes_of, is_text
 from eltkit.readers.content import count_lines
-from eltkit.readers.header import Shape
+from eltkit.readers.delimited.header import TableShape
 
 # Stands in for a delimiter that Arrow can't take.
 _STAND_IN = b"\x1f"
 _MOST_REPEATS = 1000
 
 
-class Odd(NamedTuple):
-    """Lines that have too many fields or too few, and their numbers. Those that are `ragged` end in a value."""
+class IrregularLines(NamedTuple):
+    """The lines of a chunk with too many fields or too few, and their numbers. A `ragged` line ends in a value."""
 
     texts: pa.Array
     lines: pa.Array
@@ -83,7 +83,7 @@ def split_chunk(
     return columns, starts, lines
 
 
-def sifted(data: bytes, shape: Shape, quoting: Quoting) -> tuple[bytes, Odd] | None:
+def separate_irregular(data: bytes, shape: TableShape, quoting: Quoting) -> tuple[bytes, IrregularLines] | None:
     """The chunk with its odd lines left blank, and those lines. None unless each line is a record by itself."""
     mark, quote = shape.delimiter.encode(errors="surrogateescape"), (quoting.quote or "\0").encode()
     if len(mark) > 1 or shape.padded_width > _MOST_REPEATS or not is_text(mark) or not is_text(data):
@@ -108,7 +108,9 @@ def sifted(data: bytes, shape: Shape, quoting: Quoting) -> tuple[bytes, Odd] | N
     if shape.width < shape.padded_width:
         ragged = pc.and_not(ragged, have(odd, f"{{{shape.width - 1}}}"))
     kept = pa.ListArray.from_arrays(whole.offsets, pc.if_else(is_odd, b"", whole.values))
-    return pc.binary_join(kept, b"\n")[0].as_py(), Odd(odd, pc.indices_nonzero(is_odd).cast(pa.int64()), ragged)
+    return pc.binary_join(kept, b"\n")[0].as_py(), IrregularLines(
+        odd, pc.indices_nonzero(is_odd).cast(pa.int64()), ragged
+    )
 
 
 def _count(columns: list[pa.Array], part: bytes) -> pa.Array:

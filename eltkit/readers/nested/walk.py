@@ -7,15 +7,15 @@ from typing import Any, Protocol
 from eltkit.errors import DataError
 from eltkit.project.paths import ANYWHERE, EACH, index_of
 from eltkit.readers.base import NEXT_RECORD
-from eltkit.readers.tree import Broken, Flat, Records, Scope, Search, as_json, closeness, no_records
-from eltkit.readers.tree_table import Tree
+from eltkit.readers.nested.records import Ancestor, Broken, Flat, Records, Search, as_json, closeness, no_records
+from eltkit.readers.nested.table import Tree
 
 OBJECT, LIST, OTHER = "{", "[", ""
 _BATCH = 4096
 _BATCH_SIZE = 4 << 20
 
 
-class Cursor(Protocol):
+class PullParser(Protocol):
     """A parser that stands before a value. The iterators stop before each inner value, which must then be taken."""
 
     @property
@@ -41,8 +41,10 @@ class Cursor(Protocol):
 
 
 class Walk:
-    def __init__(self, cursor: Cursor, search: Search) -> None:
-        self.cursor, self.search, self.steps = cursor, search, search.steps
+    """One pass through a parser's documents, which yields the records at the search's path in batches."""
+
+    def __init__(self, parser: PullParser, search: Search) -> None:
+        self.parser, self.search, self.steps = parser, search, search.steps
         self.held, self.count, self.held_from = Records(), 0, 0
         self.numbers = count()
         self.reached = 0
@@ -52,47 +54,48 @@ class Walk:
         if ANYWHERE in self.steps:
             raise DataError("records can start with // only in XML. Give the whole path.")
         any_document = False
-        for _ in self.cursor.documents():
+        for _ in self.parser.documents():
             any_document = True
             yield from self._visit(())
         if not any_document:
             raise DataError("the file is empty.")
-        if self.reached < len(self.steps) - self.search.may_lack_records:
+        required = len(self.steps) - 1 if self.search.may_lack_records else len(self.steps)
+        if self.reached < required:
             raise no_records(self.steps, self.reached, self.others)
         yield self.held
 
-    def _visit(self, above: tuple[Scope, ...]) -> Iterator[Records | Flat]:
-        cursor, kind, depth = self.cursor, self.cursor.kind(), len(above)
+    def _visit(self, above: tuple[Ancestor, ...]) -> Iterator[Records | Flat]:
+        parser, kind, depth = self.parser, self.parser.kind(), len(above)
         if depth > self.reached:
             self.reached, self.others = depth, []
         if depth == len(self.steps):
             if kind == LIST:
-                for _ in cursor.items():
+                for _ in parser.items():
                     yield from self._take(above, in_list=True)
             else:
                 yield from self._take(above, in_list=False)
         elif kind == OBJECT:
-            yield from self._visit_object((*above, Scope(next(self.numbers))))
+            yield from self._visit_object((*above, Ancestor(next(self.numbers))))
         elif kind == LIST:
             step = self.steps[depth]
             index, is_step = index_of(step), step == EACH or index_of(step) is not None
             at = -1
-            for at, _ in enumerate(cursor.items()):
+            for at, _ in enumerate(parser.items()):
                 if index in (None, at):
-                    yield from self._visit((*above, Scope(next(self.numbers))) if is_step else above)
+                    yield from self._visit((*above, Ancestor(next(self.numbers))) if is_step else above)
                 else:
-                    cursor.skip()
+                    parser.skip()
             # An empty list on the way means no records today, not a wrong path.
             self.reached = len(self.steps) if at < 0 else self.reached
-        elif cursor.value() is not None:
+        elif parser.value() is not None:
             raise DataError(
-                f'this is no object or list written in place, so it has no "{self.steps[depth]}".', cursor.line
+                f'this is no object or list written in place, so it has no "{self.steps[depth]}".', parser.line
             )
 
-    def _visit_object(self, above: tuple[Scope, ...]) -> Iterator[Records | Flat]:
-        cursor, step = self.cursor, self.steps[len(above) - 1]
-        for key in cursor.members():
-            if step == EACH and len(above) == len(self.steps) and cursor.kind() == OBJECT:
+    def _visit_object(self, above: tuple[Ancestor, ...]) -> Iterator[Records | Flat]:
+        parser, step = self.parser, self.steps[len(above) - 1]
+        for key in parser.members():
+            if step == EACH and len(above) == len(self.steps) and parser.kind() == OBJECT:
                 self.reached = len(above)
                 yield from self._take(above, in_list=False, key=key)
             elif step == EACH or closeness(step, key):
@@ -100,13 +103,16 @@ class Walk:
             else:
                 if len(above) - 1 == self.reached and len(self.others) < 100:
                     self.others.append(key)
-                above[-1].pairs.append((key, cursor.value())) if self.search.keeps(key) else cursor.skip()
+                if self.search.keeps(key):
+                    above[-1].pairs.append((key, parser.value()))
+                else:
+                    parser.skip()
 
-    def _take(self, above: tuple[Scope, ...], *, in_list: bool, key: str | None = None) -> Iterator[Records | Flat]:
+    def _take(self, above: tuple[Ancestor, ...], *, in_list: bool, key: str | None = None) -> Iterator[Records | Flat]:
         if in_list or not above:
-            found = self.cursor.run(self.count, in_list, self.search)
+            found = self.parser.run(self.count, in_list, self.search)
         else:
-            found = [self.count * NEXT_RECORD + self.cursor.line], [self.cursor.value()]
+            found = [self.count * NEXT_RECORD + self.parser.line], [self.parser.value()]
         if isinstance(found, Flat):
             self.count += len(found.positions)
             yield from (self.held, found)
@@ -119,19 +125,21 @@ class Walk:
         self.held.positions += positions
         self.held.values += values if key is None else [(("#key", key), *values[0])]
         self.held.above += [above] * len(positions)
-        if len(self.held.positions) >= _BATCH or self.cursor.offset > self.held_from + _BATCH_SIZE:
+        if len(self.held.positions) >= _BATCH or self.parser.offset > self.held_from + _BATCH_SIZE:
             yield self.held
-            self.held, self.held_from = Records(), self.cursor.offset
+            self.held, self.held_from = Records(), self.parser.offset
 
 
 def documents_of(tree: Tree, lines: Collection[int]) -> Iterator[Any]:
     """For each record at `lines`, a document that holds just that record, and what its paths need from outside it."""
     for above, _, value in tree.chosen(lines):
         value = [value] if above or type(value) is list else value
-        for step, scope in zip(reversed(tree.steps), reversed(above), strict=True):
+        for step, ancestor in zip(reversed(tree.steps), reversed(above), strict=True):
             index = index_of(step)
             value = (
-                [*[None] * (index or 0), value] if step == EACH or index is not None else (*scope.pairs, (step, value))
+                [*[None] * (index or 0), value]
+                if step == EACH or index is not None
+                else (*ancestor.pairs, (step, value))
             )
         yield value
 
