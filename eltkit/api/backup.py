@@ -18,7 +18,7 @@ from eltkit.session import reporting
 def backup(
     folder: str | Path, project_dir: str | Path = ".", *, target: str | None = None, observer: Observer | None = None
 ) -> Report:
-    """Copy both into `folder`, which must not hold an earlier backup."""
+    """Copy the engine file and the run history into `folder`, which must not hold an earlier backup."""
     with reporting() as report:
         root = Path(project_dir).resolve()
         profile = read_profile(root, target)

@@ -31,7 +31,10 @@ def compile(
     target: str | None = None,
     vars: Mapping[str, Any] | None = None,
 ) -> Report:
-    """Models go to `target/compiled/`, feeds' validation to `target/validation/`, and T's SQL to `target/T/`."""
+    """Write the project's SQL to files, without running it.
+
+    Models go to `target/compiled/`, feeds' validation to `target/validation/`, and a target T's SQL to `target/T/`.
+    """
     with reporting() as report:
         project = read_project(project_dir, target, vars)
         report.mask = mask_for(project)

@@ -17,7 +17,7 @@ from eltkit.targets.base import open_target
 
 
 def debug(project_dir: str | Path = ".", *, target: str | None = None, observer: Observer | None = None) -> Report:
-    """Tries every output, or only `target`. Each thing that works is a note, and each that doesn't an error."""
+    """Try every output, or only `target`. Each thing that works is a note, and each that doesn't an error."""
     with reporting() as report:
         project = read_project(project_dir, target)
         report.mask = mask_for(project)

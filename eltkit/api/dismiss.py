@@ -1,4 +1,4 @@
-"""`eltkit dismiss`: take problems off the list without mending them."""
+"""`eltkit dismiss`: take problems off the list without fixing them."""
 
 import time
 from collections.abc import Iterable

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from eltkit.errors import ProjectError, SourceLocation, TargetError, plural
 from eltkit.importers import dbi, etlp
-from eltkit.importers.draft import Draft, Existing, Surroundings
+from eltkit.importers.draft import Existing, FeedDraft, ImportContext
 from eltkit.inboxes.folders import writing
 from eltkit.project.feeds import RULES, rules_rows
 from eltkit.project.names import TableName
@@ -37,7 +37,7 @@ def import_(
             )
         profile = read_profile(root, target)
         look_up = _tables(profile, root, stack) if target else lambda schema, table: Existing()
-        drafts = importer.convert(Surroundings(root, source, profile, _names(root), look_up))
+        drafts = importer.convert(ImportContext(root, source, profile, _names(root), look_up))
         remarks = list(dict.fromkeys(f"{place}: {remark}" for draft in drafts for place, remark in draft.remarks))
         files = _new_files(drafts, root)
         _check(files, drafts, root, target)
@@ -76,7 +76,7 @@ def _names(root: Path) -> list[str]:
     return [*(row["name"] for _, row in rows), *(path.stem for path in (root / "models").rglob("*.sql"))]
 
 
-def _new_files(drafts: Sequence[Draft], root: Path) -> dict[Path, bytes]:
+def _new_files(drafts: Sequence[FeedDraft], root: Path) -> dict[Path, bytes]:
     rules = root / RULES
     old = rules.read_bytes() if rules.exists() else b""
     sheet, files, seen = RulesSheet(old), dict[Path, bytes](), set[str]()
@@ -95,7 +95,7 @@ def _new_files(drafts: Sequence[Draft], root: Path) -> dict[Path, bytes]:
     return files | ({rules: sheet.with_new_rows(new)} if new else {})
 
 
-def _check(files: Mapping[Path, bytes], drafts: Sequence[Draft], root: Path, target: str | None) -> None:
+def _check(files: Mapping[Path, bytes], drafts: Sequence[FeedDraft], root: Path, target: str | None) -> None:
     stand_ins = {root / draft.lacking: b"field Y text" for draft in drafts if draft.lacking}
     try:
         with project_with(root, {**stand_ins, **files}, target) as project:
@@ -110,7 +110,7 @@ def _check(files: Mapping[Path, bytes], drafts: Sequence[Draft], root: Path, tar
         raise ProjectError(f"{cause} Nothing was imported.") from None
 
 
-def _closing_words(drafts: Sequence[Draft], files: Mapping[Path, bytes], root: Path, dry_run: bool) -> list[str]:
+def _closing_words(drafts: Sequence[FeedDraft], files: Mapping[Path, bytes], root: Path, dry_run: bool) -> list[str]:
     if not files:
         return ["The project has all of this already."]
     if dry_run:

@@ -22,7 +22,7 @@ from eltkit.readers.type_inference import Profile
 
 @dataclass
 class Inference:
-    """`settings` are the cells of rules.csv that the controlfile needs. Its comments repeat them and the `notes`."""
+    """An inferred controlfile, with the `settings` that it needs in rules.csv. Its comments repeat them and `notes`."""
 
     controlfile: str = ""
     settings: dict[str, str] = field(default_factory=dict)
@@ -33,7 +33,10 @@ class Inference:
 def infer(
     file: str | Path, layout: Layout | None = None, *, project_dir: str | Path | None = None, **settings: object
 ) -> Inference:
-    """`settings` say how to read the file, as in rules.csv. They default to those of the feed that takes it, if any."""
+    """Write the text of a controlfile that fits a sample file.
+
+    `settings` say how to read the file, as in rules.csv. They default to those of the feed that takes it, if any.
+    """
     path, name = Path(file), storable(Path(file).name)
     if not path.is_file():
         raise ProjectError(f"there is no file {storable(str(path))}.")

@@ -32,7 +32,7 @@ _FARTHEST = 300
 
 
 class ColumnOf(NamedTuple):
-    """`node` is a feed's or model's name, or a source's id."""
+    """One column of a node, which is a feed's or model's name, or a source's id."""
 
     node: str
     column: str
@@ -51,6 +51,8 @@ class Step:
 
 @dataclass
 class Trace:
+    """The lineage of one column: what it comes from, and what uses it."""
+
     node: str
     column: str
     type: str | None
@@ -61,7 +63,7 @@ class Trace:
 
 @dataclass
 class _ByName(Renderer):
-    """Each input goes by its own name, and none is inlined."""
+    """A renderer in which each input goes by its own name, and none is inlined."""
 
     def relation(self, item: Node | Source) -> Relation:
         return Relation(None, _filled_by(self.project, item.id) if isinstance(item, Source) else item.name)
@@ -71,8 +73,10 @@ class _ByName(Renderer):
 
 
 class Lineage:
-    """It works each model out on first need. Without `engine` it opens no file, and so knows no feed's columns
-    but by its controlfile. Close it after use. `warnings` names the models whose SQL can't be followed.
+    """The column lineage of a project, worked out for each model on first need. Close it after use.
+
+    Without `engine` it opens no file, and so knows a feed's columns only from its controlfile. `warnings` names the
+    models whose SQL can't be followed.
     """
 
     def __init__(self, project: Project, engine: Engine | None = None) -> None:
@@ -87,7 +91,7 @@ class Lineage:
         self._stack.close()
 
     def columns(self, node: str) -> dict[str, Column]:
-        """By lower-case name. A type that is not known is empty."""
+        """A node's columns, by lower-case name. A type that is not known is empty."""
         if node not in self._columns:
             graph = self.project.graph
             # Ancestors first, since a long chain is deeper than Python's stack.
@@ -201,7 +205,7 @@ class Lineage:
 
 @dataclass
 class _Shapes(Renderer):
-    """Each input is its table or else an empty one of its shape, so that a long chain costs no more than its links."""
+    """A renderer in which each input is its table or an empty stand-in, so a long chain costs only its links."""
 
     lineage: Lineage | None = None
 
@@ -222,6 +226,8 @@ def _filled_by(project: Project, id: str) -> str:
 
 @dataclass
 class Traces:
+    """The result of `lineage`: a trace for each column, and warnings about SQL that can't be followed."""
+
     columns: list[Trace]
     warnings: list[str]
 
@@ -229,7 +235,7 @@ class Traces:
 def lineage(
     name: str, project_dir: str | Path = ".", *, target: str | None = None, vars: Mapping[str, Any] | None = None
 ) -> Traces:
-    """`name` is `model.column`, or a model, feed or `source:name.table` for all its columns."""
+    """Trace columns. `name` is `model.column`, or a model, feed or `source:name.table` for all its columns."""
     project = read_project(project_dir, target, vars)
     known = [*project.graph.nodes, *(source.id for source in project.scope.sources.values())]
     node, _, column = (name, "", "") if name in known else name.rpartition(".")

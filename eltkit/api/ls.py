@@ -17,7 +17,7 @@ KINDS = ("feed", "model", "seed", "snapshot", "source", "test", "unit_test")
 
 @dataclass
 class Resource:
-    """`name` is a selector for it. `columns` has what the YAML says of each, and `tests` those that guard it."""
+    """A source, feed, model or test in a listing. `name` is a selector for it, and `tests` are those it must pass."""
 
     name: str
     resource_type: str
@@ -40,7 +40,7 @@ def ls(
     target: str | None = None,
     vars: Mapping[str, Any] | None = None,
 ) -> list[Resource]:
-    """In the order of a run: sources, then feeds and models, then tests."""
+    """List the selected resources in the order of a run: sources, then feeds and models, then tests."""
     if unknown := next((kind for kind in resource_types if kind not in (*KINDS, "all")), None):
         raise ProjectError(f'"{unknown}" is not a resource type.{suggest(unknown, KINDS)}')
     project = read_project(project_dir, target, vars)
@@ -50,7 +50,7 @@ def ls(
 
 
 def resources(project: Project) -> dict[str, Resource]:
-    """By a node's name, or a source's or test's id."""
+    """Every resource, by a node's name, or a source's or test's id."""
     selector, found = Selector(project), {}
     for id, item in selector.items.items():
         table = project.table(item) if isinstance(item, Node) else item.table if isinstance(item, Source) else None

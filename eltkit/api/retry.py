@@ -22,7 +22,7 @@ def retry(
     vars: Mapping[str, Any] | None = None,
     observer: Observer | None = None,
 ) -> Report:
-    """With no `files`, every file in the fail folders. With `force`, a file may undo what later ones wrote."""
+    """Load failed files again: `files`, or all of them. With `force`, a file may undo what later ones wrote."""
     names = [files] if isinstance(files, str) else list(files)
     with reporting() as report:
         project = read_project(project_dir, target, vars)

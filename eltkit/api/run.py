@@ -1,4 +1,4 @@
-"""`eltkit run`, and the frame that `retry` and `unload` share with it."""
+"""`eltkit run`, and the setup that `retry` and `unload` share with it."""
 
 from collections.abc import Mapping
 from contextlib import closing, suppress

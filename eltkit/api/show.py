@@ -23,7 +23,7 @@ from eltkit.sql.types import Column, family, is_nested
 
 @dataclass
 class Rows:
-    """Each value is its text in DuckDB, which is exact. `more` says that the limit left rows out."""
+    """The result of `show`. Each value is its exact text in DuckDB, and `more` says that the limit left rows out."""
 
     columns: list[Column]
     rows: list[list[str | None]]
@@ -49,7 +49,7 @@ def show(
     vars: Mapping[str, Any] | None = None,
     observer: Observer | None = None,
 ) -> Rows:
-    """`select` picks one model or feed. `inline` is SQL, with Jinja. Nothing is stored."""
+    """Preview the model or feed that `select` picks, or `inline` SQL, which may hold Jinja. Nothing is stored."""
     if bool(select) == bool(inline):
         raise ProjectError("""give a model, or a query like: --inline "select * from {{ ref('name') }}\"""")
     project = read_project(project_dir, target, vars)

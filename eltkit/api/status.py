@@ -16,9 +16,10 @@ from eltkit.results import Problem
 
 @dataclass
 class Status:
-    """`open` is the list of open problems. `unsent` counts the alerts and replies that are not yet taken.
+    """The state of a project's feeds and targets, and its `open` problems.
 
-    `failed_files` and `problems` give that list by feed or model: its files in the fail folder, and any other cause.
+    `failed_files` and `problems` give those by feed or model: its files in the fail folder, and any other cause.
+    `unsent` counts the alerts and replies that wait in the outbox.
     """
 
     feeds: list[FeedStatus] = field(default_factory=list)
@@ -72,7 +73,7 @@ class Status:
 
 
 def status(project_dir: str | Path = ".", *, target: str | None = None, now: float | None = None) -> Status:
-    """It reads the run history and the fail folders: it neither waits for the engine nor connects to a target."""
+    """Report the project's state from the run history and the fail folders, with no engine or target connection."""
     project, now = read_project(project_dir, target), now or time.time()
     with reading(project.profile.engine_path(project.root)) as store:
         view, unsent = overview(project, store, FailFolders(project), now), len(Outbox(store).unsent())

@@ -21,9 +21,9 @@ def unload(
     vars: Mapping[str, Any] | None = None,
     observer: Observer | None = None,
 ) -> Report:
-    """A name means every load under it. `name@file_id`, or the path of an archived copy, means one.
+    """Remove the rows of loaded files, which stay in the archive and can be loaded again.
 
-    The files stay in the archive, and can be loaded again.
+    A name means every load under it. `name@file_id`, or the path of an archived copy, means one.
     """
     names = [files] if isinstance(files, str) else list(files)
     with reporting() as report:

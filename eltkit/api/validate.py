@@ -49,9 +49,10 @@ def validate(
     observer: Observer | None = None,
     **settings: object,
 ) -> Report:
-    """With no `files`, check the project and every waiting file. With a `controlfile`, no project is needed.
+    """Check `files` against their rules or, with none, the project and every waiting file.
 
-    `settings` say how to read the files, by the names that rules.csv uses: `skip`, `delimiter`, `sheet` and so on.
+    With a `controlfile`, no project is needed. `settings` say how to read the files, by the names that rules.csv uses:
+    `skip`, `delimiter`, `sheet` and so on.
     """
     paths = [Path(file) for file in ([files] if isinstance(files, str | Path) else files)]
     overrides = parse_overrides(settings)
@@ -134,6 +135,8 @@ def _feed_of(path: Path, project: Project) -> Feed:
 
 @dataclass
 class _Validator:
+    """Checks files as a run would, but stores nothing."""
+
     engine: Engine
     project: Project | None
     report: Report

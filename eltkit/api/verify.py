@@ -33,7 +33,7 @@ def verify(
     repair: bool = False,
     observer: Observer | None = None,
 ) -> Report:
-    """With `repair`, tables that differ are made equal to the engine's. Adopted rows stay."""
+    """Compare each target's tables with the engine's. With `repair`, make them equal, though adopted rows stay."""
     with reporting() as report:
         project = read_project(project_dir, target, vars)
         destinations = find_destinations(project, choose(project, select, exclude).chosen)

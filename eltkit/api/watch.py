@@ -22,9 +22,10 @@ def watch(
     on_report: Callable[[Report], None] = lambda _: None,
     observer: Observer | None = None,
 ) -> None:
-    """Until `stop` is set. `on_report` hears of each run that did something, and of other news, from any thread.
+    """Run whenever there is something to do, until `stop` is set.
 
-    Raises ProjectError if the project is wrong at the start.
+    `on_report` receives each run that did something, and other news, from any thread. Raises ProjectError if the
+    project is wrong at the start.
     """
     root = Path(project_dir).resolve()
     watcher = Watcher(root, lambda: read_project(root, target, vars), select, exclude, on_report, observer)

@@ -19,7 +19,7 @@ from eltkit.project.feeds import Feed
 from eltkit.project.project import Project
 from eltkit.project.routing import Router
 from eltkit.project.text import shown
-from eltkit.project.times import spelt
+from eltkit.project.times import format_duration
 from eltkit.results import Problem
 
 CHART_DAYS = 30
@@ -142,7 +142,7 @@ def open_problems(
 def _of_the_moment(store: Store, feeds: Sequence[FeedStatus], now: float) -> Iterator[Problem]:
     """The subject of each names the occasion, so that dismissing one does not hide the next."""
     for feed in (feed for feed in feeds if feed.late):
-        yield Problem("late", f"it is {spelt(feed.late_seconds)} late (sla {feed.sla}).", feed.feed, feed.due)
+        yield Problem("late", f"it is {format_duration(feed.late_seconds)} late (sla {feed.sla}).", feed.feed, feed.due)
     for number, status in store.rows("SELECT id, status FROM runs WHERE status != 'running' ORDER BY id DESC LIMIT 1"):
         if status == "killed":
             yield Problem("killed", f"Run #{number} was killed. The next run goes on from there.", subject=str(number))

@@ -11,7 +11,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from eltkit.project.hooks import Hook
-from eltkit.project.times import spelt
+from eltkit.project.times import format_duration
 
 _KEPT_OUTPUT = 16_384
 
@@ -46,7 +46,7 @@ def run_script(hook: Hook, root: Path, variables: Mapping[str, str]) -> tuple[st
 
 
 def past_its_limit(hook: Hook) -> str:
-    return f"it ran past its time limit of {spelt(hook.timeout)} (hook_timeout), and was stopped"
+    return f"it ran past its time limit of {format_duration(hook.timeout)} (hook_timeout), and was stopped"
 
 
 def _kill(process: "subprocess.Popen[bytes]") -> None:

@@ -1,1 +1,1 @@
-"""Older tools' configuration in; rows of rules.csv, controlfiles and hooks out. Nothing here writes a file."""
+"""Importers turn an older tool's configuration into rows of rules.csv, controlfiles and hooks. None writes a file."""

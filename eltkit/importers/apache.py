@@ -16,6 +16,8 @@ _HERE_DOCUMENT = re.compile(r"([^\s=]+)\s*=?\s*<<\s*(\w+)")
 
 @dataclass(frozen=True)
 class Setting:
+    """One `name = value` line."""
+
     name: str
     value: str
     place: SourceLocation
@@ -23,7 +25,7 @@ class Setting:
 
 @dataclass
 class Block:
-    """Reading takes a part out, so what is left at the end is what nobody knew."""
+    """One `<name>` block. Reading a part removes it, so what is left at the end is what no importer understood."""
 
     name: str
     place: SourceLocation
@@ -31,14 +33,14 @@ class Block:
     blocks: list["Block"] = field(default_factory=list)
 
     def take(self, name: str) -> str | None:
-        """Of a repeated setting, the first. The others stay."""
+        """Remove a setting and return its value. If it is repeated, take only the first."""
         found = next((setting for setting in self.settings if setting.name == name), None)
         if found:
             self.settings.remove(found)
         return found.value if found else None
 
     def take_blocks(self, *names: str) -> list["Block"]:
-        """In the order of `names`."""
+        """Remove the inner blocks with these names, and return them in the order of `names`."""
         found = [block for name in names for block in self.blocks if block.name.lower() == name]
         self.blocks = [block for block in self.blocks if block.name.lower() not in names]
         return found
@@ -48,7 +50,7 @@ class Block:
 
 
 def read_blocks(path: Path, root: Path) -> Block:
-    """Any closing tag closes the innermost block, whatever it names."""
+    """Parse a configuration file. Any closing tag closes the innermost block, whatever it names."""
     stack = [Block("", SourceLocation(shown(path, root)))]
     for part, place in _parts(path, root, 0):
         if isinstance(part, Setting):

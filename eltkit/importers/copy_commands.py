@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 
-from eltkit.importers.draft import Draft
+from eltkit.importers.draft import FeedDraft
 
 _TOKEN = re.compile(r"'(?:[^']|'')*'|[^\s',;]+|'")
 _FLAGS = ("CSV", "REMOVEQUOTES", "ESCAPE", "TRIMBLANKS", "BLANKSASNULL", "FILLRECORD", "NOLOAD", "PARQUET")
@@ -28,16 +28,16 @@ _CODES |= {"MI": "%M", "SS": "%S", "AM": "%p", "PM": "%p"}
 
 
 @dataclass(frozen=True)
-class Reading:
-    """What a controlfile must say. `date` and `time` are POSIX formats, and `widths` those of fixed-width fields."""
+class CopyFormat:
+    """The COPY options that belong in a controlfile: POSIX formats for `date` and `time`, and fixed `widths`."""
 
     date: str | None = None
     time: str | None = None
     widths: tuple[tuple[str, int], ...] = ()
 
 
-def apply_copy_commands(text: str, draft: Draft) -> Reading:
-    """COPY's own defaults are spelt out too, where eltkit's differ."""
+def apply_copy_commands(text: str, draft: FeedDraft) -> CopyFormat:
+    """Set a draft's reader settings from COPY's options, and from its defaults where eltkit's differ."""
     options = _parse(text)
     if "PARQUET" in options or "JSON" in options:
         draft.set("format", "parquet" if "PARQUET" in options else "json")
@@ -58,7 +58,7 @@ def apply_copy_commands(text: str, draft: Draft) -> Reading:
             draft.leave(name, _LEFT[name])
         else:
             draft.hold(name, "eltkit has no such setting. Check that the files read rightly without it.")
-    return Reading(_posix("DATEFORMAT", options, draft), _posix("TIMEFORMAT", options, draft), widths)
+    return CopyFormat(_posix("DATEFORMAT", options, draft), _posix("TIMEFORMAT", options, draft), widths)
 
 
 def _parse(text: str) -> dict[str, str | None]:
@@ -77,7 +77,7 @@ def _parse(text: str) -> dict[str, str | None]:
     return options
 
 
-def _text_settings(options: dict[str, str | None], draft: Draft) -> None:
+def _text_settings(options: dict[str, str | None], draft: FeedDraft) -> None:
     csv = "CSV" in options
     if given := options.get("DELIMITER"):
         draft.set_delimiter(unescaped(given))
@@ -109,14 +109,14 @@ def unescaped(text: str) -> str:
     return re.sub(r"\\([0-3][0-7]{2}|0|t|\\)", lambda found: signs.get(found[1]) or chr(int(found[1], 8)), text)
 
 
-def _widths(specification: str | None, draft: Draft) -> tuple[tuple[str, int], ...]:
+def _widths(specification: str | None, draft: FeedDraft) -> tuple[tuple[str, int], ...]:
     pairs = [re.fullmatch(r"\s*(\w+)\s*:\s*([1-9][0-9]{0,5})\s*", part) for part in (specification or "").split(",")]
     if specification and not all(pairs):
         draft.hold(f"FIXEDWIDTH '{specification}'", "Give each field its position(first,last) in a controlfile.")
     return tuple((pair[1], int(pair[2])) for pair in pairs if pair) if all(pairs) else ()
 
 
-def _posix(option: str, options: dict[str, str | None], draft: Draft) -> str | None:
+def _posix(option: str, options: dict[str, str | None], draft: FeedDraft) -> str | None:
     if not (given := options.get(option)):
         return None
     if given.lower() == "epochsecs":

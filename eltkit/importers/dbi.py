@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from eltkit.errors import ProjectError, SourceLocation
 from eltkit.importers.copy_commands import apply_copy_commands, unescaped
 from eltkit.importers.dbi_fields import give_controlfile
-from eltkit.importers.draft import Draft, Existing, Surroundings, as_template
+from eltkit.importers.draft import Existing, FeedDraft, ImportContext, as_template
 from eltkit.project import values
 from eltkit.project.hooks import POINTS
 from eltkit.project.names import squashed
@@ -27,15 +27,15 @@ def recognises(text: str) -> bool:
     return squashed(_KEY) in squashed(text.lstrip().partition("\n")[0])
 
 
-def convert(around: Surroundings) -> list[Draft]:
-    drafts = [_Rule(cells, place, around).convert() for cells, place in _rows(around)]
+def convert(context: ImportContext) -> list[FeedDraft]:
+    drafts = [_RuleConverter(cells, place, context).convert() for cells, place in _rows(context)]
     if not drafts:
-        raise ProjectError("there is no rule below the header.", SourceLocation(shown(around.source, around.root)))
+        raise ProjectError("there is no rule below the header.", SourceLocation(shown(context.source, context.root)))
     return drafts
 
 
-def _rows(around: Surroundings) -> Iterator[tuple[dict[str, str], SourceLocation]]:
-    text, path = read_text(around.source, around.root), shown(around.source, around.root)
+def _rows(context: ImportContext) -> Iterator[tuple[dict[str, str], SourceLocation]]:
+    text, path = read_text(context.source, context.root), shown(context.source, context.root)
     delimiter = max(",;\t|", key=text.lstrip().partition("\n")[0].count)
     reader, header, line = csv.reader(io.StringIO(text), delimiter=delimiter, strict=True), list[str](), 1
     try:
@@ -51,13 +51,15 @@ def _rows(around: Surroundings) -> Iterator[tuple[dict[str, str], SourceLocation
         raise ProjectError(f"a quote is out of place ({error}).", SourceLocation(path, line)) from None
 
 
-class _Rule:
-    def __init__(self, cells: dict[str, str], place: SourceLocation, around: Surroundings) -> None:
+class _RuleConverter:
+    """Converts one row of the rules table into a feed draft."""
+
+    def __init__(self, cells: dict[str, str], place: SourceLocation, context: ImportContext) -> None:
         # A database's export shows an empty cell as NULL.
-        self.cells, self.around = {name: cell for name, cell in cells.items() if cell not in ("NULL", "\\N")}, around
+        self.cells, self.context = {name: cell for name, cell in cells.items() if cell not in ("NULL", "\\N")}, context
         if not (name := self.take(_KEY)):
             raise ProjectError(f"the rule has no {_KEY}.", place)
-        self.draft = Draft(name, place)
+        self.draft = FeedDraft(name, place)
 
     def take(self, column: str) -> str:
         return next((self.cells.pop(name) for name in self.cells if squashed(name) == squashed(column)), "")
@@ -69,12 +71,12 @@ class _Rule:
             self.draft.hold(f'{column} "{value}"', "It must be Y or N. Decide which is meant.")
             return False
 
-    def convert(self) -> Draft:
+    def convert(self) -> FeedDraft:
         draft = self.draft
         draft.set("active", "Y" if self.flag("Activate_Flag", "Y") else "N")
         for column, setting in _COPIED.items():
             draft.set(setting, " ".join(self.take(column).split()))
-        table = self.around.look_up(draft.cells.get("schema"), draft.cells.get("table", draft.name))
+        table = self.context.look_up(draft.cells.get("schema"), draft.cells.get("table", draft.name))
         self._reading(table)
         self._mode(table)
         self._scripts(self._warehouse())
@@ -105,7 +107,7 @@ class _Rule:
             draft.hold(f'Clean_Data "{cleaning}"', "It must be Y, N, 1, 2 or 3. Set clean.")
         for number in (number for number in _CLEANING if cleaning == "Y" or number in cleaning):
             draft.add("clean", _CLEANING[number])
-        if give_controlfile(draft, reading, table, self.around) or "skip" not in draft.cells:
+        if give_controlfile(draft, reading, table, self.context) or "skip" not in draft.cells:
             return
         if draft.cells["skip"] == "1":
             # The header is all there is to name the columns.
@@ -124,7 +126,7 @@ class _Rule:
         if mode == "upsert" and not key:
             reason = "It is the table's primary key. Write it under unique_key, or import with --target."
             draft.hold("the key of the upsert", reason)
-            if draft.files or (self.around.root / "controlfiles" / f"{draft.name}.ctl").exists():
+            if draft.files or (self.context.root / "controlfiles" / f"{draft.name}.ctl").exists():
                 del draft.cells["mode"]
                 draft.remark("set mode to upsert along with the key.")
             else:
@@ -138,14 +140,14 @@ class _Rule:
             draft.leave(f"MAXERROR {int(most) + 1}", reason)
 
     def _warehouse(self) -> Output | None:
-        database, outputs = self.take("DB"), self.around.outputs(*_WAREHOUSES)
+        database, outputs = self.take("DB"), self.context.outputs(*_WAREHOUSES)
         named = [o for o in outputs if database.lower() in (o.name.lower(), *_texts(o, "dbname", "database"))]
         if database and named:
             self.draft.add("targets", named[0].name)
         elif database:
             reason = f"Add a redshift output with dbname {database} to profiles.yml, and name it under targets."
             self.draft.leave(f'DB "{database}"', reason)
-        return named[0] if database and named else self.around.profile.target
+        return named[0] if database and named else self.context.profile.target
 
     def _lake(self) -> None:
         draft, bucket, path = self.draft, self.take("Datalake_S3_Bucket"), self.take("Datalake_Path")
@@ -159,7 +161,7 @@ class _Rule:
         url = (
             path if path.startswith("s3://") else f"s3://{bucket.removeprefix('s3://').strip('/')}/{folder.strip('/')}"
         )
-        lakes = self.around.outputs("lake")
+        lakes = self.context.outputs("lake")
         if lake := next((o for o in lakes if url.lower().rstrip("/") in _texts(o, "path")), None):
             if alone:
                 (draft.set("targets", lake.name))
@@ -176,7 +178,7 @@ class _Rule:
         if not (text := self.take("Alt_Load_Cluster_String")):
             return
         words = set(re.findall(r"[\w.-]+", text.lower()))
-        for output in self.around.profile.outputs.values():
+        for output in self.context.profile.outputs.values():
             same = words.issuperset(_texts(output, "host")) or text.lower() == output.name.lower()
             if same and output.type in _WAREHOUSES:
                 self.draft.add("targets", output.name)
@@ -195,10 +197,10 @@ class _Rule:
 
     def _scripts(self, warehouse: Output | None) -> None:
         """The exit calls, if a copy of their folder lies beside the table."""
-        draft, root = self.draft, self.around.root
+        draft, root = self.draft, self.context.root
         for point in POINTS:
             for language in ("sh", "sql"):
-                path = self.around.source.parent / "sh_scripts" / f"{draft.name}.{point}.{language}"
+                path = self.context.source.parent / "sh_scripts" / f"{draft.name}.{point}.{language}"
                 if not path.is_file():
                     continue
                 if language == "sh":

@@ -3,8 +3,8 @@
 import re
 from itertools import accumulate
 
-from eltkit.importers.copy_commands import Reading
-from eltkit.importers.draft import Draft, Existing, Surroundings
+from eltkit.importers.copy_commands import CopyFormat
+from eltkit.importers.draft import Existing, FeedDraft, ImportContext
 from eltkit.project.controlfile import Controlfile
 from eltkit.project.feeds import own_controlfile
 from eltkit.project.names import FILE_ID
@@ -23,9 +23,9 @@ _RULES = {
 Fields = list[tuple[str, bool, list[str]]]
 
 
-def give_controlfile(draft: Draft, reading: Reading, table: Existing, around: Surroundings) -> bool:
-    """Returns whether the feed has one: the project's own, or one made from the table or the widths."""
-    own = own_controlfile(draft.name, around.root)
+def give_controlfile(draft: FeedDraft, reading: CopyFormat, table: Existing, context: ImportContext) -> bool:
+    """Give the draft the project's controlfile, or one made from the table or the widths. False if none."""
+    own = own_controlfile(draft.name, context.root)
     before = _fields(own) if own else [(n, True, [_rule(t)]) for n, t in table.columns.items() if n.lower() != FILE_ID]
     formats = {"date": reading.date, "timestamp": reading.time}
     fields = [
@@ -54,7 +54,7 @@ def _rule(type: str) -> str:
     return next((found.expand(rule) for found, rule in matches if found), "text")
 
 
-def _placed(fields: Fields, widths: tuple[tuple[str, int], ...], draft: Draft) -> Fields:
+def _placed(fields: Fields, widths: tuple[tuple[str, int], ...], draft: FeedDraft) -> Fields:
     fields = fields or [(f"column_{name}" if name.isdecimal() else name, True, ["text"]) for name, _ in widths]
     if len(fields) != len(widths):
         draft.hold("FIXEDWIDTH", f"It has {len(widths)} fields, and the table {len(fields)}. Give their positions.")

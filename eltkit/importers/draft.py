@@ -1,4 +1,4 @@
-"""What every importer is given, and what it makes."""
+"""The input and the output of every importer: an import context, and drafts of feeds."""
 
 import re
 from collections.abc import Callable, Mapping, Sequence
@@ -24,8 +24,8 @@ class Existing:
 
 
 @dataclass(frozen=True)
-class Surroundings:
-    """The project that is imported into. `look_up` takes a schema and a table's name."""
+class ImportContext:
+    """The project that is imported into. `look_up` finds a target's table by its schema and name."""
 
     root: Path
     source: Path
@@ -34,14 +34,17 @@ class Surroundings:
     look_up: Callable[[str | None, str], Existing]
 
     def outputs(self, *types: str) -> list[Output]:
-        """Those of these types or, if it is among them, just the one that was asked for."""
+        """The outputs of these types or, if it is among them, just the one that was asked for."""
         found = [output for output in self.profile.outputs.values() if output.type in types]
         return [output for output in found if output is self.profile.target] or found
 
 
 @dataclass
-class Draft:
-    """One feed to be. `files` are by path from the project's root. `remarks` say what did not come across as it was."""
+class FeedDraft:
+    """A feed that an importer proposes: its cells in rules.csv, and its files by path from the project's root.
+
+    `remarks` say what did not come across as it was. A draft that is `held` is written as an inactive feed.
+    """
 
     name: str
     place: SourceLocation
@@ -74,7 +77,7 @@ class Draft:
         self.set("delimiter", _DELIMITERS.get(text) or (f"{ord(text):03o}" if unprintable else text), place)
 
     def add(self, column: str, item: str) -> None:
-        """To a list."""
+        """Add an item to a cell that holds a list."""
         self.set(column, ";".join(dict.fromkeys([*filter(None, self.cells.get(column, "").split(";")), item])))
 
     def remark(self, text: str, place: SourceLocation | None = None) -> None:
@@ -84,7 +87,7 @@ class Draft:
         self.remark(f"{what} is not imported. {reason}", place)
 
     def hold(self, what: str, reason: str, place: SourceLocation | None = None) -> None:
-        """For something without which the feed would load other rows than it used to."""
+        """Make the feed inactive, because without `what` it would load other rows than it used to."""
         self.leave(what, f"{reason} Until then, the feed has active N.", place)
         self.held = True
 

@@ -6,8 +6,8 @@ from pathlib import Path
 
 from eltkit.errors import ProjectError
 from eltkit.importers.apache import Block, read_blocks
-from eltkit.importers.draft import Draft, Surroundings
-from eltkit.importers.etlp_hooks import Steps
+from eltkit.importers.draft import FeedDraft, ImportContext
+from eltkit.importers.etlp_hooks import HookConverter
 from eltkit.project.text import shown
 
 _PHASES = ("pre_process", "process", "post_process")
@@ -22,14 +22,14 @@ def recognises(text: str) -> bool:
     return bool(re.search(r"^[ \t]*(</[^<>\n]+>|<<include\s.*)[ \t]*(#.*)?$", text, re.MULTILINE | re.IGNORECASE))
 
 
-def convert(around: Surroundings) -> list[Draft]:
-    top = read_blocks(around.source, around.root)
+def convert(context: ImportContext) -> list[FeedDraft]:
+    top = read_blocks(context.source, context.root)
     if not top.blocks:
         raise ProjectError("there is no section, like <prices> ... </prices>.", top.place)
-    path = around.source.with_name("env.conf")
-    environment = read_blocks(path, around.root) if path.is_file() else Block("", top.place)
+    path = context.source.with_name("env.conf")
+    environment = read_blocks(path, context.root) if path.is_file() else Block("", top.place)
     shared = {setting.name: setting.value for setting in environment.settings}
-    drafts = [_Section(block, around, shared).convert([b.name for b in top.blocks]) for block in top.blocks]
+    drafts = [_SectionConverter(block, context, shared).convert([b.name for b in top.blocks]) for block in top.blocks]
     for setting in top.settings:
         drafts[0].leave(setting.name, "It is outside every section.", setting.place)
     if login := [key for key in _LOGIN if key in shared]:
@@ -41,10 +41,12 @@ def convert(around: Surroundings) -> list[Draft]:
     return drafts
 
 
-class _Section:
-    def __init__(self, block: Block, around: Surroundings, shared: dict[str, str]) -> None:
-        self.block, self.around, self.shared = block, around, shared
-        self.draft = Draft(block.name, block.place)
+class _SectionConverter:
+    """Converts one section of a job configuration into a feed draft."""
+
+    def __init__(self, block: Block, context: ImportContext, shared: dict[str, str]) -> None:
+        self.block, self.context, self.shared = block, context, shared
+        self.draft = FeedDraft(block.name, block.place)
         kind = (block.take("type") or "").lower()
         if kind not in ("iterative", "serial"):
             raise ProjectError(f"<{block.name}> needs type = iterative or type = serial.", block.place)
@@ -55,9 +57,11 @@ class _Section:
             self.config.blocks += part.blocks
         own = {setting.name: setting.value for setting in self.config.settings}
         allowed = shared if _is_on(shared.get("allow_env_vars")) else {}
-        self.steps = Steps(self.draft, around, allowed | own, own.get("on_error", "die").lower(), serial=self.serial)
+        self.steps = HookConverter(
+            self.draft, context, allowed | own, own.get("on_error", "die").lower(), serial=self.serial
+        )
 
-    def convert(self, sections: list[str]) -> Draft:
+    def convert(self, sections: list[str]) -> FeedDraft:
         draft, config = self.draft, self.config
         if self.serial:
             (draft.set("files", "none"))
@@ -98,15 +102,15 @@ class _Section:
         place, folder = config.place_of("controlfile"), self._path(config.take("controlfile_dir"))
         if not (name := config.take("controlfile")):
             return
-        source, wanted = self.around.source.resolve(), f"controlfiles/{Path(name).name}"
+        source, wanted = self.context.source.resolve(), f"controlfiles/{Path(name).name}"
         # ETLp's own root is the folder above conf/.
-        places = [base / folder / name for base in (source.parents[:2][-1], source.parent, self.around.root)]
-        if found := next(filter(Path.is_file, [*places, self.around.root / wanted, source.parent / name]), None):
+        places = [base / folder / name for base in (source.parents[:2][-1], source.parent, self.context.root)]
+        if found := next(filter(Path.is_file, [*places, self.context.root / wanted, source.parent / name]), None):
             draft.files[wanted] = found.read_bytes()
         else:
             draft.lacking = wanted
             reason = f"It is not there. Copy it to {wanted}: the project won't run without it."
-            draft.leave(f"the controlfile {shown(places[0], self.around.root)}", reason, place)
+            draft.leave(f"the controlfile {shown(places[0], self.context.root)}", reason, place)
         draft.set("controlfile", Path(name).name)
 
     def _path(self, value: str | None) -> str:
@@ -130,7 +134,7 @@ class _Section:
         if not value:
             return
         section = value.split()[-1]
-        if section != self.draft.name and section in (*sections, *self.around.nodes):
+        if section != self.draft.name and section in (*sections, *self.context.nodes):
             self.draft.set("next", section)
         else:
             reason = f"There is no other feed or model {section}. Once there is, write its name under next."

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 
 from eltkit.errors import SourceLocation
 from eltkit.importers.apache import Block
-from eltkit.importers.draft import Draft, Surroundings, as_template
+from eltkit.importers.draft import FeedDraft, ImportContext, as_template
 
 _PLACEHOLDER = r"%(basename\(filename\)|\w+)%"
 _SECRET = re.compile("pass|pwd|secret|token|^dsn$")
@@ -23,11 +23,14 @@ _OF_A_FILE = _IN_SQL.keys()
 
 
 @dataclass
-class Steps:
-    """`values` are what placeholders stand for. `packed` says that ETLp zipped or unzipped files between items."""
+class HookConverter:
+    """Converts one section's os and plsql items into hook files.
 
-    draft: Draft
-    around: Surroundings
+    `values` are what placeholders stand for. `packed` says that ETLp zipped or unzipped files between items.
+    """
+
+    draft: FeedDraft
+    context: ImportContext
     values: Mapping[str, str]
     on_error: str
     serial: bool
@@ -76,7 +79,7 @@ class Steps:
         }
         call, ignored = item.take("call"), self._ignored(item)
         statement = self._statement(call or "<procedure>", {name: self._for_sql(v) for name, v in given.items()})
-        targets = self.around.outputs("oracle")
+        targets = self.context.outputs("oracle")
         if not call or len(targets) != 1:
             cause = "It has no call." if not call else "profiles.yml has no single Oracle target for it."
             hook = f"hooks/{targets[0].name if len(targets) == 1 else '<target>'}/{self.draft.name}.{self.point}.sql"
@@ -141,7 +144,7 @@ class Steps:
     def _for_sql(self, value: str) -> str:
         if value == "%message%":
             return ":message"
-        parts, texts = [], {**self.values, "app_root": str(self.around.root)}
+        parts, texts = [], {**self.values, "app_root": str(self.context.root)}
         for at, piece in enumerate(re.split(_PLACEHOLDER, value)):
             key = piece.lower() if at % 2 else ""
             if self._known(key, _IN_SQL):

@@ -1,1 +1,1 @@
-"""Where files come from, one module per kind, and where they end up."""
+"""Inboxes are where files come from: folders, servers, queues and databases. `folders` archives files afterwards."""

@@ -30,6 +30,8 @@ _HEARTBEAT_MS = 20_000
 
 @dataclass(frozen=True)
 class Message:
+    """One message from a queue."""
+
     headers: Mapping[str, str]
     body: bytes
 
@@ -46,7 +48,7 @@ class _Listener:
 
 
 class Broker:
-    """Methods raise RemoteError."""
+    """A STOMP connection that sends, receives and acknowledges messages. Its methods raise RemoteError."""
 
     def __init__(self, login: Output, root: Path) -> None:
         given = login_settings(login, BROKER_KEYS)
@@ -155,7 +157,7 @@ class Broker:
         return messages
 
     def acknowledge(self, messages: Sequence[Message]) -> None:
-        """It returns once the broker has confirmed the last, and so all."""
+        """Acknowledge messages, and return once the broker has confirmed the last, and so all of them."""
         with self._explained():
             for message in messages:
                 self._link.ack(message.headers["ack"], receipt=uuid.uuid4().hex if message is messages[-1] else None)

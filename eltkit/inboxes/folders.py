@@ -55,7 +55,7 @@ def flush_folder(folder: Path) -> None:
 
 
 def archive(source: Path, folder: Path, *, compress: bool) -> Path:
-    """If the name is taken, the newcomer goes in a subfolder named for the time."""
+    """Move a file to the archive. If its name is taken there, it goes in a subfolder named for the time."""
     name = f"{source.name}.gz" if compress and source.suffix.lower() != ".gz" else source.name
     path = _dated(folder, name) if (folder / name).exists() else folder / name
     if not compress:
@@ -89,7 +89,7 @@ def _remove_copied(source: Path, copy: Path) -> None:
 
 
 def set_aside(source: Path, path: Path) -> Path:
-    """Move a file to `path` in the fail folder. The newest of a name is the one to mend, so an older one gives way."""
+    """Move a file to `path` in the fail folder. The newest of a name is the one to fix, so an older one gives way."""
     if source != path:
         make_room(path)
         _move(source, path)

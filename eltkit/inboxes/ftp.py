@@ -14,6 +14,8 @@ from eltkit.project.addresses import Address, login_settings
 
 
 class _Secure(ftplib.FTP_TLS):
+    """An FTPS client whose data connections resume the login's TLS session."""
+
     def ntransfercmd(self, cmd: str, rest: Any = None) -> tuple[socket.socket, int | None]:
         """Most servers insist that the data connection resumes the login's TLS session, which ftplib doesn't do."""
         connection, size = ftplib.FTP.ntransfercmd(self, cmd, rest)
@@ -22,6 +24,8 @@ class _Secure(ftplib.FTP_TLS):
 
 
 class FtpInbox:
+    """The `RemoteInbox` for ftp:// and ftps:// URLs."""
+
     atomic: ClassVar[bool] = False
     faults: ClassVar[tuple[type[Exception], ...]] = (ftplib.Error,)
 

@@ -55,7 +55,7 @@ def kind_of(feed: Feed) -> Kind:
 
 
 def as_pulled(feed: Feed) -> Feed:
-    """Two messages or increments that are alike are still two. A whole extract takes the place of the last."""
+    """The feed with its default `resend`: messages and increments add rows, and a whole extract replaces the last."""
     if feed.resend or kind_of(feed) not in ("queue", "database"):
         return feed
     return replace(feed, resend="add" if kind_of(feed) == "queue" or feed.operations.cursor else "replace")
@@ -134,7 +134,7 @@ def claim(inbox: Inbox, root: Path, engine: Path, *, keep: bool) -> None:
 
 
 def marker_names(name: str, suffix: str) -> Iterable[str]:
-    """`a.csv.done` or `a.done` says that `a.csv` is complete."""
+    """The names of the markers that say a file is complete: `a.csv.done` or `a.done` for `a.csv`."""
     plain = name.removesuffix(".gz")
     return dict.fromkeys([name + suffix, plain + suffix, (plain.rpartition(".")[0] or plain) + suffix])
 

@@ -21,7 +21,7 @@ _NAMED_STRAYS = 50
 
 @dataclass(frozen=True)
 class IncomingFile:
-    """`retried` files are in the fail folder. With `force`, one may undo what later files wrote."""
+    """A file matched to a feed. A `retried` one is in the fail folder, and with `force` may undo later files."""
 
     path: Path
     route: Route

@@ -35,6 +35,8 @@ _EXTENSIONS = {"excel": "xlsx", "fixed": "txt", "apache_log": "log"}
 
 
 class MessageSpool:
+    """A folder of a queue's messages as files, with a SQLite list of them that recognises a redelivery."""
+
     def __init__(self, folder: Path, feed: Feed) -> None:
         self.folder, self.feed = folder, feed
         # Feeds that share a queue say by `files` that they take the same messages.
@@ -51,7 +53,7 @@ class MessageSpool:
             raise MachineError(f"can't use the list of messages in {self.folder}: {error}.") from None
 
     def collect(self, address: Address, root: Path, enough: Callable[[int], bool]) -> None:
-        """`enough` is asked after each batch, and each quiet spell, with the number of messages that came."""
+        """Spool messages until `enough`, which is asked with the count after each batch or quiet spell."""
         with plugins.extras():
             from eltkit.inboxes.broker import Broker
 

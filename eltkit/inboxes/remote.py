@@ -1,4 +1,4 @@
-"""What an inbox on another machine is."""
+"""The interface of an inbox on another machine."""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -13,12 +13,12 @@ from eltkit.project.addresses import Address
 
 
 class RemoteError(EltkitError):
-    """A server can't be reached, or refuses. Nothing is lost, and the next run tries again."""
+    """The error for a server that can't be reached, or refuses. Nothing is lost, and the next run tries again."""
 
 
 @dataclass(frozen=True)
 class Entry:
-    """`version` changes whenever the content does. `hint` is whatever helps the inbox to find that out next time."""
+    """One file in a remote listing. `version` changes with its content, and `hint` helps to find that out next time."""
 
     version: str
     size: int
@@ -26,10 +26,10 @@ class Entry:
 
 
 class RemoteInbox(Protocol):
-    """A class named, by its URL scheme, in the entry point group `eltkit.inboxes`.
+    """The interface of a remote inbox: a class named, by its URL scheme, in the entry point group `eltkit.inboxes`.
 
-    `atomic` says that a file is never listed before it is whole. `faults` are the errors that its library raises.
-    If it has `at_once`, that many threads may download, move and delete through it together.
+    `atomic` says that a file is never listed before it is whole. `faults` are the errors that its library raises. If it
+    has `at_once`, that many threads may download, move and delete through it together.
     """
 
     atomic: ClassVar[bool]
@@ -43,7 +43,7 @@ class RemoteInbox(Protocol):
     def download(self, name: str, out: IO[bytes]) -> None: ...
 
     def move(self, name: str, folder: str, new_name: str) -> None:
-        """Into a subfolder, which it makes if need be."""
+        """Move a file into a subfolder, which is made if need be."""
 
     def delete(self, name: str) -> None: ...
 

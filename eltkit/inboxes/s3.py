@@ -25,6 +25,8 @@ _SESSION = {
 
 
 class S3Inbox:
+    """The `RemoteInbox` for s3:// URLs."""
+
     atomic: ClassVar[bool] = True
     faults: ClassVar[tuple[type[Exception], ...]] = (BotoCoreError, ClientError, Boto3Error)
     at_once: ClassVar[int] = 8

@@ -20,6 +20,8 @@ logging.getLogger("paramiko").addHandler(logging.NullHandler())
 
 
 class _Refuse(paramiko.MissingHostKeyPolicy):
+    """A host key policy that refuses any server whose key is not known."""
+
     def missing_host_key(self, client: paramiko.SSHClient, hostname: str, key: paramiko.PKey) -> None:
         raise paramiko.SSHException(
             f"its host key ({key.fingerprint}) is not in known_hosts. If the server's owner confirms that "
@@ -28,6 +30,8 @@ class _Refuse(paramiko.MissingHostKeyPolicy):
 
 
 class SftpInbox:
+    """The `RemoteInbox` for sftp:// URLs."""
+
     atomic: ClassVar[bool] = False
     faults: ClassVar[tuple[type[Exception], ...]] = (paramiko.SSHException, paramiko.SFTPError, InvalidHostKey)
 

@@ -15,6 +15,8 @@ _EXACT_IN_DOUBLE = 1 << 53
 
 
 class SqliteSource:
+    """A SQLite file that a feed extracts rows from."""
+
     def __init__(self, path: Path) -> None:
         self.path = path
 

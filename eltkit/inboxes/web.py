@@ -24,6 +24,8 @@ from eltkit.readers.content import WEB_PAGE
 
 
 class _Redirects(HTTPRedirectHandler):
+    """A redirect handler that refuses to leave HTTPS, and keeps credentials within one server."""
+
     def redirect_request(self, req: Request, fp: Any, code: int, msg: str, headers: Any, newurl: str) -> Request | None:
         if req.type == "https" and urlsplit(newurl).scheme != "https":
             raise HTTPException("it redirects from HTTPS to an address that is not secure")
@@ -35,7 +37,7 @@ class _Redirects(HTTPRedirectHandler):
 
 
 class WebInbox:
-    """Only a download shows whether some servers' content has changed, so `list` makes it."""
+    """The `RemoteInbox` for one URL. `list` downloads the file, since on some servers nothing else shows a change."""
 
     atomic: ClassVar[bool] = True
     faults: ClassVar[tuple[type[Exception], ...]] = (HTTPException,)

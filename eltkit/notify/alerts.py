@@ -57,7 +57,7 @@ def raise_late(store: Store, project: Project, now: float) -> None:
         )
         stages = [("late", f"{node.name} is late", usual)]
         if status.late_seconds >= operations.escalate_after:
-            headline = f"Escalation: {node.name} is {times.spelt(status.late_seconds)} late"
+            headline = f"Escalation: {node.name} is {times.format_duration(status.late_seconds)} late"
             stages.append(("escalation", headline, tuple(dict.fromkeys([*operations.escalate, *usual]))))
         for event, headline, to in stages:
             current.add(incident := f"sla {event} {node.name} {status.due}")

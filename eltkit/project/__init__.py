@@ -1,1 +1,1 @@
-"""Text in, frozen specs out, with file and line kept."""
+"""Reads a project's files into frozen specs, each of which keeps its file and line. Start at `project.read_project`."""

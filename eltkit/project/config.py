@@ -14,6 +14,8 @@ _MERGED = ("meta", "column_types", "grants")
 
 
 class Config(dict[str, Any]):
+    """The merged config of one model or test. It refuses unknown keys, and remembers where each key was set."""
+
     def __init__(self, known: Collection[str], place: SourceLocation) -> None:
         super().__init__()
         self.known, self.place = known, place
@@ -57,7 +59,7 @@ class Config(dict[str, Any]):
         return found
 
     def plain(self) -> dict[str, Any]:
-        """For a template to see. A hook's own object would lead out of the sandbox."""
+        """The config as plain data, for a template to see. A hook's own object would lead out of the sandbox."""
         return {key: [{"sql": hook.text} for hook in value] if key in HOOKS else value for key, value in self.items()}
 
     @property
@@ -80,5 +82,5 @@ def mapping(value: object) -> dict[str, Any]:
 
 
 def expressions(value: object) -> tuple[str, ...]:
-    """dbt takes SQL where it asks for columns."""
+    """Parse a list of SQL expressions, which dbt accepts where it asks for columns."""
     return tuple(values.text(item).strip() for item in (value if isinstance(value, list | tuple) else [value]))

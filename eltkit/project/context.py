@@ -41,7 +41,7 @@ class Scope:
 
 @dataclass(frozen=True)
 class Invocation:
-    """One command. `say` hears what templates log, and whether it is a warning."""
+    """One run of a command, as templates see it. `say` receives what they log, and whether it is a warning."""
 
     id: str = field(default_factory=lambda: os.urandom(16).hex())
     started: datetime = field(default_factory=lambda: datetime.now(UTC))
@@ -56,10 +56,10 @@ def _as_written(name: str) -> Relation:
 
 @dataclass(eq=False)
 class Names(Mapping[str, Any]):
-    """One rendering's names, each made on first use. It notes what the template asks for.
+    """The Jinja context of one rendering. It makes each name on first use, and records what the template asks for.
 
-    By default a relation is rendered as the Jinja that names it, so that a hook which is put together from
-    relations while the project is read can be rendered later. Without `query`, `execute` is false.
+    By default a relation is rendered as the Jinja that names it, so that a hook which is put together from relations
+    while the project is read can be rendered later. Without `query`, `execute` is false.
     """
 
     scope: Scope
@@ -112,6 +112,8 @@ class Names(Mapping[str, Any]):
 
 
 class _Macros(Mapping[str, Any]):
+    """The macros of one package or of the project, with any overrides applied."""
+
     def __init__(self, names: Names, package: str) -> None:
         self.names, self.package = names, package
         self.files = library(package) if package in PACKAGES else names.scope.macros
@@ -194,7 +196,7 @@ def _log(names: Names, msg: object, info: bool = False, warning: bool = False) -
 
 
 def _read_file(names: Names, path: str) -> str:
-    """For the library: the text of a file of the project."""
+    """The text of a file in the project, for the library's macros."""
     file = (names.scope.root / path).resolve()
     if not file.is_relative_to(names.scope.root) or not file.is_file() or file.name in ("profiles.yml", ".env"):
         raise ValueError(f"{path} is not a data file inside the project.")
@@ -228,6 +230,8 @@ def _dispatch(names: Names, macro_name: str, macro_namespace: str | None = None)
 
 
 class _Config:
+    """dbt's `config`: a call sets keys, and `get` and `require` read them."""
+
     def __init__(self, names: Names) -> None:
         self._names = names
 
@@ -287,7 +291,7 @@ def _relation(database: str | None = None, schema: str | None = None, identifier
 
 
 def _bound(function: Callable[..., Any]) -> Callable[[Names], Any]:
-    """Not a `partial`, whose public `args` would lead out of the sandbox."""
+    """Bind a function to a context. A `partial` won't do: its public `args` would lead out of the sandbox."""
     return lambda names: lambda *args, **kwargs: function(names, *args, **kwargs)
 
 

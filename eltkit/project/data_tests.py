@@ -43,9 +43,10 @@ _CALL = re.compile(r"\s*(?:\{\{\s*)?((?:ref|source)\s*\([^{}]*\))(?:\s*\}\})?\s*
 
 @dataclass(frozen=True, kw_only=True)
 class DataTest:
-    """A generic test has a `macro`, and a `subject`: a node's name or a source's id. A SQL file has a `template`.
+    """A query for the rows that break an expectation: a generic test from YAML, or a SQL file.
 
-    `parents` are the names and ids of all that it reads.
+    A generic test has a `macro`, and a `subject`: a node's name or a source's id. A SQL file has a `template`.
+    `parents` are the names and ids of everything that the test reads.
     """
 
     name: str
@@ -164,7 +165,7 @@ def generic_tests(subject: str, entry: Section, scope: Scope, dbt: DbtProject) -
         listed = [(item, owner.place_of(key)) for key in ("tests", "data_tests") for item in _list(owner, key)]
         listed += [(test, item.place) for item in owner.sections("constraints") for test in _constraint(item, column)]
         for item, place in listed:
-            macro, given = _spelt_out(item, place)
+            macro, given = _long_form(item, place)
             arguments = {**{k: v for k, v in given.items() if k not in (*_CONFIG, *_OWN)}, **given.section("arguments")}
             tested = arguments.pop("column_name", column)
             label = [macro, subject.removeprefix("source:"), tested or ""]
@@ -194,7 +195,7 @@ def _list(owner: Section, key: str) -> list[Any]:
     return items
 
 
-def _spelt_out(item: Any, place: SourceLocation) -> tuple[str, Section]:
+def _long_form(item: Any, place: SourceLocation) -> tuple[str, Section]:
     if isinstance(item, str):
         return item, Section(place)
     if isinstance(item, Section) and "test_name" in item:
@@ -235,7 +236,7 @@ def singular_tests(scope: Scope, dbt: DbtProject) -> Iterator[DataTest]:
 
 
 def _configured(test: DataTest, layers: list[Section], scope: Scope, dbt: DbtProject) -> DataTest | None:
-    """Render it without the engine, to learn its parents and what it passes to `config()`."""
+    """The test with its parents and its `config()`, which are learned by rendering it without the engine."""
     config, names = Config(_CONFIG, test.place), Names(scope, test.name)
     path = (*test.place.path.split("/")[1:-1], test.name)
     for layer in [*dbt.layers("tests", path), *dbt.layers("data_tests", path)]:

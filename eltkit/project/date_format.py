@@ -54,7 +54,7 @@ USUAL_FORMATS = [
 
 @dataclass(frozen=True)
 class DateFormat:
-    """`width` is the length of a value with every digit written, where the format has just digits and a year."""
+    """A parsed date format. `width` is the full length of a value, for a format of only digits with a year."""
 
     parts: tuple[str, ...]
     pattern: str
@@ -68,7 +68,7 @@ class DateFormat:
 
 @cache
 def parse_date_format(text: str) -> DateFormat:
-    """Raises ValueError if the format can't be used."""
+    """Parse a POSIX date format. Raises ValueError if it can't be used."""
     if text == "%s":
         return DateFormat(("%s",), "-?[0-9]{1,11}", "TIMESTAMP", None)
     plain = re.sub(r"%[-_0EO]?(.)", lambda code: _SHORTHAND.get("%" + code[1], "%" + code[1]), text)

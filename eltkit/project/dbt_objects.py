@@ -32,9 +32,10 @@ def quoted(name: str) -> str:
 
 @dataclass(frozen=True)
 class Relation:
-    """`text` stands in SQL in place of the name: a file's reader, or an ephemeral model's CTE.
+    """dbt's reference to a table or view, which renders as its name in SQL.
 
-    `catalog` is an attached database. `home` is what dbt would call the engine's own, which SQL leaves out.
+    `text`, if set, is rendered instead: a file's reader, or an ephemeral model's CTE. `catalog` is an attached
+    database. `home` is what dbt would call the engine's own, which SQL leaves out.
     """
 
     schema: str | None
@@ -75,6 +76,8 @@ class Relation:
 
 @dataclass(frozen=True)
 class RelationColumn:
+    """dbt's column object, as `adapter.get_columns_in_relation` returns it."""
+
     name: str
     data_type: str
 
@@ -131,7 +134,7 @@ class Keyed(Sequence[Any]):
 
 
 class QueryResult(Keyed):
-    """What `run_query` gives."""
+    """The rows and columns that `run_query` returns."""
 
     def __init__(self, names: Sequence[str], rows: Sequence[Sequence[Any]]) -> None:
         self.column_names = tuple(names)
@@ -141,7 +144,7 @@ class QueryResult(Keyed):
 
 
 class Package:
-    """Members by name. One that is missing is refused by name."""
+    """A namespace in templates, such as `dbt_utils` or `adapter`. Asking for a missing member is an error."""
 
     def __init__(self, name: str, members: Mapping[str, Any]) -> None:
         self._name, self._members = name, members
@@ -154,7 +157,7 @@ class Package:
 
 
 class RowCheck(str):
-    """A test's SQL that judges each row alone, so that it can share a scan.
+    """The SQL of a test that checks each row alone, so that it can share a scan with others.
 
     Its failures are those of `rows` that meet `condition`, or else their values of `distinct`.
     """

@@ -42,6 +42,8 @@ def _with_legible_name(path: Path) -> Path:
 
 
 class DbtProject:
+    """The settings of dbt_project.yml: the project's name, folders, vars and folder configs."""
+
     def __init__(self, root: Path) -> None:
         self.root, self.present = _with_legible_name(root), (root / DBT_PROJECT).exists()
         self.file = file = read_yaml(root / DBT_PROJECT, root) if self.present else Section(SourceLocation(DBT_PROJECT))
@@ -111,7 +113,7 @@ class DbtProject:
             level = level[step]
 
     def unapplied(self) -> Iterator[str]:
-        """Call it last: a notice for each folder config that names nothing."""
+        """A notice for each folder config that names nothing. Call it once every model has been read."""
 
         def search(level: Section) -> Iterator[str]:
             for key, value in level.items():

@@ -1,4 +1,4 @@
-"""Which targets a feed's or model's table goes to."""
+"""Where a node's results go: its targets, its hook scripts, and whether anyone receives alerts."""
 
 from eltkit.project.hooks import Hook
 from eltkit.project.node import Node

@@ -8,7 +8,7 @@ from eltkit.project.node import Node
 
 
 class Graph:
-    """A node `waits` for its parents, and for whatever else its tests read."""
+    """The dependency graph of feeds and models. A node `waits` for its parents, and for whatever its tests read."""
 
     def __init__(self, nodes: Mapping[str, Node]) -> None:
         self.nodes = nodes

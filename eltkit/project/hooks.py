@@ -29,7 +29,7 @@ _NEEDS_FILE = re.compile(r"\{\{-?\s*(this|staged|filename|file_id)\b|ELTKIT_FILE
 
 @dataclass(frozen=True)
 class Hook:
-    """`path` is from the project's root. With no `target`, SQL runs in the engine."""
+    """One file in hooks/. `path` is from the project's root. SQL with no `target` runs in the engine."""
 
     path: str
     node: str

@@ -17,13 +17,15 @@ from eltkit.project.dbt_objects import call_macro
 
 
 class _Unset(Undefined):
-    """As in dbt, a condition may test what is not set. Unlike in dbt, it never turns into empty SQL."""
+    """An undefined name. As in dbt, a condition may test it. Unlike in dbt, it never turns into empty SQL."""
 
     __slots__ = ()
     __str__ = __iter__ = __len__ = __contains__ = Undefined._fail_with_undefined_error
 
 
 class _Sandbox(SandboxedEnvironment):
+    """Jinja's sandbox, in which a macro may end with dbt's `return()`."""
+
     def call(self, context: Context, called: Any, /, *args: Any, **kwargs: Any) -> Any:
         if isinstance(called, Macro):
             return call_macro(super().call, context, called, *args, **kwargs)
@@ -56,7 +58,7 @@ def _allow_set_later(tree: nodes.Template) -> nodes.Template:
 
 
 def compile_template(source: str, place: SourceLocation) -> Template:
-    """`place` is a whole file, or the line of a setting."""
+    """Compile Jinja source. `place` is a whole file, whose bytecode is cached, or the line of a setting."""
     sandbox, bucket = environment(), None
     with suppress(OSError, RuntimeError):
         if not place.line:

@@ -39,10 +39,8 @@ def _add(macros: dict[str, Template], text: str, path: str) -> Template:
     template = Template(re.sub(r"(\{%[-+]?\s*)endtest\b", r"\1endmacro", as_macros), SourceLocation(path))
     live = _COMMENT.sub(lambda comment: "\n" * comment[0].count("\n"), text)
     for found in _DEFINITION.finditer(live):
-        name, place = (
-            "test_" * (found[1] == "test") + found[2],
-            SourceLocation(path, live.count("\n", 0, found.start()) + 1),
-        )
+        name = f"test_{found[2]}" if found[1] == "test" else found[2]
+        place = SourceLocation(path, live.count("\n", 0, found.start()) + 1)
         if found[1] == "materialization":
             raise ProjectError(f'the custom materialization "{name}" is not supported.', place)
         if _UNCALLED.fullmatch(name):

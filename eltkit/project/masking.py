@@ -30,7 +30,9 @@ class Mask:
 
     @cached_property
     def _pattern(self) -> re.Pattern[str]:
-        known = {spelt for secret in (*self._secrets(), *_named(os.environ)) for spelt in _spellings(secret)} - {""}
+        known = {spelling for secret in (*self._secrets(), *_named(os.environ)) for spelling in _spellings(secret)} - {
+            ""
+        }
         # A short password is also a part of ordinary words. A long one may have been folded to one case, as a name.
         words = [
             rf"(?<!\w){re.escape(word)}(?!\w)" if len(word) < 8 else f"(?i:{re.escape(word)})"

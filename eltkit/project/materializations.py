@@ -14,9 +14,10 @@ SNAPSHOT_COLUMNS = ("dbt_scd_id", "dbt_updated_at", "dbt_valid_from", "dbt_valid
 
 @dataclass(frozen=True)
 class Incremental:
-    """`method` is append, delete+insert, partitions, or strategy where eltkit's own modes apply.
+    """The settings of an incremental model.
 
-    One that `merges` keeps a stored row's value in a column that the query no longer has.
+    `method` is append, delete+insert, partitions, or strategy where eltkit's own modes apply. With `merges`, a stored
+    row keeps its value in a column that the query no longer has.
     """
 
     method: str = "strategy"
@@ -30,6 +31,8 @@ class Incremental:
 
 @dataclass(frozen=True)
 class Snapshot:
+    """The settings of a dbt snapshot, under dbt's names."""
+
     strategy: str
     unique_key: tuple[str, ...]
     updated_at: str | None = None
@@ -91,7 +94,7 @@ def parse_snapshot(config: Config) -> Snapshot:
 
 
 def parse_incremental(config: Config, name: str, *, like_dbt: bool) -> tuple[Incremental, Strategy]:
-    """A model that is written `like_dbt` has dbt's default for on_schema_change."""
+    """Parse an incremental model's config. With `like_dbt`, on_schema_change has dbt's default."""
     given = config.parsed(INCREMENTAL_SETTINGS)
     chosen, partition = given.pop("incremental_strategy", "default"), given.pop("partition_by", ())
     given.setdefault("on_schema_change", "ignore" if like_dbt or chosen != "default" else "append_new_columns")

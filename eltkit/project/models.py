@@ -36,7 +36,7 @@ _SNAPSHOT_BLOCK = re.compile(r"\{%-?\s*snapshot\s+(\w+)\s*-?%\}(.*?)\{%-?\s*ends
 
 
 @dataclass(frozen=True)
-class Draft:
+class ModelDraft:
     """A model, seed or snapshot whose Jinja has not been run. A seed's template is empty."""
 
     kind: str
@@ -47,7 +47,7 @@ class Draft:
 
 @dataclass(frozen=True, kw_only=True)
 class Model(Node):
-    """`config` has every setting as it was given. `entry` is the model's YAML."""
+    """A model, seed or snapshot with its settings parsed. `config` has them as given, and `entry` is its YAML."""
 
     kind: str
     folders: tuple[str, ...]
@@ -73,7 +73,7 @@ class Model(Node):
         return self.materialized not in ("view", "ephemeral")
 
     def refreshes(self, *, asked: bool) -> bool:
-        """Whether this run starts it afresh. An incremental model's own `full_refresh` counts even if none is asked."""
+        """Whether this run rebuilds the model from nothing. An incremental one's `full_refresh` counts unasked."""
         return asked if self.full_refresh is None else self.full_refresh and (asked or self.incremental is not None)
 
     @property
@@ -104,34 +104,34 @@ _KNOWN = {
 }
 
 
-def find_drafts(dbt: DbtProject, documents: list[Section]) -> Iterator[Draft]:
+def find_drafts(dbt: DbtProject, documents: list[Section]) -> Iterator[ModelDraft]:
     root = dbt.root
     for path, folders in dbt.files("model", ".sql", ".py"):
         if path.suffix.lower() == ".py":
             advice = "Write it in SQL, which can call Python functions that you put in functions/."
             raise ProjectError(f"Python models are not supported. {advice}", SourceLocation(shown(path, root)))
-        yield Draft("model", path.stem, folders, _template(path, root))
+        yield ModelDraft("model", path.stem, folders, _template(path, root))
     for path, folders in dbt.files("seed", ".csv"):
-        yield Draft("seed", path.stem, folders, Template("", SourceLocation(shown(path, root))))
+        yield ModelDraft("seed", path.stem, folders, Template("", SourceLocation(shown(path, root))))
     for path, folders in dbt.files("snapshot", ".sql"):
         file = _template(path, root)
         if not (blocks := list(_SNAPSHOT_BLOCK.finditer(file.text))):
             raise ProjectError("a snapshot must be inside {% snapshot name %} ... {% endsnapshot %}.", file.place)
         for block in blocks:
             text = "\n" * file.text.count("\n", 0, block.start(2)) + block[2]
-            yield Draft("snapshot", block[1], (*folders, path.stem), Template(text, file.place))
+            yield ModelDraft("snapshot", block[1], (*folders, path.stem), Template(text, file.place))
     for document in documents:
         for entry in (entry for entry in document.sections("snapshots") if "relation" in entry):
             template = Template(f"select * from {{{{ {entry['relation']} }}}}", entry.place_of("relation"))
-            yield Draft("snapshot", str(entry.need("name")), Path(entry.place.path).parts[1:-1], template)
+            yield ModelDraft("snapshot", str(entry.need("name")), Path(entry.place.path).parts[1:-1], template)
 
 
 def _template(path: Path, root: Path) -> Template:
     return Template(read_text(path, root), SourceLocation(shown(path, root)))
 
 
-def read_model(draft: Draft, entry: Section, scope: Scope, dbt: DbtProject) -> Model | None:
-    """Render it without the engine, to learn its config and its parents. None if it is not enabled."""
+def read_model(draft: ModelDraft, entry: Section, scope: Scope, dbt: DbtProject) -> Model | None:
+    """Render a draft without the engine, to learn its config and its parents. None if it is not enabled."""
     name, place, plain = draft.name, draft.template.place, Names(scope)
     config = Config(_KNOWN[draft.kind], place)
     for layer in [*dbt.layers(f"{draft.kind}s", (*draft.folders, name)), entry.only(*LABELS), entry.section("config")]:
@@ -188,7 +188,7 @@ def feeds_behind(source: Source, scope: Scope) -> list[str]:
     return [] if source.database or source.external else list(scope.feeds.get(source.table.id, ()))
 
 
-def _storing(draft: Draft, config: Config, dbt: DbtProject, by_hand: bool) -> dict[str, Any]:
+def _storing(draft: ModelDraft, config: Config, dbt: DbtProject, by_hand: bool) -> dict[str, Any]:
     if draft.kind == "seed":
         return {"materialized": "seed", "strategy": Strategy("replace")}
     if draft.kind == "snapshot":
@@ -210,7 +210,7 @@ def _storing(draft: Draft, config: Config, dbt: DbtProject, by_hand: bool) -> di
     return {"materialized": materialized, "strategy": strategy}
 
 
-def _alias(draft: Draft, config: Config, scope: Scope) -> object:
+def _alias(draft: ModelDraft, config: Config, scope: Scope) -> object:
     for key in ("database", "target_database"):
         if config.get(key) not in (None, scope.target["database"]):
             problem = f'{key} "{config[key]}" is not supported: models are built in the engine\'s own file.'
@@ -221,7 +221,7 @@ def _alias(draft: Draft, config: Config, scope: Scope) -> object:
     return alias or draft.name
 
 
-def _schema_rule(draft: Draft, config: Config, scope: Scope) -> Callable[[str], str] | None:
+def _schema_rule(draft: ModelDraft, config: Config, scope: Scope) -> Callable[[str], str] | None:
     if fixed := config.get("target_schema"):
         return lambda _: str(fixed)
     if "generate_schema_name" in scope.macros:
@@ -229,7 +229,7 @@ def _schema_rule(draft: Draft, config: Config, scope: Scope) -> Callable[[str], 
     return None
 
 
-def _generated(macro: str, custom: object, draft: Draft, config: Config, scope: Scope, schema: str) -> str:
+def _generated(macro: str, custom: object, draft: ModelDraft, config: Config, scope: Scope, schema: str) -> str:
     names, place = Names(replace(scope, target={**scope.target, "schema": schema})), scope.macros[macro].place
     node = {
         "name": draft.name,

@@ -16,6 +16,8 @@ TOTALS = re.compile(
 
 @dataclass(frozen=True)
 class TableName:
+    """A table's schema and name."""
+
     schema: str
     name: str
 
@@ -24,7 +26,7 @@ class TableName:
 
     @property
     def id(self) -> str:
-        """The same for every spelling that DuckDB takes as this table."""
+        """A key that is the same for every spelling that DuckDB takes as this table."""
         return str(self).lower()
 
 

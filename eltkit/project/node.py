@@ -14,6 +14,8 @@ from eltkit.project.strategy import STRATEGY_SETTINGS, Strategy
 
 @dataclass(frozen=True, kw_only=True)
 class Node:
+    """A feed or a model, as the graph and the targets see it."""
+
     name: str
     place: SourceLocation
     table: str

@@ -8,7 +8,10 @@ from eltkit.project.times import Schedule, Sla
 
 @dataclass(frozen=True)
 class Operations:
-    """Lengths of time are in seconds. Where one is None, the default depends on the kind of inbox or on the profile."""
+    """The settings for running a node unattended: its schedule, SLA and alerts, and how its inbox is handled.
+
+    Lengths of time are in seconds. Where one is None, the default depends on the kind of inbox or on the profile.
+    """
 
     schedule: Schedule | None = None
     sla: Sla | None = None

@@ -11,7 +11,10 @@ _STEP = re.compile(r'"([^"]*)"|((?:\{[^}]*\}|[^/])+)|//')
 
 @dataclass(frozen=True)
 class TreePath:
-    """It starts at the root, or else `ups` levels above the record. With `count`, it gives how many values it finds."""
+    """A parsed path to a value in a nested record.
+
+    It starts at the root, or else `ups` levels above the record. With `count`, it gives how many values it finds.
+    """
 
     steps: tuple[str, ...]
     from_root: bool = False
@@ -21,7 +24,7 @@ class TreePath:
 
 @cache
 def parse_path(text: str) -> TreePath:
-    """Raises ValueError with the end of a sentence."""
+    """Parse the argument of a `path` rule. Raises ValueError with the end of a sentence."""
     counted = re.fullmatch(r"count\((.*)\)", text.strip())
     text = (counted[1] if counted else text).strip()
     steps = [found[0].strip() if found[1] is None else found[1] for found in _STEP.finditer(text)]

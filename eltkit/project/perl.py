@@ -54,7 +54,7 @@ class Pattern:
 
 @cache
 def translate(perl: str, flags: str = "") -> Pattern:
-    """Raises ValueError if Perl would refuse the pattern."""
+    """Rewrite a Perl pattern for RE2 and for `regex`. Raises ValueError if Perl would refuse it."""
     import regex
 
     source = f"(?{flags}){perl}" if flags else perl

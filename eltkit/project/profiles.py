@@ -30,7 +30,7 @@ class Output:
     raw: Section = field(repr=False)
 
     def get(self, key: str, default: Any = None, *, lenient: bool = False) -> Any:
-        """If `lenient`, an entry that can't be rendered is None."""
+        """One setting, rendered. If `lenient`, one that can't be rendered is None."""
         value = _render(self.raw.get(key), self.raw.place_of(key), lenient)
         return default if value in (None, "") else value
 
@@ -51,9 +51,10 @@ class Output:
 
 @dataclass(frozen=True)
 class Profile:
-    """`engine` holds the data. `target` is the output that was asked for, unless that is the engine.
+    """The chosen profile: its outputs, its connections and its settings.
 
-    The engine is `implied` if the profile has outputs, and none of them is one.
+    `engine` is the output that holds the data. It is `implied` if the profile has outputs and none of them is an
+    engine. `target` is the output that was asked for, unless that is the engine.
     """
 
     name: str
@@ -69,7 +70,7 @@ class Profile:
         return str(self.engine.get("schema", "main"))
 
     def engine_path(self, root: Path) -> Path | None:
-        """None for an engine in memory."""
+        """The path of the engine file, or None for an engine in memory."""
         path = str(self.engine.get("path", "warehouse.duckdb"))
         if re.match(r"\w\w+:", path):
             raise ProjectError("path must be a local file or :memory:.", self.engine.raw.place_of("path"))

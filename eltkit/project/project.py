@@ -36,9 +36,10 @@ _RESERVED_SCHEMAS = ("temp", "system", "information_schema", "pg_catalog", "_elt
 
 @dataclass(frozen=True)
 class Project:
-    """`gates` gives the tests that each node or source must pass, and `columns` what its YAML says of each column.
+    """Everything that a project's files declare: its profile, feeds, models, tests and hooks.
 
-    A test that reads nothing is under "". `functions` has the text of each Python file, by its path.
+    `gates` gives the tests that each node or source must pass, and a test that reads nothing is under "". `columns` is
+    what the YAML says of each column. `functions` has the text of each Python file, by its path.
     """
 
     root: Path
@@ -197,7 +198,7 @@ def _named_apart(tests: list[DataTest], nodes: Mapping[str, Node]) -> list[Test]
 
 
 def _gates(tests: list[Test], graph: Graph, scope: Scope, schema: str) -> dict[str, list[Test]]:
-    """A test guards the node that declares it or, if another that it reads must come later, the last of them."""
+    """The tests by node. A test goes with the node that declares it or, if it reads a later one, with the last."""
     for node in graph.nodes.values():
         if isinstance(node, Model) and node.controlfile:
             graph.wait(node.name, _looked_up(node.controlfile, graph.nodes, schema))

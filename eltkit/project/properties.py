@@ -21,6 +21,8 @@ _DOCS_BLOCK = re.compile(r"\{%-?\s*docs\s+(\w+)\s*-?%\}(.*?)\{%-?\s*enddocs\s*-?
 
 @dataclass(frozen=True)
 class ColumnDoc:
+    """What a YAML file says about one column."""
+
     name: str
     description: str | None
     data_type: str | None

@@ -23,7 +23,7 @@ _REJECTS = re.compile(r"\.rejects([0-9]*)(?:-[0-9a-f]{8})?(?=(\.[^.]*)?$)")
 
 @dataclass(frozen=True)
 class Route:
-    """`name` is the canonical name. `original` is set for rows that were set aside, to that of their file."""
+    """The feed that takes a file, and the file's canonical name. For rows set aside, `original` names their file."""
 
     feed: Feed
     name: str
@@ -63,7 +63,7 @@ def table_for(name: str) -> str:
 
 
 def delivery_name(feed: Feed, file: str) -> str | None:
-    """None if the feed's deliveries have no names. Empty for a file that belongs to none."""
+    """The name of a file's delivery. Empty if it belongs to none, and None if the feed's have no names."""
     if not feed.delivery or not feed.delivery.startswith("qr/"):
         return None
     found = perl.translate(*parse_rule(feed.delivery).args).compiled().search(file)
@@ -114,7 +114,7 @@ class Router:
         self._tables = {feed.name: feed for feed in feeds if feed.by_default}
 
     def route(self, name: str) -> Route | None:
-        """Raises EltkitError if two feeds claim the file. Of feeds that share it, the first is given."""
+        """The route of a file, to the first feed if several share it. Raises EltkitError if two feeds claim it."""
         if found := _REJECTS.search(name):
             plain = _REJECTS.sub("", name)
             if extension(plain) == "xlsx" and extension(plain[:-5]) in _UNWRITTEN:

@@ -9,7 +9,7 @@ from eltkit.project.feeds import rules_header, rules_rows
 
 
 class RulesSheet:
-    """`data` is a rules.csv that has been read without error, or nothing."""
+    """The text of rules.csv, for editing. `data` is a file that has been read without error, or is empty."""
 
     def __init__(self, data: bytes) -> None:
         self._mark = codecs.BOM_UTF8 if data.startswith(codecs.BOM_UTF8) else b""

@@ -17,7 +17,7 @@ _CONFIG = ("meta", "tags", "enabled", "freshness", "loaded_at_field", "external_
 
 @dataclass(frozen=True)
 class Source:
-    """`name` is `source.table`. `external` is the SQL that reads it from files. `entry` is its YAML."""
+    """One table of a dbt source, named `source.table`. `external` is SQL that reads it from files."""
 
     name: str
     place: SourceLocation

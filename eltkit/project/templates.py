@@ -18,7 +18,7 @@ _NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]"
 
 @dataclass(frozen=True)
 class Shape:
-    """`render` takes the name of the whole (an XML root) and its fields, and raises EltkitError."""
+    """A compiled template for a reply or a message. `render` takes a root name and fields, and raises EltkitError."""
 
     extension: str
     render: Callable[[str, Mapping[str, Any]], str]
@@ -30,7 +30,7 @@ class Shape:
 
 
 def read_shape(name: str | None, root: Path, place: SourceLocation, *, exact: bool = False) -> Shape:
-    """With no template, the fields go as a JSON object. If `exact`, a value that would be changed is refused."""
+    """Compile the template `name`, or with none give JSON. If `exact`, a value that would be changed is refused."""
     if not name:
         return Shape("json", lambda _, fields: json.dumps(fields, ensure_ascii=False, default=str) + "\n")
     if not (root / name).is_file():

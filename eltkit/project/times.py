@@ -26,8 +26,8 @@ def positive_duration(value: object) -> float:
     return seconds
 
 
-def spelt(seconds: float) -> str:
-    """In its two largest units."""
+def format_duration(seconds: float) -> str:
+    """A length of time as text, in its two largest units."""
     if seconds < 60:
         return f"{round(seconds, 1):g}s"
     large, small = next(pair for pair in ("dh", "hm", "ms") if seconds >= _UNITS[pair[0]])
@@ -37,7 +37,7 @@ def spelt(seconds: float) -> str:
 
 @dataclass(frozen=True)
 class Schedule:
-    """Without a `zone`, it goes by the machine's clock, as cron does."""
+    """A cron schedule. Without a `zone`, it goes by the machine's clock, as cron does."""
 
     cron: str
     zone: tzinfo | None = None
@@ -76,7 +76,7 @@ def schedule(value: object) -> Schedule:
 
 @dataclass(frozen=True)
 class Sla:
-    """A file is due within `age` of the last one, or else on each day of `deadline`, by its time."""
+    """A feed's deadline: a file is due within `age` of the last one, or else at each time of `deadline`."""
 
     text: str
     age: float | None = None

@@ -21,7 +21,7 @@ THIS = "this:"
 
 @dataclass(frozen=True)
 class Fixture:
-    """Rows, or the SQL that gives them. With neither, a seed stands for itself."""
+    """An input or the expected output of a unit test, as rows or as SQL. With neither, a seed stands for itself."""
 
     place: SourceLocation
     rows: list[dict[str, Any]] | None = None
@@ -30,7 +30,7 @@ class Fixture:
 
 @dataclass(frozen=True, kw_only=True)
 class UnitTest:
-    """`given` is by a node's name, a source's id, or THIS."""
+    """A test of one model on fixtures. The keys of `given` are a node's name, a source's id, or THIS."""
 
     name: str
     place: SourceLocation

@@ -9,7 +9,7 @@ from eltkit.cli import options
 from eltkit.cli.display import show
 from eltkit.errors import plural
 from eltkit.history.file_report import printable
-from eltkit.project.times import spelt
+from eltkit.project.times import format_duration
 from eltkit.results import Observer, Report, to_json
 
 if TYPE_CHECKING:
@@ -47,15 +47,17 @@ def _lines(found: "Status") -> Iterator[str]:
     for name, feed in feeds.items():
         word = "late" if feed.late else "failed" if found.has_failed(name) else "ok"
         last = (
-            "no file yet" if feed.age_seconds is None else f"{feed.last_file or 'ran'}, {spelt(feed.age_seconds)} ago"
+            "no file yet"
+            if feed.age_seconds is None
+            else f"{feed.last_file or 'ran'}, {format_duration(feed.age_seconds)} ago"
         )
-        due = f"  due {spelt(feed.late_seconds)} ago (sla {feed.sla})" if feed.late else ""
+        due = f"  due {format_duration(feed.late_seconds)} ago (sla {feed.sla})" if feed.late else ""
         yield f"{word:<7} feed    {name:{width}}  {last}{due}  {_failures(found, name)}".rstrip()
     for name in others:
         yield f"failed  {'feed' if name in found.failed_files else 'model':<7} {name:{width}}  {_failures(found, name)}"
     for target in found.targets:
         word = "late" if target.late else "behind" if target.behind else "ok"
-        lag = f"lag {spelt(target.lag_seconds)}" + (f", in {_some(target.behind)}" if target.behind else "")
+        lag = f"lag {format_duration(target.lag_seconds)}" + (f", in {_some(target.behind)}" if target.behind else "")
         yield f"{word:<7} target  {target.target:{width}}  {lag}  {target.message or ''}".rstrip()
     for problem in (problem for problem in found.open if not problem.node):
         yield f"{'open':<7} {problem.code:<7} {problem}"
