@@ -24,7 +24,7 @@ from eltkit.project.node import Node
 from eltkit.project.project import Project, read_project
 from eltkit.project.sources import Source
 from eltkit.session import scratch_engine
-from eltkit.sql.origins import origins
+from eltkit.sql.analysis.origins import origins
 from eltkit.sql.text import quote
 from eltkit.sql.types import Column
 

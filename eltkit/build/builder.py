@@ -13,7 +13,7 @@ from eltkit.build.data_testing import Suite, keep_failures
 from eltkit.build.job import Job
 from eltkit.build.model_sql import Compiled, Renderer, located, model_sql
 from eltkit.build.planning import assess
-from eltkit.build.staleness import Staleness, digest, guards
+from eltkit.build.staleness import Fingerprint, Staleness, test_fingerprints
 from eltkit.build.storing import write_model
 from eltkit.engine.engine import Engine
 from eltkit.engine.pending import PendingAction, PostScripts, Wait, add_pending, clear_pending, pending_actions
@@ -59,7 +59,7 @@ class Builder:
         node, model = self.project.graph.nodes.get(name), self.project.models.get(name)
         table = self.project.table(node) if node else TableName("#source", name)
         result = ModelResult(name=name, status="unchanged", materialized=model.materialized if model else "source")
-        return Job(name, table, result, dict(self.session.engine.state(table).recipe), model)
+        return Job(name, table, result, self.session.engine.state(table).build, model)
 
     def look_ahead(self, names: Iterable[str]) -> None:
         """Parse the new models among these together. In a dry run, that is all of them."""
@@ -68,7 +68,7 @@ class Builder:
             if model.materialized != "ephemeral" and not engine.kind(self.project.table(model)):
                 with suppress(Exception):
                     queries.append(model_sql(self.project, model))
-        self.staleness.analyzer.parse(engine, queries)
+        self.staleness.analyzer.parse(engine.connection, queries)
 
     def plan(self, model: Model) -> Job:
         """Render the model, see whether it is out of date, and run its unit tests."""
@@ -78,7 +78,7 @@ class Builder:
             if model.materialized != "ephemeral":
                 assess(job, sql, self.renderer, self.staleness)
             self.unit_test(job, sql)
-            job.recipe["tests"] = guards(self.project, model, self.excluded)
+            job.build = replace(job.build, tests=test_fingerprints(self.project, model, self.excluded))
         except (duckdb.Error, EltkitError) as error:
             self.blame(job, error)
         job.result.seconds = time.perf_counter() - start
@@ -95,14 +95,14 @@ class Builder:
         parents = [self.project.graph.nodes[name] for name in (job.model.parents if job.model else ())]
         shapes = [self.session.engine.state(self.project.table(parent)).columns for parent in parents]
         given = {name for test in tests for name, fixture in test.given.items() if fixture.rows is not None}
-        mark = digest(sql, self.project.scope.vars, tests, written, shapes)
+        fingerprint = Fingerprint.of(sql, self.project.scope.vars, tests, written, shapes)
         if (
             job.name in self._failing
-            or mark != job.recipe.get("units")
+            or not fingerprint.matches(job.build.unit_tested)
             or (job.sql and not given.issuperset(parent.name for parent in parents))
         ):
             job.verdicts += [run_unit_test(self.project, self.session.engine, test) for test in tests]
-            job.recipe["units"] = mark
+            job.build = replace(job.build, unit_tested=fingerprint.digest)
             self.judge(job)
 
     def tests(self, name: str, kind: type[Any]) -> list[Any]:
@@ -110,7 +110,7 @@ class Builder:
 
     def failed_its_tests(self, model: Model) -> bool:
         """Whether the model's stored table failed its tests when they last ran."""
-        return bool(self.session.engine.state(self.project.table(model)).recipe.get("failed"))
+        return self.session.engine.state(self.project.table(model)).build.failed
 
     def has_tests(self, name: str) -> bool:
         model = self.project.models.get(name)
@@ -142,7 +142,7 @@ class Builder:
         stays = job.sql is None or (job.result.materialized == "view" and not engine.kind(job.table))
         try:
             suite = self._due_tests(job, renderer) if job.sql is None else None
-            if job.sql is None and not suite and not job.verdicts and job.recipe == engine.state(job.table).recipe:
+            if job.sql is None and not suite and not job.verdicts and job.build == engine.state(job.table).build:
                 return job
             with engine.transaction():
                 exports = write_model(job, renderer, hooks) if job.sql is not None else []
@@ -155,9 +155,9 @@ class Builder:
                 if hooks and not job.failed and scripts_of(self.project, job.name, "post"):
                     self._owe_scripts(hooks.node)
                 if job.sql is not None:
-                    job.recipe["token"] = engine.state(job.table).token
-                if job.recipe != engine.state(job.table).recipe:
-                    engine.state(job.table, change=True).recipe = job.recipe
+                    job.build = replace(job.build, token=engine.state(job.table).token)
+                if job.build != engine.state(job.table).build:
+                    engine.state(job.table, change=True).build = job.build
         except StartOver:
             raise
         except Exception as error:
@@ -183,28 +183,23 @@ class Builder:
             return None
         controlfile = job.model.controlfile if job.model else None
         suite = Suite(renderer, job.name, self.tests(job.name, DataTest), controlfile, in_transaction=True)
-        engine, reads, kept = suite.engine, suite.as_one_query(), dict[str, Any]()
-        known = {"footprints": engine.state(job.table).recipe.get("test_footprints", {})}
-        inputs = self.staleness.inputs(engine, self.staleness.footprint(engine, reads, known, kept))
+        engine, reads = suite.engine, suite.as_one_query()
+        inputs = self.staleness.inputs(engine, reads, engine.state(job.table).build)
         settings = [(t.severity, t.warn_if, t.error_if, t.limit, t.fail_calc) for t in suite.tests]
-        mark = digest(reads, settings, controlfile, inputs.marks, self.staleness.epoch + (self.staleness.session or ""))
-        if (
-            not inputs.unsteady
-            and job.sql is None
-            and mark == job.recipe.get("tested")
-            and job.name not in self._failing
-        ):
+        session = self.staleness.epoch + (self.staleness.session or "")
+        fingerprint = Fingerprint.of(reads, settings, controlfile, inputs.tokens, session, volatile=inputs.volatile)
+        if job.sql is None and fingerprint.matches(job.build.tested) and job.name not in self._failing:
             return None
-        job.recipe |= {"tested": mark, "test_footprints": kept}
+        job.build = replace(job.build, tested=fingerprint.digest, test_dependencies=inputs.dependencies)
         return suite
 
     def _test(self, job: Job, suite: Suite) -> None:
         job.verdicts += suite.run()
         self.judge(job)
-        job.recipe["failed"] = job.failed
+        job.build = replace(job.build, failed=job.failed)
         # A warning is given again in each run.
         if any(verdict.result.status != "passed" for verdict in job.verdicts):
-            job.recipe["tested"] = None
+            job.build = replace(job.build, tested=None)
 
     def judge(self, job: Job) -> None:
         for result in (verdict.result for verdict in job.verdicts if self.warn_error):

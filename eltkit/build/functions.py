@@ -23,7 +23,7 @@ def _parsed(project: Project) -> Iterator[tuple[str, ast.Module, list[ast.Functi
         yield path, tree, [node for node in tree.body if isinstance(node, ast.FunctionDef) and node.name[0] != "_"]
 
 
-def steady_functions(project: Project) -> list[str]:
+def deterministic_functions(project: Project) -> list[str]:
     """Those in a file that says `DETERMINISTIC = True`. Any other may read the clock or the world."""
     return [
         function.name.lower()

@@ -2,9 +2,10 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from eltkit.build.model_sql import Compiled
+from eltkit.engine.build_state import BuildState
 from eltkit.project.models import Model
 from eltkit.project.names import TableName
 from eltkit.results import ModelResult
@@ -19,13 +20,13 @@ class Job:
     """Without `sql`, nothing is built, and only tests that are due run.
 
     A job that is `routine` runs though no change is known, and is `unchanged` if no row turns out to differ.
-    `recipe` is stored if it succeeds.
+    `build` is stored if it succeeds.
     """
 
     name: str
     table: TableName
     result: ModelResult
-    recipe: dict[str, Any]
+    build: BuildState
     model: Model | None = None
     sql: Compiled | None = None
     continues: bool = False
@@ -41,7 +42,7 @@ class Job:
     @property
     def inputs(self) -> Collection[str]:
         """The ids of the tables that its SQL reads."""
-        return list(self.recipe.get("inputs", ()))
+        return self.build.inputs.keys()
 
     def fail(self, message: str) -> None:
         old = self.result

@@ -17,7 +17,7 @@ def protect_stored_rows(table: Table, model: Model) -> None:
     """A feed's rows, and any history, can't be worked out again."""
     state = table.engine.state(table.name)
     at_risk = (state.shape.get("own") and model.strategy.mode != "scd2") or (
-        state.recipe.get("snapshot") and not model.snapshot
+        state.build.snapshot and not model.snapshot
     )
     if at_risk and table.engine.kind(table.name) and table.count():
         raise DataError(

@@ -1,13 +1,13 @@
 """`partition_by`: recompute the partitions that changed input rows can reach, and store those that then differ."""
 
 from contextlib import suppress
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass, field, replace
 
 import duckdb
 
 from eltkit.build import materialize
-from eltkit.build.staleness import Inputs, Staleness, digest
+from eltkit.build.staleness import Fingerprint, Inputs, Staleness
+from eltkit.engine.build_state import BuildState
 from eltkit.engine.changes import ChangeLog
 from eltkit.engine.engine import Engine
 from eltkit.engine.exchange import alike, exchange, key_by
@@ -17,6 +17,7 @@ from eltkit.errors import DataError, plural, suggest
 from eltkit.project.models import Model
 from eltkit.project.project import Project
 from eltkit.results import ModelResult
+from eltkit.sql.analysis.dependencies import Locality
 from eltkit.sql.exact import beyond
 from eltkit.sql.positions import numbered
 from eltkit.sql.staging import STAGED, Staged
@@ -30,41 +31,42 @@ _MOST_PARTITIONS = 10_000
 
 @dataclass
 class Partitions:
-    """One build of a partitioned model. `recipe` gains the `locality` of its SQL and the input `versions` seen."""
+    """One build of a partitioned model: which partitions to recompute, and storing those that differ."""
 
     staleness: Staleness
     engine: Engine
     model: Model
     column: str
     inputs: Inputs
-    recipe: dict[str, Any]
     # The partitions to recompute, as text. None for all.
     values: set[str | None] | None = None
-    _before: dict[str, Any] = field(default_factory=dict)
+    locality: Locality = field(default_factory=Locality)
+    _before: BuildState = field(default_factory=BuildState)
 
     def plan(self, sql: str, *, whole: bool) -> str | None:
         """Call it outside a transaction. Returns why a change of input needs every partition, if it does."""
         project, engine = self.staleness.project, self.engine
         state = engine.state(project.table(self.model))
-        self._before = state.recipe
+        self._before = state.build
         tables = {
-            id: project.table(self.staleness.tables[id]) for id in self.inputs.marks if id not in self.inputs.views
+            id: project.table(self.staleness.tables[id]) for id in self.inputs.tokens if id not in self.inputs.views
         }
         columns = {table: [name for name, _ in engine.state(table).columns] for table in tables.values()}
-        shape = digest(sql, self.column, self.inputs.views, [engine.state(table).columns for table in columns])
-        known = self._before.get("locality", {})
-        if known.get("shape") != shape:
-            from eltkit.sql.locality import locality
+        analysed = Fingerprint.of(
+            sql, self.column, self.inputs.views, [engine.state(table).columns for table in columns]
+        )
+        self.locality = self._before.locality or Locality()
+        if not analysed.matches(self.locality.fingerprint):
+            from eltkit.sql.analysis.locality import locality
 
-            self.recipe["locality"] = vars(locality(sql, self.column, self.inputs.views, columns)) | {"shape": shape}
+            self.locality = replace(locality(sql, self.column, self.inputs.views, columns), fingerprint=analysed.digest)
             return None if whole else "the columns or a view behind it changed"
-        self.recipe["locality"] = known
-        if whole or self.inputs.unsteady:
-            return None if whole else f"it uses {self.inputs.unsteady}"
+        if whole or self.inputs.volatile:
+            return None if whole else f"it uses {self.inputs.volatile}"
         type = next(type for name, type in state.columns if name.lower() == self.column.lower())
         values: set[str | None] = set()
         for id, table in tables.items():
-            if self._before["inputs"].get(id) != self.inputs.marks[id]:
+            if self._before.inputs.get(id) != self.inputs.tokens[id]:
                 if isinstance(found := self._reached(id, ChangeLog(engine, table), type), str):
                     return f"not provably local to a partition for {self.staleness.tables[id].name}: {found}"
                 values |= found
@@ -77,16 +79,16 @@ class Partitions:
         return None
 
     def _reached(self, id: str, log: ChangeLog, type: str) -> set[str | None] | str:
-        locality, state = self.recipe["locality"], self.engine.state(log.table)
-        if id not in locality["keys"]:
-            return str(locality["reasons"][id])
-        version, follower = self._before["versions"].get(id), state.followers.get(_FOLLOWER + self.model.name)
-        followed = follower and follower.version == version and state.knows(version, self._before["inputs"][id])
-        if not followed or not (delta := log.since(version)):
+        locality, state = self.locality, self.engine.state(log.table)
+        if id not in locality.keys:
+            return locality.reasons[id]
+        version, follower = self._before.input_versions.get(id), state.followers.get(_FOLLOWER + self.model.name)
+        followed = follower and follower.version == version and state.knows(follower.version, self._before.inputs[id])
+        if version is None or not followed or not (delta := log.since(version)):
             return "that table was replaced whole"
         rows = " UNION ALL ".join(f"({query})" for query in (delta.rows, delta.withdrawn) if query)
         values: set[str | None] = set()
-        for key in locality["keys"][id]:
+        for key in locality.keys[id]:
             try:
                 # WHERE refuses an aggregate. And values of another type may be equal without being the same.
                 probe = f"(SELECT {key} FROM {qualified(log.table)} WHERE ({key}) IS NULL)"
@@ -114,7 +116,7 @@ class Partitions:
             materialize.stage(table, sql)
             staged = materialize.staged_rows(table)
             materialize.settle_keys(table, staged)
-            if engine.kind(table.name) == "TABLE" and "sql" not in self._before and not refresh:
+            if engine.kind(table.name) == "TABLE" and not self._before.sql and not refresh:
                 self._protect_foreign_rows(table, staged)
             key = [name.lower() for name in staged.key or [self.column]]
             same = [list(column) for column in staged.columns] == state.columns and state.unique == bool(staged.key)
@@ -125,7 +127,6 @@ class Partitions:
         names = [name for name, _ in engine.state(table.name).columns]
         if self.column.lower() not in map(str.lower, names):
             raise DataError(f'partition_by names "{self.column}", which is not a column.{suggest(self.column, names)}')
-        self._follow()
 
     def _protect_foreign_rows(self, table: Table, staged: Staged) -> None:
         """Under dbt, the table kept rows that its query has since stopped giving. Here it would equal its query."""
@@ -163,14 +164,15 @@ class Partitions:
                 shown = ", ".join(f"{name}={value}" for name, value in zip(state.key, twice[0], strict=True))
                 raise DataError(f"a duplicate key, in two partitions: {shown}.")
 
-    def _follow(self) -> None:
-        project, self.recipe["versions"] = self.staleness.project, {}
-        for id in self.recipe["locality"]["keys"].keys() & self.inputs.marks.keys():
-            table = project.table(self.staleness.tables[id])
-            self.recipe["versions"][id] = version = self.engine.state(table).version
-            ChangeLog(self.engine, table).follow(
-                _FOLLOWER + self.model.name, ConsumerOffset(version, version, detailed=True)
-            )
+    def follow_inputs(self) -> dict[str, int]:
+        """Have the inputs log their changes for this model from now on. Returns their present versions, by id."""
+        versions = {}
+        for id in self.locality.keys.keys() & self.inputs.tokens.keys():
+            table = self.staleness.project.table(self.staleness.tables[id])
+            versions[id] = version = self.engine.state(table).version
+            offset = ConsumerOffset(version, version, detailed=True)
+            ChangeLog(self.engine, table).follow(_FOLLOWER + self.model.name, offset)
+        return versions
 
 
 def _is_value(value: str | None) -> bool:
@@ -183,7 +185,7 @@ def release_logs(project: Project, engine: Engine) -> None:
     for table in (project.table(node) for node in project.graph.nodes.values()):
         for name in (name for name in engine.state(table).followers if name.startswith(_FOLLOWER)):
             model = project.models.get(name.removeprefix(_FOLLOWER))
-            if not model or table.id not in engine.state(project.table(model)).recipe.get("versions", ()):
+            if not model or table.id not in engine.state(project.table(model)).build.input_versions:
                 idle.append((table, name))
     if idle:
         with engine.transaction():

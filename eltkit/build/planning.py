@@ -1,7 +1,7 @@
 """Whether a model is to be built, why, and how much of it."""
 
 from collections.abc import Iterator
-from typing import Any
+from dataclasses import replace
 
 from eltkit.build.job import Job
 from eltkit.build.model_sql import Compiled, Renderer, check_query
@@ -10,40 +10,37 @@ from eltkit.project.models import Model
 
 
 def assess(job: Job, sql: Compiled, renderer: Renderer, staleness: Staleness) -> None:
-    """If the model is out of date, give the job its SQL, its new recipe and its reason."""
-    engine, model, footprints = renderer.engine, job.model, dict[str, Any]()
+    """If the model is out of date, give the job its SQL, its new build state and its reason."""
+    engine, model = renderer.engine, job.model
     assert engine and model
-    inputs = Inputs()
-    if model.kind != "seed":
-        footprint = staleness.footprint(engine, sql, job.recipe, footprints)
-        inputs = staleness.inputs(engine, footprint)
-        job.warnings += _without_ref(model, [table.id for table in footprint.names], staleness)
-    recipe = staleness.recipe(model, sql, inputs, footprints)
+    inputs = Inputs() if model.kind == "seed" else staleness.inputs(engine, sql, job.build)
+    for dependencies in inputs.dependencies.values():
+        job.warnings += _without_ref(model, [table.id for table in dependencies.names], staleness)
+    now = staleness.build_state(model, sql, inputs)
     refresh = model.refreshes(asked=renderer.invocation.full_refresh)
     own = [hook for hook in staleness.project.hooks.get(model.name, ()) if not hook.target]
-    whole = staleness.redefined(engine, model, recipe) or ("full refresh" if refresh else None)
+    whole = staleness.redefined(engine, model, now) or ("full refresh" if refresh else None)
     reason = whole or staleness.outdated(engine, model, inputs)
     if model.has_hooks or any(hook.point == "intermediate" for hook in own):
         reason = reason or "it has hooks"
     method = model.incremental.method if model.incremental else None
     job.continues = bool(method) and engine.kind(job.table) == "TABLE" and not refresh
-    doubted = job.recipe.get("era") != recipe["era"]
+    doubted = job.build.epoch != now.epoch
     if not reason:
         reason = _routine(model, sql, doubted=doubted)
         job.routine = True
     if not reason:
         return
-    if ";" in sql or (inputs.unsteady and model.kind != "seed"):
+    if ";" in sql or (inputs.volatile and model.kind != "seed"):
         check_query(engine.connection, sql)
     job.sql = renderer.model(model, incremental=True) if job.continues and "is_incremental" in sql.used else sql
     if model.incremental and method == "partitions":
         from eltkit.build.partitions import Partitions
 
-        job.partitions = Partitions(staleness, engine, model, model.incremental.key[0], inputs, recipe)
+        job.partitions = Partitions(staleness, engine, model, model.incremental.key[0], inputs)
         if cause := job.partitions.plan(sql, whole=bool(whole or model.has_hooks or own or sql.writes or doubted)):
             job.result.message = f"Rebuilt whole: {cause}."
-    recipe |= {"snapshot": bool(model.snapshot), "units": job.recipe.get("units")}
-    job.recipe = recipe
+    job.build = replace(now, unit_tested=job.build.unit_tested)
     job.result.status, job.result.reason = "built", reason
 
 

@@ -20,7 +20,7 @@ def snapshot(table: Table, settings: Snapshot, sql: str, result: ModelResult) ->
     engine, scd_id = table.engine, settings.columns[0]
     materialize.stage(table, sql)
     if engine.kind(table.name) != "TABLE":
-        if engine.state(table.name).recipe.get("snapshot"):
+        if engine.state(table.name).build.snapshot:
             # Dropped by hand. Under the old story, the targets would lose their history too.
             engine.forget(table.name)
         materialize.replace(table, _versions(settings, _NOW), result)

@@ -1,21 +1,22 @@
-"""Why a model is out of date: what it would be built from now, against what it was last built from."""
+"""Whether a model or its tests are out of date: fingerprints of what they would run now, against the stored ones."""
 
 import hashlib
 import json
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, is_dataclass
 from functools import cached_property
-from typing import Any
 
 import duckdb
 
-from eltkit.build.functions import steady_functions
-from eltkit.engine.dependencies import QueryAnalyzer, QueryDependencies
+from eltkit.build.functions import deterministic_functions
+from eltkit.engine.build_state import BuildState
 from eltkit.engine.engine import Engine
 from eltkit.engine.external_writes import epoch
 from eltkit.errors import ProjectError
 from eltkit.project.models import LABELS, Model
+from eltkit.project.names import TableName
 from eltkit.project.project import Project
+from eltkit.sql.analysis.dependencies import QueryAnalyzer, QueryDependencies
 
 _NO_BEARING = (*LABELS, "publish", "targets", "grants", "full_refresh")
 
@@ -25,8 +26,8 @@ def digest(*parts: object) -> str:
     return hashlib.sha256(text.encode()).hexdigest()[:24]
 
 
-def guards(project: Project, model: Model, excluded: Collection[str] = ()) -> list[str]:
-    """A digest of each of the model's tests as it is written, wherever in its file that is."""
+def test_fingerprints(project: Project, model: Model, excluded: Collection[str] = ()) -> list[str]:
+    """A digest of each of the model's tests as it is written. Moving a test within its file changes nothing."""
     tests = [test for test in project.gates.get(model.name, ()) if test.id not in excluded]
     macros = [project.scope.macros.get(f"test_{getattr(test, 'macro', None)}") for test in tests]
     written: list[object] = [*zip(tests, macros, strict=True), *filter(None, [model.controlfile])]
@@ -39,43 +40,63 @@ def _placeless(value: object) -> object:
     return getattr(value, "text", None) or str(value)
 
 
+@dataclass(frozen=True)
+class Fingerprint:
+    """A digest of everything that decides a result, such as a model's rows or the outcome of its tests.
+
+    Work is skipped if its fingerprint matches the one stored when it last ran. `digest` is None for volatile work,
+    which matches nothing. Engines and targets hold digests, so a change to the parts or their order rebuilds tables.
+    """
+
+    digest: str | None = None
+
+    @classmethod
+    def of(cls, *parts: object, volatile: object = False) -> "Fingerprint":
+        return cls(None if volatile else digest(*parts))
+
+    def matches(self, stored: str | None) -> bool:
+        return self.digest is not None and self.digest == stored
+
+
 @dataclass
 class Inputs:
-    """`marks` has each table's token and each view's digest, by id, through all views. `views` has their SQL."""
+    """The tables and views that a query reads, directly or through views, by id.
 
-    marks: dict[str, str] = field(default_factory=dict)
+    `tokens` has each table's token and each view's SQL fingerprint, and `views` has each view's SQL.
+    `dependencies` is the analysis of the query itself, by its digest, to be stored for the next run.
+    """
+
+    tokens: dict[str, str] = field(default_factory=dict)
     views: dict[str, str] = field(default_factory=dict)
-    unsteady: str | None = None
+    volatile: str | None = None
+    dependencies: dict[str, QueryDependencies] = field(default_factory=dict)
 
 
 class Staleness:
-    """A table's recipe is in its state. It has the digests `sql` and `config`, the marks of its `inputs`, and its
-    own `token`; the engine's `epoch`; the `tests` that have run on it; for a view, its `view` SQL;
-    and the `footprints` of its queries, by digest, to save parsing them.
-    """
+    """Works out the fingerprints of a project's models, and says why a stored table is out of date."""
 
     def __init__(self, project: Project) -> None:
         self.project = project
         self.tables = {project.table(node).id: node for node in project.graph.nodes.values()}
-        self.analyzer = QueryAnalyzer(steady_functions(project))
+        self.analyzer = QueryAnalyzer(deterministic_functions(project))
         engine = project.profile.engine
         settings = [engine.get(key, lenient=True) for key in ("settings", "config_options", "extensions")]
         starting = list(project.run_hooks.get("on-run-start", ()))
         # A digest of the settings and types that those hooks have left in the session, if they have left any.
         self.session: str | None = None
-        self._setting = digest(duckdb.__version__, settings, starting, dict(project.functions))
+        self._settings = digest(duckdb.__version__, settings, starting, dict(project.functions))
 
     @cached_property
     def epoch(self) -> str:
-        """Ask once the engine is held."""
+        """The engine's epoch of outside writes. Ask only while holding the run lock."""
         try:
             return epoch(self.project.profile.engine_path(self.project.root))
         except ProjectError:
             # Only a dry run gets this far without the variables in its engine's path.
             return ""
 
-    def definition(self, model: Model, sql: str) -> dict[str, str]:
-        """`sql` is what a full refresh would run."""
+    def definition(self, model: Model, sql: str) -> tuple[Fingerprint, Fingerprint]:
+        """The fingerprints of a model's SQL and of its config. `sql` is what a full refresh would run."""
         config = sorted((key, value) for key, value in model.config.items() if key not in _NO_BEARING)
         if model.kind == "seed":
             with (self.project.root / model.place.path).open("rb") as file:
@@ -86,62 +107,87 @@ class Staleness:
         config += [("hook", hook) for hook in self.project.hooks.get(model.name, ()) if not hook.target]
         # What is inside is_incremental() is not in `sql`.
         written = model.incremental and "is_incremental" in model.template.text and model.template.text
-        return {"sql": digest(sql, written), "config": digest(model.materialized, config, self._setting)}
+        return Fingerprint.of(sql, written), Fingerprint.of(model.materialized, config, self._settings)
 
-    def footprint(self, engine: Engine, sql: str, recipe: dict[str, Any], kept: dict[str, Any]) -> QueryDependencies:
-        """From the old `recipe` if it has this very query. It is added to `kept`."""
-        key, known = digest(sql, self._setting), recipe.get("footprints", {})
-        if key not in known and recipe.get("setting") == self._setting:
-            self.analyzer.steady.update(
-                name for old in known.values() if not old["unsteady"] for name in old["functions"]
-            )
-        kept[key] = known.get(key) or vars(self.analyzer.survey(engine, sql))
-        return QueryDependencies(**kept[key])
+    def inputs(self, engine: Engine, sql: str, built: BuildState) -> Inputs:
+        """What a query reads now. It is parsed only if `built` has no analysis of it."""
+        key, dependencies = self._analysis(engine, sql, built)
+        self._collect(engine, dependencies, found := Inputs(dependencies={key: dependencies}))
+        return found
 
-    def inputs(self, engine: Engine, footprint: QueryDependencies, into: Inputs | None = None) -> Inputs:
-        found = into or Inputs()
-        found.unsteady = found.unsteady or footprint.unsteady
-        for path, table in zip(footprint.tables, footprint.names, strict=True):
-            if table.id in found.marks:
+    def _analysis(self, engine: Engine, sql: str, built: BuildState) -> tuple[str, QueryDependencies]:
+        key = digest(sql, self._settings)
+        if known := built.dependencies.get(key) or built.test_dependencies.get(key):
+            return key, known
+        if built.settings == self._settings:
+            # This saves listing the engine's functions for an edited query that calls no new ones.
+            for old in built.dependencies.values():
+                if not old.volatile:
+                    self.analyzer.deterministic.update(old.functions)
+        return key, self.analyzer.analyze(engine.connection, sql)
+
+    def _collect(self, engine: Engine, dependencies: QueryDependencies, found: Inputs) -> None:
+        found.volatile = found.volatile or dependencies.volatile
+        for path, table in zip(dependencies.tables, dependencies.names, strict=True):
+            if table.id in found.tokens:
                 continue
             kind = engine.kind(table) if table.id in self.tables else None
             state = engine.state(table) if kind else None
-            if not state or not state.columns or (kind == "VIEW" and "view" not in state.recipe):
-                found.unsteady = found.unsteady or f"{'.'.join(path)}, which eltkit does not fill"
-            elif kind == "VIEW":
-                found.marks[table.id], found.views[table.id] = state.recipe["sql"], state.recipe["view"]
-                self.inputs(engine, self.footprint(engine, state.recipe["view"], state.recipe, {}), found)
+            if state and state.columns and kind != "VIEW":
+                found.tokens[table.id] = state.token
+            elif state and state.columns and state.build.view and state.build.sql:
+                found.tokens[table.id], found.views[table.id] = state.build.sql, state.build.view
+                self._collect(engine, self._analysis(engine, state.build.view, state.build)[1], found)
             else:
-                found.marks[table.id] = state.token
-        return found
+                found.volatile = found.volatile or f"{'.'.join(path)}, which eltkit does not fill"
 
-    def recipe(self, model: Model, sql: str, inputs: Inputs, footprints: dict[str, Any]) -> dict[str, Any]:
-        recipe: dict[str, Any] = {
-            "inputs": inputs.marks,
-            "footprints": footprints,
-            "setting": self._setting,
-            "era": self.epoch,
-        }
-        recipe |= {"session": self.session} if self.session else {}
-        return recipe | self.definition(model, sql) | ({"view": sql} if model.materialized == "view" else {})
+    def build_state(self, model: Model, sql: str, inputs: Inputs) -> BuildState:
+        """The state that the model would have if it were built now."""
+        query, config = self.definition(model, sql)
+        return BuildState(
+            sql=query.digest,
+            config=config.digest,
+            settings=self._settings,
+            session=self.session,
+            inputs=inputs.tokens,
+            epoch=self.epoch,
+            view=sql if model.materialized == "view" else None,
+            snapshot=bool(model.snapshot),
+            dependencies=inputs.dependencies,
+        )
 
-    def redefined(self, engine: Engine, model: Model, recipe: dict[str, Any]) -> str | None:
-        """Why the stored table is not even of this model, as it is now."""
+    def redefined(self, engine: Engine, model: Model, now: BuildState) -> str | None:
+        """Why the stored table is not a build of the model as it is now written, if it is not."""
         table = self.project.table(model)
-        state = engine.state(table)
-        if not engine.kind(table) or "sql" not in state.recipe:
-            return "its table is missing" if "sql" in state.recipe else "new"
-        if state.recipe["sql"] != recipe["sql"]:
+        built = engine.state(table).build
+        if not built.sql:
+            return "new"
+        if not engine.kind(table):
+            return "its table is missing"
+        if built.sql != now.sql:
             return "its file changed" if model.kind == "seed" else "its SQL changed"
-        if state.recipe["config"] != recipe["config"]:
+        if built.config != now.config:
             return "its config changed"
-        if state.recipe.get("session") != recipe.get("session"):
+        if built.session != now.session:
             return "a start hook changed a setting or a type"
-        return None if state.recipe["token"] == state.token else "a hook wrote to its table"
+        return None if is_as_built(engine, table) else "a hook wrote to its table"
 
     def outdated(self, engine: Engine, model: Model, inputs: Inputs) -> str | None:
-        before = engine.state(self.project.table(model)).recipe.get("inputs", {})
-        changed = [self.tables[id].name for id, mark in inputs.marks.items() if before.get(id) != mark]
+        """Why the model's inputs may give other rows than at its last build, if they may."""
+        before = engine.state(self.project.table(model)).build.inputs
+        changed = [self.tables[id].name for id, token in inputs.tokens.items() if before.get(id) != token]
         if changed:
             return f"{', '.join(changed[:3])}{' and more' if len(changed) > 3 else ''} changed"
-        return inputs.unsteady and f"it uses {inputs.unsteady}"
+        return inputs.volatile and f"it uses {inputs.volatile}"
+
+
+def is_as_built(engine: Engine, table: TableName) -> bool:
+    """Whether the table exists, and nothing has written to it since its last build."""
+    state = engine.state(table)
+    return bool(engine.kind(table)) and state.build.token == state.token
+
+
+def target_fingerprint(model: Model, sql: str, tokens: Mapping[str, str | None], *, volatile: bool) -> Fingerprint:
+    """The fingerprint of a query that runs in a target. `tokens` has None for an input that eltkit does not fill."""
+    volatile = volatile or model.has_hooks or not all(tokens.values())
+    return Fingerprint.of(sql, sorted(tokens.items()), sorted(model.config.items()), volatile=volatile)

@@ -41,7 +41,7 @@ def write_model(job: Job, renderer: Renderer, hooks: "Hooks | None") -> list[mod
     contracts.persist_docs(project, model, table)
     if model.materialized == "view":
         # Views over it, and its own tests, are judged by what it is now.
-        engine.state(job.table, change=True).recipe = {**job.recipe, "token": engine.state(job.table).token}
+        engine.state(job.table, change=True).build = replace(job.build, token=engine.state(job.table).token)
     if hooks:
         hooks.sql("post")
     later: list[model_hooks.Statement] = []
@@ -85,6 +85,7 @@ def _store(project: Project, job: Job, model: Model, table: Table, sql: str) -> 
         snapshot(table, model.snapshot, sql, result)
     elif job.partitions:
         job.partitions.build(table, sql, result, refresh=not job.continues)
+        job.build = replace(job.build, locality=job.partitions.locality, input_versions=job.partitions.follow_inputs())
     elif model.incremental and model.strategy.mode != "scd2":
         from eltkit.build import incremental
 

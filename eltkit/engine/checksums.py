@@ -60,8 +60,9 @@ def notice_edits(engine: Engine, tables: Iterable[TableName], epoch: str) -> lis
             if (found := _sum(engine, f"FROM {qualified(table)}")) != (known := _known(engine, table)):
                 edited += [table] if known is not None else []
                 state = engine.state(table)
-                current = state.recipe.get("token") == state.token
+                current = state.build.token == state.token
                 ChangeLog(engine, table).begin_afresh()
-                state.recipe |= {"token": state.token} if current else {}
+                if current:
+                    state.build = replace(state.build, token=state.token)
                 keep(engine, table, found)
     return edited

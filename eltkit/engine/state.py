@@ -5,6 +5,8 @@ import os
 from dataclasses import dataclass, field
 from typing import Any
 
+from eltkit.engine.build_state import BuildState
+
 _RECENT_TOKENS = 50
 
 
@@ -47,8 +49,7 @@ class TableState:
     clock: str = "0001-01-01 00:00:00"
     followers: dict[str, ConsumerOffset] = field(default_factory=dict)
     tokens: dict[str, str] = field(default_factory=dict)
-    # What a model was last built from, and which tests it has passed.
-    recipe: dict[str, Any] = field(default_factory=dict)
+    build: BuildState = field(default_factory=BuildState)
 
     # The checksum of the rows, by the token of the version that it is for.
     checksum: dict[str, int] = field(default_factory=dict)
@@ -71,9 +72,12 @@ class TableState:
         return token == (self.token if version == self.version else self.tokens.get(str(version)))
 
     def to_json(self) -> str:
-        return json.dumps(self, default=vars)
+        saved = vars(self) | {"recipe": self.build.to_stored()}
+        del saved["build"]
+        return json.dumps(saved, default=vars)
 
     @classmethod
     def from_json(cls, text: str) -> "TableState":
         saved = json.loads(text)
+        saved["build"] = BuildState.from_stored(saved.pop("recipe", {}))
         return cls(**saved | {"followers": {name: ConsumerOffset(**item) for name, item in saved["followers"].items()}})

@@ -63,8 +63,8 @@ def from_engine(session: Session, place: Destination, names: Collection[str]) ->
     project, wanted = session.project, place.nodes.intersection(names)
     if place.output is project.profile.target and place.target.runs_models:
         pushed = (node for name in wanted if is_pushed(node := project.graph.nodes[name]))
-        recipes = ((node.name, session.engine.state(project.table(node)).recipe) for node in pushed)
-        wanted -= {name for name, recipe in recipes if recipe.get("fetched") != place.output.name}
+        builds = ((node.name, session.engine.state(project.table(node)).build) for node in pushed)
+        wanted -= {name for name, build in builds if build.fetched_from != place.output.name}
     return publishable(session, wanted)
 
 

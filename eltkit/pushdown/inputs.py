@@ -57,7 +57,7 @@ class Online(Offline):
         super().__init__(session, target)
         self.destination, self.publisher = destination, Publisher(session, destination, threading.Lock(), adopt)
         # What each table that has been described was then: its cursor's token, or None for a source.
-        self.marks: dict[str, str | None] = {}
+        self.tokens: dict[str, str | None] = {}
 
     def standing(self, table: TableName) -> Standing:
         return self.publisher.persistently(lambda: self.target.inspect(table))
@@ -78,7 +78,7 @@ class Online(Offline):
                 "Check the source's schema and name." if isinstance(item, Source) else f"Select it too: +{item.name}"
             )
             raise EltkitError(f"{table} is not in {self.destination.output.name}. {advice}")
-        self.marks[item.name] = standing.cursor.token if standing.cursor and isinstance(item, Node) else None
+        self.tokens[item.name] = standing.cursor.token if standing.cursor and isinstance(item, Node) else None
         own = {name.lower(): name for name in standing.columns}
         if isinstance(item, Source):
             columns = self._source_columns(item, standing)

@@ -14,7 +14,8 @@ import duckdb
 from eltkit.build.builder import Builder
 from eltkit.build.job import Job
 from eltkit.build.model_sql import Compiled
-from eltkit.build.staleness import digest
+from eltkit.build.staleness import Fingerprint, is_as_built, target_fingerprint
+from eltkit.engine.build_state import BuildState
 from eltkit.engine.state import new_token
 from eltkit.errors import EltkitError, TargetError
 from eltkit.project.data_tests import DataTest
@@ -54,7 +55,7 @@ class Pushdown:
 
     def _renderer(self, model: Model | None = None) -> TargetRenderer:
         usual, native = self.builder.renderer, bool(model and model.storage.dialect != "duckdb")
-        self.inputs.marks = {}
+        self.inputs.tokens = {}
         return TargetRenderer(
             self.project,
             usual.engine,
@@ -103,18 +104,19 @@ class Pushdown:
         continues = stored and not refresh and bool(model.incremental and model.incremental.method != "partitions")
         sql = renderer.model(model, incremental=continues)
         if renderer.native:
-            text, steady = f"{sql}\n", False
+            text, volatile = f"{sql}\n", True
             columns, exact = self.inputs.publisher.persistently(
                 lambda: describe_native(self.session.engine, self.target, text)
             )
         else:
             translation, columns = renderer.translate(sql)
-            text, steady, exact = translation.sql, not translation.reads_clock, True
-        marks = self.inputs.marks
-        routine = continues and (model.strategy.mode == "append" or model.name in marks or "is_incremental" in sql.used)
-        steady = steady and all(marks.values()) and not (routine or refresh or model.has_hooks)
-        mark = digest(text, sorted(marks.items()), sorted(model.config.items())) if steady else None
-        return Plan(sql, text, columns, exact, continues, mark)
+            text, volatile, exact = translation.sql, translation.reads_clock, True
+        tokens = self.inputs.tokens
+        routine = continues and (
+            model.strategy.mode == "append" or model.name in tokens or "is_incremental" in sql.used
+        )
+        fingerprint = target_fingerprint(model, text, tokens, volatile=volatile or routine or refresh)
+        return Plan(sql, text, columns, exact, continues, fingerprint)
 
     def _tests(self, model: Model, plan: Plan) -> list[PushedTest] | None:
         """None if the target can't run them all."""
@@ -135,19 +137,21 @@ class Pushdown:
 
     def _keep_there(self, job: Job, model: Model, plan: Plan, tests: Sequence[PushedTest], standing: Standing) -> None:
         engine, before = self.session.engine, standing.cursor.notes.get("pushed", {}) if standing.cursor else {}
-        marks = self.inputs.marks
-        mark = plan.mark and all(marks.values()) and digest(plan.mark, [t.count for t in tests], marks, model.grants)
+        # The tests and grants are applied with the build, so a change to them is a reason for one.
+        query, tokens = plan.fingerprint.digest, self.inputs.tokens
+        volatile = not (query and all(tokens.values()))
+        fingerprint = Fingerprint.of(query, [test.count for test in tests], tokens, model.grants, volatile=volatile)
         publication = Publication(target=self.name, table=model.table, status="unchanged")
-        if engine.state(job.table).recipe.get("fetched"):
+        if engine.state(job.table).build.fetched_from:
             # From now on the engine's copy is only what a local run makes of it.
             with engine.transaction():
-                engine.state(job.table, change=True).recipe = {}
-        if not (mark and standing.exists and before.get("mark") == mark and before["filled"] == standing.has_rows):
+                engine.state(job.table, change=True).build = BuildState()
+        if not (standing.exists and fingerprint.matches(before.get("mark")) and before["filled"] == standing.has_rows):
             plan.check_columns(model, before.get("columns"))
             self.builder.unit_test(job, plan.written)
             if job.failed:
                 return
-            sent = self._write(job, model, plan, tests, mark or None)
+            sent = self._write(job, model, plan, tests, fingerprint)
             job.result.status, job.result.reason = "built", f"it runs in {self.name}"
             job.result.inserted, job.result.updated, job.result.deleted = (
                 sent.rows - sent.updated,
@@ -158,7 +162,7 @@ class Pushdown:
             publication = replace(publication, status="published", rows_sent=sent.rows, rows_deleted=sent.deleted)
         self.session.finished([publication])
 
-    def _write(self, job: Job, model: Model, plan: Plan, tests: Sequence[PushedTest], mark: str | None) -> Sent:
+    def _write(self, job: Job, model: Model, plan: Plan, tests: Sequence[PushedTest], fingerprint: Fingerprint) -> Sent:
         token, units, renderer = new_token(), list(job.verdicts), self._renderer()
 
         def test(target: InTarget) -> None:
@@ -173,7 +177,7 @@ class Pushdown:
                 # The commit went through, and its answer was lost.
                 return Sent()
             with closing(self.session.engine.reader()) as reader:
-                delivery = query_of(model, plan, reader, self.target.schema, mark)
+                delivery = query_of(model, plan, reader, self.target.schema, fingerprint.digest)
                 delivery = replace(delivery, adopt="beside") if self._adoption(job, standing) else delivery
                 return self.target.publish([replace(delivery, after=standing.cursor, token=token)], after=test)[0]
 
@@ -181,14 +185,16 @@ class Pushdown:
 
     def _fetch(self, job: Job, model: Model, plan: Plan) -> None:
         engine = self.session.engine
-        current = job.recipe.get("fetched") == self.name and job.recipe.get("token") == engine.state(job.table).token
-        if not (plan.mark and current and engine.kind(job.table) and job.recipe.get("mark") == plan.mark):
+        current = job.build.fetched_from == self.name and is_as_built(engine, job.table)
+        if not (current and plan.fingerprint.matches(job.build.fetched_query)):
             self.builder.unit_test(job, plan.written)
             if job.failed:
                 return
             job.sql = Compiled(self.inputs.publisher.persistently(lambda: fetch(engine, self.target, plan)))
             job.sql.parts, job.continues = [(model.template, "", 0)], plan.continues
-            job.recipe = {"fetched": self.name, "mark": plan.mark, "snapshot": bool(model.snapshot)}
+            job.build = BuildState(
+                fetched_from=self.name, fetched_query=plan.fingerprint.digest, snapshot=bool(model.snapshot)
+            )
             job.result.status, job.result.reason = "built", f"it runs in {self.name}"
         self.builder.execute(job, engine)
         engine.execute(f"DROP TABLE IF EXISTS {FETCHED}")

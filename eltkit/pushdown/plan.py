@@ -2,11 +2,12 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import duckdb
 
 from eltkit.build.model_sql import Compiled
+from eltkit.build.staleness import Fingerprint
 from eltkit.errors import DataError
 from eltkit.project.models import Model
 from eltkit.project.project import Project
@@ -18,9 +19,9 @@ from eltkit.targets.base import Delivery, Query
 
 @dataclass(frozen=True)
 class Plan:
-    """`sql` is the target's. Unless `exact`, some of the columns are numbers whose size only their values can tell.
+    """A model's query as the target will run it. `written` is the rendered model, and `sql` is in the target's dialect.
 
-    While `mark` stays the same, so does the result. It is None if that can't be known.
+    Unless `exact`, some of the columns are numbers whose size only their values can tell.
     """
 
     written: Compiled
@@ -28,7 +29,7 @@ class Plan:
     columns: Sequence[Column]
     exact: bool = True
     continues: bool = False
-    mark: str | None = None
+    fingerprint: Fingerprint = field(default_factory=Fingerprint)
     # In a script: the SQL of an incremental model's later runs, where it differs.
     later: str | None = None
 
@@ -74,7 +75,9 @@ def _read_here(project: Project, name: str) -> bool:
     )
 
 
-def query_of(model: Model, plan: Plan, engine: duckdb.DuckDBPyConnection, schema: str, mark: str | None) -> Delivery:
+def query_of(
+    model: Model, plan: Plan, engine: duckdb.DuckDBPyConnection, schema: str, fingerprint: str | None
+) -> Delivery:
     """The delivery that has the target fill the table itself."""
     try:
         strategy = model.strategy.bound_to([name for name, _ in plan.columns])
@@ -82,7 +85,7 @@ def query_of(model: Model, plan: Plan, engine: duckdb.DuckDBPyConnection, schema
         raise DataError(str(error)) from None
     superseding = model.incremental.key if model.incremental and model.incremental.method == "delete+insert" else ()
     replaces = strategy.mode == "replace" or not plan.continues
-    query = Query(plan.sql, replaces or strategy.deletes, replaces or strategy.mode != "insert_new", mark)
+    query = Query(plan.sql, replaces or strategy.deletes, replaces or strategy.mode != "insert_new", fingerprint)
     nothing = engine.sql(f"SELECT {', '.join(f'NULL::{type} AS {quote(name)}' for name, type in plan.columns)} LIMIT 0")
     return Delivery(
         table=model.table_in(schema),

@@ -60,23 +60,24 @@ def _states(project: Project, engine_path: Path | None) -> dict[str, str]:
     """Each model that is `new`, or `modified` since the engine last built it."""
     from eltkit.build.model_sql import Renderer
     from eltkit.build.previews import reading_engine
-    from eltkit.build.staleness import Staleness, guards
+    from eltkit.build.staleness import Staleness, test_fingerprints
 
     staleness, states = Staleness(project), {}
     with reading_engine(project, "state:modified", path=engine_path) as engine:
         # An ephemeral model is part of the SQL of those that read it.
         for model in (model for model in project.models.values() if model.materialized != "ephemeral"):
             table = project.table(model)
-            recipe = engine.state(table).recipe
+            built = engine.state(table).build
             try:
-                now = staleness.definition(model, Renderer(project, engine).model(model))
+                sql, config = staleness.definition(model, Renderer(project, engine).model(model))
+                modified = not (sql.matches(built.sql) and config.matches(built.config))
             except EltkitError:
-                now = {"sql": ""}
-            if "sql" not in recipe or not engine.kind(table):
+                modified = True
+            if not built.sql or not engine.kind(table):
                 states[model.name] = "new"
-            elif any(recipe[key] != value for key, value in now.items()):
+            elif modified:
                 states[model.name] = "modified"
-            elif set(guards(project, model)).difference(() if recipe.get("failed") else recipe.get("tests", ())):
+            elif set(test_fingerprints(project, model)).difference(() if built.failed else built.tests):
                 # CI must run a new test, and one that has not passed.
                 states[model.name] = "modified"
     return states

@@ -1,4 +1,4 @@
-"""What a query reads, by DuckDB's own parser: its tables, and whether it can differ while they stay the same."""
+"""What a query's result depends on, by DuckDB's own parser: its tables, and anything volatile in it."""
 
 import json
 import re
@@ -6,11 +6,12 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from eltkit.engine.engine import Engine
+from duckdb import DuckDBPyConnection
+
 from eltkit.project.names import TableName
 from eltkit.sql.text import literal
 
-# DuckDB's own marks don't tell these from, say, year(), which depends only on the time zone.
+# DuckDB's own stability flags don't tell these from, say, year(), which depends only on the time zone.
 _OF_THE_MOMENT = re.compile(
     r"now|today|ago|(get_)?current_(date|time|timestamp|localtime|localtimestamp|setting|query)|localtime(stamp)?"
     r"|transaction_timestamp|txid_current|getvariable|getenv|pg_\w+"
@@ -23,32 +24,49 @@ _HARMLESS = ("unnest", "unlist", "error", "count_star", "if", "ifnull", "coalesc
 
 @dataclass
 class QueryDependencies:
-    """Each table is the parts of its name. `unsteady` names what makes the result differ from run to run."""
+    """The tables and functions that a query uses. Each table is given as the parts of its name.
+
+    `volatile` names what can make the result differ while the tables stay the same, such as `now()`.
+    """
 
     tables: list[list[str]] = field(default_factory=list)
     functions: list[str] = field(default_factory=list)
-    unsteady: str | None = None
+    volatile: str | None = None
 
     @property
     def names(self) -> list[TableName]:
         return [TableName(".".join(path[:-1]) or "main", path[-1]) for path in self.tables]
 
 
-class QueryAnalyzer:
-    """`steady` has the functions that are known to give the same result each time."""
+@dataclass(frozen=True)
+class Locality:
+    """Which partitions of a query's result an input row can reach, by the id of the input table.
 
-    def __init__(self, steady: Collection[str] = ()) -> None:
-        self.steady, self._listed = {*_HARMLESS, *steady}, False
+    `keys` has SQL over one input row for each partition that it can reach. `reasons` says why a table's rows can reach
+    any partition. `fingerprint` is of the query and columns that this was worked out for.
+    """
+
+    keys: dict[str, list[str]] = field(default_factory=dict)
+    reasons: dict[str, str] = field(default_factory=dict)
+    fingerprint: str | None = None
+
+
+class QueryAnalyzer:
+    """Finds the dependencies of queries. `deterministic` has the functions that are known not to be volatile."""
+
+    def __init__(self, deterministic: Collection[str] = ()) -> None:
+        self.deterministic, self._listed = {*_HARMLESS, *deterministic}, False
         self._parsed: dict[str, str] = {}
 
-    def parse(self, engine: Engine, queries: Collection[str]) -> None:
-        """Ahead of their surveys. One statement for them all costs a tenth of one for each."""
+    def parse(self, connection: DuckDBPyConnection, queries: Collection[str]) -> None:
+        """Parse queries ahead of `analyze`. One statement for them all costs a tenth of one for each."""
         if rows := "), (".join(map(literal, queries)):
-            self._parsed.update(engine.rows(f"SELECT sql, {_tree('sql')} FROM (VALUES ({rows})) AS given(sql)"))
+            trees = connection.execute(f"SELECT sql, {_tree('sql')} FROM (VALUES ({rows})) AS given(sql)")
+            self._parsed.update(trees.fetchall())
 
-    def survey(self, engine: Engine, sql: str) -> QueryDependencies:
+    def analyze(self, connection: DuckDBPyConnection, sql: str) -> QueryDependencies:
         if (text := self._parsed.pop(sql, None)) is None:
-            text = engine.value(f"SELECT {_tree(literal(sql))}")
+            text = connection.execute(f"SELECT {_tree(literal(sql))}").fetchall()[0][0]
         found = QueryDependencies()
         try:
             tree = json.loads(text)
@@ -56,12 +74,12 @@ class QueryAnalyzer:
         except RecursionError:
             tree = {"error": True}
         if tree["error"] or not tree.get("statements"):
-            return QueryDependencies(unsteady="SQL whose inputs can't be worked out, such as a PIVOT without IN")
-        if not found.unsteady and not self.steady.issuperset(found.functions):
+            return QueryDependencies(volatile="SQL whose inputs can't be worked out, such as a PIVOT without IN")
+        if not found.volatile and not self.deterministic.issuperset(found.functions):
             if not self._listed:
-                self.steady.update(_steady_functions(engine))
+                self.deterministic.update(_deterministic_functions(connection))
                 self._listed = True
-            found.unsteady = next((f"{name}()" for name in found.functions if name not in self.steady), None)
+            found.volatile = next((f"{name}()" for name in found.functions if name not in self.deterministic), None)
         return found
 
 
@@ -69,9 +87,10 @@ def _tree(sql: str) -> str:
     return f"json_serialize_sql({sql}, skip_null := true, skip_empty := true)"
 
 
-def _steady_functions(engine: Engine) -> list[str]:
-    steady = "bool_and(internal AND stability IS DISTINCT FROM 'VOLATILE')"
-    return [name for (name,) in engine.rows(f"SELECT function_name FROM duckdb_functions() GROUP BY 1 HAVING {steady}")]
+def _deterministic_functions(connection: DuckDBPyConnection) -> list[str]:
+    deterministic = "bool_and(internal AND stability IS DISTINCT FROM 'VOLATILE')"
+    found = connection.execute(f"SELECT function_name FROM duckdb_functions() GROUP BY 1 HAVING {deterministic}")
+    return [name for (name,) in found.fetchall()]
 
 
 def _walk(node: Any, ctes: frozenset[str], found: QueryDependencies) -> None:
@@ -95,20 +114,20 @@ def _walk(node: Any, ctes: frozenset[str], found: QueryDependencies) -> None:
 def _note(node: Mapping[str, Any], ctes: frozenset[str], found: QueryDependencies) -> None:
     kind = node.get("type")
     if "sample" in node:
-        found.unsteady = "a random sample"
+        found.volatile = "a random sample"
     if kind == "BASE_TABLE":
         path = [part.lower() for part in node["qualified_name"]["path"]]
         if path not in found.tables and (len(path) > 1 or path[0] not in ctes):
             found.tables.append(path)
     elif kind == "SHOW_REF":
-        found.unsteady = "the catalog"
+        found.volatile = "the catalog"
     elif kind == "TABLE_FUNCTION":
         if (name := node["function"].get("function_name", "").lower()) not in _GENERATORS:
-            found.unsteady = f"{name}()"
+            found.volatile = f"{name}()"
     elif kind == "COLUMN_REF" and node["column_names"][0].lower() in _WITHOUT_BRACKETS:
-        found.unsteady = node["column_names"][0].lower()
+        found.volatile = node["column_names"][0].lower()
     elif name := node.get("function_name", "").lower():
         if _OF_THE_MOMENT.fullmatch(name) or (name == "age" and len(node.get("arguments", ())) < 2):
-            found.unsteady = f"{name}()"
+            found.volatile = f"{name}()"
         elif name not in found.functions and not node.get("is_operator") and kind in ("FUNCTION", "WINDOW_AGGREGATE"):
             found.functions.append(name)

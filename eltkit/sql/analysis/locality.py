@@ -6,7 +6,6 @@ past only those steps that keep rows of different partitions apart.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
 
 import sqlglot
 from sqlglot import exp
@@ -15,6 +14,7 @@ from sqlglot.optimizer.normalize_identifiers import normalize_identifiers
 from sqlglot.optimizer.qualify import qualify
 
 from eltkit.project.names import TableName
+from eltkit.sql.analysis.dependencies import Locality
 
 _DIALECT = "duckdb"
 _MOST_NODES = 200_000
@@ -30,14 +30,6 @@ _KNOWN_CLAUSES = {
     "order",
     "windows",
 }
-
-
-@dataclass
-class Locality:
-    """By table id: SQL over one of its rows for each partition that the row can reach, or why it can reach any."""
-
-    keys: dict[str, list[str]] = field(default_factory=dict)
-    reasons: dict[str, str] = field(default_factory=dict)
 
 
 class _NotLocalError(Exception):

@@ -1,0 +1,79 @@
+"""The stored record of a table's last build."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from eltkit.sql.analysis.dependencies import Locality, QueryDependencies
+
+# The fields whose keys in the engine file differ from their names.
+_STORED_KEYS = {
+    "settings": "setting",
+    "epoch": "era",
+    "dependencies": "footprints",
+    "test_dependencies": "test_footprints",
+    "unit_tested": "units",
+    "input_versions": "versions",
+    "fetched_from": "fetched",
+    "fetched_query": "mark",
+}
+
+
+@dataclass(frozen=True)
+class BuildState:
+    """What a table was last built from, and which tests it has passed. Feeds and sources use only the test fields."""
+
+    # Fingerprints of the model's SQL and config. They are None unless the engine ran the model's query itself.
+    sql: str | None = None
+    config: str | None = None
+    # Digests of the engine's settings, and of what the start hooks changed in the session.
+    settings: str | None = None
+    session: str | None = None
+    # The token of each table that the query read, and the SQL fingerprint of each view, by id.
+    inputs: Mapping[str, str] = field(default_factory=dict)
+    # The table's own token after the build, and the engine's epoch of outside writes at the time.
+    token: str | None = None
+    epoch: str | None = None
+    # The query, if the model is a view.
+    view: str | None = None
+    snapshot: bool = False
+    # What the model's query and its tests read, by the digest of their SQL. This saves parsing them in every run.
+    dependencies: Mapping[str, QueryDependencies] = field(default_factory=dict)
+    test_dependencies: Mapping[str, QueryDependencies] = field(default_factory=dict)
+    # A fingerprint of each test as it is written.
+    tests: list[str] = field(default_factory=list)
+    # Fingerprints of the last passing runs of the data tests and of the unit tests.
+    tested: str | None = None
+    unit_tested: str | None = None
+    failed: bool = False
+    # For a partitioned model: which partitions an input row can reach, and the version of each input that was read.
+    locality: Locality | None = None
+    input_versions: Mapping[str, int] = field(default_factory=dict)
+    # For a model that runs in a target: the target that gave these rows, and the fingerprint of the query there.
+    fetched_from: str | None = None
+    fetched_query: str | None = None
+
+    def to_stored(self) -> dict[str, Any]:
+        stored = {_STORED_KEYS.get(name, name): value for name, value in vars(self).items() if value}
+        for key in {"footprints", "test_footprints"} & stored.keys():
+            stored[key] = {
+                digest: {"tables": found.tables, "functions": found.functions, "unsteady": found.volatile}
+                for digest, found in stored[key].items()
+            }
+        if locality := self.locality:
+            stored["locality"] = {"keys": locality.keys, "reasons": locality.reasons, "shape": locality.fingerprint}
+        return stored
+
+    @classmethod
+    def from_stored(cls, stored: Mapping[str, Any]) -> "BuildState":
+        values = {
+            name: stored[key] for name in cls.__dataclass_fields__ if (key := _STORED_KEYS.get(name, name)) in stored
+        }
+        for name in {"dependencies", "test_dependencies"} & values.keys():
+            values[name] = {
+                digest: QueryDependencies(found["tables"], found["functions"], found["unsteady"])
+                for digest, found in values[name].items()
+            }
+        if locality := values.get("locality"):
+            values["locality"] = Locality(locality["keys"], locality["reasons"], locality["shape"])
+        return cls(**values)
