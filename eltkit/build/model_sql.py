@@ -18,10 +18,9 @@ from eltkit.project.node import Node
 from eltkit.project.project import Project
 from eltkit.project.sources import Source
 from eltkit.project.unit_tests import THIS
+from eltkit.sql.analysis.tokens import tokenize, without_catalog, without_semicolon
 from eltkit.sql.text import quote
 
-_ENDING = re.compile(r";(?:\s|--[^\n']*(?![^\n]))*+\Z")
-_IN_HOME = r"""'[^']*'|--.*|(\b(?:from|join|into|update|table|view|exists)\s+)"?HOME"?\.(?=(?:"[^"]+"|\w+)\.)"""
 # Inlined models nest on Python's stack.
 _DEEPEST = 64
 _BLANK = Template("", SourceLocation(""))
@@ -89,12 +88,8 @@ class Renderer:
         return sql
 
     def _tidy(self, sql: str) -> str:
-        """Without a last semicolon, or the engine file's name before a table: it is attached under another."""
-        home = self.project.scope.target["database"]
-        if home.lower() in sql.lower():
-            pattern = _IN_HOME.replace("HOME", re.escape(home))
-            sql = re.sub(pattern, lambda found: found[1] or found[0], sql, flags=re.IGNORECASE)
-        return _ENDING.sub("", sql)
+        """Remove a closing semicolon, and the engine file's name before a table: the file is attached under another."""
+        return without_semicolon(without_catalog(sql, self.project.scope.target["database"]))
 
     def _whole(self, inlined: _Inlined, template: Template, body: str) -> Compiled:
         sql = _joined(inlined, template, self._tidy(body))
@@ -173,7 +168,7 @@ def check_syntax(connection: duckdb.DuckDBPyConnection, model: Model, sql: Compi
 
 def check_query(connection: duckdb.DuckDBPyConnection, sql: Compiled) -> None:
     place = sql.parts[-1][0].place
-    if not re.sub(r"--.*|/\*[\s\S]*?\*/", "", sql).strip():
+    if not tokenize(sql):
         raise EltkitError("there is no SQL in it. Write one SELECT.", place)
     try:
         # Behind CREATE, only a query parses. A PIVOT is preceded by statements of the engine's own.

@@ -23,19 +23,16 @@ from eltkit.project.jinja import blaming, compile_template, run
 from eltkit.project.node import Node
 from eltkit.project.project import Project
 from eltkit.session import Session
+from eltkit.sql.analysis.tokens import changes_catalog, may_write
 from eltkit.sql.text import qualified
 
-# Most statements have none of these words, and so need no tokeniser.
-_WRITING = re.compile(r"\b(into|update|delete|truncate|copy|alter|drop|replace)\b", re.IGNORECASE)
+KEPT_ROWS = 1000
+Rows = list[dict[str, str | None]]
 _QUERIES = (StatementType.SELECT, StatementType.EXPLAIN, StatementType.PRAGMA, StatementType.CALL, StatementType.MULTI)
-_DEFINING = re.compile(
-    r"\A(?:\s|--[^\n]*|/\*.*?\*/)*+(create|alter|drop|import|copy)\b.*\b(table|view|schema|database)\b",
-    re.IGNORECASE | re.DOTALL,
-)
 
 
 def only_reads(statement: duckdb.Statement) -> bool:
-    if statement.type not in _QUERIES or not _WRITING.search(statement.query):
+    if statement.type not in _QUERIES or not may_write(statement.query):
         return statement.type in _QUERIES
     from eltkit.sql.writes import writes
 
@@ -62,7 +59,7 @@ def in_dry_run(statement: duckdb.Statement) -> str | None:
 
 def written_nodes(project: Project, engine: Engine, sql: str) -> Iterator[tuple[Node, bool]]:
     """Each feed or model whose table the statement writes to, and whether it alters, replaces or drops that."""
-    if not _WRITING.search(sql):
+    if not may_write(sql):
         return
     from eltkit.sql.writes import writes
 
@@ -79,13 +76,14 @@ def run_statement(project: Project, engine: Engine, sql: str, touched: set[str] 
     What it does to their tables is logged for the models and targets that follow, and must leave their keys unique.
     """
     written, result = [node for node, _ in written_nodes(project, engine, sql)], QueryResult([], [])
-    if written and not _DEFINING.search(sql):
+    defines = changes_catalog(sql)
+    if written and not defines:
         from eltkit.engine.edits import edit
 
         written = written if edit(engine, sql, {project.table(node) for node in written}) else []
     else:
         result = fetch(engine, sql)
-        if _DEFINING.search(sql):
+        if defines:
             engine.reread_catalog()
         written = [node for node, _ in written_nodes(project, engine, sql)]
         for node in written:
@@ -107,11 +105,6 @@ def _follow_definition(project: Project, engine: Engine, node: Node) -> None:
 def fetch(engine: Engine, sql: str) -> QueryResult:
     cursor = engine.connection.execute(sql)
     return QueryResult([column[0] for column in cursor.description or ()], cursor.fetchall())
-
-
-KEPT_ROWS = 1000
-Rows = list[dict[str, str | None]]
-_QUERY, _SET = duckdb.StatementType.SELECT, duckdb.StatementType.SET
 
 
 @dataclass(frozen=True)
@@ -176,18 +169,18 @@ def run_sql(session: Session, script: str, seconds: float, changed: set[str]) ->
     timer.start()
     try:
         for statement in connection.extract_statements(script):
-            if statement.type == duckdb.StatementType.TRANSACTION:
+            if statement.type == StatementType.TRANSACTION:
                 raise EltkitError("it runs inside a transaction already. Remove its BEGIN, COMMIT or ROLLBACK")
             if not (sql := in_dry_run(statement) if session.dry_run else statement.query):
                 continue
-            if statement.type == _QUERY and only_reads(statement):
+            if statement.type == StatementType.SELECT and only_reads(statement):
                 # As text, which every type has, whatever Python lacks.
                 answer = connection.sql(sql).project("COLUMNS(*)::VARCHAR").limit(KEPT_ROWS)
                 rows += as_texts(answer.columns, answer.fetchall())
                 continue
             _refuse_redefinition(session, sql)
             run_statement(session.project, session.engine, sql, changed)
-            if statement.type == _SET:
+            if statement.type == StatementType.SET:
                 prepare(connection)
     finally:
         done.set()

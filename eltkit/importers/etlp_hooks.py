@@ -5,10 +5,12 @@ import shlex
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from itertools import pairwise
 
 from eltkit.errors import SourceLocation
 from eltkit.importers.apache import Block
 from eltkit.importers.draft import FeedDraft, ImportContext, as_template
+from eltkit.sql.analysis.tokens import tokenize
 
 _PLACEHOLDER = r"%(basename\(filename\)|\w+)%"
 _SECRET = re.compile("pass|pwd|secret|token|^dsn$")
@@ -156,14 +158,31 @@ class HookConverter:
         return " || ".join(parts) or "NULL"
 
     def _statement(self, call: str, arguments: Mapping[str, str]) -> str:
-        call = re.sub(r"^(?:begin|call|exec(?:ute)?)\s+|;?\s*(?:;\s*end\s*;?)?\s*$", "", call, flags=re.IGNORECASE)
-        binds = r"'[^']*'|:(\w+)"
-        if any(re.findall(binds, call)) or not arguments:
-            call = re.sub(binds, lambda found: arguments.get((found[1] or "").lower(), found[0]), as_template(call))
-        else:
+        call = _bare_call(call)
+        binds = [
+            (colon, name)
+            for colon, name in pairwise(tokenize(call))
+            if colon.text.endswith(":") and colon.end == name.start
+        ]
+        if arguments and not binds:
             listed = ", ".join(f"{name} => {value}" for name, value in arguments.items())
-            call = f"{as_template(call.removesuffix('()'))}({listed})"
-        return f"BEGIN {call}; END;"
+            return f"BEGIN {as_template(call.removesuffix('()'))}({listed}); END;"
+        text, done = "", 0
+        for colon, name in binds:
+            if value := arguments.get(name.text.lower()):
+                text, done = text + as_template(call[done : colon.end - 1]) + value, name.end
+        return f"BEGIN {text}{as_template(call[done:])}; END;"
+
+
+def _bare_call(call: str) -> str:
+    """A PL/SQL call without the BEGIN, CALL or EXEC before it, or the END and semicolons after it."""
+    tokens = tokenize(call)
+    words = [token.text.upper() for token in tokens]
+    first = 1 if words[1:] and words[0] in ("BEGIN", "CALL", "EXEC", "EXECUTE") else 0
+    for ending in ([";"], [";", "END"]):
+        if words[-len(ending) :] == ending:
+            del words[-len(ending) :]
+    return call[tokens[first].start : tokens[len(words) - 1].end] if words[first:] else ""
 
 
 def _one_line(text: str) -> str:

@@ -21,6 +21,7 @@ from eltkit.ingest.watermarks import Source, next_watermark, start_of_pull
 from eltkit.project.feeds import Feed
 from eltkit.project.text import read_text
 from eltkit.session import Session
+from eltkit.sql.analysis.tokens import without_semicolon
 from eltkit.targets.base import open_target
 
 _ROWS_IN_GROUP = 100_000
@@ -109,7 +110,7 @@ def _query(root: Path, feed: Feed) -> str:
     text = feed.operations.query or feed.name
     if text.lower().endswith(".sql"):
         text = read_text(root / text, root)
-    text = re.sub(r";(\s|--[^\n']*)*$", "", text.strip())
+    text = without_semicolon(text.strip())
     return text if re.search(r"\s", re.sub(r'"[^"]*"', "", text)) else f"SELECT * FROM {text}"
 
 

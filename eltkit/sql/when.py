@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cache
 
 from eltkit.errors import ProjectError
 from eltkit.project.controlfile import Controlfile, Field
@@ -44,8 +43,10 @@ class Condition:
 
 def condition_of(feed: Feed) -> Condition:
     """Raises ProjectError if `when` can't be used."""
+    from eltkit.sql.analysis.conditions import parse_condition
+
     try:
-        sql, names = _parsed(feed.when or "true")
+        sql, names = parse_condition(feed.when or "true")
         own = feed.layout.controlfile
         known = {squashed(name) for name in own.names} if own else set()
         extra = [_field(name, feed) for name in names if squashed(name) not in known or _is_path(name)]
@@ -66,24 +67,3 @@ def _is_path(name: str) -> bool:
 def _field(name: str, feed: Feed) -> Field:
     rules = ["integer" if name.startswith("count(") else "text", *([f"path({name})"] if _is_path(name) else [])]
     return Field(name, True, tuple(map(parse_rule, rules)), feed.place)
-
-
-@cache
-def _parsed(text: str) -> tuple[str, tuple[str, ...]]:
-    import sqlglot
-    from sqlglot import exp
-
-    try:
-        tree = sqlglot.condition(text, dialect="duckdb")
-    except sqlglot.errors.SqlglotError:
-        raise ValueError("it is not an SQL condition, like kind = 'bond'.") from None
-    if tree.find(exp.Query, exp.Window, exp.AggFunc):
-        raise ValueError("it may look at its own record only.")
-    names = {column.name.lower(): column.name for column in tree.find_all(exp.Column)}
-    for call in [call for call in tree.find_all(exp.Anonymous) if call.name.lower() == "occurs"]:
-        if len(call.expressions) != 1 or not call.expressions[0].is_string or call is tree:
-            raise ValueError("occurs takes a path and gives a count, like occurs('leg') = 2.")
-        name = f"count({call.expressions[0].name})"
-        call.replace(exp.column(names.setdefault(name.lower(), name), quoted=True))
-        text = tree.sql(dialect="duckdb")
-    return text, tuple(names.values())

@@ -40,13 +40,11 @@ def check_cells(root: Path, changed: Mapping[str, str]) -> None:
 
 def check_sql(condition: str, place: SourceLocation) -> None:
     """A subquery could read any file of the machine."""
-    import sqlglot
-    from sqlglot import exp
+    from eltkit.sql.analysis.conditions import has_subquery
 
     try:
-        statement, *more = sqlglot.parse(f"SELECT ({condition}\n)", read="duckdb")
-    except sqlglot.errors.SqlglotError:
-        raise ProjectError(f'"{condition}" is not a SQL condition.', place) from None
-    reaching = (exp.Query, exp.Table, exp.Command, exp.Summarize, exp.Describe, exp.Show, exp.Pivot)
-    if more or not statement or any(node is not statement for node in statement.find_all(*reaching)):
+        reaches_out = has_subquery(condition)
+    except ValueError as error:
+        raise ProjectError(str(error), place) from None
+    if reaches_out:
         raise ProjectError(f"a condition with a subquery can't be set here. {_BY_HAND}", place)
