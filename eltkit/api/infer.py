@@ -17,7 +17,7 @@ from eltkit.readers.base import Findings, Outline
 from eltkit.readers.choice import reader_for
 from eltkit.readers.content import Content
 from eltkit.readers.totals import TotalsDetector
-from eltkit.readers.type_inference import Profile
+from eltkit.readers.type_inference import FeedRules
 
 
 @dataclass
@@ -81,7 +81,7 @@ def _field_lines(path: Path, layout: Layout, found: Inference) -> list[tuple[str
             )
         batches = reader_for(content, layout).read(content, layout, findings)
         first = next(batches)
-        profiles = {column.name: Profile(layout, column.type) for column in list(first.schema)[:-1]}
+        profiles = {column.name: FeedRules(layout, column.type) for column in list(first.schema)[:-1]}
         totals = TotalsDetector(layout, findings)
         for lot in grouped(totals.watching(chain([first], batches)), storing=False):
             found.rows += lot.num_rows
@@ -98,7 +98,7 @@ def _field_lines(path: Path, layout: Layout, found: Inference) -> list[tuple[str
     found.notes += [f"{warning[0].upper()}{warning[1:]}." for warning in findings.warnings]
     lines, commas = [], any(profile.has_decimal_comma for profile in profiles.values())
     for name, profile in profiles.items():
-        rule, note = profile.verdict(commas)
+        rule, note = profile.rule(commas)
         found.notes += [f"{name} {note}."] if note else []
         rules = ";".join(filter(None, [rule, outline.fields.get(name)]))
         lines.append((name, "Y" if profile.empties or not found.rows else "N", rules))

@@ -24,6 +24,7 @@ from eltkit.project.strategy import Strategy
 from eltkit.results import CheckResult
 from eltkit.sql.checks import CompiledField, Context, compile_cells
 from eltkit.sql.row_checks import RowScan
+from eltkit.sql.slow_patterns import PatternTimeoutError, search_each
 from eltkit.sql.text import literal
 
 if TYPE_CHECKING:
@@ -31,7 +32,6 @@ if TYPE_CHECKING:
 
 SHOWN_ROWS = 5
 KEPT_ROWS = 100_000
-_PATTERN_SECONDS = 1.0
 
 
 @dataclass
@@ -131,7 +131,7 @@ class Suite:
         try:
             rows = self.rows_of(self.gate)
             cells = self._cells(rows)
-            scan = RowScan(rows, checks, cells, dict(self._slow_verdicts(rows, cells)))
+            scan = RowScan(rows, checks, cells, dict(self._slow_pattern_checks(rows, cells)))
             counts = self.engine.rows(scan.counts())[0]
             verdicts = [self._judge(test, count) for test, count in zip(tests, counts, strict=False)]
             broken = [self._broken(scan, *pair) for pair in zip(cells, counts[len(tests) :], strict=True) if pair[1]]
@@ -143,7 +143,7 @@ class Suite:
             named = re.search(r'"([^"]+)"', brief(error))
             culprit = next((t for t, c in zip(tests, checks, strict=True) if named and named[1] in c.condition), None)
             culprit = culprit or (None if self.controlfile else tests[0])
-            message = re.sub(r"Candidate bindings:", "Nearest columns:", brief(error)).replace("#row.", "")
+            message = brief(error).replace("Candidate bindings:", "Nearest columns:").replace("#row.", "")
             raise _CannotRunError(self._result(culprit) if culprit else whole, EltkitError(message)) from None
         return verdicts + (broken or ([Verdict(whole)] if self.controlfile else []))
 
@@ -162,17 +162,19 @@ class Suite:
         sources = [columns[name.lower()] for name in self.controlfile.names]
         return compile_cells(sources, Context(layout, Strategy(), self.engine.runs_pattern, allowed))
 
-    def _slow_verdicts(self, rows: str, cells: list[CompiledField]) -> Iterator[tuple[str, str]]:
-        for cell, name, pattern in [(own, *pair) for own in cells for pair in own.slow_patterns.items()]:
-            text, search = f"{cell.value}::VARCHAR", pattern.compiled().search
-            values = self.engine.rows(f"SELECT DISTINCT {text} FROM ({rows}) WHERE {text} IS NOT NULL")
-            try:
-                wrong = [literal(value) for (value,) in values if not search(value, timeout=_PATTERN_SECONDS)]
-            except TimeoutError:
-                raise EltkitError(
-                    "the pattern ran past its time limit. Avoid nested repeats.", cell.field.place
-                ) from None
-            yield name, f"{text} NOT IN ({', '.join(wrong)})" if wrong else "true"
+    def _slow_pattern_checks(self, rows: str, cells: list[CompiledField]) -> Iterator[tuple[str, str]]:
+        """For each pattern that RE2 can't run, its name and SQL that is true for the values that match."""
+        for cell in cells:
+            text = f"{cell.value}::VARCHAR"
+            for name, pattern in cell.slow_patterns.items():
+                distinct = self.engine.rows(f"SELECT DISTINCT {text} FROM ({rows}) WHERE {text} IS NOT NULL")
+                values = [value for (value,) in distinct]
+                try:
+                    found = search_each(pattern, values, "the pattern")
+                except PatternTimeoutError as error:
+                    raise EltkitError(str(error), cell.field.place) from None
+                wrong = [literal(value) for value, matches in zip(values, found, strict=True) if not matches]
+                yield name, f"{text} NOT IN ({', '.join(wrong)})" if wrong else "true"
 
     def _broken(self, scan: RowScan, cell: CompiledField, count: int) -> Verdict:
         value, number = self.engine.rows(scan.first_fault(cell))[0]

@@ -3,12 +3,9 @@
 import csv
 import io
 import re
-from collections.abc import Collection
-from contextlib import suppress
-from datetime import datetime
-from decimal import Decimal
 
 import duckdb
+import pyarrow as pa
 
 from eltkit.engine.connection import brief
 from eltkit.engine.engine import Engine
@@ -16,29 +13,21 @@ from eltkit.errors import EltkitError, SourceLocation, nearest, plural, suggest
 from eltkit.project.models import Model
 from eltkit.project.project import Project
 from eltkit.project.text import read_text
+from eltkit.readers.type_inference import SeedTypes
 from eltkit.sql.fixtures import typed
 from eltkit.sql.text import literal, quote
-from eltkit.sql.types import INTEGERS, TEXT, TIMESTAMPTZ
-
-# A leading zero or plus sign, or an E between digits, marks a code and not a number.
-_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,37}")
-_NUMBER = re.compile(r"-?(?:(?:0|[1-9][0-9]*)(?:\.[0-9]+)?|\.[0-9]+)(?:(?:[eE][-+]|(?<=\.[0-9])e)[0-9]{1,3})?")
-_DAY, _CLOCK = "[0-9]{4}-[0-9]{2}-[0-9]{2}", r"[T ][0-9]{2}:[0-9]{2}(?::[0-9]{2}(?:\.[0-9]{1,6})?)?"
-_MOMENTS = {"DATE": _DAY, "TIMESTAMP": f"{_DAY}(?:{_CLOCK}Z?)?", TIMESTAMPTZ: rf"{_DAY}{_CLOCK}(?:Z|[+-][0-9:]{{2,5}})"}
+from eltkit.sql.types import TEXT
 
 
 def seed_sql(project: Project, engine: Engine, seed: Model) -> str:
     """A query for the seed's rows, which works on the engine's own connection."""
-    import pyarrow as pa
-
     header, lines, records = _read(project, seed)
     declared = _declared(engine, seed, header)
     arrays, picked = {"line": pa.array(lines, pa.int64())}, []
     for at, name in enumerate(header):
         cells = [record[at] or None for record in records]
         bare = [None if not cell or cell.strip().lower() in ("", "null") else cell.strip() for cell in cells]
-        given = {cell for cell in bare if cell}
-        type = declared.get(name.lower()) or (narrowest(given) if given or not any(cells) else TEXT)
+        type = declared.get(name.lower()) or (_inferred(bare) if any(bare) or not any(cells) else TEXT)
         arrays[f"c{at}"] = pa.array(cells if type == TEXT else bare, pa.string())
         label = f"'line ' || line || ': ' || {literal(name)}"
         picked.append(f"({typed(f'c{at}', type, label)})::{type} AS {quote(name)}")
@@ -46,24 +35,10 @@ def seed_sql(project: Project, engine: Engine, seed: Model) -> str:
     return f"SELECT {', '.join(picked)} FROM {quote(f'#seed:{seed.name}')}"
 
 
-def narrowest(values: Collection[str]) -> str:
-    if all(map(_INTEGER.fullmatch, values)):
-        low, high = min(map(int, values), default=0), max(map(int, values), default=0)
-        fitting = (name for name in ("INTEGER", "BIGINT") if INTEGERS[name][0] <= low and high <= INTEGERS[name][1])
-        return next(fitting, "DECIMAL(38,0)")
-    if all(map(_NUMBER.fullmatch, values)):
-        if all(Decimal(repr(float(value))) == Decimal(value) for value in values):
-            return "DOUBLE"
-        whole, places = (max(len(value.lstrip("-").partition(".")[at]) for value in values) for at in (0, 2))
-        plain = not any("e" in value.lower() for value in values)
-        return f"DECIMAL({whole + places},{places})" if plain and whole + places <= 38 else TEXT
-    if all(value.lower() in ("true", "false") for value in values):
-        return "BOOLEAN"
-    for type, pattern in _MOMENTS.items():
-        with suppress(ValueError):
-            if all(re.fullmatch(pattern, value) and datetime.fromisoformat(value) for value in values):
-                return type
-    return TEXT
+def _inferred(values: list[str | None]) -> str:
+    classifier = SeedTypes()
+    classifier.add(pa.array(values, pa.string()))
+    return classifier.sql_type()
 
 
 def _read(project: Project, seed: Model) -> tuple[list[str], list[int], list[list[str]]]:

@@ -1,6 +1,5 @@
 """Running costly rules once for each distinct value of a batch, rather than once for each row."""
 
-import time
 from collections.abc import Iterator, Sequence
 from contextlib import closing
 from typing import Any
@@ -16,9 +15,8 @@ from eltkit.readers.base import LINE, counted_from, line_of
 from eltkit.readers.cells import NO_TEXT
 from eltkit.sql.checks import CompiledField
 from eltkit.sql.scan import passing_query, proving_query
+from eltkit.sql.slow_patterns import PatternTimeoutError, search_each
 
-_PATTERN_SECONDS = 2.0
-_PATTERN_SECONDS_EACH = 0.0005
 # With fewer rows, or fewer repeats among them, a query of its own costs more than it saves.
 _FEWEST_ROWS = 100_000
 _SAMPLE, _MOST_DISTINCT = 16_000, 2_000
@@ -92,17 +90,10 @@ class _Texts:
 
 def matches(batch: pa.RecordBatch, cell: CompiledField, pattern: Pattern) -> pa.Array:
     """Run a pattern that RE2 can't, once for each distinct value."""
-    column = batch[cell.at].cast(pa.string()).dictionary_encode()
-    search, verdicts = pattern.compiled().search, []
-    deadline = time.process_time() + _PATTERN_SECONDS * 2 + _PATTERN_SECONDS_EACH * len(column.dictionary)
-    for value in column.dictionary.to_pylist():
-        try:
-            verdicts.append(search(value, timeout=_PATTERN_SECONDS) is not None)
-            late = len(verdicts) % 8 == 0 and time.process_time() > deadline
-        except TimeoutError:
-            late = True
-        if late:
-            line = line_of(batch[LINE][pc.index(batch[cell.at].cast(pa.string()), value).as_py()].as_py())
-            problem = f"the pattern for {cell.name} ({cell.field.place}) ran past its time limit on {value[:40]!r}."
-            raise DataError(f"{problem} Rewrite it without nested repeats.", line)
-    return pa.array(verdicts, pa.bool_()).take(column.indices)
+    texts = batch[cell.at].cast(pa.string())
+    column = texts.dictionary_encode()
+    try:
+        found = search_each(pattern, column.dictionary.to_pylist(), f"the pattern for {cell.name} ({cell.field.place})")
+    except PatternTimeoutError as error:
+        raise DataError(str(error), line_of(batch[LINE][pc.index(texts, error.value).as_py()].as_py())) from None
+    return pa.array(found, pa.bool_()).take(column.indices)

@@ -1,4 +1,13 @@
-"""Finding the narrowest rule that takes every value of a column and loses nothing."""
+"""Finding the narrowest type that takes every value of a column and loses nothing.
+
+One classifier serves two policies: controlfile rules for `eltkit infer`, and SQL types for seeds.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from datetime import datetime
+from decimal import Decimal
+from functools import partial
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -6,70 +15,135 @@ import pyarrow.compute as pc
 from eltkit.project.layout import Layout
 from eltkit.readers.private_duckdb import private_connection
 from eltkit.sql import causes, conversions
-from eltkit.sql.types import TIMESTAMPTZ
+from eltkit.sql.types import INTEGERS, TEXT, TIMESTAMPTZ
 
+# Whether a type takes all of some texts.
+_Test = Callable[[pa.Array], bool]
+
+# No plus sign and no leading zero: phone numbers and codes have those.
+_WHOLE = "(?:0|[1-9][0-9]*)"
+_SEED_INTEGER = "0|-?[1-9][0-9]{0,37}"
+_BOOLEAN = "(?i:true|false)"
+_DAY, _CLOCK = "[0-9]{4}-[0-9]{2}-[0-9]{2}", r"[T ][0-9]{2}:[0-9]{2}(?::[0-9]{2}(?:\.[0-9]{1,6})?)?"
 _ISO = {"date": "DATE", "timestamp": "TIMESTAMP", "timestamptz": TIMESTAMPTZ, "time": "TIME"}
 _USUAL_PRECISION, _MOST_PRECISION = 18, 38
 
 
-class Profile:
-    """`candidates` are the rules that every value so far has passed, the narrowest first."""
+class TypeClassifier(ABC):
+    """Narrows a column's candidate types as its values arrive. A subclass is a policy: it offers the candidates.
 
-    def __init__(self, layout: Layout, type: pa.DataType) -> None:
-        self.layout, self.type = layout, type
-        self.empties = self.whole_digits = self.places = 0
-        self.candidates: list[str] | None = None
-        self.sample = ""
-        point, grouped = f"[{layout.decimal}]", "(?:0|[1-9][0-9]*)"
-        if layout.thousands:
-            grouped = f"(?:{grouped}|[1-9][0-9]{{0,2}}(?:[{causes.THOUSANDS[layout.thousands]}][0-9]{{3}})+)"
-        # No plus sign and no leading zero: phone numbers and codes have those.
-        self.patterns = {
-            "boolean": "(?i:true|false)",
-            "integer": f"0|-?(?:[1-9][0-9]*|{grouped})",
-            "decimal": f"-?{grouped}(?:{point}[0-9]+)?",
-            "float": f"-?(?:0|[1-9][0-9]*)(?:{point}[0-9]+(?:[eE][-+]?[0-9][0-9]?)?|[eE][-+][0-9][0-9]?)?",
-        }
+    `candidates` are those that have taken every value so far, narrowest first. It is None until there is a value.
+    """
 
-    def add(self, column: pa.ChunkedArray) -> None:
-        self.empties += column.null_count
-        if self.type != pa.string() or self.candidates == [] or column.null_count == len(column):
+    def __init__(self, point: str = ".") -> None:
+        self.point, self.sample = point, ""
+        self.candidates: dict[str, _Test] | None = None
+        # The most digits before and after the decimal mark, while "decimal" is a candidate.
+        self.whole_digits = self.places = 0
+
+    @abstractmethod
+    def _offered(self) -> dict[str, _Test]:
+        """The candidates for a column whose first value is `sample`."""
+
+    def add(self, column: pa.Array | pa.ChunkedArray) -> None:
+        if self.candidates == {} or column.null_count == len(column):
             return
         values = pc.unique(column).drop_null()
         if self.candidates is None:
             self.sample = values[0].as_py()
-            formats = causes.formats_that_fit(self.sample)
-            self.candidates = [*self.patterns, *_ISO, *(f"date({format})" for format in formats)]
-        self.candidates = [rule for rule in self.candidates if self._takes(rule, values)]
-        if {"decimal", "float"} & set(self.candidates):
-            self._measure(values)
+            self.candidates = self._offered()
+        self.candidates = {name: takes for name, takes in self.candidates.items() if takes(values)}
+        if "decimal" in self.candidates:
+            self.whole_digits = max(self.whole_digits, _longest(values, f"[{self.point}].*|[^0-9]"))
+            self.places = max(self.places, _longest(values, f"^[^{self.point}]*[{self.point}]?"))
 
-    def _takes(self, rule: str, values: pa.Array) -> bool:
-        if rule in self.patterns:
-            return not pc.match_substring_regex(values, f"^(?:{self.patterns[rule]})$").false_count
-        if not self.sample[:1].isalnum():
-            return False
-        conversion = conversions.iso(_ISO[rule]) if rule in _ISO else conversions.formatted(rule[5:-1])
-        with private_connection() as connection:
-            connection.register("found", pa.table({"text": values}))
-            exact = conversion.exact("text", conversion.value("text"))
-            return not connection.sql(f"FROM found WHERE ({exact}) IS NOT TRUE LIMIT 1").fetchall()
 
-    def _measure(self, values: pa.Array) -> None:
-        def longest(dropped: str) -> int:
-            return int(pc.max(pc.binary_length(pc.replace_substring_regex(values, dropped, ""))).as_py())
+def _all_match(pattern: str, values: pa.Array) -> bool:
+    return not pc.match_substring_regex(values, f"^(?:{pattern})$").false_count
 
-        point = f"[{self.layout.decimal}]"
-        self.whole_digits = max(self.whole_digits, longest(f"{point}.*|[^0-9]"))
-        self.places = max(self.places, longest(f"^[^{self.layout.decimal}]*{point}?"))
-        if self.candidates and "float" in self.candidates and longest("^[^1-9]*|[eE].*|[^0-9]") > 17:
-            self.candidates.remove("float")
+
+def _longest(values: pa.Array, dropped: str) -> int:
+    """The greatest length of a value, less its parts that match `dropped`."""
+    return int(pc.max(pc.binary_length(pc.replace_substring_regex(values, dropped, ""))).as_py())
+
+
+class SeedTypes(TypeClassifier):
+    """The policy for a seed's column. All its values are known, so its type needs no room to spare."""
+
+    def _offered(self) -> dict[str, _Test]:
+        plain = rf"-?(?:{_WHOLE}(?:\.[0-9]+)?|\.[0-9]+)"
+        # An E between digits, as in 12E3, marks a code and not a number.
+        number = rf"{plain}(?:[eE][-+][0-9]{{1,3}})?|-?{_WHOLE}?\.[0-9]e[0-9]{{1,3}}"
+        return {
+            "INTEGER": partial(_are_integers, *INTEGERS["INTEGER"]),
+            "BIGINT": partial(_are_integers, *INTEGERS["BIGINT"]),
+            "DECIMAL(38,0)": partial(_all_match, _SEED_INTEGER),
+            "DOUBLE": lambda values: _all_match(number, values) and all(map(_survives_double, values.to_pylist())),
+            "decimal": partial(_all_match, plain),
+            "BOOLEAN": partial(_all_match, _BOOLEAN),
+            "DATE": partial(_are_moments, _DAY),
+            "TIMESTAMP": partial(_are_moments, f"{_DAY}(?:{_CLOCK}Z?)?"),
+            TIMESTAMPTZ: partial(_are_moments, f"{_DAY}{_CLOCK}(?:Z|[+-][0-9:]{{2,5}})"),
+        }
+
+    def sql_type(self) -> str:
+        """A column with no values is an INTEGER, as in dbt."""
+        type = "INTEGER" if self.candidates is None else next(iter(self.candidates), TEXT)
+        if type != "decimal":
+            return type
+        digits = self.whole_digits + self.places
+        return f"DECIMAL({digits},{self.places})" if digits <= _MOST_PRECISION else TEXT
+
+
+def _are_integers(low: int, high: int, values: pa.Array) -> bool:
+    return _all_match(_SEED_INTEGER, values) and all(low <= int(value) <= high for value in values.to_pylist())
+
+
+def _survives_double(value: str) -> bool:
+    return Decimal(repr(float(value))) == Decimal(value)
+
+
+def _are_moments(pattern: str, values: pa.Array) -> bool:
+    try:
+        return _all_match(pattern, values) and all(map(datetime.fromisoformat, values.to_pylist()))
+    except ValueError:
+        return False
+
+
+class FeedRules(TypeClassifier):
+    """The policy for a field of a sample file. Its rule leaves room for later files, and is text wherever in doubt."""
+
+    def __init__(self, layout: Layout, type: pa.DataType) -> None:
+        super().__init__(layout.decimal)
+        self.layout, self.type, self.empties = layout, type, 0
+
+    def add(self, column: pa.Array | pa.ChunkedArray) -> None:
+        self.empties += column.null_count
+        if self.type == pa.string():
+            super().add(column)
+
+    def _offered(self) -> dict[str, _Test]:
+        point, grouped = f"[{self.point}]", _WHOLE
+        if self.layout.thousands:
+            grouped = f"(?:{grouped}|[1-9][0-9]{{0,2}}(?:[{causes.THOUSANDS[self.layout.thousands]}][0-9]{{3}})+)"
+        number = f"-?{_WHOLE}(?:{point}[0-9]+(?:[eE][-+]?[0-9][0-9]?)?|[eE][-+][0-9][0-9]?)?"
+        offered: dict[str, _Test] = {
+            "boolean": partial(_all_match, _BOOLEAN),
+            "integer": partial(_all_match, f"-?{grouped}"),
+            "decimal": partial(_all_match, f"-?{grouped}(?:{point}[0-9]+)?"),
+            "float": lambda values: _all_match(number, values) and _longest(values, "^[^1-9]*|[eE].*|[^0-9]") <= 17,
+        }
+        if self.sample[:1].isalnum():
+            offered |= {rule: partial(_all_convert, conversions.iso(type)) for rule, type in _ISO.items()}
+            for format in causes.formats_that_fit(self.sample):
+                offered[f"date({format})"] = partial(_all_convert, conversions.formatted(format))
+        return offered
 
     @property
     def has_decimal_comma(self) -> bool:
         return not self.candidates and causes.marks_that_fit(self.sample)[:1] == [(",", None)]
 
-    def verdict(self, among_decimal_commas: bool) -> tuple[str, str | None]:
+    def rule(self, among_decimal_commas: bool) -> tuple[str, str | None]:
         """The rule, and a note if the user has something to decide."""
         if self.type != pa.string():
             return _native(self.type), None
@@ -100,6 +174,13 @@ class Profile:
         if "%y" in rule:
             return "text", f"has years of two digits. If they are from 1969 to 2068, choose {rule}"
         return rule, None
+
+
+def _all_convert(conversion: conversions.Conversion, values: pa.Array) -> bool:
+    with private_connection() as connection:
+        connection.register("found", pa.table({"text": values}))
+        exact = conversion.exact("text", conversion.value("text"))
+        return not connection.sql(f"FROM found WHERE ({exact}) IS NOT TRUE LIMIT 1").fetchall()
 
 
 def _native(type: pa.DataType) -> str:
