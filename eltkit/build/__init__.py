@@ -1,1 +1,1 @@
-"""The third stage: planning, building and testing models."""
+"""The build stage: planning, building and testing models."""

@@ -26,7 +26,7 @@ _BEFORE = "eltkit_before"
 
 @contextmanager
 def engine_copy(project: Project, which: bool | str | Path, observer: Observer | None) -> Iterator[Path]:
-    """A copy, so that real runs need wait no longer than it takes to make."""
+    """A temporary copy of an engine file, so that real runs wait only while it is made."""
     if which is True or which in project.profile.outputs:
         profile = project.profile if which is True else read_profile(project.root, str(which))
         path = profile.engine_path(project.root)
@@ -51,6 +51,7 @@ def engine_copy(project: Project, which: bool | str | Path, observer: Observer |
 
 
 def note_differences(session: Session, before: Path) -> None:
+    """Give each model's result its difference from the same table in the engine file `before`."""
     engine, project = session.engine, session.project
     attach(engine.connection, before, _BEFORE, read_only=True)
     for result in (result for result in session.report.models if result.status in ("built", "unchanged")):

@@ -10,9 +10,8 @@ import duckdb
 
 from eltkit.build import model_hooks
 from eltkit.build.data_testing import Suite, keep_failures
-from eltkit.build.job import Job
+from eltkit.build.job import Job, assess
 from eltkit.build.model_sql import Compiled, Renderer, located, model_sql
-from eltkit.build.planning import assess
 from eltkit.build.staleness import Fingerprint, Staleness, test_fingerprints
 from eltkit.build.storing import write_model
 from eltkit.engine.engine import Engine
@@ -33,15 +32,15 @@ if TYPE_CHECKING:
     from eltkit.hooks.executor import Hooks
 
 
-__all__ = ["Builder", "Job"]
-
-
 class _TestsFailedError(Exception):
     pass
 
 
 class Builder:
-    """`plan` and `finish` use the session's engine. `execute` may use a fork of it, on another thread."""
+    """Takes each model's job through `plan`, `execute` and `finish`.
+
+    `plan` and `finish` use the session's engine. `execute` may use a fork of it, on another thread.
+    """
 
     def __init__(
         self, session: Session, invocation: Invocation, excluded: Collection[str] = (), *, warn_error: bool = False
@@ -62,7 +61,7 @@ class Builder:
         return Job(name, table, result, self.session.engine.state(table).build, model)
 
     def look_ahead(self, names: Iterable[str]) -> None:
-        """Parse the new models among these together. In a dry run, that is all of them."""
+        """Parse the SQL of the unbuilt models among these in one statement, which is faster than one each."""
         engine, queries = self.session.engine, []
         for model in filter(None, map(self.project.models.get, names)):
             if model.materialized != "ephemeral" and not engine.kind(self.project.table(model)):
@@ -85,6 +84,7 @@ class Builder:
         return job
 
     def unit_test(self, job: Job, sql: Compiled) -> None:
+        """Run the model's unit tests, unless they have passed with the same SQL and inputs."""
         if not (tests := self.tests(job.name, UnitTest)):
             return
         from eltkit.build.unit_testing import run_unit_test
@@ -117,6 +117,7 @@ class Builder:
         return bool(self.tests(name, DataTest) or (model and model.controlfile))
 
     def execute(self, job: Job, engine: Engine) -> Job:
+        """Build and test the job's table in one transaction, with its hooks. A failure is recorded in the job."""
         if job.failed or job.sql is None or not job.model or job.name not in self.project.hooks:
             return self._execute(job, engine, None)
         from eltkit.hooks.executor import Hooks, run_post_scripts
@@ -139,7 +140,7 @@ class Builder:
             return job
         renderer, start = replace(self.renderer, engine=engine), time.perf_counter()
         # A view has no rows of its own to hold back, so a first one stays for the analyst to look into.
-        stays = job.sql is None or (job.result.materialized == "view" and not engine.kind(job.table))
+        keeps_table = job.sql is None or (job.result.materialized == "view" and not engine.kind(job.table))
         try:
             suite = self._due_tests(job, renderer) if job.sql is None else None
             if job.sql is None and not suite and not job.verdicts and job.build == engine.state(job.table).build:
@@ -148,12 +149,15 @@ class Builder:
                 exports = write_model(job, renderer, hooks) if job.sql is not None else []
                 if suite := suite or self._due_tests(job, renderer):
                     self._test(job, suite)
-                if job.failed and (not stays or any(v.result.status == "failed" and not v.rows for v in job.verdicts)):
+                if job.failed and (
+                    not keeps_table or any(v.result.status == "failed" and not v.rows for v in job.verdicts)
+                ):
                     raise _TestsFailedError
-                for statement in [] if job.failed else exports:
-                    model_hooks.execute(renderer, statement)
-                if hooks and not job.failed and scripts_of(self.project, job.name, "post"):
-                    self._owe_scripts(hooks.node)
+                if not job.failed:
+                    for statement in exports:
+                        model_hooks.execute(renderer, statement)
+                    if hooks and scripts_of(self.project, job.name, "post"):
+                        self._queue_post_scripts(hooks.node)
                 if job.sql is not None:
                     job.build = replace(job.build, token=engine.state(job.table).token)
                 if job.build != engine.state(job.table).build:
@@ -166,8 +170,8 @@ class Builder:
         job.result.seconds += time.perf_counter() - start
         return job
 
-    def _owe_scripts(self, model: Node) -> None:
-        """A model's scripts wait for its own table alone, and run once however many builds they have missed."""
+    def _queue_post_scripts(self, model: Node) -> None:
+        """Queue the model's post scripts to run once it is published, and only once however many builds there were."""
         engine = self.session.engine
         earlier = [due for due in pending_actions(engine, PostScripts) if due.feed == model.name]
         waits = [] if self.session.dry_run else [Wait(model.name, name) for name in targets_of(self.project, model)]
@@ -178,7 +182,7 @@ class Builder:
         )
 
     def _due_tests(self, job: Job, renderer: Renderer) -> Suite | None:
-        """Tests are due unless they all passed as they are, on these very rows."""
+        """The job's data tests, or None if they have all passed as they are now written, on these very rows."""
         if not self.has_tests(job.name):
             return None
         controlfile = job.model.controlfile if job.model else None
@@ -202,12 +206,15 @@ class Builder:
             job.build = replace(job.build, tested=None)
 
     def judge(self, job: Job) -> None:
-        for result in (verdict.result for verdict in job.verdicts if self.warn_error):
-            result.status = "failed" if result.status == "warned" else result.status
+        """Fail the job if any of its tests has failed."""
+        for verdict in job.verdicts:
+            if self.warn_error and verdict.result.status == "warned":
+                verdict.result.status = "failed"
         if failed := [verdict.result.name for verdict in job.verdicts if verdict.result.status == "failed"]:
             job.fail(f"it fails the test{'s' if len(failed) > 1 else ''} {', '.join(failed)}.")
 
     def blame(self, job: Job, error: Exception) -> None:
+        """Fail the job with this error, traced to the file and line that were written."""
         model = job.model
         if isinstance(error, duckdb.Error) and model and model.kind == "seed":
             from eltkit.build.seeds import seed_error

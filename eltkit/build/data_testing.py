@@ -36,7 +36,7 @@ KEPT_ROWS = 100_000
 
 @dataclass
 class Verdict:
-    """`rows` fail the test. They are held in memory, since a failure rolls back all that the engine was told."""
+    """A test's result, with the `rows` that fail it. They are held in memory, since a failure rolls the engine back."""
 
     result: CheckResult
     rows: "pa.Table | None" = None
@@ -44,10 +44,10 @@ class Verdict:
 
 @dataclass
 class Suite:
-    """The tests that guard one node or source. An error in one ends them all if it comes `in_transaction`."""
+    """The data tests of one node or source. With `in_transaction`, an error in one test ends them all."""
 
     renderer: Renderer
-    gate: str
+    node: str
     tests: Sequence[DataTest]
     controlfile: Controlfile | None = None
     in_transaction: bool = False
@@ -66,11 +66,11 @@ class Suite:
         return self.renderer.render(blank, produce=lambda names: f"SELECT * FROM {relation_of(name, names)}")
 
     def as_one_query(self) -> str:
-        """It reads all that the tests read. It is for parsing, which costs less once than for each."""
+        """A query that reads all that the tests read. Parsing it costs less than parsing each test."""
         queries: list[str] = list(self.queries.values())
         if controlfile := self.controlfile:
             named = [self.renderer.project.referenced(rule.args[0]).name for _, rule in controlfile.rules("references")]
-            queries += [self.rows_of(name) for name in (self.gate, *named)]
+            queries += [self.rows_of(name) for name in (self.node, *named)]
             queries += [f"SELECT {rule.args[0]}" for _, rule in controlfile.rules("check")]
         return "SELECT " + ", ".join(f"EXISTS ({sql}\n)" for sql in queries)
 
@@ -89,11 +89,11 @@ class Suite:
         return verdicts
 
     def _shares_scan(self, test: DataTest) -> bool:
-        plain = not (test.limit is not None or test.fail_calc) and set(test.parents) == {self.gate}
+        plain = not (test.limit is not None or test.fail_calc) and set(test.parents) == {self.node}
         return plain and isinstance(self.queries[test.name].body, RowCheck)
 
     def _result(self, test: DataTest) -> CheckResult:
-        return CheckResult(name=test.name, model=self.gate, severity=test.severity, place=str(test.place))
+        return CheckResult(name=test.name, model=self.node, severity=test.severity, place=str(test.place))
 
     def _alone(self, test: DataTest) -> list[Verdict]:
         sql = self.queries[test.name]
@@ -127,9 +127,9 @@ class Suite:
     def _scan(self, tests: list[DataTest]) -> list[Verdict]:
         checks = [_within(self.queries[test.name].body, test.where) for test in tests]
         path = self.controlfile.path if self.controlfile else ""
-        whole = CheckResult(name=f"{self.gate}.ctl", model=self.gate, place=path)
+        whole = CheckResult(name=f"{self.node}.ctl", model=self.node, place=path)
         try:
-            rows = self.rows_of(self.gate)
+            rows = self.rows_of(self.node)
             cells = self._cells(rows)
             scan = RowScan(rows, checks, cells, dict(self._slow_pattern_checks(rows, cells)))
             counts = self.engine.rows(scan.counts())[0]
@@ -141,10 +141,10 @@ class Suite:
             if tests and not self.in_transaction and not self.controlfile:
                 return replace(self, tests=[replace(test, fail_calc="count(*)") for test in tests]).run()
             named = re.search(r'"([^"]+)"', brief(error))
-            culprit = next((t for t, c in zip(tests, checks, strict=True) if named and named[1] in c.condition), None)
-            culprit = culprit or (None if self.controlfile else tests[0])
+            at_fault = next((t for t, c in zip(tests, checks, strict=True) if named and named[1] in c.condition), None)
+            at_fault = at_fault or (None if self.controlfile else tests[0])
             message = brief(error).replace("Candidate bindings:", "Nearest columns:").replace("#row.", "")
-            raise _CannotRunError(self._result(culprit) if culprit else whole, EltkitError(message)) from None
+            raise _CannotRunError(self._result(at_fault) if at_fault else whole, EltkitError(message)) from None
         return verdicts + (broken or ([Verdict(whole)] if self.controlfile else []))
 
     def _cells(self, rows: str) -> list[CompiledField]:
@@ -153,12 +153,12 @@ class Suite:
         columns = {column.name.lower(): column for column in self.engine.describe(f"({rows})")}
         for own in self.controlfile.fields:
             if own.name.lower() not in columns:
-                raise EltkitError(f'{self.gate} has no column "{own.name}".{suggest(own.name, columns)}', own.place)
+                raise EltkitError(f'{self.node} has no column "{own.name}".{suggest(own.name, columns)}', own.place)
         # A check changes no row, so a default must not let a NULL through.
         kept = (replace(f, rules=tuple(r for r in f.rules if r.kind != "default")) for f in self.controlfile.fields)
         layout = Layout(replace(self.controlfile, positions=tuple(kept)), trim=False)
         as_feed = Feed(name="", place=self.controlfile.fields[0].place, table="", layout=layout)
-        allowed = lookups(self.renderer.project, as_feed, self.engine, lambda node: f"({self.rows_of(node.name)})")
+        allowed = lookups(self.renderer.project, as_feed, self.engine, lambda other: f"({self.rows_of(other.name)})")
         sources = [columns[name.lower()] for name in self.controlfile.names]
         return compile_cells(sources, Context(layout, Strategy(), self.engine.runs_pattern, allowed))
 
@@ -180,7 +180,7 @@ class Suite:
         value, number = self.engine.rows(scan.first_fault(cell))[0]
         cause = cell.checks[number].cause(value or "").replace("an earlier line", "another row")
         shown = "NULL" if value is None else f'"{value[:60]}"'
-        result = CheckResult(name=f"{self.gate}_{cell.name}", model=self.gate, status="failed", failures=count)
+        result = CheckResult(name=f"{self.node}_{cell.name}", model=self.node, status="failed", failures=count)
         result.place, result.message = (
             str(cell.field.place),
             f"{plural(count, 'failure')}, such as {cell.name} {shown}: {cause}.",
@@ -203,6 +203,7 @@ def _within(check: Any, where: str | None) -> RowCheck:
 
 
 def with_rows(engine: Engine, result: CheckResult, sql: str, limit: int | None = None) -> Verdict:
+    """A verdict with the failing rows that `sql` selects. The first few go into the result, as text."""
     rows = engine.connection.sql(f"FROM ({sql}\n) LIMIT {KEPT_ROWS if limit is None else limit}").to_arrow_table()
     shown = engine.connection.from_arrow(rows.slice(0, SHOWN_ROWS)).project("COLUMNS(*)::VARCHAR")
     result.rows = [dict(zip(rows.column_names, row, strict=True)) for row in shown.fetchall()]
@@ -210,7 +211,7 @@ def with_rows(engine: Engine, result: CheckResult, sql: str, limit: int | None =
 
 
 def keep_failures(engine: Engine, schema: str, verdicts: Sequence[Verdict]) -> None:
-    """In the schema where dbt stores failures. A test that passes has its table dropped."""
+    """Store each test's failing rows in the schema that dbt uses. A test that passes has its table dropped."""
     tables = [(TableName(f"{schema}_dbt_test__audit", verdict.result.name), verdict) for verdict in verdicts]
     if tables := [(table, verdict) for table, verdict in tables if verdict.rows or engine.kind(table)]:
         with engine.transaction():

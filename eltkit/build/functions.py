@@ -4,8 +4,9 @@ import ast
 import inspect
 import traceback
 from collections.abc import Iterator
+from datetime import date, datetime, time
 from importlib.util import find_spec
-from types import ModuleType
+from types import ModuleType, NoneType, UnionType
 
 import duckdb
 
@@ -24,7 +25,7 @@ def _parsed(project: Project) -> Iterator[tuple[str, ast.Module, list[ast.Functi
 
 
 def deterministic_functions(project: Project) -> list[str]:
-    """Those in a file that says `DETERMINISTIC = True`. Any other may read the clock or the world."""
+    """The functions in files that say `DETERMINISTIC = True`. Any other is taken to be volatile."""
     return [
         function.name.lower()
         for _, tree, functions in _parsed(project)
@@ -66,9 +67,6 @@ def _register(connection: duckdb.DuckDBPyConnection, name: str, function: object
 
 
 def _sql_type(annotation: object) -> object:
-    from datetime import date, datetime, time
-    from types import NoneType, UnionType
-
     if isinstance(annotation, UnionType) and len(kinds := set(annotation.__args__) - {NoneType}) == 1:
         annotation = kinds.pop()
     moments: dict[object, str] = {date: "DATE", datetime: "TIMESTAMP", time: "TIME"}

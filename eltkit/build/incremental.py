@@ -12,7 +12,7 @@ from eltkit.sql.text import listed, quote, same_key
 
 
 def start(table: Table, settings: Incremental, sql: str, result: ModelResult) -> None:
-    """The first build, or a full refresh."""
+    """Build the table from nothing: the first time, or for a full refresh."""
     if table.strategy.unique_key:
         materialize.merge(table, materialize.stage(table, sql), result, anew=True)
         return
@@ -23,7 +23,7 @@ def start(table: Table, settings: Incremental, sql: str, result: ModelResult) ->
 
 
 def extend(table: Table, settings: Incremental, sql: str, result: ModelResult) -> list[str]:
-    """Returns warnings."""
+    """Add the query's rows to the stored table by the model's strategy. Returns warnings."""
     rows = materialize.stage(table, sql)
     warnings = [] if table.strategy.mode == "replace" else _follow_schema(table, settings)
     if settings.method == "strategy":
@@ -42,7 +42,7 @@ def extend(table: Table, settings: Incremental, sql: str, result: ModelResult) -
 
 
 def _superseded(table: Table, settings: Incremental) -> str | None:
-    """As in dbt, a NULL key matches nothing."""
+    """A query for the positions of the stored rows that new ones replace. As in dbt, a NULL key matches nothing."""
     if not settings.key:
         return None
     stored = ", ".join(f'{sql} AS "#key{at}"' for at, sql in enumerate(settings.key))
@@ -80,7 +80,7 @@ def _keep_unmerged_columns(table: Table, settings: Incremental) -> None:
     if not only and not never:
         return
     staged = materialize.staged_rows(table)
-    materialize.settle_keys(table, staged)
+    materialize.check_keys(table, staged)
     for name in (*only, *never):
         if name.lower() not in map(str.lower, staged.names):
             raise DataError(f'the merge names "{name}", which is not a column.{suggest(name, staged.names)}')

@@ -1,26 +1,24 @@
-"""The work for one model, feed or source, as it goes from planning to building to the report."""
+"""The work for one model, feed or source, and deciding whether a model is to be built, why, and how much of it."""
 
-from collections.abc import Collection
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, field, replace
 
-from eltkit.build.model_sql import Compiled
+from eltkit.build.data_testing import Verdict
+from eltkit.build.model_sql import Compiled, Renderer, check_query
+from eltkit.build.partitions import Partitions
+from eltkit.build.staleness import Inputs, Staleness
 from eltkit.engine.build_state import BuildState
 from eltkit.project.models import Model
 from eltkit.project.names import TableName
 from eltkit.results import ModelResult
 
-if TYPE_CHECKING:
-    from eltkit.build.data_testing import Verdict
-    from eltkit.build.partitions import Partitions
-
 
 @dataclass
 class Job:
-    """Without `sql`, nothing is built, and only tests that are due run.
+    """One node's work, on its way from planning to the report. Without `sql` nothing is built, and only due tests run.
 
-    A job that is `routine` runs though no change is known, and is `unchanged` if no row turns out to differ.
-    `build` is stored if it succeeds.
+    `build` is stored if the job succeeds. A job that `continues` adds to the stored table. A `routine` job runs though
+    no change is known, and is reported as unchanged if no row turns out to differ.
     """
 
     name: str
@@ -31,8 +29,8 @@ class Job:
     sql: Compiled | None = None
     continues: bool = False
     routine: bool = False
-    partitions: "Partitions | None" = None
-    verdicts: "list[Verdict]" = field(default_factory=list)
+    partitions: Partitions | None = None
+    verdicts: list[Verdict] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
 
     @property
@@ -47,3 +45,65 @@ class Job:
     def fail(self, message: str) -> None:
         old = self.result
         self.result = ModelResult(name=old.name, status="failed", materialized=old.materialized, message=message)
+
+
+def assess(job: Job, sql: Compiled, renderer: Renderer, staleness: Staleness) -> None:
+    """If the model is out of date, give the job its SQL, its new build state and its reason."""
+    engine, model = renderer.engine, job.model
+    assert engine and model
+    inputs = Inputs() if model.kind == "seed" else staleness.inputs(engine, sql, job.build)
+    for dependencies in inputs.dependencies.values():
+        job.warnings += _without_ref(model, [table.id for table in dependencies.names], staleness)
+    now = staleness.build_state(model, sql, inputs)
+    refresh = model.refreshes(asked=renderer.invocation.full_refresh)
+    own_hooks = [hook for hook in staleness.project.hooks.get(model.name, ()) if not hook.target]
+    redefined = staleness.redefined(engine, model, now) or ("full refresh" if refresh else None)
+    reason = redefined or staleness.outdated(engine, model, inputs)
+    if model.has_hooks or any(hook.point == "intermediate" for hook in own_hooks):
+        reason = reason or "it has hooks"
+    method = model.incremental.method if model.incremental else None
+    job.continues = bool(method) and engine.kind(job.table) == "TABLE" and not refresh
+    outside_writes = job.build.epoch != now.epoch
+    if not reason:
+        reason = _routine(model, sql, outside_writes=outside_writes)
+        job.routine = True
+    if not reason:
+        return
+    if ";" in sql or (inputs.volatile and model.kind != "seed"):
+        check_query(engine.connection, sql)
+    job.sql = renderer.model(model, incremental=True) if job.continues and "is_incremental" in sql.used else sql
+    if model.incremental and method == "partitions":
+        job.partitions = Partitions(staleness, engine, model, model.incremental.key[0], inputs)
+        if cause := job.partitions.plan(
+            sql, whole=bool(redefined or model.has_hooks or own_hooks or sql.writes or outside_writes)
+        ):
+            job.result.message = f"Rebuilt whole: {cause}."
+    job.build = replace(now, unit_tested=job.build.unit_tested)
+    job.result.status, job.result.reason = "built", reason
+
+
+def _routine(model: Model, sql: Compiled, *, outside_writes: bool) -> str | None:
+    """Why a model must run although nothing is known to have changed."""
+    method = model.incremental.method if model.incremental else None
+    if method in ("append", "delete+insert") or (method and sql.used & {"is_incremental", "this"}):
+        return "it is incremental"
+    if sql.writes:
+        return "its template writes to the engine"
+    # Rows that were appended can't be checked by appending them again.
+    appends = method and model.strategy.mode == "append"
+    return "another program wrote to the engine" if outside_writes and not appends else None
+
+
+def _without_ref(model: Model, tables: list[str], staleness: Staleness) -> Iterator[str]:
+    """A warning for each node's table that the model reads without depending on that node."""
+    project = staleness.project
+    read = (staleness.tables[id] for id in tables if id in staleness.tables)
+    if unreferenced := [node for node in read if node.name not in (model.name, *model.parents)]:
+        before = project.graph.in_order(project.graph.with_ancestors([model.name]))
+        known = {project.table(node).id for node in before}
+        known |= {source.table.id for node in before for source in getattr(node, "sources", ())}
+        for node in (node for node in unreferenced if project.table(node).id not in known):
+            yield (
+                f"it reads {node.table} by name, so it does not wait for that table or its tests. "
+                f"Write {{{{ ref('{node.name}') }}}}."
+            )

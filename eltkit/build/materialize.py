@@ -14,7 +14,7 @@ from eltkit.sql.text import qualified
 
 
 def protect_stored_rows(table: Table, model: Model) -> None:
-    """A feed's rows, and any history, can't be worked out again."""
+    """Refuse to build over a feed's rows or a history, which can't be worked out again."""
     state = table.engine.state(table.name)
     at_risk = (state.shape.get("own") and model.strategy.mode != "scd2") or (
         state.build.snapshot and not model.snapshot
@@ -37,7 +37,7 @@ def note_new_definition(table: Table) -> None:
 
 
 def replace(table: Table, sql: str, result: ModelResult, *, compare: bool = False) -> None:
-    """With `compare`, a table that gets the same rows again keeps its version."""
+    """Replace the table with the query's rows. With `compare`, a table that gets the same rows keeps its version."""
     engine, state = table.engine, table.engine.state(table.name)
     before = table.count() if engine.kind(table.name) == "TABLE" else None
     # Comparing costs less than sending every row to a target again.
@@ -71,7 +71,7 @@ def staged_rows(table: Table) -> Staged:
 def merge(table: Table, rows: int, result: ModelResult, *, anew: bool) -> None:
     """Apply the staged `rows`. With `anew`, the table is to hold only those, unless it is a history."""
     engine, strategy, staged = table.engine, table.strategy, staged_rows(table)
-    copies = settle_keys(table, staged)
+    copies = check_keys(table, staged)
     state = engine.state(table.name)
     if strategy.mode == "scd2":
         rebuilt = not state.shape.get("own")
@@ -87,8 +87,8 @@ def merge(table: Table, rows: int, result: ModelResult, *, anew: bool) -> None:
     result.unchanged = rows - copies - result.inserted - result.updated
 
 
-def settle_keys(table: Table, staged: Staged) -> int:
-    """Returns the count of exact repeats, which are dropped."""
+def check_keys(table: Table, staged: Staged) -> int:
+    """Refuse NULL and conflicting keys in the staged rows. Exact repeats are dropped, and their count is returned."""
     if not staged.key:
         return 0
     count, example = table.engine.rows(staging.null_keys(staged))[0]

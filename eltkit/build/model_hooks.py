@@ -18,6 +18,8 @@ from eltkit.sql.text import literal, quote
 
 @dataclass(frozen=True)
 class Statement:
+    """One statement of a hook, with the place where the hook was written."""
+
     parsed: duckdb.Statement
     place: SourceLocation
 
@@ -25,7 +27,7 @@ class Statement:
 def statements(
     renderer: Renderer, hooks: Iterable[Template], model: Model | None, incremental: bool = False
 ) -> Iterator[Statement]:
-    """Each hook is rendered once those before it have been taken. Call it in a transaction."""
+    """The hooks' statements. Each hook is rendered only after those before it have run. Call it in a transaction."""
     assert renderer.engine
     for hook in hooks:
         sql = renderer.render(hook, model, incremental=incremental)
@@ -41,7 +43,7 @@ def statements(
 
 
 def execute(renderer: Renderer, statement: Statement) -> None:
-    """Call it in a transaction."""
+    """Run one statement in the open transaction."""
     assert renderer.engine
     if sql := in_dry_run(statement.parsed) if renderer.invocation.dry_run else statement.parsed.query:
         try:
@@ -51,7 +53,7 @@ def execute(renderer: Renderer, statement: Statement) -> None:
 
 
 def run_start_hooks(renderer: Renderer) -> str | None:
-    """Returns a digest of what they have done that bears on the meaning of a query, or None if nothing does."""
+    """Run on-run-start. Returns a digest of the settings and types that it changed, or None if it changed none."""
     if not (engine := renderer.engine) or not renderer.project.run_hooks.get("on-run-start"):
         return None
     settings = "SELECT name, value FROM duckdb_settings() ORDER BY name"
@@ -72,7 +74,7 @@ def _dotted(parts: Sequence[str]) -> str:
 
 
 def run_project_hooks(renderer: Renderer, point: str) -> None:
-    """Each statement has its own transaction, since one can write to only one database."""
+    """Run the hooks of `point`. Each statement has its own transaction, since one can write to only one database."""
     engine = renderer.engine
     assert engine
     for hook in renderer.project.run_hooks.get(point, ()):

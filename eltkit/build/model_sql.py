@@ -1,17 +1,18 @@
-"""A template's SQL, and errors in it traced back to the file and line that were written."""
+"""Rendering a template to SQL, and tracing errors in that SQL back to the file and line that were written."""
 
 import re
 from collections.abc import Callable, Collection, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
 import duckdb
 
-from eltkit.build.template_queries import TemplateQueries
 from eltkit.engine.connection import brief
 from eltkit.engine.engine import Engine
 from eltkit.errors import EltkitError, SourceLocation, suggest
+from eltkit.hooks.sql import fetch, in_dry_run, only_reads, run_statement
 from eltkit.project.context import Invocation, Names
-from eltkit.project.dbt_objects import Relation
+from eltkit.project.dbt_objects import QueryResult, Relation
 from eltkit.project.jinja_text import Template
 from eltkit.project.models import Model
 from eltkit.project.node import Node
@@ -43,8 +44,53 @@ class Compiled(str):
 
 
 @dataclass
+class TemplateQueries:
+    """Runs the statements that one rendering passes to `run_query`. Close it afterwards.
+
+    What they write is part of the open transaction, so it is undone if the model fails. With none open, the template
+    is only being looked at: it sees its own writes, and `close` takes them back.
+    """
+
+    project: Project
+    engine: Engine
+    dry_run: bool
+    wrote: bool = False
+    _rehearsing: bool = False
+
+    def run(self, sql: str) -> QueryResult:
+        connection, result = self.engine.connection, QueryResult([], [])
+        try:
+            for statement in connection.extract_statements(sql):
+                if statement.type == duckdb.StatementType.TRANSACTION:
+                    continue
+                if writes := not only_reads(statement):
+                    self._begin()
+                if query := in_dry_run(statement) if self.dry_run or self._rehearsing else statement.query:
+                    kept = writes and not self._rehearsing
+                    result = run_statement(self.project, self.engine, query) if kept else fetch(self.engine, query)
+        except duckdb.Error as error:
+            raise ValueError(f"run_query: {brief(error)}") from None
+        return result
+
+    def _begin(self) -> None:
+        # Outside a transaction, each statement has a number of its own.
+        if not self.wrote and len({self.engine.value("SELECT txid_current()") for _ in range(2)}) > 1:
+            self.engine.connection.begin()
+            self._rehearsing = True
+        self.wrote = True
+
+    def close(self) -> None:
+        if self._rehearsing:
+            with suppress(duckdb.Error):
+                self.engine.connection.rollback()
+
+
+@dataclass
 class Renderer:
-    """Renders against `engine`, if there is one. A subclass may give relations other names, or stand-ins."""
+    """Renders templates to SQL. `run_query` goes to `engine`, if there is one.
+
+    A subclass may give relations other names, or inline a query in their place.
+    """
 
     project: Project
     engine: Engine | None = None
@@ -156,7 +202,7 @@ def _joined(inlined: _Inlined, template: Template, body: str) -> Compiled:
 
 
 def model_sql(project: Project, model: Model, *, incremental: bool = False) -> Compiled:
-    """Without the engine."""
+    """A model's SQL, rendered with no engine."""
     return Renderer(project).model(model, incremental=incremental)
 
 
@@ -182,7 +228,7 @@ def check_query(connection: duckdb.DuckDBPyConnection, sql: Compiled) -> None:
 
 
 def located(sql: Compiled, error: duckdb.Error) -> EltkitError:
-    """`sql` must have started on the first line of the statement that failed."""
+    """DuckDB's error, placed in its template. `sql` must have started on the first line of the failed statement."""
     message = brief(error).replace(" Candidate bindings:", " Nearest columns:").replace("__dbt__cte__", "")
     if missing := re.search(r"Table with name (\S+) does not exist!", message):
         near = suggest(missing[1], sql.nodes)

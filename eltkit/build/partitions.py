@@ -23,7 +23,7 @@ from eltkit.sql.positions import numbered
 from eltkit.sql.staging import STAGED, Staged
 from eltkit.sql.text import listed, literal, qualified, quote
 
-_FOLLOWER = "model:"
+_CONSUMER = "model:"
 _DIFFERING = 'temp."#differing"'
 # Beyond this, a list of partitions filters no faster than the rows can be read.
 _MOST_PARTITIONS = 10_000
@@ -44,7 +44,7 @@ class Partitions:
     _before: BuildState = field(default_factory=BuildState)
 
     def plan(self, sql: str, *, whole: bool) -> str | None:
-        """Call it outside a transaction. Returns why a change of input needs every partition, if it does."""
+        """Find the partitions to recompute, outside a transaction. Returns why an input needs them all."""
         project, engine = self.staleness.project, self.engine
         state = engine.state(project.table(self.model))
         self._before = state.build
@@ -57,6 +57,7 @@ class Partitions:
         )
         self.locality = self._before.locality or Locality()
         if not analysed.matches(self.locality.fingerprint):
+            # Only now, since sqlglot is slow to import.
             from eltkit.sql.analysis.locality import locality
 
             self.locality = replace(locality(sql, self.column, self.inputs.views, columns), fingerprint=analysed.digest)
@@ -79,11 +80,12 @@ class Partitions:
         return None
 
     def _reached(self, id: str, log: ChangeLog, type: str) -> set[str | None] | str:
+        """The partitions that an input's changed rows reach, or the reason that they can't be known."""
         locality, state = self.locality, self.engine.state(log.table)
         if id not in locality.keys:
             return locality.reasons[id]
-        version, follower = self._before.input_versions.get(id), state.followers.get(_FOLLOWER + self.model.name)
-        followed = follower and follower.version == version and state.knows(follower.version, self._before.inputs[id])
+        version, offset = self._before.input_versions.get(id), state.followers.get(_CONSUMER + self.model.name)
+        followed = offset and offset.version == version and state.knows(offset.version, self._before.inputs[id])
         if version is None or not followed or not (delta := log.since(version)):
             return "that table was replaced whole"
         rows = " UNION ALL ".join(f"({query})" for query in (delta.rows, delta.withdrawn) if query)
@@ -115,7 +117,7 @@ class Partitions:
         else:
             materialize.stage(table, sql)
             staged = materialize.staged_rows(table)
-            materialize.settle_keys(table, staged)
+            materialize.check_keys(table, staged)
             if engine.kind(table.name) == "TABLE" and not self._before.sql and not refresh:
                 self._protect_foreign_rows(table, staged)
             key = [name.lower() for name in staged.key or [self.column]]
@@ -129,7 +131,7 @@ class Partitions:
             raise DataError(f'partition_by names "{self.column}", which is not a column.{suggest(self.column, names)}')
 
     def _protect_foreign_rows(self, table: Table, staged: Staged) -> None:
-        """Under dbt, the table kept rows that its query has since stopped giving. Here it would equal its query."""
+        """Refuse to take over a table, such as one of dbt's, that has rows which its query no longer gives."""
         stored = {name.lower() for name, _ in self.engine.describe(table.sql)}
         key = [name for name in staged.key or staged.names if name.lower() in stored]
         old, new = (
@@ -171,7 +173,7 @@ class Partitions:
             table = self.staleness.project.table(self.staleness.tables[id])
             versions[id] = version = self.engine.state(table).version
             offset = ConsumerOffset(version, version, detailed=True)
-            ChangeLog(self.engine, table).follow(_FOLLOWER + self.model.name, offset)
+            ChangeLog(self.engine, table).follow(_CONSUMER + self.model.name, offset)
         return versions
 
 
@@ -183,8 +185,8 @@ def release_logs(project: Project, engine: Engine) -> None:
     """Stop keeping changes for a model that is gone, or no longer needs them."""
     idle = []
     for table in (project.table(node) for node in project.graph.nodes.values()):
-        for name in (name for name in engine.state(table).followers if name.startswith(_FOLLOWER)):
-            model = project.models.get(name.removeprefix(_FOLLOWER))
+        for name in (name for name in engine.state(table).followers if name.startswith(_CONSUMER)):
+            model = project.models.get(name.removeprefix(_CONSUMER))
             if not model or table.id not in engine.state(project.table(model)).build.input_versions:
                 idle.append((table, name))
     if idle:

@@ -28,7 +28,7 @@ class UnknownColumnsError(EltkitError):
 
 @dataclass
 class Preview(Renderer):
-    """With `fresh`, even a model that has a table is taken as it is now written."""
+    """A renderer that inlines the query of anything that has no table yet. With `fresh`, it inlines every model."""
 
     fresh: bool = False
 
@@ -63,7 +63,7 @@ class Preview(Renderer):
 
 
 def history_columns(model: Model) -> list[Column]:
-    """Those that a snapshot or scd2 model adds to its query's."""
+    """The columns that a snapshot or scd2 model adds to those of its query."""
     if not model.snapshot:
         return own_columns(model.strategy, from_files=False)
     types = ["VARCHAR", *["TIMESTAMP"] * 3, *(["VARCHAR"] if model.snapshot.hard_deletes == "new_record" else [])]
@@ -74,7 +74,7 @@ def history_columns(model: Model) -> list[Column]:
 def reading_engine(
     project: Project, command: str, observer: Observer | None = None, path: Path | None = None
 ) -> Iterator[Engine]:
-    """The engine or, if it has no file yet, an empty one. It is for reading, so no history is kept."""
+    """Lock and open the engine for reading, or an empty one if it has no file yet. No run is recorded."""
     path = path or project.profile.engine_path(project.root)
     path = path if path and path.exists() else None
     with ExitStack() as stack:

@@ -21,7 +21,7 @@ def snapshot(table: Table, settings: Snapshot, sql: str, result: ModelResult) ->
     materialize.stage(table, sql)
     if engine.kind(table.name) != "TABLE":
         if engine.state(table.name).build.snapshot:
-            # Dropped by hand. Under the old story, the targets would lose their history too.
+            # Dropped by hand. With its old state, the targets would follow it and lose their history too.
             engine.forget(table.name)
         materialize.replace(table, _versions(settings, _NOW), result)
         key_by(table, [scd_id])
@@ -79,9 +79,13 @@ def _changes(table: Table, settings: Snapshot, checked: str, now: str) -> str:
     keys = ", ".join(f"{sql} AS {quote(name)}" for sql, name in zip(settings.unique_key, names, strict=True))
     same, columns = same_key(names), listed((name for name, _ in table.columns), "t")
     changed = checked if settings.strategy == "check" else f"t.{valid_from} < s.{updated_at}"
-    marks = settings.hard_deletes == "new_record"
-    changed += f" OR t.{is_deleted} = 'True'" if marks else ""
-    gone = f"(FROM stored t ANTI JOIN given s ON {same}" + (f" WHERE t.{is_deleted} <> 'True'" if marks else "") + ")"
+    flags_deletes = settings.hard_deletes == "new_record"
+    changed += f" OR t.{is_deleted} = 'True'" if flags_deletes else ""
+    gone = (
+        f"(FROM stored t ANTI JOIN given s ON {same}"
+        + (f" WHERE t.{is_deleted} <> 'True'" if flags_deletes else "")
+        + ")"
+    )
     open_end = settings.dbt_valid_to_current or "NULL"
     # A row's own time may be ahead of the clock.
     deleted = f"greatest({now}, {valid_from}::TIMESTAMP)"
@@ -94,7 +98,7 @@ FROM given s LEFT JOIN stored t ON {same} WHERE t."#row" IS NULL OR {changed}"""
     ]
     if settings.hard_deletes != "ignore":
         parts.append(f"""SELECT * REPLACE ({deleted} AS {valid_to}), 'deleted' AS "#change" FROM {gone}""")
-    if marks:
+    if flags_deletes:
         own = f"{_hashed(scd_id, now)} AS {scd_id}, {deleted} AS {valid_from}, {deleted} AS {updated_at}"
         parts.append(f"SELECT * REPLACE ({own}, 'True' AS {is_deleted}) FROM (SELECT {columns} FROM {gone} t)")
     return f"""WITH given AS (SELECT *, {keys} FROM ({_versions(settings, now)})), stored AS (

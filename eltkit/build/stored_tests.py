@@ -17,17 +17,17 @@ def run_tests(
 ) -> Iterator[CheckResult]:
     """The verdicts of the tests among `items`, and of the controlfiles of the models among them."""
     renderer, unbuilt = Preview(project, engine), []
-    for gate in dict.fromkeys([*project.graph.order, *project.gates]):
-        chosen = [test for test in project.gates.get(gate, ()) if test.id in items]
-        data, model = [test for test in chosen if isinstance(test, DataTest)], project.models.get(gate)
-        controlfile = model.controlfile if model and gate in items else None
+    for name in dict.fromkeys([*project.graph.order, *project.gates]):
+        chosen = [test for test in project.gates.get(name, ()) if test.id in items]
+        data, model = [test for test in chosen if isinstance(test, DataTest)], project.models.get(name)
+        controlfile = model.controlfile if model and name in items else None
         verdicts = [run_unit_test(project, engine, test) for test in chosen if isinstance(test, UnitTest)]
         try:
-            verdicts += Suite(renderer, gate, data, controlfile).run() if data or controlfile else []
+            verdicts += Suite(renderer, name, data, controlfile).run() if data or controlfile else []
         except UnknownColumnsError as error:
-            report.warn("not_checked", f"The tests of {gate} did not run: {error}")
+            report.warn("not_checked", f"The tests of {name} did not run: {error}")
         if (data or controlfile) and model and model.stores_rows and not engine.kind(project.table(model)):
-            unbuilt.append(gate)
+            unbuilt.append(name)
         keep_failures(engine, project.profile.schema, verdicts)
         for result in (verdict.result for verdict in verdicts):
             result.status = "failed" if warn_error and result.status == "warned" else result.status

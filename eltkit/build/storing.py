@@ -5,21 +5,27 @@ from typing import TYPE_CHECKING
 
 import duckdb
 
-from eltkit.build import contracts, materialize, model_hooks
+from eltkit.build import incremental, materialize, model_hooks
 from eltkit.build.job import Job
 from eltkit.build.model_sql import Renderer, located
+from eltkit.build.snapshots import snapshot
 from eltkit.engine.table import Table
+from eltkit.errors import DataError
 from eltkit.hooks.sql import exports
 from eltkit.project.models import Model
 from eltkit.project.project import Project
 from eltkit.sql.staging import STAGED
+from eltkit.sql.text import literal, quote
 
 if TYPE_CHECKING:
     from eltkit.hooks.executor import Hooks
 
 
 def write_model(job: Job, renderer: Renderer, hooks: "Hooks | None") -> list[model_hooks.Statement]:
-    """Returns the post hooks from the first that writes a file: those must wait for the tests."""
+    """Run the model's hooks and store its rows.
+
+    Returns the post hooks from the first that writes a file onward. Those wait for the tests, having no rollback.
+    """
     project, engine, model = renderer.project, renderer.engine, job.model
     assert engine and model and job.sql is not None
     table, token = Table(engine, job.table, model.strategy, from_files=False), engine.state(job.table).token
@@ -36,9 +42,9 @@ def write_model(job: Job, renderer: Renderer, hooks: "Hooks | None") -> list[mod
         engine.execute(f"DROP TABLE IF EXISTS {STAGED}")
     if renderer.invocation.dry_run and model.incremental and not job.continues:
         _try_next_run(renderer, model)
-    job.warnings += contracts.repeated_columns(table, job.sql)
-    contracts.enforce_contract(project, model, table)
-    contracts.persist_docs(project, model, table)
+    job.warnings += _repeated_columns(table, job.sql)
+    _enforce_contract(project, model, table)
+    _persist_docs(project, model, table)
     if model.materialized == "view":
         # Views over it, and its own tests, are judged by what it is now.
         engine.state(job.table, change=True).build = replace(job.build, token=engine.state(job.table).token)
@@ -59,7 +65,7 @@ def write_model(job: Job, renderer: Renderer, hooks: "Hooks | None") -> list[mod
 
 
 def _try_next_run(renderer: Renderer, model: Model) -> None:
-    """A first build skips what is inside is_incremental(), so CI would pass a mistake there."""
+    """Check the SQL inside is_incremental(). A first build skips it, so CI would otherwise pass a mistake there."""
     assert renderer.engine
     sql = replace(renderer, engine=None).model(model, incremental=True)
     # What a template makes of a query's answer may not be valid SQL while the tables are empty.
@@ -74,21 +80,18 @@ def _store(project: Project, job: Job, model: Model, table: Table, sql: str) -> 
     """Put the rows of `sql` in the table, as the model's config says."""
     result = job.result
     if model.kind == "seed":
+        # Only now, since Arrow is slow to import.
         from eltkit.build.seeds import seed_sql
 
         materialize.replace(table, seed_sql(project, table.engine, model), result, compare=job.routine)
     elif model.materialized == "view":
         materialize.create_view(table, sql)
     elif model.snapshot:
-        from eltkit.build.snapshots import snapshot
-
         snapshot(table, model.snapshot, sql, result)
     elif job.partitions:
         job.partitions.build(table, sql, result, refresh=not job.continues)
         job.build = replace(job.build, locality=job.partitions.locality, input_versions=job.partitions.follow_inputs())
     elif model.incremental and model.strategy.mode != "scd2":
-        from eltkit.build import incremental
-
         if job.continues:
             job.warnings += incremental.extend(table, model.incremental, sql, result)
         else:
@@ -97,3 +100,43 @@ def _store(project: Project, job: Job, model: Model, table: Table, sql: str) -> 
         materialize.merge(table, materialize.stage(table, sql), result, anew=True)
     else:
         materialize.replace(table, sql, result, compare=job.routine)
+
+
+def _enforce_contract(project: Project, model: Model, table: Table) -> None:
+    if not (model.config.get("contract") or {}).get("enforced"):
+        return
+    made = {name.lower(): type for name, type in table.engine.describe(table.sql)}
+    problems = []
+    for column in project.columns.get(model.name, ()):
+        wanted = column.data_type and table.engine.describe(f"(SELECT NULL::{column.data_type})")[0].type
+        if (type := made.pop(column.name.lower(), None)) is None:
+            problems.append(f"{column.name} is missing")
+        elif type != wanted:
+            problems.append(f"{column.name} is {type}, not {wanted}" if wanted else f"{column.name} has no data_type")
+    if problems := [*problems, *(f"{name} is not in it" for name in made)]:
+        raise DataError(f"it breaks its contract ({model.entry.place}): {'; '.join(problems)}.")
+
+
+def _repeated_columns(table: Table, sql: str) -> list[str]:
+    """A warning, if DuckDB has numbered a column because the query gives its name twice."""
+    names = [name.lower() for name, _ in table.engine.state(table.name).columns]
+    numbered = [name for name in names if name.endswith("_1") and name[:-2] in names and name not in sql]
+    if not numbered or not sql:
+        return []
+    # Only a query's own result keeps the names as they were written.
+    given = [column[0].lower() for column in table.engine.connection.sql(sql).description]
+    twice = [name for name in numbered if given.count(name[:-2]) > 1]
+    return [f"its query has two columns {name[:-2]}, so the second is stored as {name}." for name in twice]
+
+
+def _persist_docs(project: Project, model: Model, table: Table) -> None:
+    wanted = model.config.get("persist_docs") or {}
+    if wanted.get("relation") and model.description:
+        table.engine.execute(f"COMMENT ON {table.engine.kind(table.name)} {table.sql} IS {literal(model.description)}")
+    if wanted.get("columns"):
+        made = {name.lower() for name, _ in table.engine.state(table.name).columns}
+        for column in project.columns.get(model.name, ()):
+            if column.description and column.name.lower() in made:
+                table.engine.execute(
+                    f"COMMENT ON COLUMN {table.sql}.{quote(column.name)} IS {literal(column.description)}"
+                )

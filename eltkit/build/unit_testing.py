@@ -25,6 +25,8 @@ _ACTUAL = 'temp."#actual"'
 
 @dataclass
 class _Mocked(Preview):
+    """A renderer that inlines the test's `given` rows in place of the model's inputs."""
+
     given: dict[str, str] = field(default_factory=dict)
 
     def stand_in(self, id: str) -> str | Model | None:
@@ -38,7 +40,7 @@ class _Mocked(Preview):
 
 
 def run_unit_test(project: Project, engine: Engine, test: UnitTest) -> Verdict:
-    """Call it outside a transaction."""
+    """Run one unit test, outside a transaction."""
     result = CheckResult(name=test.name, model=test.model, place=str(test.place))
     try:
         return _compare(project, engine, test, result)
@@ -81,7 +83,7 @@ def _compare(project: Project, engine: Engine, test: UnitTest, result: CheckResu
 
 
 def _columns(project: Project, engine: Engine, id: str, fixture: Fixture) -> list[Column]:
-    """Those of the real input. If they can't be known, the fixture's own."""
+    """The columns of the real input or, if they can't be known, of the fixture."""
     source = project.scope.sources.get(id.removeprefix("source:"))
     try:
         blank = Template("", fixture.place)

@@ -15,7 +15,7 @@ _MOST = 4
 
 
 class Workers:
-    """`done` hears of each job, on the caller's thread."""
+    """A pool of threads that execute jobs. `done` is called with each finished job, on the caller's thread."""
 
     def __init__(self, builder: Builder, done: Callable[[Job], None], threads: int | None) -> None:
         self.builder, self.done, self.engine = builder, done, builder.session.engine
@@ -45,7 +45,7 @@ class Workers:
 
     @cached_property
     def _connections_alike(self) -> bool:
-        """A hook or setting may leave something behind that only its own connection sees."""
+        """Whether a new connection behaves like the main one. A hook or setting may affect only its own."""
         project = self.builder.project
         hooked = any(model.has_hooks or name in project.hooks for name, model in project.models.items())
         if project.run_hooks or project.functions or hooked:
@@ -62,7 +62,7 @@ class Workers:
         return any(job.table.id in tables for job, _ in self._running.values())
 
     def wait(self, names: Collection[str] | None = None) -> None:
-        """For the jobs of these names, or all."""
+        """Wait for the jobs of these names, or for all."""
         while any(names is None or job.name in names for job, _ in self._running.values()):
             self._reap()
 

@@ -37,17 +37,19 @@ _QUOTED_ROWS = 5
 
 
 class HookError(EltkitError):
+    """A hook failed, and is not to be ignored."""
+
     def __init__(self, hook: Hook, result: HookResult) -> None:
         tail = " | ".join(result.output.splitlines()[-3:])[-400:]
         # An audit's finding is about the file. What any other hook says is for the operator.
-        told = sentences(result.message, tail and f"It printed: {tail}")
-        cause, advice = (f"{hook.path}: {told}", None) if hook.point == "audit_query" else (f"{hook.path}:", told)
+        detail = sentences(result.message, tail and f"It printed: {tail}")
+        cause, advice = (f"{hook.path}: {detail}", None) if hook.point == "audit_query" else (f"{hook.path}:", detail)
         super().__init__(cause, advice=advice)
         self.hook, self.result = hook, result
 
 
 class Hooks:
-    """One node's, for one transaction. Methods raise HookError for a hook that fails and is not to be ignored."""
+    """Runs one node's hooks around one transaction, and collects their results. Methods raise HookError."""
 
     def __init__(self, session: Session, node: Node) -> None:
         self.session, self.node = session, node
@@ -62,7 +64,7 @@ class Hooks:
         return self.has("intermediate", "audit_report", "audit_query")
 
     def around(self, work: Callable[[], object]) -> None:
-        """For a model or a job: its `pre` scripts, then `work`, which holds one transaction with `sql` and `staged`."""
+        """Run a model's or job's `pre` scripts, then `work`, which holds the transaction and may start over."""
         try:
             self.scripts("pre")
             while True:
@@ -73,7 +75,7 @@ class Hooks:
             self.report()
 
     def staged_query(self, query: str) -> str:
-        """For a model: the query to store its rows from, once the hooks have had them."""
+        """Pass a model's rows through the hooks that want them. Returns the query for the rows to store."""
         if not self.wants_rows:
             return query
         self.session.engine.execute(f"CREATE OR REPLACE TEMP TABLE {ROWS} AS {query}")
@@ -81,7 +83,7 @@ class Hooks:
         return f"SELECT * FROM {ROWS}\n"
 
     def after_commit(self, subject: Subject = NO_FILE) -> HookError | None:
-        """A failure here undoes nothing, so it is not raised."""
+        """Run the `post` scripts. A failure undoes nothing, so it is returned and not raised."""
         try:
             self.scripts("post", subject)
         except HookError as error:
@@ -138,7 +140,7 @@ class Hooks:
                 raise StartOver
 
     def staged(self, rows: str, subject: Subject = NO_FILE, recheck: Callable[[], object] = bool) -> None:
-        """`rows` is a table, which `intermediate` hooks may change. `recheck` is called once they have."""
+        """Run the hooks that see the staged table `rows`. `recheck` is called after those that may change it."""
         for point in ("intermediate", "audit_report", "audit_query"):
             columns = self.session.engine.describe(rows)
             self.sql(point, subject, rows)
@@ -174,7 +176,7 @@ class Hooks:
 
     @contextmanager
     def _running(self, hook: Hook, subject: Subject) -> Iterator[HookResult]:
-        """The hook has failed if the body gives its result a message and leaves its status."""
+        """Time and record one hook. It has failed if the body gives its result a message and leaves its status."""
         result, start = (
             HookResult(hook=hook.path, node=self.node.name, status="ran", file=subject.name),
             time.monotonic(),
@@ -232,7 +234,7 @@ def conclude(session: Session, hook: Hook, result: HookResult, start: float) -> 
 
 
 def mail_report(session: Session, hook: Hook, result: HookResult) -> None:
-    """Before the commit, so that no crash loses it. A report that is made again is not sent again."""
+    """Queue an audit report before the commit, so that no crash loses it. One that is made again is not sent again."""
     node = session.project.graph.nodes.get(hook.node)
     if hook.point != "audit_report" or not (result.rows or result.output) or not session.engine_path:
         return
@@ -248,7 +250,7 @@ def mail_report(session: Session, hook: Hook, result: HookResult) -> None:
 
 
 def run_post_scripts(session: Session, names: Collection[str]) -> list[Hook]:
-    """Run those of these nodes that wait for nothing, in order, even from before a crash. Returns those that failed."""
+    """Run these nodes' pending post scripts that wait for no target, in order. Returns the hooks that failed."""
     failures, held = [], set[str]()
     for action in (action for action in pending_actions(session.engine, PostScripts) if action.feed in names):
         if action.waits or action.feed in held:

@@ -17,7 +17,7 @@ _KEPT_OUTPUT = 16_384
 
 
 def run_script(hook: Hook, root: Path, variables: Mapping[str, str]) -> tuple[str | None, str]:
-    """Returns what went wrong, if anything, and the end of what it printed."""
+    """Run the hook's script. Returns what went wrong, if anything, and the end of what it printed."""
     # Strict, so that a command that fails midway fails the hook.
     program = [sys.executable, "-u"] if hook.language == "py" else [shutil.which("bash") or "sh", "-e"]
     # A file, not a pipe: a child that the script leaves behind would hold a pipe open.
@@ -52,7 +52,7 @@ def past_its_limit(hook: Hook) -> str:
 def _kill(process: "subprocess.Popen[bytes]") -> None:
     with suppress(ProcessLookupError):
         if sys.platform == "win32":
-            (process.kill())
+            process.kill()
         else:
-            (os.killpg(process.pid, signal.SIGKILL))
+            os.killpg(process.pid, signal.SIGKILL)
     process.wait()

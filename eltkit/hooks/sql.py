@@ -125,15 +125,15 @@ def render(
     hook: Hook,
     subject: Subject,
     tables: Mapping[str, str | None],
-    spelt: Callable[[Node], str],
+    table_sql: Callable[[Node], str],
     literal: Callable[[object], str],
 ) -> str:
-    """`tables` are `this` and `staged`. `spelt` and `literal` write a node's table and a text for where it runs."""
+    """A hook's SQL. `tables` are `this` and `staged`. `table_sql` and `literal` write in the dialect where it runs."""
     project = session.project
 
     def ref(name: str) -> Relation:
         node = project.graph.nodes[name]
-        return Relation(node.schema, node.table, text=spelt(node))
+        return Relation(node.schema, node.table, text=table_sql(node))
 
     context = {name: sql for name, sql in tables.items() if sql} | {
         "filename": "NULL" if subject.name is None else _inert(subject.name, literal),
@@ -146,7 +146,7 @@ def render(
 
 
 def _inert(text: str, literal: Callable[[object], str]) -> str:
-    """A text that stays one even in a comment or a $$ block, which quotes alone don't ensure."""
+    """SQL for a text that is safe even in a comment or a $$ block, which quotes alone don't ensure."""
     parts = re.split(r"([$\\\x00-\x1f])", text)
     sql = " || ".join(f"chr({ord(part)})" if at % 2 else literal(part) for at, part in enumerate(parts) if part)
     return f"({sql})" if len(parts) > 1 else sql

@@ -63,7 +63,7 @@ def doubtful(
 
 
 class _Texts:
-    """A table of some cells' texts. Its rows can be changed, so that a query on it is parsed only once."""
+    """An Arrow table of some fields' texts. Its rows can be replaced, so that a query on it is parsed only once."""
 
     def __init__(self, connection: duckdb.DuckDBPyConnection, cells: Sequence[CompiledField]) -> None:
         self.cells, self.name = cells, cells[0].raw
@@ -71,7 +71,7 @@ class _Texts:
         connection.register(self.name.strip('"'), self)
 
     def fill(self, columns: Sequence[pa.Array | pa.ChunkedArray]) -> None:
-        """A short column is made up with copies of its first text. A column of NULLs may have no text at all."""
+        """Replace the rows. A short column is padded with copies of its first text, if it has any."""
         most = max(map(len, columns))
         padded = [
             own

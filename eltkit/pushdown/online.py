@@ -40,6 +40,8 @@ class _TestsFailedError(Exception):
 
 @dataclass
 class Pushdown:
+    """Builds models in one target, over one connection."""
+
     builder: Builder
     destination: Destination
     target: SqlTarget
@@ -50,7 +52,7 @@ class Pushdown:
         self.inputs = Online(self.session, self.target, self.destination, adopt=self.adopt)
 
     def close(self) -> None:
-        """One connection serves all the models."""
+        """Close the connection, which has served all the models."""
         self.target.close()
 
     def _renderer(self, model: Model | None = None) -> TargetRenderer:
@@ -119,7 +121,7 @@ class Pushdown:
         return Plan(sql, text, columns, exact, continues, fingerprint)
 
     def _tests(self, model: Model, plan: Plan) -> list[PushedTest] | None:
-        """None if the target can't run them all."""
+        """The model's data tests in the target's dialect, or None if the target can't run them all."""
         renderer, table = self._renderer(), self.target.dialect.stored(model.table_in(self.target.schema))
 
         def describe(item: Item) -> Input:
@@ -136,6 +138,7 @@ class Pushdown:
             return None
 
     def _keep_there(self, job: Job, model: Model, plan: Plan, tests: Sequence[PushedTest], standing: Standing) -> None:
+        """Store and test the rows in the target, unless its table is up to date."""
         engine, before = self.session.engine, standing.cursor.notes.get("pushed", {}) if standing.cursor else {}
         # The tests and grants are applied with the build, so a change to them is a reason for one.
         query, tokens = plan.fingerprint.digest, self.inputs.tokens
@@ -184,6 +187,7 @@ class Pushdown:
         return self.inputs.publisher.persistently(attempt)
 
     def _fetch(self, job: Job, model: Model, plan: Plan) -> None:
+        """Bring the query's rows into the engine, unless its table is up to date, and test them there."""
         engine = self.session.engine
         current = job.build.fetched_from == self.name and is_as_built(engine, job.table)
         if not (current and plan.fingerprint.matches(job.build.fetched_query)):

@@ -57,8 +57,8 @@ def can_stay(project: Project, model: Model) -> bool:
     checked_here = model.controlfile or model.has_hooks or model.config.get("contract") or project.hooks.get(model.name)
     tested_elsewhere = any(
         model.name in getattr(test, "parents", ())
-        for gate, tests in project.gates.items()
-        if gate != model.name
+        for name, tests in project.gates.items()
+        if name != model.name
         for test in tests
     )
     sent_on = not model.publish or model.targets

@@ -87,7 +87,7 @@ class SeedTypes(TypeClassifier):
         }
 
     def sql_type(self) -> str:
-        """A column with no values is an INTEGER, as in dbt."""
+        """A column with no values is an INTEGER."""
         type = "INTEGER" if self.candidates is None else next(iter(self.candidates), TEXT)
         if type != "decimal":
             return type

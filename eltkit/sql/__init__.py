@@ -1,4 +1,4 @@
-"""Specs in, SQL out. Nothing here touches a database.
+"""Builders of SQL text from specs, and in `analysis` the reading of users' SQL. Nothing here reads or writes a table.
 
 Working columns start with `#`, which keeps them apart from a user's own.
 """

@@ -26,9 +26,10 @@ _TRUE, _FALSE = "'true', 't', 'yes', 'y', 'on', '1'", "'false', 'f', 'no', 'n', 
 
 @dataclass(frozen=True)
 class Conversion:
-    """`value(source)` is the SQL that converts. `exact(source, value)` is true only if nothing was lost.
+    """A conversion to `type`, as functions that write SQL.
 
-    `shortcut` is a cheap test that proves the usual values exact, for text with no spaces around it.
+    `value(source)` converts, and `exact(source, value)` is true only if nothing was lost. `shortcut` is a cheap test
+    that proves the usual values exact, for text with no spaces around it.
     """
 
     type: str
@@ -91,7 +92,7 @@ def iso(type: str) -> Conversion:
 
 
 def formatted(format: str) -> Conversion:
-    """Text in a POSIX format."""
+    """The conversion from text in a POSIX date format."""
     spec = parse_date_format(format)
     type = TIMESTAMPTZ if spec.type == "TIMESTAMPTZ" else spec.type
 
@@ -144,7 +145,7 @@ def _packed(parts: tuple[str, ...]) -> bool:
 
 
 def from_text(type: str) -> Conversion | None:
-    """Text in its plainest form for `type`."""
+    """The conversion from text in its plainest form to `type`, if there is one."""
     if type in INTEGERS:
         return _by_pattern(type, r"[+-]?[0-9]+(\.0*)?")
     if digits := decimal_digits(type):
@@ -164,7 +165,7 @@ def from_text(type: str) -> Conversion | None:
 
 
 def between(source: str, target: str) -> Conversion:
-    """From one type to another."""
+    """The conversion from one type to another."""
     if source == target:
         return Conversion(target, lambda value: value, lambda *_: "true")
     if is_nested(source) and target in (TEXT, "JSON"):
@@ -179,11 +180,11 @@ def between(source: str, target: str) -> Conversion:
         return parsed
     # A float stands for its shortest decimal spelling: 0.1 is 0.1 as a DECIMAL, and as the other kind of float.
     by_text = (source in FLOATS and target not in INTEGERS) or (target in FLOATS and source not in INTEGERS)
-    spelt = "::VARCHAR" if by_text and "BOOLEAN" not in (source, target) else ""
+    through_text = "::VARCHAR" if by_text and "BOOLEAN" not in (source, target) else ""
     return Conversion(
         target,
-        lambda value: f"TRY_CAST({value}{spelt} AS {target})",
-        lambda value, converted: f"TRY_CAST({converted}{spelt} AS {source}) IS NOT DISTINCT FROM {value}",
+        lambda value: f"TRY_CAST({value}{through_text} AS {target})",
+        lambda value, converted: f"TRY_CAST({converted}{through_text} AS {source}) IS NOT DISTINCT FROM {value}",
     )
 
 

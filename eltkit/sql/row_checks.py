@@ -13,7 +13,7 @@ _ROW = '"#row"'
 
 @dataclass(frozen=True)
 class RowScan:
-    """`rows` is a query. `verdicts` has the SQL for each pattern that RE2 can't run."""
+    """The SQL that checks each row of the query `rows`. `verdicts` has the SQL for each pattern that RE2 can't run."""
 
     rows: str
     checks: Sequence[RowCheck]
@@ -21,7 +21,7 @@ class RowScan:
     verdicts: Mapping[str, str]
 
     def counts(self) -> str:
-        """The failures of each check, then of each cell."""
+        """A query for the count of failures of each check, then of each field."""
         given = [f'({check.condition}\n) AS "#bad{at}"' for at, check in enumerate(self.checks)]
         given += [f'{check.distinct} AS "#what{at}"' for at, check in enumerate(self.checks) if check.distinct]
         counted = [f'DISTINCT "#what{at}"' if check.distinct else "*" for at, check in enumerate(self.checks)]
@@ -39,7 +39,7 @@ class RowScan:
         return f"SELECT {_ROW}.* FROM {self._judged(cell)}"
 
     def first_fault(self, cell: CompiledField) -> str:
-        """A value, and the number of the first check that it fails."""
+        """A query for one bad value, and the number of the first check that it fails."""
         return f'SELECT {cell.raw}::VARCHAR, list_position("#passed", false) - 1 FROM {self._judged(cell)} LIMIT 1'
 
     def _converted(self, more: list[str]) -> str:

@@ -17,7 +17,7 @@ from eltkit.sql.types import Column
 
 @dataclass(frozen=True)
 class Condition:
-    """`layout` is the feed's own, widened to give the columns that `sql` names."""
+    """A feed's `when`, parsed. `layout` is the feed's own, widened to give the columns that `sql` names."""
 
     sql: str
     names: tuple[str, ...]
@@ -42,7 +42,7 @@ class Condition:
 
 
 def condition_of(feed: Feed) -> Condition:
-    """Raises ProjectError if `when` can't be used."""
+    """The feed's condition. Raises ProjectError if its `when` can't be used."""
     from eltkit.sql.analysis.conditions import parse_condition
 
     try:

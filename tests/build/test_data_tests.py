@@ -255,3 +255,10 @@ def test_comparisons_count_their_failures_as_dbt_utils_does(project, test, failu
     given = {"column_name": None, "compare_model": "(select 1 as v)", "error_if": ">2"}
     declare(project, [{f"dbt_utils.{test}": given}])
     assert [(test.status, test.failures) for test in project.run().tests] == [("failed", failures)]
+
+
+def test_a_pattern_that_runs_away_fails_its_model(project):
+    project.model("m", "select repeat('a', 90) || 'b' as a", materialized="table")
+    project.write("controlfiles/m.ctl", "a N qr/^(?=a)(a|aa)+$/\n")
+    (test,) = project.run().tests
+    assert (test.status, test.place, "time limit" in test.message) == ("failed", "controlfiles/m.ctl:1", True)

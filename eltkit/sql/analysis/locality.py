@@ -37,7 +37,7 @@ class _NotLocalError(Exception):
 
 
 def locality(sql: str, column: str, views: Mapping[str, str], tables: Mapping[TableName, Sequence[str]]) -> Locality:
-    """`views` gives the SQL of each view that is read, by id, and `tables` the columns of each table."""
+    """Trace the partition `column` to the query's tables. `views` has their SQL by id, and `tables` their columns."""
     found = Locality()
     try:
         schema: dict[str, dict[str, dict[str, str]]] = {}
@@ -74,7 +74,7 @@ def _id(table: exp.Table) -> str:
 
 
 def _flattened(node: exp.Expr, ctes: Mapping[str, exp.Expr], views: Mapping[str, str]) -> exp.Expr:
-    """With a subquery wherever a CTE or view is named, so that each use is judged by itself."""
+    """The tree with a subquery wherever a CTE or view is named, so that each use is judged by itself."""
     if clause := node.args.get("with_"):
         if clause.args.get("recursive"):
             raise _NotLocalError("it is recursive")
@@ -100,12 +100,14 @@ def _flattened(node: exp.Expr, ctes: Mapping[str, exp.Expr], views: Mapping[str,
 
 
 class _Tracer:
+    """Follows the partition column down a query's tree, and records in `found` what it learns of each table."""
+
     def __init__(self, found: Locality, stored: set[str]) -> None:
         self.found, self.stored = found, stored
         self.traced: set[int] = set()
 
     def query(self, node: exp.Expr, key: exp.Expr) -> None:
-        """`key` gives the partition, from the columns that `node` yields."""
+        """Trace one query or table. `key` gives the partition, from the columns that `node` yields."""
         reason = None
         try:
             self._follow(node, key)
@@ -148,7 +150,7 @@ class _Tracer:
     def _select(self, node: exp.Select, key: exp.Expr) -> None:
         if any(value for clause, value in node.args.items() if clause not in _KNOWN_CLAUSES) or node.is_star:
             raise _NotLocalError("its SQL can't be analysed")
-        _settle_using(node)
+        _simplify_using(node)
         key = _in_source_terms(key, node)
         if key.find(exp.AggFunc, exp.Window, exp.Query, exp.Explode, exp.Unnest):
             raise _NotLocalError("the partition column is computed from many rows")
@@ -169,7 +171,7 @@ class _Tracer:
                 self.query(sources[other], _unqualified(twin))
 
 
-def _settle_using(select: exp.Select) -> None:
+def _simplify_using(select: exp.Select) -> None:
     """sqlglot spells a USING column as a COALESCE of both sides. After an inner or left join, that is the first."""
     equal = {
         (test.this, test.expression)
