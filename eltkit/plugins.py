@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
@@ -55,3 +56,21 @@ def extras() -> Iterator[None]:
         if not (extra := _EXTRAS.get((error.name or "").partition(".")[0])):
             raise
         raise MachineError(f"this needs {error.name}, which is not installed: pip install 'eltkit[{extra}]'") from None
+
+
+@dataclass(frozen=True)
+class Capabilities:
+    """What a kind of target can do beyond taking tables. Its class declares them as `capabilities`, if it has any."""
+
+    # Whether a feed's inbox can be a URL with this type as its scheme, and the setting that the URL's path gives.
+    is_source: bool = False
+    url_path_setting: str = "dbname"
+    # Whether models can be pushed down to it, or written in its own SQL.
+    runs_models: bool = False
+    # Whether it can be sent a whole table again without its readers getting any row twice.
+    matches_rows: bool = True
+
+
+def capabilities(target: object) -> Capabilities:
+    """Those of a target, or of its class."""
+    return getattr(target, "capabilities", Capabilities())

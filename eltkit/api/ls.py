@@ -64,6 +64,6 @@ def resources(project: Project) -> dict[str, Resource]:
             tags=list(item.tags),
             description=getattr(item, "description", None),
             columns={column.name: column.description for column in project.columns.get(id, ())},
-            tests=[test.name for test in project.gates.get(id, ())],
+            tests=[test.name for test in project.tests_by_node.get(id, ())],
         )
     return found

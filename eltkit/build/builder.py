@@ -106,7 +106,9 @@ class Builder:
             self.judge(job)
 
     def tests(self, name: str, kind: type[Any]) -> list[Any]:
-        return [t for t in self.project.gates.get(name, ()) if isinstance(t, kind) and t.id not in self.excluded]
+        return [
+            t for t in self.project.tests_by_node.get(name, ()) if isinstance(t, kind) and t.id not in self.excluded
+        ]
 
     def failed_its_tests(self, model: Model) -> bool:
         """Whether the model's stored table failed its tests when they last ran."""

@@ -28,7 +28,7 @@ def digest(*parts: object) -> str:
 
 def test_fingerprints(project: Project, model: Model, excluded: Collection[str] = ()) -> list[str]:
     """A digest of each of the model's tests as it is written. Moving a test within its file changes nothing."""
-    tests = [test for test in project.gates.get(model.name, ()) if test.id not in excluded]
+    tests = [test for test in project.tests_by_node.get(model.name, ()) if test.id not in excluded]
     macros = [project.scope.macros.get(f"test_{getattr(test, 'macro', None)}") for test in tests]
     written: list[object] = [*zip(tests, macros, strict=True), *filter(None, [model.controlfile])]
     return [hashlib.sha256(json.dumps(one, default=_placeless).encode()).hexdigest()[:12] for one in written]

@@ -17,8 +17,8 @@ def run_tests(
 ) -> Iterator[CheckResult]:
     """The verdicts of the tests among `items`, and of the controlfiles of the models among them."""
     renderer, unbuilt = Preview(project, engine), []
-    for name in dict.fromkeys([*project.graph.order, *project.gates]):
-        chosen = [test for test in project.gates.get(name, ()) if test.id in items]
+    for name in dict.fromkeys([*project.graph.order, *project.tests_by_node]):
+        chosen = [test for test in project.tests_by_node.get(name, ()) if test.id in items]
         data, model = [test for test in chosen if isinstance(test, DataTest)], project.models.get(name)
         controlfile = model.controlfile if model and name in items else None
         verdicts = [run_unit_test(project, engine, test) for test in chosen if isinstance(test, UnitTest)]

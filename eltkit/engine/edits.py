@@ -11,8 +11,8 @@ from eltkit.engine.connection import CATALOG
 from eltkit.engine.engine import Engine
 from eltkit.errors import EltkitError
 from eltkit.project.names import TableName
+from eltkit.sql.analysis.writes import writes
 from eltkit.sql.text import all_of, any_of, listed, literal, qualified, quote
-from eltkit.sql.writes import writes
 
 _EDITED = 'temp."#edited"'
 

@@ -23,7 +23,8 @@ MIGRATIONS = (
     f"""
     CREATE TABLE IF NOT EXISTS {SCHEMA}.dues (number BIGINT, kind VARCHAR, feed VARCHAR, details VARCHAR);
     CREATE OR REPLACE TABLE {SCHEMA}.dues AS
-    SELECT number, kind, feed, json_merge_patch(details, '{{"targets": null}}')::VARCHAR AS details, to_json(
+    SELECT number, kind, feed, json_merge_patch(details, '{{"targets": null, "version": null}}')::VARCHAR AS details,
+    to_json(
         [[feed, target] FOR target IN coalesce((details::JSON -> 'targets')::VARCHAR[], [])]
     )::VARCHAR AS waits FROM {SCHEMA}.dues;
     CREATE TABLE IF NOT EXISTS {SCHEMA}.hooked (

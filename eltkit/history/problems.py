@@ -92,7 +92,7 @@ def _outcomes(project: Project, report: Report) -> Iterator[tuple[Check, str | N
 
 def _test_check(project: Project, test: CheckResult) -> Check:
     """The rules of a model's controlfile are checked together, and have a result of their own only when they fail."""
-    named = any(own.name == test.name for own in project.gates.get(test.model, ()))
+    named = any(own.name == test.name for own in project.tests_by_node.get(test.model, ()))
     return Check("test", test.model, test.name if named else f"{test.model}.ctl")
 
 
@@ -122,7 +122,7 @@ def still_open(store: Store, project: Project) -> list[Entry]:
 def _applies(problem: Problem, project: Project) -> bool:
     node, name = project.graph.nodes.get(problem.node or ""), problem.node or ""
     if problem.code == "test":
-        return problem.subject in (*(test.name for test in project.gates.get(name, ())), node and f"{name}.ctl")
+        return problem.subject in (*(test.name for test in project.tests_by_node.get(name, ())), node and f"{name}.ctl")
     if problem.code == "hook":
         return any(hook.path == problem.subject for hook in project.hooks.get(name, ()))
     # A name that is not text has been respelt, and can't be looked up.
@@ -130,4 +130,4 @@ def _applies(problem: Problem, project: Project) -> bool:
         return False
     if problem.target and not (problem.target in project.profile.outputs and node and node.publish):
         return False
-    return not name or name in project.gates or bool(node and getattr(node, "active", True))
+    return not name or name in project.tests_by_node or bool(node and getattr(node, "active", True))

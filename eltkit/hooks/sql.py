@@ -34,7 +34,7 @@ _QUERIES = (StatementType.SELECT, StatementType.EXPLAIN, StatementType.PRAGMA, S
 def only_reads(statement: duckdb.Statement) -> bool:
     if statement.type not in _QUERIES or not may_write(statement.query):
         return statement.type in _QUERIES
-    from eltkit.sql.writes import writes
+    from eltkit.sql.analysis.writes import writes
 
     return not any(writes(statement.query)) and not exports(statement)
 
@@ -43,7 +43,7 @@ def exports(statement: duckdb.Statement) -> bool:
     """Whether it writes a file or another database, which no rollback takes back."""
     if statement.type not in (StatementType.COPY, StatementType.PRAGMA):
         return statement.type == StatementType.EXPORT
-    from eltkit.sql.writes import copies_out
+    from eltkit.sql.analysis.writes import copies_out
 
     return copies_out(statement.query)
 
@@ -51,7 +51,7 @@ def exports(statement: duckdb.Statement) -> bool:
 def in_dry_run(statement: duckdb.Statement) -> str | None:
     """The SQL that a dry run takes in its place, if any."""
     if statement.type == StatementType.ATTACH:
-        from eltkit.sql.writes import harmless_attach
+        from eltkit.sql.analysis.writes import harmless_attach
 
         return harmless_attach(statement.query, lambda path: Path(path).expanduser().exists())
     return None if exports(statement) else statement.query
@@ -61,7 +61,7 @@ def written_nodes(project: Project, engine: Engine, sql: str) -> Iterator[tuple[
     """Each feed or model whose table the statement writes to, and whether it alters, replaces or drops that."""
     if not may_write(sql):
         return
-    from eltkit.sql.writes import writes
+    from eltkit.sql.analysis.writes import writes
 
     for write in writes(sql):
         for node in (node for node in project.graph.nodes.values() if node.table.lower() == write.parts[-1]):

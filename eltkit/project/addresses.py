@@ -34,7 +34,7 @@ def is_database(kind: str | None) -> bool:
     """Whether an installed target of this type declares that feeds can read from it. Only that target is imported."""
     if not kind or kind == QUEUE or kind not in plugins.available("targets"):
         return False
-    return bool(plugins.load("targets", kind).is_source)
+    return bool(plugins.capabilities(plugins.load("targets", kind)).is_source)
 
 
 def without_password(text: str) -> str:
@@ -74,7 +74,7 @@ def resolve(text: str, profile: Profile, place: SourceLocation) -> Address:
         return Address(parts.scheme, unquote(parts.path), True, named, url)
     settings = {key: unquote(str(value)) for key, value in given.items() if value}
     if is_database(kind) and parts.path.strip("/"):
-        settings[plugins.load("targets", kind).url_path_setting] = unquote(parts.path.strip("/"))
+        settings[plugins.capabilities(plugins.load("targets", kind)).url_path_setting] = unquote(parts.path.strip("/"))
     return Address(parts.scheme, unquote(parts.path), False, from_environment(kind, settings, place), url)
 
 

@@ -38,8 +38,8 @@ _RESERVED_SCHEMAS = ("temp", "system", "information_schema", "pg_catalog", "_elt
 class Project:
     """Everything that a project's files declare: its profile, feeds, models, tests and hooks.
 
-    `gates` gives the tests that each node or source must pass, and a test that reads nothing is under "". `columns` is
-    what the YAML says of each column. `functions` has the text of each Python file, by its path.
+    `tests_by_node` gives the tests that each node or source must pass, and a test that reads nothing is under "".
+    `columns` is what the YAML says of each column. `functions` has the text of each Python file, by its path.
     """
 
     root: Path
@@ -49,7 +49,7 @@ class Project:
     graph: Graph
     scope: Scope
     tests: Sequence[Test]
-    gates: Mapping[str, Sequence[Test]]
+    tests_by_node: Mapping[str, Sequence[Test]]
     columns: Mapping[str, Sequence[ColumnDoc]]
     hooks: Mapping[str, Sequence[Hook]]
     run_hooks: Mapping[str, Sequence[Template]]
@@ -103,7 +103,7 @@ def read_project(folder: str | Path, target: str | None = None, vars: Mapping[st
         graph=graph,
         scope=scope,
         tests=tests,
-        gates=_gates(tests, graph, scope, profile.schema),
+        tests_by_node=_gates(tests, graph, scope, profile.schema),
         columns={name: read_columns(entry, Names(scope)) for name, entry in entries.items()},
         hooks=read_hooks(root, graph.nodes, profile),
         run_hooks=dict(_run_hooks(dbt, scope)),
@@ -210,14 +210,14 @@ def _gates(tests: list[Test], graph: Graph, scope: Scope, schema: str) -> dict[s
     own = [name in graph.nodes and graph.wait(name, others) for name, others in zip(subjects, reads, strict=True)]
     graph.sort()
     position = {name: at for at, name in enumerate(graph.order)}
-    gates = defaultdict[str, list[Test]](list)
+    tests_by_node = defaultdict[str, list[Test]](list)
     for test, subject, others, is_own in zip(tests, subjects, reads, own, strict=True):
         last = max(others, key=position.__getitem__, default=next(iter(test.parents), ""))
         if others and not is_own:
             # They are all before it in the order. This keeps them so when models run side by side.
             graph.wait(last, others)
-        gates[subject if is_own else last].append(test)
-    return dict(gates)
+        tests_by_node[subject if is_own else last].append(test)
+    return dict(tests_by_node)
 
 
 def _referenced(name: str, nodes: Mapping[str, Node], schema: str, place: SourceLocation | None) -> Node:

@@ -49,7 +49,7 @@ def _dialect(value: object) -> str:
     if (name := values.text(value).lower()) == "duckdb":
         return name
     values.one_of("duckdb", *plugins.available("targets"))(name)
-    if not plugins.load("targets", name).runs_models:
+    if not plugins.capabilities(plugins.load("targets", name)).runs_models:
         raise ValueError("is a type of target that runs no models.")
     return name
 

@@ -61,7 +61,7 @@ def is_pushed(node: Node) -> bool:
 def from_engine(session: Session, place: Destination, names: Collection[str]) -> set[str]:
     """Those that have a table to send there. Of a model that runs there, it takes only the rows that it gave."""
     project, wanted = session.project, place.nodes.intersection(names)
-    if place.output is project.profile.target and place.target.runs_models:
+    if place.output is project.profile.target and plugins.capabilities(place.target).runs_models:
         pushed = (node for name in wanted if is_pushed(node := project.graph.nodes[name]))
         builds = ((node.name, session.engine.state(project.table(node)).build) for node in pushed)
         wanted -= {name for name, build in builds if build.fetched_from != place.output.name}

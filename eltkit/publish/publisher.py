@@ -22,7 +22,7 @@ from eltkit.publish.destinations import Destination
 from eltkit.publish.hand_edits import update_checksums
 from eltkit.results import Publication
 from eltkit.session import Session, explain
-from eltkit.targets.base import Delivery, Sent, TableRefusedError
+from eltkit.targets.base import Delivery, Sent, TableRefusedError, Target
 
 if TYPE_CHECKING:
     from eltkit.publish.target_hooks import TargetHooks
@@ -72,7 +72,7 @@ class Publisher:
         engine, project = self.session.engine, self.session.project
         settled, followers, tables = set(), {}, {node.name: node.table_in(self.target.schema) for node in nodes}
         try:
-            standings = self.target.survey(list(tables.values()))
+            standings = self.target.survey(list(tables.values())) if isinstance(self.target, Target) else {}
         except Exception:
             return set()
         with self.lock:

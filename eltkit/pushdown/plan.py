@@ -57,7 +57,7 @@ def can_stay(project: Project, model: Model) -> bool:
     checked_here = model.controlfile or model.has_hooks or model.config.get("contract") or project.hooks.get(model.name)
     tested_elsewhere = any(
         model.name in getattr(test, "parents", ())
-        for name, tests in project.gates.items()
+        for name, tests in project.tests_by_node.items()
         if name != model.name
         for test in tests
     )
@@ -67,7 +67,9 @@ def can_stay(project: Project, model: Model) -> bool:
 
 def _read_here(project: Project, name: str) -> bool:
     for child in (project.graph.nodes[child] for child in project.graph.children[name]):
-        inlined = isinstance(child, Model) and child.materialized == "ephemeral" and not project.gates.get(child.name)
+        inlined = (
+            isinstance(child, Model) and child.materialized == "ephemeral" and not project.tests_by_node.get(child.name)
+        )
         if _read_here(project, child.name) if inlined else not is_pushed(child):
             return True
     return any(

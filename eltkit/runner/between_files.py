@@ -89,7 +89,7 @@ class BetweenFiles:
 
     def _send(self, name: str) -> bool:
         # A table's tests come after its files, and nothing may go out before them.
-        if self.project.gates.get(name):
+        if self.project.tests_by_node.get(name):
             return False
         session, targets, first = self.session, self._targets(name), len(self.session.report.published)
         destinations = [own for own in find_destinations(self.project, [name]) if own.output.name in targets]

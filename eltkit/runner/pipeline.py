@@ -276,7 +276,7 @@ class Pipeline:
     def _check_the_rest(self) -> None:
         """Selected tests that guard no model: those of a source that nothing reads, or of nothing at all."""
         project = self.session.project
-        for name, tests in project.gates.items():
+        for name, tests in project.tests_by_node.items():
             if (
                 name not in self.done
                 and name not in project.graph.nodes
@@ -315,7 +315,7 @@ class Pipeline:
     def _suspect_others(self, gate: str, failed: set[str]) -> None:
         """A SQL test can't say which of its tables is at fault, so those that `gate` isn't made from wait too."""
         project = self.session.project
-        for test in project.gates.get(gate, ()) if gate in project.graph.nodes else ():
+        for test in project.tests_by_node.get(gate, ()) if gate in project.graph.nodes else ():
             if test.name in failed and isinstance(test, DataTest) and test.subject != gate:
                 others = (project.graph.nodes.keys() & test.parents) - project.graph.with_ancestors([gate])
                 if test.subject:

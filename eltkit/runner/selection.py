@@ -49,7 +49,7 @@ def choose(project: Project, wanted: Selectors, unwanted: Selectors, engine_path
     # The others come only because they read a chosen node, and wait for the one that they guard.
     picked = {test.id for test in project.tests if test.id in items and chosen.isdisjoint(test.parents)}
     loose = (
-        {test.id for gate in nodes - chosen for test in project.gates.get(gate, ()) if test.id in picked}
+        {test.id for gate in nodes - chosen for test in project.tests_by_node.get(gate, ()) if test.id in picked}
         if wanted
         else set()
     )

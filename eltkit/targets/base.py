@@ -9,7 +9,8 @@ from typing import Any, ClassVar, Literal, Protocol, TypedDict
 from duckdb import DuckDBPyConnection, DuckDBPyRelation
 
 from eltkit import plugins
-from eltkit.errors import ProjectError, TargetError, suggest
+from eltkit.errors import TargetError, suggest
+from eltkit.plugins import Capabilities
 from eltkit.project.names import TableName
 from eltkit.project.profiles import Output
 from eltkit.project.storage import Storage
@@ -187,18 +188,12 @@ Hooks = Callable[[InTarget], None]
 
 
 class Target(ABC):
-    """A destination for tables. Each kind is a subclass, named by its `type` in the entry point group `eltkit.targets`.
+    """A destination for tables. Each kind is a class like this, named by its `type` in the group `eltkit.targets`.
 
     Methods raise PassingError for a fault worth another try, and TargetError for any other.
     """
 
-    # Whether a feed's inbox can be a URL with this type as its scheme. Only a SqlTarget can say so.
-    is_source: ClassVar[bool] = False
-    # The setting that the path of such a URL gives.
-    url_path_setting: ClassVar[str] = "dbname"
-    # Whether models can be pushed down to it, or written in its own SQL. Only a SqlTarget can say so.
-    runs_models: ClassVar[bool] = False
-
+    capabilities: ClassVar[Capabilities] = Capabilities()
     schema: str
 
     @abstractmethod
@@ -241,7 +236,4 @@ class Target(ABC):
 
 def open_target(output: Output, root: Path) -> Target:
     target: Target = plugins.load("targets", output.type)(output, root)
-    if not isinstance(target, Target):
-        advice = "Make its class a subclass of eltkit.targets.base.Target."
-        raise ProjectError(f"the plugin for {output.type} targets is out of date. {advice}", output.place)
     return target

@@ -17,6 +17,7 @@ from eltkit.inboxes.broker import BROKER_KEYS, Broker
 from eltkit.inboxes.folders import writing
 from eltkit.inboxes.inbox import SPOOL
 from eltkit.inboxes.remote import RemoteError
+from eltkit.plugins import Capabilities
 from eltkit.project.addresses import login_settings
 from eltkit.project.names import TableName
 from eltkit.project.profiles import Output
@@ -31,6 +32,8 @@ _AS_THEY_ARE += ("utinyint", "usmallint", "uinteger")
 
 class QueueTarget(Target):
     """A target that sends messages. A broker can keep no cursor, so a local file gets it after the broker's commit."""
+
+    capabilities = Capabilities(matches_rows=False)
 
     def __init__(self, output: Output, root: Path) -> None:
         given = login_settings(output, BROKER_KEYS)

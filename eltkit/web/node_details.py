@@ -48,7 +48,7 @@ def details_of(project: Project, id: str) -> Details | None:
     if not (item := source or project.graph.nodes.get(id)):
         return None
     details = Details(
-        item.name, kind_of(item), item.description, list(_facts(project, item)), project.gates.get(id, ())
+        item.name, kind_of(item), item.description, list(_facts(project, item)), project.tests_by_node.get(id, ())
     )
     if isinstance(item, Feed):
         details.row = DEFAULT_RULE if item.by_default else item.name

@@ -22,7 +22,7 @@ class Lite(Sqlite):
     name, title, sqlglot_name, generator = "lite", "Lite", "sqlite", LiteGenerator
 
 class LiteTarget(SqliteTarget):
-    runs_models, url_path_setting = True, "path"
+    capabilities = Capabilities(is_source=True, url_path_setting="path", runs_models=True)
 
     def __init__(self, output, root):
         super().__init__(output, root)

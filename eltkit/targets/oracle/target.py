@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
+from eltkit.plugins import Capabilities
 from eltkit.project.names import TableName
 from eltkit.project.profiles import Output
 from eltkit.targets.base import Delivery
@@ -19,8 +20,7 @@ from eltkit.targets.settings import read_settings
 
 class OracleTarget(SqlTarget):
     sender = OracleSender
-    runs_models = True
-    url_path_setting = "service"
+    capabilities = Capabilities(is_source=True, url_path_setting="service", runs_models=True)
     rights = "The login needs CREATE SESSION, CREATE TABLE and a quota on its tablespace."
 
     def __init__(self, output: Output, root: Path) -> None:

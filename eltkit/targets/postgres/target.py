@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
+from eltkit.plugins import Capabilities
 from eltkit.project.profiles import Output
 from eltkit.sql.text import literal, qualified, quote
 from eltkit.targets.base import Delivery
@@ -16,7 +17,7 @@ from eltkit.targets.relational.target import SqlTarget
 
 class PostgresTarget(SqlTarget):
     sender, writer = PostgresSender, PostgresWriter
-    runs_models = True
+    capabilities = Capabilities(is_source=True, runs_models=True)
 
     def __init__(self, output: Output, root: Path) -> None:
         self.schema = str(output.get("schema", "public"))

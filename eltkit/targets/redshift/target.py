@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 from pathlib import Path
 
+from eltkit.plugins import Capabilities
 from eltkit.project.names import TableName
 from eltkit.project.profiles import Output
 from eltkit.targets.base import Delivery
@@ -14,7 +15,7 @@ from eltkit.targets.relational.target import SqlTarget
 
 
 class RedshiftTarget(SqlTarget):
-    runs_models = True
+    capabilities = Capabilities(is_source=True, runs_models=True)
     rights = (
         "The login needs USAGE and CREATE on the schema, and TEMPORARY on the database. With a bucket, eltkit needs "
         "to list, put and delete objects in it, and the cluster's role needs to read them."

@@ -12,7 +12,9 @@ from typing import ClassVar, cast
 import duckdb
 import pyarrow as pa
 
+from eltkit import plugins
 from eltkit.errors import TargetError
+from eltkit.plugins import Capabilities
 from eltkit.project.names import TableName
 from eltkit.results import Comparison
 from eltkit.sql.types import TEXT, Column
@@ -39,7 +41,7 @@ class SqlTarget(Target):
     A subclass says what must be done before the transaction, and what is done in it, before and after the rows.
     """
 
-    is_source = True
+    capabilities = Capabilities(is_source=True)
 
     connection: Connection
     # What a login needs, as a sentence, where the server's refusal does not say.
@@ -270,4 +272,4 @@ class SqlTarget(Target):
 
 def model_runner(target: Target) -> SqlTarget | None:
     """The target, if it declares that it runs models."""
-    return cast(SqlTarget, target) if target.runs_models else None
+    return cast(SqlTarget, target) if plugins.capabilities(target).runs_models else None
