@@ -4,10 +4,12 @@ import gc
 import io
 import pkgutil
 import sys
-from copy import copy
 from importlib import import_module
+from typing import Annotated, Any, Literal
 
-import click
+import typer
+from typer.completion import completion_init, show_callback  # type: ignore[attr-defined]
+from typer.core import TyperGroup
 
 from eltkit.cli import commands
 from eltkit.errors import suggest
@@ -30,67 +32,89 @@ _DBT_OPTIONS = {
     "--models": "Use --select.",
     "-m": "Use --select.",
 }
+COMMANDS = sorted(["build", *(module.name.rstrip("_") for module in pkgutil.iter_modules(commands.__path__))])
 
 
-class _Commands(click.Group):
-    """Each is a module in `commands`, imported only when it is wanted."""
+def build_command(name: str) -> Any:
+    """Import a command's module, and have typer build the command from its function."""
+    module = {"build": "run", "import": "import_"}.get(name, name)
+    function = import_module(f"{commands.__name__}.{module}").command
+    summary = (
+        "Another name for run."
+        if name == "build"
+        else (function.__doc__ or "").splitlines()[0].split(". ")[0].rstrip(".") + "."
+    )
+    single = typer.Typer(add_completion=False, rich_markup_mode=None)
+    single.command(name, short_help=summary)(function)
+    return typer.main.get_command(single)
 
-    def list_commands(self, ctx: click.Context) -> list[str]:
-        return sorted(["build", *(module.name.rstrip("_") for module in pkgutil.iter_modules(commands.__path__))])
 
-    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name not in (names := self.list_commands(ctx)):
-            if ctx.resilient_parsing:
-                return None
-            ctx.fail(f"eltkit has no command {cmd_name}.{_FROM_DBT.get(cmd_name) or suggest(cmd_name, names)}")
-        module = {"build": "run", "import": "import_"}.get(cmd_name, cmd_name)
-        command: click.Command = copy(import_module(f"{commands.__name__}.{module}").command)
-        command.name = cmd_name
-        command.short_help = "Another name for run." if cmd_name == "build" else command.get_short_help_str(120)
-        return command
+class _LazyGroup(TyperGroup):
+    """The group of all commands. It builds only the one that is called, and gives advice on dbt's other names."""
 
-    def invoke(self, ctx: click.Context) -> object:
+    def list_commands(self, ctx: Any) -> list[str]:
+        return COMMANDS
+
+    def get_command(self, ctx: Any, cmd_name: str) -> Any:
+        if cmd_name in COMMANDS:
+            return build_command(cmd_name)
+        if not ctx.resilient_parsing:
+            ctx.fail(f"eltkit has no command {cmd_name}.{_FROM_DBT.get(cmd_name) or suggest(cmd_name, COMMANDS)}")
+        return None
+
+    def invoke(self, ctx: Any) -> Any:
         try:
             return super().invoke(ctx)
-        except click.NoSuchOption as error:
-            if advice := _DBT_OPTIONS.get(error.option_name):
-                raise click.UsageError(f"eltkit has no option {error.option_name}. {advice}", error.ctx) from None
+        except typer.TyperException as error:
+            option = getattr(error, "option_name", None)
+            if option in _DBT_OPTIONS:
+                getattr(error, "ctx", ctx).fail(f"eltkit has no option {option}. {_DBT_OPTIONS[option]}")
             raise
 
 
-def _print_completion(context: click.Context, _: click.Parameter, shell: str | None) -> None:
-    if shell:
-        from click.shell_completion import shell_complete
-
-        context.exit(shell_complete(app, {}, "eltkit", "_ELTKIT_COMPLETE", f"{shell}_source"))
-
-
-@click.group(
-    "eltkit", cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120}
+# Help and errors are plain text, which suits logs and spares the import of rich.
+app = typer.Typer(
+    cls=_LazyGroup,
+    add_completion=False,
+    no_args_is_help=True,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
 )
-@click.version_option(package_name="eltkit", message="eltkit %(version)s")
-@click.option(
-    "--show-completion",
-    type=click.Choice(["bash", "zsh", "fish"]),
-    callback=_print_completion,
-    expose_value=False,
-    help="Print the script that gives this shell completion.",
-)
-def app() -> None:
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print(f"eltkit {version('eltkit')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version and exit.")
+    ] = False,
+    show_completion: Annotated[
+        Literal["bash", "zsh", "fish"] | None,
+        typer.Option(callback=show_callback, help="Print the script that gives this shell completion."),
+    ] = None,
+) -> None:
     """Check supplier files, load them into DuckDB, model them in SQL, and publish the changes.
 
     Exit 0: all is well. 1: a file, model, test or target failed. 2: the project or the command line is wrong.
     """
 
 
-def _spread(arguments: list[str]) -> list[str]:
-    """As in dbt, `--select a b` gives two selectors. `retry` and `unload` name their files first."""
-    spread: list[str] = []
-    for argument in arguments:
-        if len(spread) > 2 and spread[-2] in ("--select", "-s", "--exclude") and not argument.startswith("-"):
-            spread.append(spread[-2])
-        spread.append(argument)
-    return spread
+def _normalise(arguments: list[str]) -> list[str]:
+    """Rewrite the two forms that typer can't parse: dbt's `--select a b`, and `--against` with no value."""
+    result: list[str] = []
+    for argument, following in zip(arguments, [*arguments[1:], "--"], strict=False):
+        if len(result) > 2 and result[-2] in ("--select", "-s", "--exclude") and not argument.startswith("-"):
+            result.append(result[-2])
+        result.append("--against=" if argument == "--against" and following.startswith("-") else argument)
+    return result
 
 
 def main() -> None:
@@ -100,7 +124,9 @@ def main() -> None:
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     # Start-up makes many objects and next to no garbage, and at the exit none needs collecting.
     gc.set_threshold(200_000)
+    # Typer does this itself only along with its own --show-completion, which takes no shell.
+    completion_init()
     try:
-        app(_spread(sys.argv[1:]), prog_name="eltkit")
+        app(_normalise(sys.argv[1:]), prog_name="eltkit")
     finally:
         gc.freeze()

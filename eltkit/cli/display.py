@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, NoReturn, TypeVar
 
-import click
+import typer
 
 from eltkit.cli import lines
 from eltkit.errors import EltkitError
@@ -90,7 +90,7 @@ class Display(Observer):
     def say(self, text: str, *, error: bool = False) -> None:
         word = text.split(" ", 1)[0]
         if self._terminal and word in _COLOURS and not os.environ.get("NO_COLOR"):
-            text = click.style(word, fg=_COLOURS[word]) + text[len(word) :]
+            text = typer.style(word, fg=_COLOURS[word]) + text[len(word) :]
         with self._lock:
             if self._bar:
                 self._bar.stop()

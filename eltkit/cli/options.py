@@ -4,14 +4,14 @@ import os
 import sys
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
-import click
+import typer
 
-from eltkit.errors import EltkitError
+from eltkit.errors import EltkitError, ProjectError
 
 
-def _nodes(context: click.Context, _: click.Parameter, incomplete: str) -> list[str]:
+def _complete_selector(context: typer.Context, incomplete: str) -> list[str]:
     from eltkit.project.project import read_project
 
     with suppress(EltkitError):
@@ -23,7 +23,7 @@ def _nodes(context: click.Context, _: click.Parameter, incomplete: str) -> list[
     return []
 
 
-def _outputs(context: click.Context, _: click.Parameter, incomplete: str) -> list[str]:
+def _complete_target(context: typer.Context, incomplete: str) -> list[str]:
     from eltkit.project.profiles import read_profile
 
     with suppress(EltkitError):
@@ -32,42 +32,73 @@ def _outputs(context: click.Context, _: click.Parameter, incomplete: str) -> lis
     return []
 
 
-def _use_profiles(_: click.Context, __: click.Parameter, folder: Path | None) -> None:
+def _use_profiles(folder: Path | None) -> None:
     if folder:
         os.environ["DBT_PROFILES_DIR"] = str(folder.resolve())
 
 
-def legible(_: click.Context, __: click.Parameter, text: str | None) -> str | None:
-    """Python keeps bytes that are not in the locale's encoding as lone surrogates, which no SQL or YAML can hold."""
+def check_encoding(text: str | None) -> str | None:
+    """Refuse bytes outside the locale's encoding. They arrive as lone surrogates, which SQL and YAML can't hold."""
     if text and any("\ud800" <= character <= "\udfff" for character in text):
-        raise click.BadParameter(f"it is not valid {sys.getfilesystemencoding()}. Use UTF-8, with PYTHONUTF8=1.")
+        raise typer.BadParameter(f"it is not valid {sys.getfilesystemencoding()}. Use UTF-8, with PYTHONUTF8=1.")
     return text
 
 
-PATH = click.Path(path_type=Path, readable=False)
-project_dir = click.option("--project-dir", type=PATH, default=".", help="The project's folder.")
-select = click.option(
-    "--select",
-    "-s",
-    multiple=True,
-    shell_complete=_nodes,
-    help="dbt's selectors: name, +name, name+, tag:x, state:modified+.",
-)
-exclude = click.option("--exclude", multiple=True, shell_complete=_nodes, help="Selectors to leave out.")
-target = click.option("--target", "-t", shell_complete=_outputs, help="An output of profiles.yml.")
-vars = click.option("--vars", callback=legible, help="Values for var(), as YAML: '{floor: 3}'.")
-json = click.option("--json", is_flag=True, help="Print one JSON object on standard output.")
-profiles_dir = click.option(
-    "--profiles-dir",
-    type=click.Path(exists=True, path_type=Path),
-    callback=_use_profiles,
-    expose_value=False,
-    help="The folder of a dbt project's profiles.yml.",
-)
-warn_error = click.option("--warn-error", is_flag=True, help="Count a test's warning as a failure.")
+ProjectDir = Annotated[Path, typer.Option(metavar="DIR", readable=False, help="The project's folder.")]
+Select = Annotated[
+    tuple[str, ...],
+    typer.Option(
+        "--select",
+        "-s",
+        metavar="SELECTOR",
+        autocompletion=_complete_selector,
+        help="dbt's selectors: name, +name, name+, tag:x, state:modified+.",
+    ),
+]
+Exclude = Annotated[
+    tuple[str, ...], typer.Option(metavar="SELECTOR", autocompletion=_complete_selector, help="Selectors to leave out.")
+]
+Target = Annotated[
+    str | None,
+    typer.Option("--target", "-t", metavar="NAME", autocompletion=_complete_target, help="An output of profiles.yml."),
+]
+Vars = Annotated[
+    str | None, typer.Option(metavar="YAML", callback=check_encoding, help="Values for var(), as YAML: '{floor: 3}'.")
+]
+Json = Annotated[bool, typer.Option("--json", help="Print one JSON object on standard output.")]
+# The callback applies it, so a command only has to declare it.
+ProfilesDir = Annotated[
+    Path | None,
+    typer.Option(
+        metavar="DIR", exists=True, callback=_use_profiles, help="The folder of a dbt project's profiles.yml."
+    ),
+]
+WarnError = Annotated[bool, typer.Option("--warn-error", help="Count a test's warning as a failure.")]
+
+# How to read a file, for the commands that can do without rules.csv.
+Skip = Annotated[int | None, typer.Option(metavar="N", min=0, help="Lines above the data. 0: no header.")]
+Setting = Annotated[str | None, typer.Option(metavar="VALUE", help="As in rules.csv.")]
+OtherSettings = Annotated[
+    tuple[str, ...],
+    typer.Option("--set", metavar="NAME=VALUE", help="Any other reading setting of rules.csv: footer=1."),
+]
 
 
 def parse_vars(text: str | None) -> dict[str, Any]:
     from eltkit.project.yaml_file import parse_yaml
 
     return parse_yaml(text, "--vars") if text else {}
+
+
+def reading_settings(given: dict[str, Any]) -> dict[str, object]:
+    """The reading settings among a command's parameters, with those of --set, checked."""
+    from eltkit.project.layout import parse_overrides
+
+    if wrong := next((text for text in given["others"] if "=" not in text), None):
+        raise ProjectError(f'--set needs a name and a value, like footer=1, not "{wrong}".')
+    settings = {
+        name: given[name] for name in ("skip", "format", "delimiter", "encoding", "decimal", "sheet", "records")
+    }
+    settings |= dict(text.split("=", 1) for text in given["others"])
+    parse_overrides(settings)
+    return settings

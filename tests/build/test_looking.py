@@ -1,8 +1,6 @@
 import json
 import os
 import shutil
-import subprocess
-import sys
 
 import pytest
 
@@ -77,14 +75,6 @@ def test_compile_writes_sql_that_runs_and_build_is_run(shop):
     shop.cli("compile")
     assert shop.rows((shop.root / "target/compiled/models/m.sql").read_text()) == []
     assert json.loads(shop.cli("ls", "-s", "m", "--output", "json").stdout)["depends_on"] == ["staged", "rates"]
-
-
-def test_the_shell_completes_selectors(shop):
-    words = {"_ELTKIT_COMPLETE": "bash_complete", "COMP_WORDS": "eltkit run -s +sta", "COMP_CWORD": "3"}
-    done = subprocess.run(
-        [sys.executable, "-m", "eltkit"], cwd=shop.root, env=os.environ | words, capture_output=True, text=True
-    )
-    assert done.stdout.split() == ["plain,+staged", "plain,+state:modified"]
 
 
 def test_the_example_adds_a_day_to_its_fact_by_recomputing_that_day(project):

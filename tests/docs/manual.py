@@ -1,8 +1,6 @@
-import click
-
-from eltkit.cli.app import app
+from eltkit.cli import app
 from tests.support.workspace import REPOSITORY
 
 DOCS = REPOSITORY / "docs"
-COMMANDS = {name: app.get_command(click.Context(app), name) for name in app.list_commands(click.Context(app))}
+COMMANDS = {name: app.build_command(name) for name in app.COMMANDS}
 PAGES = sorted([*REPOSITORY.glob("*.md"), *DOCS.glob("*.md")])

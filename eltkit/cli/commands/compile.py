@@ -1,23 +1,27 @@
-from typing import Any
-
-import click
+from pathlib import Path
 
 import eltkit
 from eltkit.cli import options
 from eltkit.cli.display import show
 
 
-@click.command()
-@options.select
-@options.exclude
-@options.target
-@options.vars
-@options.project_dir
-@options.profiles_dir
-@options.json
-def command(vars: str | None, json: bool, **given: Any) -> None:
+def command(
+    select: options.Select = (),
+    exclude: options.Exclude = (),
+    target: options.Target = None,
+    vars: options.Vars = None,
+    project_dir: options.ProjectDir = Path(),
+    profiles_dir: options.ProfilesDir = None,
+    json: options.Json = False,
+) -> None:
     """Write the models' and the feeds' SQL under target/.
 
     Example: eltkit compile --select +price_datamart
     """
-    show(json, lambda _: eltkit.compile(vars=options.parse_vars(vars), **given), summarise=False)
+    show(
+        json,
+        lambda _: eltkit.compile(
+            project_dir, select=select, exclude=exclude, target=target, vars=options.parse_vars(vars)
+        ),
+        summarise=False,
+    )

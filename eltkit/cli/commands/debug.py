@@ -1,20 +1,18 @@
-from typing import Any
-
-import click
+from pathlib import Path
 
 import eltkit
 from eltkit.cli import options
 from eltkit.cli.display import show
 
 
-@click.command()
-@options.target
-@options.project_dir
-@options.profiles_dir
-@options.json
-def command(json: bool, **given: Any) -> None:
+def command(
+    target: options.Target = None,
+    project_dir: options.ProjectDir = Path(),
+    profiles_dir: options.ProfilesDir = None,
+    json: options.Json = False,
+) -> None:
     """Try each output's connection, and the rights that publishing needs.
 
     Example: eltkit debug --target prod
     """
-    show(json, lambda observer: eltkit.debug(observer=observer, **given), summarise=False)
+    show(json, lambda observer: eltkit.debug(project_dir, target=target, observer=observer), summarise=False)

@@ -3,9 +3,9 @@ import sys
 import textwrap
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Annotated
 
-import click
+import typer
 
 import eltkit
 from eltkit.cli import options
@@ -18,27 +18,35 @@ _STEPS_OF_A_KIND = 5
 _COUNTS = ("rows", "inserted", "updated", "deleted", "unchanged", "rejected", "rows_sent", "rows_deleted", "failures")
 
 
-@click.command()
-@click.option("--run", type=click.IntRange(1), help="One run, by its number, in full.")
-@click.option("--feed", "--model", help="Steps of this feed or model.")
-@click.option("--tag", help="Steps of the feeds and models that have this tag.")
-@click.option("--file", help="Files with this name or glob, in full.")
-@click.option("--status", help="Such as failed, killed or duplicate.")
-@click.option("--since", help="An age (12h) or a UTC time (2026-06-09 18:00).")
-@click.option("--until", help="Likewise.")
-@click.option("--limit", "-n", type=click.IntRange(1), default=20, show_default=True, help="How many runs to show.")
-@click.option("--all", "all_steps", is_flag=True, help="List every step, error and line of output.")
-@options.target
-@options.project_dir
-@options.json
-def command(limit: int, all_steps: bool, target: str | None, project_dir: Path, json: bool, **wanted: Any) -> None:
+def command(
+    context: typer.Context,
+    run: Annotated[int | None, typer.Option(min=1, metavar="N", help="One run, by its number, in full.")] = None,
+    feed: Annotated[
+        str | None, typer.Option("--feed", "--model", metavar="NAME", help="Steps of this feed or model.")
+    ] = None,
+    tag: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Steps of the feeds and models that have this tag.")
+    ] = None,
+    file: Annotated[str | None, typer.Option(metavar="NAME", help="Files with this name or glob, in full.")] = None,
+    status: Annotated[str | None, typer.Option(metavar="WORD", help="Such as failed, killed or duplicate.")] = None,
+    since: Annotated[
+        str | None, typer.Option(metavar="TIME", help="An age (12h) or a UTC time (2026-06-09 18:00).")
+    ] = None,
+    until: Annotated[str | None, typer.Option(metavar="TIME", help="Likewise.")] = None,
+    limit: Annotated[int, typer.Option("--limit", "-n", min=1, metavar="N", help="How many runs to show.")] = 20,
+    all_steps: Annotated[bool, typer.Option("--all", help="List every step, error and line of output.")] = False,
+    target: options.Target = None,
+    project_dir: options.ProjectDir = Path(),
+    json: options.Json = False,
+) -> None:
     """Show what ran, and why it failed. It works while a run is going on.
 
     Example: eltkit history --since 12h --status failed
     """
+    wanted = {name: context.params[name] for name in ("run", "feed", "tag", "file", "status", "since", "until")}
 
     def list_runs(_: Observer) -> Report:
-        in_full = all_steps or bool(wanted["run"] or wanted["file"])
+        in_full = all_steps or bool(run or file)
         steps = in_full or json or _STEPS_OF_A_KIND
         runs = eltkit.past_runs(project_dir, target=target, limit=limit, steps=steps, **wanted)
         lines = [] if json else [line for found in reversed(runs) for line in _describe(found, in_full)]

@@ -1,31 +1,39 @@
 import sys
 from pathlib import Path
-from typing import Any
+from typing import Annotated
 
-import click
+import typer
 
 import eltkit
 from eltkit.cli import options
 from eltkit.cli.display import failure
-from eltkit.cli.reading_options import reading_options, settings_of
 from eltkit.errors import EltkitError
 from eltkit.results import to_json
 
 
-@click.command()
-@click.argument("file", type=options.PATH, help="A sample, in any format.")
-@reading_options
-@options.project_dir
-@options.json
-def command(file: Path, project_dir: Path, json: bool, **given: Any) -> None:
+def command(
+    context: typer.Context,
+    file: Annotated[Path, typer.Argument(metavar="FILE", readable=False, help="A sample, in any format.")],
+    skip: options.Skip = None,
+    format: options.Setting = None,
+    delimiter: options.Setting = None,
+    encoding: options.Setting = None,
+    decimal: options.Setting = None,
+    sheet: options.Setting = None,
+    records: options.Setting = None,
+    others: options.OtherSettings = (),
+    project_dir: options.ProjectDir = Path(),
+    json: options.Json = False,
+) -> None:
     """Print a controlfile that fits every value of a file.
 
     Example: eltkit infer prices.xlsx > controlfiles/prices.ctl
     """
     try:
-        found = eltkit.infer(file, None, project_dir=project_dir, **settings_of(**given))
+        settings = options.reading_settings(context.params)
+        found = eltkit.infer(file, None, project_dir=project_dir, **settings)
     except EltkitError as error:
-        click.echo(to_json(failure(str(error))) if json else f"error: {error}", err=not json)
+        typer.echo(to_json(failure(str(error))) if json else f"error: {error}", err=not json)
         sys.exit(error.exit_code)
     # As bytes, since a controlfile is UTF-8 whatever the terminal is.
-    click.echo((to_json(found) + "\n" if json else found.controlfile).encode(errors="backslashreplace"), nl=False)
+    typer.echo((to_json(found) + "\n" if json else found.controlfile).encode(errors="backslashreplace"), nl=False)

@@ -1,16 +1,17 @@
 from pathlib import Path
+from typing import Annotated
 
-import click
+import typer
 
 import eltkit
 from eltkit.cli import options
 from eltkit.cli.display import show
 
 
-@click.command()
-@click.argument("folder", type=options.PATH, default=".", help="Where to put it.")
-@options.json
-def command(folder: Path, json: bool) -> None:
+def command(
+    folder: Annotated[Path, typer.Argument(metavar="FOLDER", readable=False, help="Where to put it.")] = Path(),
+    json: options.Json = False,
+) -> None:
     """Start a project, with a sample feed that runs as it is.
 
     Example: eltkit init shop

@@ -1,8 +1,9 @@
 import sys
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
 
-import click
+import typer
 
 import eltkit
 from eltkit.cli import options
@@ -14,19 +15,21 @@ if TYPE_CHECKING:
     from eltkit.api.lineage import Step
 
 
-@click.command()
-@click.argument("column", help="model.column, or a model or feed for all its columns.")
-@options.target
-@options.vars
-@options.project_dir
-@options.profiles_dir
-@options.json
-def command(column: str, vars: str | None, json: bool, **given: Any) -> None:
+def command(
+    column: Annotated[
+        str, typer.Argument(metavar="COLUMN", help="model.column, or a model or feed for all its columns.")
+    ],
+    target: options.Target = None,
+    vars: options.Vars = None,
+    project_dir: options.ProjectDir = Path(),
+    profiles_dir: options.ProfilesDir = None,
+    json: options.Json = False,
+) -> None:
     """Show where a column comes from, and what depends on it.
 
     Example: eltkit lineage price_datamart.mean_price
     """
-    found = answer(json, lambda: eltkit.lineage(column, vars=options.parse_vars(vars), **given))
+    found = answer(json, lambda: eltkit.lineage(column, project_dir, target=target, vars=options.parse_vars(vars)))
     if json:
         print(to_json(found))
         return

@@ -1,6 +1,7 @@
-from typing import Any
+from pathlib import Path
+from typing import Annotated, Literal
 
-import click
+import typer
 
 import eltkit
 from eltkit.cli import options
@@ -9,32 +10,41 @@ from eltkit.history.file_report import printable
 from eltkit.results import to_json
 
 
-@click.command()
-@options.select
-@options.exclude
-@click.option(
-    "--resource-type", "resource_types", multiple=True, help="feed, model, seed, snapshot, source, test or unit_test."
-)
-@click.option(
-    "--output",
-    type=click.Choice(["name", "selector", "path", "json"]),
-    default="name",
-    help="json gives one object a line.",
-)
-@options.target
-@options.vars
-@options.project_dir
-@options.profiles_dir
-@options.json
-def command(output: str, vars: str | None, json: bool, **given: Any) -> None:
+def command(
+    select: options.Select = (),
+    exclude: options.Exclude = (),
+    resource_types: Annotated[
+        tuple[str, ...],
+        typer.Option("--resource-type", metavar="TYPE", help="feed, model, seed, snapshot, source, test or unit_test."),
+    ] = (),
+    output: Annotated[
+        Literal["name", "selector", "path", "json"], typer.Option(help="json gives one object a line.")
+    ] = "name",
+    target: options.Target = None,
+    vars: options.Vars = None,
+    project_dir: options.ProjectDir = Path(),
+    profiles_dir: options.ProfilesDir = None,
+    json: options.Json = False,
+) -> None:
     """List the feeds, models, sources and tests that a selector picks.
 
     Example: eltkit ls --select state:modified+ --resource-type model
     """
-    found = answer(json, lambda: eltkit.ls(vars=options.parse_vars(vars), **given))
+    found = answer(
+        json,
+        lambda: eltkit.ls(
+            project_dir,
+            select=select,
+            exclude=exclude,
+            resource_types=resource_types,
+            target=target,
+            vars=options.parse_vars(vars),
+        ),
+    )
     if json:
         print(to_json({"resources": found}))
-    for resource in () if json else found:
+        return
+    for resource in found:
         print(
             to_json(resource) if output == "json" else printable(resource.path if output == "path" else resource.name)
         )

@@ -1,23 +1,35 @@
-from typing import Any
+from pathlib import Path
+from typing import Annotated
 
-import click
+import typer
 
 import eltkit
 from eltkit.cli import options
 from eltkit.cli.display import show
 
 
-@click.command()
-@click.argument("files", nargs=-1, help="By default, every failed file.")
-@click.option("--force", is_flag=True, help="Load a file even if it undoes a later one.")
-@options.select
-@options.target
-@options.vars
-@options.project_dir
-@options.json
-def command(vars: str | None, json: bool, **given: Any) -> None:
+def command(
+    files: Annotated[tuple[str, ...], typer.Argument(metavar="FILES", help="By default, every failed file.")] = (),
+    force: Annotated[bool, typer.Option("--force", help="Load a file even if it undoes a later one.")] = False,
+    select: options.Select = (),
+    target: options.Target = None,
+    vars: options.Vars = None,
+    project_dir: options.ProjectDir = Path(),
+    json: options.Json = False,
+) -> None:
     """Resubmit failed files, then go on as run does.
 
     Example: eltkit retry sales_20260131.csv --target prod
     """
-    show(json, lambda observer: eltkit.retry(vars=options.parse_vars(vars), observer=observer, **given))
+    show(
+        json,
+        lambda observer: eltkit.retry(
+            files,
+            project_dir,
+            force=force,
+            select=select,
+            target=target,
+            vars=options.parse_vars(vars),
+            observer=observer,
+        ),
+    )

@@ -1,38 +1,60 @@
-from typing import Any
+from pathlib import Path
+from typing import Annotated
 
-import click
+import typer
 
 import eltkit
 from eltkit.cli import options
 from eltkit.cli.display import show
 
 
-@click.command()
-@options.select
-@options.exclude
-@options.target
-@options.vars
-@click.option("--full-refresh", "-f", is_flag=True, help="Rebuild incremental models. Feeds and history stay.")
-@click.option("--dry-run", is_flag=True, help="Use a throwaway engine; move and send nothing.")
-@click.option(
-    "--against",
-    is_flag=False,
-    flag_value="",
-    metavar="[ENGINE]",
-    help="Start a dry run from the real engine (or this output or file), and report what would change.",
-)
-@click.option("--adopt", is_flag=True, help="Take over target tables that already hold rows.")
-@click.option("--fail-fast", "-x", is_flag=True, help="Stop at the first model that fails.")
-@options.warn_error
-@click.option("--threads", type=click.IntRange(1), help="How many models to build at once.")
-@click.option("--read-locally", is_flag=True, help="Ask no server for input: take each query's last extract again.")
-@options.project_dir
-@options.profiles_dir
-@options.json
-def command(against: str | None, vars: str | None, json: bool, **given: Any) -> None:
+def command(
+    select: options.Select = (),
+    exclude: options.Exclude = (),
+    target: options.Target = None,
+    vars: options.Vars = None,
+    full_refresh: Annotated[
+        bool, typer.Option("--full-refresh", "-f", help="Rebuild incremental models. Feeds and history stay.")
+    ] = False,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Use a throwaway engine; move and send nothing.")] = False,
+    against: Annotated[
+        str | None,
+        typer.Option(
+            metavar="[ENGINE]",
+            help="Start a dry run from the real engine (or this output or file), and report what would change.",
+        ),
+    ] = None,
+    adopt: Annotated[bool, typer.Option("--adopt", help="Take over target tables that already hold rows.")] = False,
+    fail_fast: Annotated[bool, typer.Option("--fail-fast", "-x", help="Stop at the first model that fails.")] = False,
+    warn_error: options.WarnError = False,
+    threads: Annotated[int | None, typer.Option(min=1, metavar="N", help="How many models to build at once.")] = None,
+    read_locally: Annotated[
+        bool, typer.Option("--read-locally", help="Ask no server for input: take each query's last extract again.")
+    ] = False,
+    project_dir: options.ProjectDir = Path(),
+    profiles_dir: options.ProfilesDir = None,
+    json: options.Json = False,
+) -> None:
     """Load waiting files, build and test the models that are out of date, and publish.
 
     Example: eltkit run --select five_min_prices --target prod
     """
-    given["against"] = against or against is not None
-    show(json, lambda observer: eltkit.run(vars=options.parse_vars(vars), observer=observer, **given))
+    show(
+        json,
+        lambda observer: eltkit.run(
+            project_dir,
+            select=select,
+            exclude=exclude,
+            target=target,
+            full_refresh=full_refresh,
+            dry_run=dry_run,
+            adopt=adopt,
+            fail_fast=fail_fast,
+            warn_error=warn_error,
+            threads=threads,
+            read_locally=read_locally,
+            vars=options.parse_vars(vars),
+            against=against or against is not None,
+            observer=observer,
+        ),
+    )

@@ -1,9 +1,10 @@
 import csv
 import re
 import sys
-from typing import Any
+from pathlib import Path
+from typing import Annotated, Literal
 
-import click
+import typer
 
 import eltkit
 from eltkit.cli import lines, options
@@ -11,21 +12,20 @@ from eltkit.cli.display import Display, answer
 from eltkit.results import to_json
 
 
-@click.command()
-@click.argument("model", required=False, help="A model or feed, as with --select.")
-@options.select
-@click.option("--inline", callback=options.legible, help="A query, which may use ref() and macros.")
-@click.option(
-    "--limit", type=click.IntRange(-1), default=5, show_default=True, help="The most rows to show; -1 for all."
-)
-@click.option("--output", "--format", "-o", type=click.Choice(["table", "text", "csv", "json"]), default="table")
-@options.target
-@options.vars
-@options.project_dir
-@options.profiles_dir
-@options.json
 def command(
-    model: str | None, select: tuple[str, ...], limit: int, output: str, vars: str | None, json: bool, **given: Any
+    model: Annotated[str | None, typer.Argument(metavar="MODEL", help="A model or feed, as with --select.")] = None,
+    select: options.Select = (),
+    inline: Annotated[
+        str | None,
+        typer.Option(callback=options.check_encoding, metavar="SQL", help="A query, which may use ref() and macros."),
+    ] = None,
+    limit: Annotated[int, typer.Option(min=-1, metavar="N", help="The most rows to show; -1 for all.")] = 5,
+    output: Annotated[Literal["table", "text", "csv", "json"], typer.Option("--output", "--format", "-o")] = "table",
+    target: options.Target = None,
+    vars: options.Vars = None,
+    project_dir: options.ProjectDir = Path(),
+    profiles_dir: options.ProfilesDir = None,
+    json: options.Json = False,
 ) -> None:
     """Show the first rows of a model, as it is written now, or of a query. Nothing is stored.
 
@@ -35,11 +35,13 @@ def command(
     found = answer(
         as_json,
         lambda: eltkit.show(
+            project_dir,
+            inline=inline,
+            target=target,
             select=[*filter(None, [model]), *select],
             limit=None if limit < 0 else limit,
             vars=options.parse_vars(vars),
             observer=Display(as_json),
-            **given,
         ),
     )
     names = [name for name, _ in found.columns]

@@ -1,8 +1,9 @@
 import sys
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
 
-import click
+import typer
 
 import eltkit
 from eltkit.cli import options
@@ -18,19 +19,19 @@ if TYPE_CHECKING:
 _NAMED = 5
 
 
-@click.command()
-@click.option("--prometheus", is_flag=True, help="Print Prometheus text.")
-@options.target
-@options.project_dir
-@options.json
-def command(prometheus: bool, json: bool, **given: Any) -> None:
+def command(
+    prometheus: Annotated[bool, typer.Option("--prometheus", help="Print Prometheus text.")] = False,
+    target: options.Target = None,
+    project_dir: options.ProjectDir = Path(),
+    json: options.Json = False,
+) -> None:
     """Show each feed's last file, what has failed, and each target's lag. Exits 1 while anything needs a person.
 
     Example: eltkit status --target prod
     """
 
     def describe(_: Observer) -> Report:
-        found = eltkit.status(**given)
+        found = eltkit.status(project_dir, target=target)
         if prometheus:
             print(found.prometheus(), end="")
         else:

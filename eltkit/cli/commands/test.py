@@ -1,24 +1,34 @@
-from typing import Any
-
-import click
+from pathlib import Path
 
 import eltkit
 from eltkit.cli import options
 from eltkit.cli.display import show
 
 
-@click.command()
-@options.select
-@options.exclude
-@options.target
-@options.vars
-@options.warn_error
-@options.project_dir
-@options.profiles_dir
-@options.json
-def command(vars: str | None, json: bool, **given: Any) -> None:
+def command(
+    select: options.Select = (),
+    exclude: options.Exclude = (),
+    target: options.Target = None,
+    vars: options.Vars = None,
+    warn_error: options.WarnError = False,
+    project_dir: options.ProjectDir = Path(),
+    profiles_dir: options.ProfilesDir = None,
+    json: options.Json = False,
+) -> None:
     """Run data tests on what the engine holds, and unit tests. No model is built.
 
     Example: eltkit test --select price_datamart
     """
-    show(json, lambda observer: eltkit.test(vars=options.parse_vars(vars), observer=observer, **given), passes=True)
+    show(
+        json,
+        lambda observer: eltkit.test(
+            project_dir,
+            select=select,
+            exclude=exclude,
+            target=target,
+            warn_error=warn_error,
+            vars=options.parse_vars(vars),
+            observer=observer,
+        ),
+        passes=True,
+    )

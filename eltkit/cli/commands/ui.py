@@ -1,6 +1,7 @@
 from pathlib import Path
+from typing import Annotated
 
-import click
+import typer
 
 from eltkit import plugins
 from eltkit.cli import options
@@ -8,15 +9,16 @@ from eltkit.cli.display import show
 from eltkit.results import Observer, Report
 
 
-@click.command()
-@click.option("--port", type=click.IntRange(0, 65535), help="By default 8470, or any free one if that is taken.")
-@click.option("--no-browser", is_flag=True, help="Only print the address.")
-@click.option("--read-only", is_flag=True, help="Turn off edits and resubmitting.")
-@options.target
-@options.vars
-@options.project_dir
 def command(
-    port: int | None, no_browser: bool, read_only: bool, target: str | None, vars: str | None, project_dir: Path
+    port: Annotated[
+        int | None,
+        typer.Option(min=0, max=65535, metavar="N", help="By default 8470, or any free one if that is taken."),
+    ] = None,
+    no_browser: Annotated[bool, typer.Option("--no-browser", help="Only print the address.")] = False,
+    read_only: Annotated[bool, typer.Option("--read-only", help="Turn off edits and resubmitting.")] = False,
+    target: options.Target = None,
+    vars: options.Vars = None,
+    project_dir: options.ProjectDir = Path(),
 ) -> None:
     """See what ran, mend failed files and edit feeds, in the browser.
 

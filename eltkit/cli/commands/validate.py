@@ -1,30 +1,33 @@
 from pathlib import Path
-from typing import Any
+from typing import Annotated
 
-import click
+import typer
 
 import eltkit
 from eltkit.cli import options
 from eltkit.cli.display import show
-from eltkit.cli.reading_options import reading_options, settings_of
 
 
-@click.command()
-@click.argument("files", nargs=-1, type=options.PATH, help="By default, every waiting file.")
-@click.option("--controlfile", type=options.PATH, help="Check by these rules. No project is needed.")
-@reading_options
-@options.target
-@options.vars
-@options.project_dir
-@options.json
 def command(
-    files: tuple[Path, ...],
-    controlfile: Path | None,
-    target: str | None,
-    vars: str | None,
-    project_dir: Path,
-    json: bool,
-    **given: Any,
+    context: typer.Context,
+    files: Annotated[
+        tuple[Path, ...], typer.Argument(metavar="FILES", readable=False, help="By default, every waiting file.")
+    ] = (),
+    controlfile: Annotated[
+        Path | None, typer.Option(readable=False, metavar="FILE", help="Check by these rules. No project is needed.")
+    ] = None,
+    skip: options.Skip = None,
+    format: options.Setting = None,
+    delimiter: options.Setting = None,
+    encoding: options.Setting = None,
+    decimal: options.Setting = None,
+    sheet: options.Setting = None,
+    records: options.Setting = None,
+    others: options.OtherSettings = (),
+    target: options.Target = None,
+    vars: options.Vars = None,
+    project_dir: options.ProjectDir = Path(),
+    json: options.Json = False,
 ) -> None:
     """Check the project and its files. Changes nothing.
 
@@ -39,6 +42,6 @@ def command(
             target=target,
             vars=options.parse_vars(vars),
             observer=observer,
-            **settings_of(**given),
+            **options.reading_settings(context.params),
         ),
     )

@@ -3,9 +3,7 @@ import os
 import signal
 import sys
 import threading
-from typing import Any
-
-import click
+from pathlib import Path
 
 import eltkit
 from eltkit.cli import options
@@ -16,14 +14,14 @@ from eltkit.results import Observer, Report, Result
 _GRACE = 8.0
 
 
-@click.command()
-@options.select
-@options.exclude
-@options.target
-@options.vars
-@options.project_dir
-@options.json
-def command(vars: str | None, json: bool, **given: Any) -> None:
+def command(
+    select: options.Select = (),
+    exclude: options.Exclude = (),
+    target: options.Target = None,
+    vars: options.Vars = None,
+    project_dir: options.ProjectDir = Path(),
+    json: options.Json = False,
+) -> None:
     """Load files as they arrive, run what depends on them, and publish. Exits 0 on SIGTERM or Ctrl-C.
 
     Example: eltkit watch --target prod
@@ -43,7 +41,15 @@ def command(vars: str | None, json: bool, **given: Any) -> None:
 
     def serve(_: Observer) -> Report:
         _stop_on_signals(stop)
-        eltkit.watch(vars=options.parse_vars(vars), stop=stop, on_report=tell, **given)
+        eltkit.watch(
+            project_dir,
+            select=select,
+            exclude=exclude,
+            target=target,
+            vars=options.parse_vars(vars),
+            stop=stop,
+            on_report=tell,
+        )
         sys.exit()
 
     show(json, serve)
