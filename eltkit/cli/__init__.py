@@ -1,1 +1,1 @@
-"""Arguments in, results shown. No logic lives here."""
+"""The command line. It parses arguments, calls the API and shows the results."""

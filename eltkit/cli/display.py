@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
-_PATIENCE = 0.4
+_SECONDS_BEFORE_BAR = 0.4
 # A terminal shows this many lines of each kind of result. The summary counts the rest.
 _LINES_OF_A_KIND = 12
 _COLOURS = {"failed": "red", "different": "red", "waiting": "yellow", "skipped": "yellow", "warning:": "yellow"}
@@ -39,7 +39,10 @@ _COLOURS |= dict.fromkeys(
 
 
 class Display(Observer):
-    """With `as_json`, standard output is kept for the report. Tests that pass are only counted, unless `passes`."""
+    """An observer that prints progress and results as a command runs.
+
+    With `as_json`, standard output is kept for the report. Tests that pass are only counted, unless `passes` is set.
+    """
 
     def __init__(self, as_json: bool, *, passes: bool = False) -> None:
         self.as_json, self.passes = as_json, passes
@@ -48,7 +51,7 @@ class Display(Observer):
         self._bar: Progress | None = None
         self._latest: tuple[str, float, float | None] | None = None
         self._lock = threading.RLock()
-        self._timer = threading.Timer(_PATIENCE, self._start_bar)
+        self._timer = threading.Timer(_SECONDS_BEFORE_BAR, self._start_bar)
         self._timer.daemon = True
 
     def progress(self, task: str, done: float, total: float | None) -> None:
@@ -126,7 +129,7 @@ class Display(Observer):
 def interruptible(display: Display) -> Iterator[None]:
     """Make Ctrl-C end the process. DuckDB turns it into errors of its own, and a query or a target may not stop."""
 
-    def leave() -> None:
+    def exit_now() -> None:
         with once:
             display.stop()
             display.say("Interrupted. What was committed stays, and the next run goes on from there.", error=True)
@@ -139,14 +142,14 @@ def interruptible(display: Display) -> Iterator[None]:
         deadline.start()
         raise KeyboardInterrupt
 
-    once, deadline = threading.Lock(), threading.Timer(0.5, leave)
+    once, deadline = threading.Lock(), threading.Timer(0.5, exit_now)
     if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
         signal.signal(signal.SIGINT, interrupt)
     try:
         yield
     finally:
         if deadline.is_alive():
-            leave()
+            exit_now()
 
 
 def show(
@@ -174,7 +177,7 @@ def failure(cause: str) -> Report:
 
 
 def answer(as_json: bool, question: Callable[[], T]) -> T:
-    """For a command that prints an answer of its own. If there is none, show the error and exit."""
+    """Return the result for a command that prints its own output. If the call fails, show the error and exit."""
     from eltkit.session import FAULTS, explain
 
     try:

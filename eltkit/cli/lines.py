@@ -137,7 +137,8 @@ def _publication(table: Publication) -> str:
 
 def _comparison(table: Comparison) -> str:
     counts = [f"{getattr(table, name):,} {name}" for name in ("missing", "extra", "changed") if getattr(table, name)]
-    counts += [f"{table.foreign:,} adopted"] if table.foreign else []
+    if table.foreign:
+        counts.append(f"{table.foreign:,} adopted")
     rows = None if table.status == "failed" else ", ".join([plural(table.engine_rows, "row"), *counts])
     line = _line(table.status, f"{table.table} in {table.target}", rows, _lines(table.message))
     return "\n  ".join([line, *map(printable, table.examples)])

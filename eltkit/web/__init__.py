@@ -1,1 +1,1 @@
-"""The browser interface: requests in, pages out. What they do is in `flow`."""
+"""The browser interface: a Flask site that shows the history, and edits failed files and feeds."""

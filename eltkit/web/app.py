@@ -9,7 +9,7 @@ from werkzeug.exceptions import HTTPException
 from eltkit.errors import EltkitError
 from eltkit.session import FAULTS, explain
 from eltkit.web import formatting
-from eltkit.web.guards import Gate
+from eltkit.web.guards import AccessGuard
 from eltkit.web.pages import failed, feeds, graph, history, overview
 from eltkit.web.site import Site
 
@@ -18,7 +18,7 @@ _LARGEST_FORM = 16 << 20
 _TOO_LARGE = f"An upload may be up to {LARGEST_UPLOAD >> 20} MB, and a form up to {_LARGEST_FORM >> 20} MB."
 
 
-def create_app(site: Site, gate: Gate) -> Flask:
+def create_app(site: Site, guard: AccessGuard) -> Flask:
     app = Flask(__name__)
     app.extensions["site"] = site
     app.config.update(MAX_CONTENT_LENGTH=LARGEST_UPLOAD, MAX_FORM_MEMORY_SIZE=_LARGEST_FORM)
@@ -29,22 +29,22 @@ def create_app(site: Site, gate: Gate) -> Flask:
         "lstrip_blocks": True,
     }
     app.jinja_env.filters.update(formatting.FILTERS)
-    app.jinja_env.globals.update(formatting.GLOBALS, site=site, form_key=gate.form_key)
+    app.jinja_env.globals.update(formatting.GLOBALS, site=site, form_key=guard.form_key)
 
     @app.before_request
-    def guard() -> None:
-        g.held = ExitStack()
-        gate.admit()
+    def check_request() -> None:
+        g.resources = ExitStack()
+        guard.authenticate()
         if request.method not in ("GET", "HEAD"):
             if site.read_only:
                 abort(403, "eltkit ui was started with --read-only.")
-            gate.admit_change()
+            guard.check_form_key()
 
-    app.after_request(gate.seal)
-    app.teardown_request(lambda _: g.get("held", ExitStack()).close())
-    app.register_error_handler(HTTPException, _refusal)
+    app.after_request(guard.add_headers)
+    app.teardown_request(lambda _: g.get("resources", ExitStack()).close())
+    app.register_error_handler(HTTPException, _http_error)
     for fault in FAULTS:
-        app.register_error_handler(fault, _fault)
+        app.register_error_handler(fault, _eltkit_error)
     for module in (overview, history, failed, graph, feeds):
         app.register_blueprint(module.pages)
     for name in app.jinja_env.list_templates():
@@ -52,13 +52,13 @@ def create_app(site: Site, gate: Gate) -> Flask:
     return app
 
 
-def _refusal(error: HTTPException) -> Response:
+def _http_error(error: HTTPException) -> Response:
     message = _TOO_LARGE if error.code == 413 else error.description
-    if not g.get("admitted"):
+    if not g.get("authenticated"):
         return Response(f"{message}\n", error.code, mimetype="text/plain")
     return Response(render_template("error.html", title=error.name, message=message), error.code)
 
 
-def _fault(error: Exception) -> Response:
+def _eltkit_error(error: Exception) -> Response:
     status = 400 if isinstance(error, EltkitError) and error.exit_code == 2 else 503
     return Response(render_template("error.html", title="That did not work", message=explain(error)), status)

@@ -12,7 +12,7 @@ from eltkit.history.views import Day
 
 @dataclass(frozen=True)
 class Bar:
-    """`start` and `length` are percentages."""
+    """One bar of a chart, for a day or a step. `start` and `length` are percentages of the axis."""
 
     item: Any
     start: float
@@ -20,14 +20,14 @@ class Bar:
 
 
 def bars(days: Sequence[Day], measure: str) -> list[Bar]:
-    """Upright, from the top. The least value above nothing still shows."""
+    """One upright bar for each day, measured from the top. Any value above zero is tall enough to see."""
     values = [getattr(day, measure) for day in days]
     heights = [round(max(value * 100 / max(values), 4), 1) if value else 0 for value in values]
     return [Bar(day, round(100 - height, 1), height) for day, height in zip(days, heights, strict=True)]
 
 
 def spark(days: Sequence[Day], measure: str) -> Markup:
-    """The same bars as one path, four units apart."""
+    """The bars of `bars` as one SVG path, four units apart."""
     return Markup(
         "".join(f"M{at * 4} 100v-{bar.length}h3V100z" for at, bar in enumerate(bars(days, measure)) if bar.length)
     )

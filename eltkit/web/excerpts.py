@@ -1,4 +1,4 @@
-"""A file's errors, each found again in the text that holds it."""
+"""Excerpts of a failed file: the lines that hold its errors, with the bad cells marked."""
 
 import json
 import re
@@ -14,13 +14,16 @@ from eltkit.readers.content import Content
 from eltkit.readers.text_lines import TextLines, editable
 from eltkit.results import Fault
 
-LONGEST_PASSAGE = 20_000
+LONGEST_EXCERPT = 20_000
 _LINES_OF_A_RECORD = 200
 
 
 @dataclass
-class Passage:
-    """`count` lines from `line` on. `marks` are the bad cells in `text`. One that is `cut` can't be edited."""
+class Excerpt:
+    """Consecutive lines of a file that hold errors: `count` of them, from `line` on.
+
+    `marks` are the spans of the bad cells in `text`. An excerpt that was `cut` for length can't be edited.
+    """
 
     line: int
     count: int
@@ -42,18 +45,21 @@ class Passage:
 
 @dataclass(frozen=True)
 class Excerpts:
-    """`loose` errors are in no line of text. `header` is the line that names the columns."""
+    """The excerpts for one page of a file's errors.
 
-    passages: list[Passage]
-    loose: list[Fault]
+    `unlocated` errors belong to no line of text. `header` is the line that names the columns.
+    """
+
+    items: list[Excerpt]
+    unlocated: list[Fault]
     header: str | None = None
 
 
-def excerpts(content: Content, errors: Sequence[Fault]) -> Excerpts:
+def find_excerpts(content: Content, errors: Sequence[Fault]) -> Excerpts:
     records: dict[int, list[Fault]] = {}
     for error in errors:
         records.setdefault(error.line or 0, []).append(error)
-    loose = records.pop(0, [])
+    unlocated = records.pop(0, [])
     wanted = [number + more for number in (1, *records) for more in range(_LINES_OF_A_RECORD)]
     try:
         lines = TextLines(content).read(wanted) if records else {}
@@ -65,8 +71,8 @@ def excerpts(content: Content, errors: Sequence[Fault]) -> Excerpts:
         if number in lines:
             found += [find._replace(line=number + find.line) for find in finder(_from(lines, number), faults)]
         else:
-            loose += faults
-    return Excerpts([_shortened(passage) for passage in _merged(found, lines)], loose, header)
+            unlocated += faults
+    return Excerpts([_shortened(excerpt) for excerpt in _merged(found, lines)], unlocated, header)
 
 
 def _from(lines: Mapping[int, str], number: int) -> list[str]:
@@ -77,12 +83,15 @@ def _finder(content: Content, top: list[str]) -> tuple[Finder, str | None]:
     if own := getattr(reader_for(next(iter(content.members), content), content.layout), "finder", None):
         with suppress(DataError):
             finder, header = own(content.layout, top)
-            return finder, header and header[:LONGEST_PASSAGE]
+            return finder, header and header[:LONGEST_EXCERPT]
     return _in_text, None
 
 
 def _in_text(lines: list[str], errors: Sequence[Fault]) -> Iterator[Find]:
-    """In nested text, a value stands somewhere after its record's start, and most likely just after its name."""
+    """Find errors by searching the text, for formats such as JSON whose reader has no finder.
+
+    A value stands somewhere after its record's start, and most likely just after its name.
+    """
     text = editable(lines)
     for error in errors:
         found = None
@@ -99,24 +108,25 @@ def _in_text(lines: list[str], errors: Sequence[Fault]) -> Iterator[Find]:
             yield Find(0, 1, error, None)
 
 
-def _merged(found: list[Find], lines: Mapping[int, str]) -> list[Passage]:
-    """No line may be in two passages, or it could be edited twice."""
-    passages: list[Passage] = []
+def _merged(found: list[Find], lines: Mapping[int, str]) -> list[Excerpt]:
+    """Join overlapping finds into excerpts. A line that was in two excerpts could be edited twice."""
+    excerpts: list[Excerpt] = []
     for line, count, error, span in sorted(found, key=lambda find: find.line):
-        if not passages or line >= passages[-1].line + passages[-1].count:
-            passages.append(Passage(line, 0, ""))
-        passage = passages[-1]
-        if (count := line + count - passage.line) > passage.count:
-            passage.count, passage.text = count, editable(lines[at] for at in range(passage.line, passage.line + count))
-        offset = sum(len(editable([lines[at]])) + 1 for at in range(passage.line, line))
-        passage.errors.append(error)
-        passage.marks += [(span[0] + offset, span[1] + offset)] if span else []
-    return passages
+        if not excerpts or line >= excerpts[-1].line + excerpts[-1].count:
+            excerpts.append(Excerpt(line, 0, ""))
+        excerpt = excerpts[-1]
+        if (count := line + count - excerpt.line) > excerpt.count:
+            excerpt.count, excerpt.text = count, editable(lines[at] for at in range(excerpt.line, excerpt.line + count))
+        offset = sum(len(editable([lines[at]])) + 1 for at in range(excerpt.line, line))
+        excerpt.errors.append(error)
+        if span:
+            excerpt.marks.append((span[0] + offset, span[1] + offset))
+    return excerpts
 
 
-def _shortened(passage: Passage) -> Passage:
-    if len(passage.text) > LONGEST_PASSAGE:
-        start = max(min(passage.marks, default=(0, 0))[0] - 100, 0)
-        passage.marks = [(first - start, last - start) for first, last in passage.marks if last <= start + 400]
-        passage.text, passage.cut = passage.text[start : start + 400], True
-    return passage
+def _shortened(excerpt: Excerpt) -> Excerpt:
+    if len(excerpt.text) > LONGEST_EXCERPT:
+        start = max(min(excerpt.marks, default=(0, 0))[0] - 100, 0)
+        excerpt.marks = [(first - start, last - start) for first, last in excerpt.marks if last <= start + 400]
+        excerpt.text, excerpt.cut = excerpt.text[start : start + 400], True
+    return excerpt

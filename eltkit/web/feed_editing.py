@@ -26,10 +26,11 @@ _SAVING = threading.Lock()
 
 
 @dataclass(frozen=True)
-class Draft:
-    """A feed as it is typed, with its secrets masked. `feed` is its name in rules.csv, or None if it is new.
+class FeedDraft:
+    """A feed's form as the user has typed it, with its secrets masked.
 
-    `version` stands for the files that it began from.
+    `feed` is its name in rules.csv, or None if it is new. `version` is a hash of the files that the form was filled
+    from.
     """
 
     feed: str | None
@@ -44,6 +45,8 @@ class Draft:
 
 @dataclass(frozen=True)
 class FeedEditor:
+    """Reads a feed into a draft, tries the draft on a copy of the project, and saves it."""
+
     root: Path
     target: str | None
     vars: Mapping[str, Any]
@@ -52,10 +55,10 @@ class FeedEditor:
     def names(self) -> list[str]:
         return list(self._sheet().rows)
 
-    def draft(self, name: str | None) -> Draft:
-        """Raises KeyError if rules.csv has no such row."""
+    def draft(self, name: str | None) -> FeedDraft:
+        """The draft of a feed as it is saved, or of a new feed. Raises KeyError if rules.csv has no such row."""
         row = self._sheet().rows[name] if name else {}
-        return Draft(name, self._version(row), self._shown(row), self.mask(self._controlfile_text(row)))
+        return FeedDraft(name, self._version(row), self._shown(row), self.mask(self._controlfile_text(row)))
 
     def others_using_controlfile(self, name: str) -> list[str]:
         rows = self._sheet().rows
@@ -63,12 +66,12 @@ class FeedEditor:
         return [other for other, row in rows.items() if own and other != name and self._controlfile(row) == own]
 
     @contextmanager
-    def trial(self, draft: Draft) -> Iterator[Project]:
+    def trial(self, draft: FeedDraft) -> Iterator[Project]:
         """The project as it would be with the draft saved. Raises ProjectError if that would be wrong."""
         with project_with(self.root, self._files(draft), self.target, self.vars) as project:
             yield project
 
-    def save(self, draft: Draft) -> None:
+    def save(self, draft: FeedDraft) -> None:
         with _SAVING:
             files = self._files(draft)
             with project_with(self.root, files, self.target, self.vars):
@@ -83,7 +86,7 @@ class FeedEditor:
 
     def _shown(self, row: Mapping[str, str]) -> dict[str, str]:
         mask = self.mask.also(secrets_of_row(row))
-        return {column: mask(_typed(value)) for column, value in row.items()}
+        return {column: mask(_form_value(value)) for column, value in row.items()}
 
     def _sheet(self) -> RulesSheet:
         path = inside(self.root, RULES, RULES)
@@ -114,7 +117,7 @@ class FeedEditor:
         )
         return "-".join(digests)
 
-    def _rows(self, draft: Draft) -> tuple[dict[str, str], dict[str, str]]:
+    def _rows(self, draft: FeedDraft) -> tuple[dict[str, str], dict[str, str]]:
         """The feed's row as it is, and as the draft has it."""
         rows = self._sheet().rows
         old = rows.get(draft.feed or "", {})
@@ -133,7 +136,7 @@ class FeedEditor:
                 new[column] = value
         return old, new
 
-    def _files(self, draft: Draft) -> dict[Path, bytes]:
+    def _files(self, draft: FeedDraft) -> dict[Path, bytes]:
         old, new = self._rows(draft)
         check_cells(self.root, {column: value for column, value in new.items() if value != old.get(column)})
         path, was = self._controlfile(new), self._controlfile_text(old)
@@ -149,13 +152,13 @@ class FeedEditor:
             for own, rule in parse_controlfile(text, name).rules("check"):
                 if rule.text not in there:
                     check_sql(rule.args[0], own.place)
-            files[path] = _like(_bytes(path), text)
+            files[path] = _encode_like(_bytes(path), text)
         elif there and not text.strip() and path == self._controlfile(old):
             raise ProjectError("the controlfile needs a field on each line, like: price N float")
         return files | ({self.root / RULES: self._sheet().with_row(draft.feed, new)} if new != old else {})
 
 
-def _typed(value: str) -> str:
+def _form_value(value: str) -> str:
     """A cell as a form can hold it."""
     return "tab" if value == "\t" else " ".join(value.splitlines())
 
@@ -164,7 +167,7 @@ def _bytes(path: Path | None) -> bytes:
     return path.read_bytes() if path and path.exists() else b""
 
 
-def _like(old: bytes, text: str) -> bytes:
+def _encode_like(old: bytes, text: str) -> bytes:
     """`text` with the line ends of `old`. Its unchanged lines keep their bytes, whatever their comments' encoding."""
     kept = {line.decode("utf-8-sig", "replace"): line for line in old.splitlines()}
     lines = (kept.get(line) or line.encode() for line in text.rstrip("\n").split("\n"))

@@ -1,4 +1,4 @@
-"""What the feed editor will not set, though a person with the files may: anything that reaches beyond the project."""
+"""Checks that stop the feed editor from setting anything that reaches outside the project's folder."""
 
 import re
 from collections.abc import Mapping
@@ -39,7 +39,7 @@ def check_cells(root: Path, changed: Mapping[str, str]) -> None:
 
 
 def check_sql(condition: str, place: SourceLocation) -> None:
-    """A subquery could read any file of the machine."""
+    """Refuse a condition with a subquery, which could read any file on the machine."""
     from eltkit.sql.analysis.conditions import has_subquery
 
     try:

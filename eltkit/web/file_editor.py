@@ -32,7 +32,7 @@ class ChangedError(EltkitError):
 
 
 @dataclass(frozen=True)
-class Group:
+class ErrorGroup:
     """The errors that one rule found in one field. The `title` is their message, if they all have the same."""
 
     field: str | None
@@ -42,8 +42,12 @@ class Group:
 
 
 @dataclass(frozen=True)
-class Verdict:
-    """`errors` are the first of `error_count`. A `checked` verdict was reached just now, and not by a run."""
+class Validation:
+    """The outcome of validating a failed file.
+
+    `errors` are the first of `error_count`. `checked` is true if the file was validated just now, and false if the
+    outcome comes from the run that failed it.
+    """
 
     passes: bool
     rows: int
@@ -53,14 +57,16 @@ class Verdict:
     needs_force: bool = False
 
     @property
-    def groups(self) -> list[Group]:
+    def groups(self) -> list[ErrorGroup]:
         messages = defaultdict[tuple[str | None, str], list[str]](list)
         for error in self.errors:
             messages[error.field, rule_of(error)].append(error.message)
         titles = {key: own[0] if len(set(own)) == 1 else f"breaks {key[1]}" for key, own in messages.items()}
-        return sorted((Group(*key, titles[key], len(own)) for key, own in messages.items()), key=lambda g: -g.count)
+        return sorted(
+            (ErrorGroup(*key, titles[key], len(own)) for key, own in messages.items()), key=lambda g: -g.count
+        )
 
-    def within(self, group: Group | None) -> list[list[Fault]]:
+    def within(self, group: ErrorGroup | None) -> list[list[Fault]]:
         """For each line with an error of this group, all its errors."""
         lines: dict[int | None, list[Fault]] = {}
         for error in self.errors:
@@ -73,35 +79,35 @@ def rule_of(error: Fault) -> str:
     return error.rule or error.message
 
 
-class Verdicts:
-    """Remembers checks, so that paging through a large file's errors reads it once."""
+class ValidationCache:
+    """The latest validation of each failed file, so that paging through a large file's errors reads it once."""
 
     def __init__(self, project: Project) -> None:
         self._project = project
-        self._checked: dict[Path, tuple[tuple[str, int], Verdict]] = {}
+        self._checked: dict[Path, tuple[tuple[str, int], Validation]] = {}
 
-    def of(self, failed: FailedFile, store: Store) -> Verdict:
-        state, verdict = self._checked.get(failed.path, (None, None))
-        return (state == _state(failed) and verdict) or _verdict_of_run(store, failed) or self.check(failed)
+    def of(self, failed: FailedFile, store: Store) -> Validation:
+        state, validation = self._checked.get(failed.path, (None, None))
+        return (state == _state(failed) and validation) or _validation_by_run(store, failed) or self.check(failed)
 
-    def check(self, failed: FailedFile) -> Verdict:
-        """Judge the file as `validate` does, by today's rules."""
+    def check(self, failed: FailedFile) -> Validation:
+        """Validate the file as `eltkit validate` does, by the current rules."""
         state, report = _state(failed), check_files(self._project, failed.feed, [failed.path])
         if report.errors:
             raise MachineError(report.errors[0])
         errors = _in_order([error for result in report.files for error in result.errors])
         count, rows = sum(file.error_count for file in report.files), sum(file.rows for file in report.files)
-        self._checked[failed.path] = state, (verdict := Verdict(report.ok, rows, count, errors, checked=True))
-        return verdict
+        self._checked[failed.path] = state, (validation := Validation(report.ok, rows, count, errors, checked=True))
+        return validation
 
 
 def _state(failed: FailedFile) -> tuple[str, int]:
-    """A run that fails the file again writes its report again."""
+    """The cache key of a file. It includes the time of its error report, which a run that fails it again rewrites."""
     return failed.version, folders.report_of(failed.path).stat().st_mtime_ns
 
 
-def _verdict_of_run(store: Store, failed: FailedFile) -> Verdict | None:
-    """What the last run found, unless the file has changed since. It knows of faults that no check shows."""
+def _validation_by_run(store: Store, failed: FailedFile) -> Validation | None:
+    """The errors that the last run found, unless the file has changed since. Only loading shows some of them."""
     if failed.path.stat().st_mtime_ns > folders.report_of(failed.path).stat().st_mtime_ns:
         return None
     steps = [views.last_of_file(store, feed, failed.name) for feed in failed.feed.sharers or [failed.feed.name]]
@@ -111,7 +117,7 @@ def _verdict_of_run(store: Store, failed: FailedFile) -> Verdict | None:
     errors = errors or [Fault(None, None, None, results[0].get("next_step") or "It failed with another file.")]
     count, rows = (sum(result[key] for result in results) for key in ("error_count", "rows"))
     force = any((result.get("next_step") or "").endswith("--force") for result in results)
-    return Verdict(False, rows, max(count, 1), _in_order(errors), checked=False, needs_force=force)
+    return Validation(False, rows, max(count, 1), _in_order(errors), checked=False, needs_force=force)
 
 
 def _in_order(errors: list[Fault]) -> list[Fault]:
@@ -119,7 +125,7 @@ def _in_order(errors: list[Fault]) -> list[Fault]:
 
 
 def edit_lines(failed: FailedFile, version: str, wanted: Sequence[Edit], mask: Mask) -> int:
-    """Make those of the edits that change something, and count them. Their text was typed over masked text."""
+    """Apply the edits that change something, and return their number. The user typed them over masked text."""
     _expect(failed, version)
     if not wanted:
         return 0
@@ -177,17 +183,17 @@ def _expect(failed: FailedFile, version: str) -> None:
         raise ChangedError(f"{failed.name} has changed since this page showed it.")
 
 
-def errors_csv(failed: FailedFile, verdict: Verdict, mask: Mask) -> bytes:
-    """For the supplier. It opens in a spreadsheet with its accents, and with no cell taken as a formula."""
-    rows = [[failed.name, e.line or "", e.field or "", e.value or "", e.message] for e in verdict.errors]
-    if unlisted := verdict.error_count - len(verdict.errors):
+def errors_csv(failed: FailedFile, validation: Validation, mask: Mask) -> bytes:
+    """The errors as CSV for the supplier. A spreadsheet shows its accents, and takes no cell as a formula."""
+    rows = [[failed.name, e.line or "", e.field or "", e.value or "", e.message] for e in validation.errors]
+    if unlisted := validation.error_count - len(validation.errors):
         rows.append([failed.name, "", "", "", f"and {unlisted:,} more errors, which are not listed"])
     text = io.StringIO()
-    cells = ([_inert(mask(visible(str(cell)))) for cell in row] for row in rows)
+    cells = ([_escape_formula(mask(visible(str(cell)))) for cell in row] for row in rows)
     csv.writer(text, quoting=csv.QUOTE_ALL).writerows([["file", "line", "field", "value", "problem"], *cells])
     return text.getvalue().encode("utf-8-sig")
 
 
-def _inert(cell: str) -> str:
+def _escape_formula(cell: str) -> str:
     active = cell.startswith(("\t", "\r")) or cell.lstrip().startswith(("=", "+", "-", "@"))
     return f"'{cell}" if active and not re.fullmatch(NUMBER, cell) else cell

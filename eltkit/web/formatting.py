@@ -1,4 +1,4 @@
-"""How values look in a page."""
+"""The filters and functions with which templates format values."""
 
 from collections.abc import Iterable
 from datetime import UTC, datetime
@@ -15,8 +15,8 @@ from eltkit.errors import plural
 from eltkit.project.text import storable
 from eltkit.readers.text_lines import visible
 from eltkit.web import charts, layout
-from eltkit.web.excerpts import Passage
-from eltkit.web.site import snapshot
+from eltkit.web.excerpts import Excerpt
+from eltkit.web.site import project_cache
 
 _TONES = dict.fromkeys(("failed", "killed", "different", "refused"), "bad")
 _TONES |= dict.fromkeys(("late", "behind", "waiting", "skipped", "warned", "ignored", "set aside"), "warn")
@@ -28,10 +28,10 @@ _LEXERS = {name: get_lexer_by_name(name) for name in ("sql", "sql+jinja")}
 
 @pass_context
 def masked(_: object, value: Any) -> Any:
-    """Every value passes through here on its way into a page, so that no template can forget to hide secrets."""
+    """Hide secrets in a value. Every value passes through here on its way into a page, so no template can forget to."""
     if isinstance(value, Markup | int | float):
         return value
-    return "" if value is None else visible(snapshot().mask(str(value)))
+    return "" if value is None else visible(project_cache().mask(str(value)))
 
 
 def link(endpoint: str, **values: Any) -> Markup:
@@ -59,19 +59,19 @@ def ago(stamp: str) -> str:
 
 
 def short(value: str | None, most: int = 60) -> str:
-    """Masked first, since half a secret would not be recognised."""
-    text = snapshot().mask(value or "")
+    """Shorten a value. It is masked first, since half a secret would not be recognised."""
+    text = project_cache().mask(value or "")
     return text if len(text) <= most else f"{text[: most - 1]}…"
 
 
-def pieces(passage: Passage) -> Iterable[tuple[str, bool]]:
-    """A line with a secret goes unmarked, since a mark may cut the secret in two."""
-    return passage.pieces() if snapshot().mask(passage.text) == passage.text else [(passage.text, False)]
+def pieces(excerpt: Excerpt) -> Iterable[tuple[str, bool]]:
+    """An excerpt's marked and unmarked parts. One with a secret goes unmarked, since a mark may split the secret."""
+    return excerpt.pieces() if project_cache().mask(excerpt.text) == excerpt.text else [(excerpt.text, False)]
 
 
 def coloured(sql: str, language: str) -> Markup:
-    """Masked first, since colouring may cut a secret into several words."""
-    sql = visible(snapshot().mask(sql)).strip()
+    """Highlight SQL. It is masked first, since colouring may cut a secret into several words."""
+    sql = visible(project_cache().mask(sql)).strip()
     if len(sql) > _LONGEST_COLOURED:
         return escape(sql)
     return Markup(highlight(sql, _LEXERS[language], HtmlFormatter(nowrap=True)))

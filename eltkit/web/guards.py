@@ -1,4 +1,4 @@
-"""Who may ask: a browser on this machine that has had the token, from these pages alone."""
+"""Access control: only a local browser that has the token is served, and only from these pages."""
 
 import re
 import secrets
@@ -20,7 +20,9 @@ _HEADERS = {
 }
 
 
-class Gate:
+class AccessGuard:
+    """Checks each request's host, origin, token and form key, and sets the security headers of each response."""
+
     def __init__(self, port: int) -> None:
         self.port = port
         self.token, self.form_key, self._session = (secrets.token_urlsafe(24) for _ in range(3))
@@ -33,7 +35,7 @@ class Gate:
         self._tickets.add(ticket := secrets.token_urlsafe(24))
         return ticket
 
-    def admit(self) -> None:
+    def authenticate(self) -> None:
         # Another site's name can be made to resolve to loopback. The port is free, for the sake of SSH tunnels.
         if not _OWN_HOST.fullmatch(host := request.headers.get("Host", "")):
             abort(403, "eltkit answers only to 127.0.0.1 and localhost.")
@@ -41,20 +43,20 @@ class Gate:
         if origin not in (None, f"http://{host}") or site not in ("none", "same-origin"):
             abort(403, "Requests from other sites are refused. Paste the address into the browser.")
         token = request.args.get("token", "")
-        g.newcomer = _same(token, self.token) or self._spend(token)
-        if not g.newcomer and not _same(request.cookies.get(_COOKIE, ""), self._session):
+        g.has_token = _same(token, self.token) or self._spend(token)
+        if not g.has_token and not _same(request.cookies.get(_COOKIE, ""), self._session):
             abort(403, "Open the address that eltkit ui printed, with its token. Each start has a new one.")
-        g.admitted = True
+        g.authenticated = True
 
-    def admit_change(self) -> None:
+    def check_form_key(self) -> None:
         if not _same(request.form.get("key", ""), self.form_key):
             abort(403, "This form did not come from this run of eltkit ui. Open its page again.")
 
-    def seal(self, response: Response) -> Response:
+    def add_headers(self, response: Response) -> Response:
         response.headers.update(_HEADERS)
         if request.endpoint != "static":
             response.headers["Cache-Control"] = "no-store"
-        if g.get("newcomer"):
+        if g.get("has_token"):
             response.set_cookie(_COOKIE, self._session, path=self.prefix, httponly=True, samesite="Strict")
         return response
 

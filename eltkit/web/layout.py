@@ -19,6 +19,8 @@ _Slot = tuple[str, int]
 
 @dataclass(frozen=True)
 class Box:
+    """A node's rectangle in the drawing, in pixels."""
+
     id: str
     x: int
     y: int
@@ -27,6 +29,8 @@ class Box:
 
 @dataclass(frozen=True)
 class Line:
+    """An edge from a parent to a child, as an SVG path."""
+
     parent: str
     child: str
     path: str
@@ -34,6 +38,8 @@ class Line:
 
 @dataclass
 class Drawing:
+    """A graph that has been laid out, with its size in pixels."""
+
     boxes: list[Box] = field(default_factory=list)
     lines: list[Line] = field(default_factory=list)
     width: int = 0
@@ -41,31 +47,32 @@ class Drawing:
 
 
 def label(id: str) -> str:
-    """Names often differ only at one end, so a long one loses its middle."""
+    """The text in a node's box. Names often differ only at one end, so a long one loses its middle."""
     name, half = id.removeprefix("source:").removeprefix("target:"), LONGEST_LABEL // 2
     return name if len(name) <= LONGEST_LABEL else f"{name[: half - 1]}…{name[-half:]}"
 
 
 def draw(parents: Mapping[str, Sequence[str]], repeated: Sequence[str] = ()) -> Drawing:
-    """Unconnected parts lie one under another. Each has its own box for those of `repeated` that it leads to.
+    """Lay out a graph, with its connected components one under another.
 
-    Where many lead to such a box, only the nearest get a whole line. The others get a stub.
+    Each component has its own box for each node of `repeated` that it leads to. Where many nodes lead to such a box,
+    only the nearest get a whole line. The others get a stub.
     """
     drawing, stubs = Drawing(height=_MARGIN), []
-    for part in _parts({id: others for id, others in parents.items() if id not in repeated}):
+    for part in _components({id: others for id, others in parents.items() if id not in repeated}):
         column, ends = _columns(part), {}
         for id in repeated:
             if own := sorted((other for other in parents[id] if other in part), key=column.__getitem__):
                 ends[id] = own[-_MOST_JOINED:]
                 stubs += [(other, id) for other in own[:-_MOST_JOINED]]
-        _Part(part | ends).add_to(drawing)
+        _Component(part | ends).add_to(drawing)
     boxes = {box.id: box for box in drawing.boxes}
     for box, id in ((boxes[other], id) for other, id in stubs):
         drawing.lines.append(Line(box.id, id, f"M{box.x + box.width} {box.y + BOX_HEIGHT // 2}h14m-4 -4l4 4l-4 4"))
     return drawing
 
 
-def _parts(parents: Mapping[str, Sequence[str]]) -> list[dict[str, Sequence[str]]]:
+def _components(parents: Mapping[str, Sequence[str]]) -> list[dict[str, Sequence[str]]]:
     neighbours = {id: list(others) for id, others in parents.items()}
     for id, others in parents.items():
         for parent in others:
@@ -78,7 +85,9 @@ def _parts(parents: Mapping[str, Sequence[str]]) -> list[dict[str, Sequence[str]
     return sorted(parts, key=len, reverse=True)
 
 
-class _Part:
+class _Component:
+    """The layered layout of one connected component."""
+
     def __init__(self, parents: Mapping[str, Sequence[str]]) -> None:
         self.parents, self.column = parents, _columns(parents)
         self.left: dict[_Slot, list[_Slot]] = defaultdict(list)
@@ -111,7 +120,7 @@ class _Part:
             self._stack(slots, wanted)
 
     def _stack(self, slots: list[_Slot], wanted: Mapping[_Slot, float]) -> None:
-        """As near to `wanted` as their order and sizes allow: slots that would overlap move as one block."""
+        """Place slots as near to `wanted` as their order and sizes allow. Overlapping slots move as one block."""
         offsets, filled = [], 0.0
         blocks: list[tuple[float, int]] = []
         for slot in slots:

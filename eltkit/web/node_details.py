@@ -17,7 +17,7 @@ from eltkit.session import FAULTS, explain
 
 @dataclass(frozen=True)
 class ColumnDetails:
-    """`origins` are the columns that it is made from, and `uses` those made from it."""
+    """One column on a node's page. `origins` are the columns that it is made from, and `uses` those made from it."""
 
     name: str
     type: str
@@ -28,8 +28,8 @@ class ColumnDetails:
 
 
 @dataclass
-class Details:
-    """`row` is a feed's name in rules.csv. `problems` say why a part is missing."""
+class NodeDetails:
+    """The content of a node's page. `row` is a feed's name in rules.csv, and `problems` say why a part is missing."""
 
     name: str
     kind: str
@@ -43,11 +43,11 @@ class Details:
     problems: list[str] = field(default_factory=list)
 
 
-def details_of(project: Project, id: str) -> Details | None:
+def details_of(project: Project, id: str) -> NodeDetails | None:
     source = project.scope.sources.get(id.removeprefix("source:")) if id.startswith("source:") else None
     if not (item := source or project.graph.nodes.get(id)):
         return None
-    details = Details(
+    details = NodeDetails(
         item.name, kind_of(item), item.description, list(_facts(project, item)), project.tests_by_node.get(id, ())
     )
     if isinstance(item, Feed):

@@ -11,7 +11,10 @@ from eltkit.project.selectors import Selector, kind_of
 
 @dataclass(frozen=True)
 class NodeMap:
-    """`kinds` is in graph order. Sources and targets go by `source:<name>` and `target:<name>`."""
+    """The nodes and edges of the graph page.
+
+    `kinds` is in graph order. Sources and targets go by `source:<name>` and `target:<name>`.
+    """
 
     kinds: dict[str, str]
     parents: dict[str, list[str]]
@@ -39,7 +42,7 @@ def node_map(project: Project, selector: str) -> NodeMap:
 
 
 def _direct(picker: Selector, id: str) -> Iterable[str]:
-    """A model that reads a feed's table as a source is joined to the source alone."""
+    """A node's parents in the picture. A model that reads a feed's table as a source is joined to the source alone."""
     parents = picker.parents[id]
     behind = {feed for parent in parents if parent.startswith("source:") for feed in picker.parents[parent]}
     return (parent for parent in parents if parent not in behind)

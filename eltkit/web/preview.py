@@ -1,4 +1,4 @@
-"""A file's first records as a feed would read them, with the verdict on all of them."""
+"""A file's first records as a feed would read them, with the result of validating all of them."""
 
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -15,8 +15,8 @@ from eltkit.results import FileResult
 
 
 @dataclass
-class Preview:
-    """`rows` are each record's line and its cells as they were read, before any conversion."""
+class SamplePreview:
+    """A sample file's first records and its result. `rows` has each record's line, and its cells before conversion."""
 
     result: FileResult | None
     columns: list[str] = field(default_factory=list)
@@ -24,10 +24,12 @@ class Preview:
     warnings: list[str] = field(default_factory=list)
 
 
-def preview(project: Project, feed: Feed, path: Path, limit: int = 12) -> Preview:
+def preview(project: Project, feed: Feed, path: Path, limit: int = 12) -> SamplePreview:
     report = check_files(project, feed, [path])
     result = next((file for file in report.files if file.feed == feed.name), None)
-    shown = Preview(result, warnings=[*report.errors, *report.warnings, *_routing(project, feed, storable(path.name))])
+    shown = SamplePreview(
+        result, warnings=[*report.errors, *report.warnings, *_routing(project, feed, storable(path.name))]
+    )
     sharers = [project.feeds[name] for name in feed.sharers] or [feed]
     scan = FileScan(path, feed.layout, feed.name, router_for(path, sharers))
     if schema := scan.schema():

@@ -1,4 +1,4 @@
-"""Resubmitting a file from a program that must stay responsive."""
+"""Resubmitting a failed file without blocking the server."""
 
 import json
 import subprocess
@@ -24,8 +24,12 @@ class Resubmission:
     ) -> None:
         self.failed = failed
         command = [sys.executable, "-P", "-m", "eltkit", "retry", "--json", f"--project-dir={project.root}"]
-        command += (["--force"] if force else []) + ([f"--target={target}"] if target else [])
-        command += [f"--vars={json.dumps(vars, default=str)}"] if vars else []
+        if force:
+            command.append("--force")
+        if target:
+            command.append(f"--target={target}")
+        if vars:
+            command.append(f"--vars={json.dumps(vars, default=str)}")
         # A command line takes only text, and a retry knows a file by its canonical name too.
         path = str(failed.path) if failed.name == failed.path.name else failed.route.name
         # Files, not pipes: nobody may be there to read them.
@@ -34,7 +38,7 @@ class Resubmission:
             [*command, "--", path], stdin=subprocess.DEVNULL, stdout=self._out, stderr=self._err, start_new_session=True
         )
         self.pid, self._lock = self._process.pid, threading.Lock()
-        # What it has said so far, such as whom it waits for, and at the end what `--json` printed.
+        # The standard error so far, such as who holds the lock, and at the end the report that `--json` printed.
         self.remarks = ""
         self.report: dict[str, Any] = {}
 

@@ -21,13 +21,13 @@ from eltkit.project.project import Project
 from eltkit.project.routing import Router, ignored, unpacked
 from eltkit.project.text import shown, storable
 from eltkit.project.values import parse_settings
-from eltkit.web.feed_editing import Draft
+from eltkit.web.feed_editing import FeedDraft
 
 _OF_A_KIND = 20
 
 
 def samples_for(project: Project, store: Store, folders: FailFolders, name: str | None) -> dict[str, Path]:
-    """By their paths in the project: a feed's waiting, failed and latest files or, with no name, those of no feed."""
+    """A feed's waiting, failed and latest files, by their paths in the project. With no name, the files of no feed."""
     paths = list(islice(_waiting(project, name), _OF_A_KIND))
     if name:
         paths += islice((failed.path for failed in folders.files() if _row_of(failed.feed) == name), _OF_A_KIND)
@@ -54,7 +54,7 @@ def _waiting(project: Project, name: str | None) -> Iterator[Path]:
                         yield project.root / inbox / file
 
 
-def inferred(draft: Draft, sample: Path) -> Draft:
+def inferred(draft: FeedDraft, sample: Path) -> FeedDraft:
     """The draft with a controlfile for the sample, and with a name and any settings that it still lacks."""
     given = {column: value.strip() for column, value in draft.cells.items() if value.strip()}
     layout = Layout(**parse_settings(given, LAYOUT_SETTINGS, SourceLocation("the feed")))

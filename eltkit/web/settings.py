@@ -45,19 +45,21 @@ _HINTS = {
 
 
 @dataclass(frozen=True)
-class Setting:
+class FormField:
+    """The input for one column of rules.csv, with its placeholder and its suggested values."""
+
     column: str
     hint: str
     choices: tuple[str, ...]
 
 
-def sections() -> dict[str, list[Setting]]:
-    """Every column is in one of them. The first is always open."""
+def sections() -> dict[str, list[FormField]]:
+    """The form's sections, by title. Every column is in one of them, and the first is always open."""
     named = {"Feed": _MAIN, "Reading": ("controlfile", *LAYOUT_SETTINGS), "Loading": (), "Folders": _FOLDERS}
     named |= {"Schedule and alerts": tuple(OPERATIONS_SETTINGS), "Storage in targets": tuple(STORAGE_SETTINGS)}
     choices = _CHOICES | {"format": tuple(plugins.available("readers"))}
-    found: dict[str, list[Setting]] = {title: [] for title in named}
+    found: dict[str, list[FormField]] = {title: [] for title in named}
     for column in dict.fromkeys([*_MAIN, *COLUMNS]):
         title = next((title for title, columns in named.items() if column in columns), "Loading")
-        found[title].append(Setting(column, _HINTS.get(column, ""), choices.get(column, ())))
+        found[title].append(FormField(column, _HINTS.get(column, ""), choices.get(column, ())))
     return found

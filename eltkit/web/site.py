@@ -24,7 +24,7 @@ from eltkit.project.masking import mask_for
 from eltkit.project.project import Project, read_project
 from eltkit.scheduler.sensors import fingerprint
 from eltkit.web.feed_editing import FeedEditor
-from eltkit.web.file_editor import Verdicts
+from eltkit.web.file_editor import ValidationCache
 from eltkit.web.layout import Drawing, draw
 from eltkit.web.node_details import details_of
 from eltkit.web.node_map import node_map
@@ -33,11 +33,11 @@ from eltkit.web.resubmission import Resubmission
 _UPLOADS_KEPT = 8
 
 
-class Snapshot:
+class ProjectCache:
     """The project as it was last read, with what has been worked out from it."""
 
     def __init__(self, project: Project) -> None:
-        self.project, self.mask, self.verdicts = project, mask_for(project), Verdicts(project)
+        self.project, self.mask, self.validations = project, mask_for(project), ValidationCache(project)
         self.folders = FailFolders(project)
         self.details = lru_cache(64)(partial(details_of, project))
         self.picture = lru_cache(64)(self._picture)
@@ -48,15 +48,18 @@ class Snapshot:
 
 
 class Site:
-    """After a mistake in the project, the last good one is shown, and `mistake` says what is wrong."""
+    """The server's state: the project, the resubmissions and the uploaded samples.
+
+    After a mistake in the project, the last good one is shown, and `project_error` says what is wrong.
+    """
 
     def __init__(self, folder: Path, target: str | None, vars: Mapping[str, Any], *, read_only: bool) -> None:
         self.root, self.target, self.vars, self.read_only = folder.resolve(), target, vars, read_only
-        self.mistake: str | None = None
+        self.project_error: str | None = None
         self.jobs: list[Resubmission] = []
         self.uploads: dict[str, Path] = {}
-        files, self._snapshot = fingerprint(self.root), Snapshot(read_project(self.root, target, vars))
-        self._snapshot.folders.files()
+        files, self._cache = fingerprint(self.root), ProjectCache(read_project(self.root, target, vars))
+        self._cache.folders.files()
         self._seen = files, self._default_tables()
         self._lock = threading.Lock()
         self._scratch = tempfile.TemporaryDirectory(prefix="eltkit-")
@@ -64,19 +67,22 @@ class Site:
     def close(self) -> None:
         self._scratch.cleanup()
 
-    def snapshot(self) -> Snapshot:
+    def project_cache(self) -> ProjectCache:
         with self._lock:
             if (seen := (fingerprint(self.root), self._default_tables())) != self._seen:
                 try:
-                    self._snapshot, self.mistake = Snapshot(read_project(self.root, self.target, self.vars)), None
+                    self._cache, self.project_error = (
+                        ProjectCache(read_project(self.root, self.target, self.vars)),
+                        None,
+                    )
                 except EltkitError as error:
-                    self.mistake = str(error)
+                    self.project_error = str(error)
                 self._seen = seen
-            return self._snapshot
+            return self._cache
 
     def _default_tables(self) -> list[str]:
-        """The `*` rule makes feeds of the files that arrive, with no change to the project's own files."""
-        feeds = self._snapshot.project.feeds
+        """The feeds that the `*` rule has made. They change as files arrive, though the project's files don't."""
+        feeds = self._cache.project.feeds
         own = [feed for feed in feeds.values() if not feed.by_default]
         with suppress(EltkitError):
             return (
@@ -85,7 +91,7 @@ class Site:
         return []
 
     def keep_upload(self, name: str, stream: IO[bytes]) -> str:
-        """A sample keeps its name, since that says which feed and reader take it. Returns its key in `uploads`."""
+        """Store a sample and return its key in `uploads`. It keeps its name, which picks its feed and reader."""
         name, key = name.replace("\\", "/").rpartition("/")[2], f"upload:{secrets.token_hex(8)}"
         if name in ("", ".", "..") or not name.isprintable() or len(name.encode()) > 255:
             raise DataError("the sample's name can't be used. Rename it, then choose it again.")
@@ -104,26 +110,26 @@ def site() -> Site:
     return found
 
 
-def snapshot() -> Snapshot:
-    """One for the whole request."""
-    found: Snapshot = g.get("snapshot") or g.setdefault("snapshot", site().snapshot())
+def project_cache() -> ProjectCache:
+    """The project for this request. It stays the same until the request ends."""
+    found: ProjectCache = g.get("project_cache") or g.setdefault("project_cache", site().project_cache())
     return found
 
 
 def project() -> Project:
-    return snapshot().project
+    return project_cache().project
 
 
 def history() -> Store:
     if "store" not in g:
-        g.store = g.held.enter_context(reading(project().profile.engine_path(project().root)))
+        g.store = g.resources.enter_context(reading(project().profile.engine_path(project().root)))
     store: Store = g.store
     return store
 
 
-def standing() -> Overview:
-    return overview(project(), history(), snapshot().folders, time.time())
+def current_overview() -> Overview:
+    return overview(project(), history(), project_cache().folders, time.time())
 
 
 def editor() -> FeedEditor:
-    return FeedEditor(site().root, site().target, site().vars, snapshot().mask)
+    return FeedEditor(site().root, site().target, site().vars, project_cache().mask)

@@ -21,7 +21,7 @@ from eltkit.project.masking import Mask
 from eltkit.project.project import read_project
 from eltkit.readers.text_lines import Edit
 from eltkit.web import file_editor
-from eltkit.web.excerpts import excerpts
+from eltkit.web.excerpts import find_excerpts
 from tests.support.site import words
 
 CHECK, RESUBMIT = {"action": "check"}, {"action": "resubmit"}
@@ -49,15 +49,15 @@ PACKINGS = {
 
 
 def fail(project, name, content):
-    """Returns the failed file and its passages."""
+    """Returns the failed file and its excerpts."""
     result = project.load(name, content)
     assert result.status == "failed"
     failed = FailFolders(read_project(project.root)).find("t", name)
-    return failed, excerpts(failed.content, result.errors).passages
+    return failed, find_excerpts(failed.content, result.errors).items
 
 
-def marked(passages):
-    return [(passage.line, text) for passage in passages for text, mark in passage.pieces() if mark]
+def marked(excerpts):
+    return [(excerpt.line, text) for excerpt in excerpts for text, mark in excerpt.pieces() if mark]
 
 
 def marks(page):
@@ -80,10 +80,10 @@ def test_only_the_corrected_cells_change_whatever_the_encoding_line_ends_and_pac
     text += chance.choice(["", "\n"])
     pack, unpack = PACKINGS[suffix]
     project.feed("note Y text\nn N integer", encoding=declared)
-    failed, passages = fail(project, f"t.csv{suffix}", pack(text.replace("?", "BAD").encode(codec)))
+    failed, excerpts = fail(project, f"t.csv{suffix}", pack(text.replace("?", "BAD").encode(codec)))
 
-    typed = ["".join("77" if mark else part for part, mark in passage.pieces()) for passage in passages]
-    edits = [Edit(p.line, p.count, new.replace("\n", "\r\n")) for p, new in zip(passages, typed, strict=True)]
+    typed = ["".join("77" if mark else part for part, mark in excerpt.pieces()) for excerpt in excerpts]
+    edits = [Edit(p.line, p.count, new.replace("\n", "\r\n")) for p, new in zip(excerpts, typed, strict=True)]
     assert file_editor.edit_lines(failed, failed.version, edits, Mask()) == text.count("?")
     assert unpack(failed.path.read_bytes()) == text.replace("?", "77").encode(codec)
 
@@ -108,8 +108,8 @@ def test_bad_cell_is_marked_in_each_kind_of_text(project, name, settings, rules,
 
 def test_bytes_that_are_not_text_are_spelt_out_and_kept_unless_they_are_typed_over(project):
     project.feed("a N text\nb N text")
-    failed, (passage,) = fail(project, "t.csv", b"a,b\ncaf\xe9,x\x00\n")
-    assert passage.text == "caf⟦E9⟧,x⟦00⟧"
+    failed, (excerpt,) = fail(project, "t.csv", b"a,b\ncaf\xe9,x\x00\n")
+    assert excerpt.text == "caf⟦E9⟧,x⟦00⟧"
     file_editor.edit_lines(failed, failed.version, [Edit(2, 1, "caf⟦E9⟧,x⟦41⟧")], Mask())
     assert failed.path.read_bytes() == b"a,b\ncaf\xe9,x" + "⟦41⟧\n".encode()
 
@@ -122,8 +122,8 @@ def test_lines_far_into_a_large_file_are_found_and_edited(project, end):
     lines = ["a", *"1" * 700_000]
     for line in bad:
         lines[line - 1] = "x"
-    failed, passages = fail(project, "t.csv", end.join(lines))
-    assert marked(passages) == [(line, "x") for line in bad]
+    failed, excerpts = fail(project, "t.csv", end.join(lines))
+    assert marked(excerpts) == [(line, "x") for line in bad]
     file_editor.edit_lines(failed, failed.version, [Edit(line, 1, "1") for line in bad], Mask())
     assert failed.path.read_bytes() == end.join(["a", *"1" * 700_000]).encode()
 

@@ -49,14 +49,17 @@ def command(
         print(f'{{"columns": {to_json(names)}, "show": {found.to_json()}, "more": {to_json(found.more)}}}')
     elif output == "csv":
         texts = [type == "VARCHAR" for _, type in found.columns]
-        rows = ([_inert(cell) if text else cell for cell, text in zip(row, texts, strict=True)] for row in found.rows)
-        csv.writer(sys.stdout, lineterminator="\n").writerows([map(_inert, names), *rows])
+        rows = (
+            [_escape_formula(cell) if text else cell for cell, text in zip(row, texts, strict=True)]
+            for row in found.rows
+        )
+        csv.writer(sys.stdout, lineterminator="\n").writerows([map(_escape_formula, names), *rows])
     else:
         print("\n".join(lines.table(names, found.rows, widest=200)))
     if found.more and not as_json:
         print("There are more rows. See them all with: --limit -1", file=sys.stderr)
 
 
-def _inert(text: str | None) -> str | None:
-    """A spreadsheet would run text that starts like a formula."""
+def _escape_formula(text: str | None) -> str | None:
+    """Put a quote before text that a spreadsheet would run as a formula."""
     return text and re.sub(r"^(?=[=@\t\r]|[+-](?![0-9.]*$))", "'", text)

@@ -16,7 +16,7 @@ from eltkit.results import Observer, Report, to_json
 if TYPE_CHECKING:
     from eltkit.api.status import Status
 
-_NAMED = 5
+_MOST_NAMES = 5
 
 
 def command(
@@ -78,4 +78,6 @@ def _failures(found: "Status", name: str) -> str:
 
 
 def _some(names: list[str]) -> str:
-    return ", ".join(names[:_NAMED]) + (f" and {len(names) - _NAMED:,} more" if len(names) > _NAMED else "")
+    return ", ".join(names[:_MOST_NAMES]) + (
+        f" and {len(names) - _MOST_NAMES:,} more" if len(names) > _MOST_NAMES else ""
+    )

@@ -11,7 +11,7 @@ from eltkit.cli.display import Display, show
 from eltkit.results import Observer, Report, Result
 
 # Within the ten seconds that container runtimes allow.
-_GRACE = 8.0
+_GRACE_SECONDS = 8.0
 
 
 def command(
@@ -30,7 +30,7 @@ def command(
     gc.set_threshold(700)
     stop, lock = threading.Event(), threading.Lock()
 
-    def tell(report: Report) -> None:
+    def print_report(report: Report) -> None:
         results: list[Result] = [*report.files, *report.hooks, *report.models, *report.tests, *report.published]
         with lock:
             display = Display(json)
@@ -48,7 +48,7 @@ def command(
             target=target,
             vars=options.parse_vars(vars),
             stop=stop,
-            on_report=tell,
+            on_report=print_report,
         )
         sys.exit()
 
@@ -56,7 +56,7 @@ def command(
 
 
 def _stop_on_signals(stop: threading.Event) -> None:
-    """Through a pipe, since Python runs no handler while the main thread waits on a target."""
+    """Set `stop` on SIGTERM or SIGINT. A pipe is needed: no handler runs while the main thread waits on a target."""
     reading, writing = os.pipe()
     os.set_blocking(writing, False)
 
@@ -64,7 +64,7 @@ def _stop_on_signals(stop: threading.Event) -> None:
         while os.read(reading, 1)[0] not in (signal.SIGTERM, signal.SIGINT):
             pass
         stop.set()
-        threading.Event().wait(_GRACE)
+        threading.Event().wait(_GRACE_SECONDS)
         # As after a crash, which is safe.
         os._exit(0)
 

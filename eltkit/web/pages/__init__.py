@@ -4,7 +4,7 @@ from flask import abort, request
 
 
 def number(name: str) -> int | None:
-    """An argument that counts something."""
+    """A query argument as a whole number, or None if it is absent."""
     if not (given := request.args.get(name)):
         return None
     if not (given.isascii() and given.isdigit() and len(given) <= 15):

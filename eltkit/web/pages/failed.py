@@ -16,11 +16,11 @@ from eltkit.history.file_report import printable
 from eltkit.project.destinations import has_pre_script
 from eltkit.readers.text_lines import Edit
 from eltkit.web import file_editor
-from eltkit.web.excerpts import excerpts
+from eltkit.web.excerpts import find_excerpts
 from eltkit.web.file_editor import ChangedError
 from eltkit.web.pages import number
 from eltkit.web.resubmission import Resubmission
-from eltkit.web.site import history, project, site, snapshot
+from eltkit.web.site import history, project, project_cache, site
 
 pages = Blueprint("failed", __name__, url_prefix="/failed")
 PAGE = 50
@@ -28,14 +28,14 @@ PAGE = 50
 
 def _file() -> FailedFile:
     name = request.args["name"]
-    return snapshot().folders.find(request.args["feed"], name) or abort(
+    return project_cache().folders.find(request.args["feed"], name) or abort(
         404, f"{name} is not in the fail folder. It may have loaded since."
     )
 
 
 @pages.get("")
 def index() -> str:
-    failed, start = snapshot().folders.files(), (number("page") or 0) * PAGE
+    failed, start = project_cache().folders.files(), (number("page") or 0) * PAGE
     rows = [(file, views.last_of_file(history(), file.feed.name, file.name)) for file in failed[start : start + PAGE]]
     return render_template("failed_files.html", rows=rows, total=len(failed), page=start // PAGE, size=PAGE)
 
@@ -47,11 +47,11 @@ def file() -> str:
 
 def _page(failed: FailedFile, problem: str | None = None, *, keep_typed: bool = False) -> str:
     # The version is taken first, so that a change while the page is made is noticed at the next save.
-    version, verdict, lines, group = failed.version, None, [], None
+    version, validation, lines, group = failed.version, None, [], None
     try:
-        verdict = snapshot().verdicts.of(failed, history())
-        group = dict(enumerate(verdict.groups, 1)).get(number("group") or 0)
-        lines = verdict.within(group)
+        validation = project_cache().validations.of(failed, history())
+        group = dict(enumerate(validation.groups, 1)).get(number("group") or 0)
+        lines = validation.within(group)
     except MachineError as error:
         problem = problem or f"The file can't be checked now: {error}"
     page = min(number("page") or 0, max(len(lines) - 1, 0) // PAGE)
@@ -59,13 +59,13 @@ def _page(failed: FailedFile, problem: str | None = None, *, keep_typed: bool = 
         "failed_file.html",
         failed=failed,
         version=version,
-        verdict=verdict,
+        validation=validation,
         group=group,
-        excerpts=excerpts(failed.content, [error for errors in lines[page * PAGE :][:PAGE] for error in errors]),
+        excerpts=find_excerpts(failed.content, [error for errors in lines[page * PAGE :][:PAGE] for error in errors]),
         paging=(page, PAGE, len(lines)),
         trails=trails_of(failed.path)[::-1],
         problem=problem,
-        overtaken=not unmended(history(), [failed]),
+        superseded=not unmended(history(), [failed]),
         typed=request.form if keep_typed else {},
     )
 
@@ -90,11 +90,13 @@ def change() -> ResponseReturnValue:
                 abort(400, "Choose the corrected file first.")
             file_editor.replace_file(failed, version, upload.stream)
         elif action in ("resubmit", "force"):
-            if not file_editor.edit_lines(failed, version, list(_edits()), snapshot().mask) or not _still_fails(failed):
+            if not file_editor.edit_lines(failed, version, list(_edits()), project_cache().mask) or not _still_fails(
+                failed
+            ):
                 return _resubmit(failed, force=action == "force")
             action = "held"
         else:
-            file_editor.edit_lines(failed, version, list(_edits()), snapshot().mask)
+            file_editor.edit_lines(failed, version, list(_edits()), project_cache().mask)
             _still_fails(failed)
     except ChangedError as error:
         return _page(failed, f"Nothing was saved: {error}"), 409
@@ -104,14 +106,15 @@ def change() -> ResponseReturnValue:
 
 
 def _still_fails(failed: FailedFile) -> bool:
-    """A check may need the engine. While a run holds that, it is left to the resubmission, which waits its turn.
+    """Validate the file again, and say whether it is known to fail.
 
-    So is the check of a file that a `pre` script must first put in shape.
+    Validation may need the engine. While a run holds that, it is left to the resubmission, which waits its turn. So is
+    the validation of a file that a `pre` script must first put in shape.
     """
     if has_pre_script(project(), failed.feed):
         return False
     with suppress(MachineError):
-        return not snapshot().verdicts.check(failed).passes
+        return not project_cache().validations.check(failed).passes
     return False
 
 
@@ -131,7 +134,7 @@ def job(id: int) -> str:
 @pages.get("/errors.csv")
 def errors() -> ResponseReturnValue:
     failed = _file()
-    data = file_editor.errors_csv(failed, snapshot().verdicts.of(failed, history()), snapshot().mask)
+    data = file_editor.errors_csv(failed, project_cache().validations.of(failed, history()), project_cache().mask)
     return send_file(io.BytesIO(data), "text/csv", True, f"{printable(failed.name)}.errors.csv")
 
 

@@ -10,11 +10,11 @@ from flask.typing import ResponseReturnValue
 from eltkit.errors import EltkitError
 from eltkit.project.feeds import COLUMNS
 from eltkit.web import settings
-from eltkit.web.feed_editing import Draft
+from eltkit.web.feed_editing import FeedDraft
 from eltkit.web.file_editor import ChangedError
 from eltkit.web.preview import preview as preview_of
 from eltkit.web.samples import inferred, samples_for
-from eltkit.web.site import editor, history, project, site, snapshot
+from eltkit.web.site import editor, history, project, project_cache, site
 
 pages = Blueprint("feeds", __name__, url_prefix="/feeds")
 
@@ -29,25 +29,25 @@ def edit() -> str:
     name = request.args.get("name") or None
     if name and name not in editor().names():
         abort(404, f"rules.csv has no feed {name}.")
-    samples = samples_for(project(), history(), snapshot().folders, name)
+    samples = samples_for(project(), history(), project_cache().folders, name)
     return _page(editor().draft(name), samples, next(iter(samples), "") if name else "")
 
 
-def _page(draft: Draft, samples: Mapping[str, Path], sample: str, problem: str | None = None) -> str:
+def _page(draft: FeedDraft, samples: Mapping[str, Path], sample: str, problem: str | None = None) -> str:
     sharers = editor().others_using_controlfile(draft.feed) if draft.feed else []
     shown = {"samples": samples, "sample": sample, "problem": problem, "sharers": sharers}
     return render_template("feed.html", draft=draft, sections=settings.sections(), **shown)
 
 
-def _draft() -> Draft:
+def _draft() -> FeedDraft:
     cells = {column: request.form.get(f"cell-{column}", "") for column in COLUMNS}
-    return Draft(request.args.get("name") or None, request.form["version"], cells, request.form.get("fields", ""))
+    return FeedDraft(request.args.get("name") or None, request.form["version"], cells, request.form.get("fields", ""))
 
 
-def _samples(draft: Draft, chosen: str) -> dict[str, Path]:
-    """A form names a sample only by its key here, never by a path."""
+def _samples(draft: FeedDraft, chosen: str) -> dict[str, Path]:
+    """The sample files on offer, by key. A form names a sample only by its key, never by a path."""
     uploaded = {chosen: path} if (path := site().uploads.get(chosen)) else {}
-    return uploaded | samples_for(project(), history(), snapshot().folders, draft.feed)
+    return uploaded | samples_for(project(), history(), project_cache().folders, draft.feed)
 
 
 @pages.post("/edit")

@@ -10,19 +10,19 @@ from eltkit.history import views
 from eltkit.history.overview import Overview, recent_days
 from eltkit.history.search import Filter, find_steps
 from eltkit.web.pages import text
-from eltkit.web.site import history, project, snapshot, standing
+from eltkit.web.site import current_overview, history, project, project_cache
 
 pages = Blueprint("graph", __name__)
 
 
 def _picture(view: Overview, selector: str) -> dict[str, Any]:
-    kinds, drawing = snapshot().picture(selector)
+    kinds, drawing = project_cache().picture(selector)
     return {"kinds": kinds, "drawing": drawing, "statuses": view.statuses}
 
 
 @pages.get("/graph")
 def index() -> ResponseReturnValue:
-    view = standing()
+    view = current_overview()
     try:
         return render_template("graph.html", picture=_picture(view, text("select") or ""), problem=None)
     except ProjectError as error:
@@ -31,13 +31,13 @@ def index() -> ResponseReturnValue:
 
 @pages.get("/node")
 def node() -> str:
-    id, view = request.args["name"], standing()
+    id, view = request.args["name"], current_overview()
     if id.startswith("target:") and (output := project().profile.outputs.get(id.removeprefix("target:"))):
         lag = next((target for target in view.targets if target.target == output.name), None)
         steps = views.publishes(history(), output.name, 20)
         status = view.statuses.get(id, "new")
-        return render_template("target.html", output=output, standing=lag, status=status, steps=steps)
-    if not (details := snapshot().details(id)):
+        return render_template("target.html", output=output, lag=lag, status=status, steps=steps)
+    if not (details := project_cache().details(id)):
         abort(404, f"There is no feed, model or source {id}.")
     return render_template(
         "node.html",

@@ -10,7 +10,7 @@ from eltkit.history.overview import story_of
 from eltkit.history.search import RUN_STATUSES, Filter, find_runs, find_steps
 from eltkit.web.charts import timeline
 from eltkit.web.pages import number, text
-from eltkit.web.site import history, project, snapshot
+from eltkit.web.site import history, project, project_cache
 
 pages = Blueprint("history", __name__)
 PAGE = 50
@@ -67,7 +67,7 @@ def files() -> str:
 @pages.get("/files/story")
 def story() -> str:
     feed, name = request.args["feed"], request.args["name"]
-    found, failed = story_of(project(), history(), feed, name), snapshot().folders.find(feed, name)
+    found, failed = story_of(project(), history(), feed, name), project_cache().folders.find(feed, name)
     if not (found.steps or found.trails or failed):
         abort(404, f"The history has no file {name} of {feed}.")
     return render_template("story.html", story=found, feed=feed, failed=failed)
