@@ -5,6 +5,12 @@ import pytest
 from tests.support.postgres import Database, running_server
 from tests.support.workspace import Workspace
 
+# `scripts/test --quick` leaves out the tests with these markers. pyproject.toml says what each means.
+MARKED_FIXTURES = {
+    "external": {"postgres_server", "aws_server", "s3", "remote", "site", "serve", "broker", "browser"},
+    "slow": {"start_watch"},
+}
+
 
 @pytest.fixture
 def project(tmp_path):
@@ -38,13 +44,37 @@ def pg(project, new_database):
     return database
 
 
-def pytest_configure(config):
-    config.addinivalue_line("markers", "real_warehouse: needs a real Redshift or Oracle, so CI may skip it")
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Mark each test by the fixtures that it uses, before `-m` selects."""
+    for item in items:
+        for marker, fixtures in MARKED_FIXTURES.items():
+            if fixtures.intersection(item.fixturenames):
+                item.add_marker(marker)
+
+
+@pytest.fixture(autouse=True)
+def servers_are_declared(request):
+    """Keep servers out of the quick tests. Collection can't see a fixture that `getfixturevalue` asks for."""
+    yield
+    if used := MARKED_FIXTURES["external"].intersection(request.fixturenames):
+        assert request.node.get_closest_marker("external"), f"it uses {used}, so mark it or its parameter external"
 
 
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport(item):
+    """In CI, fail a test that is skipped, unless it needs a real warehouse."""
     report = yield
-    if report.skipped and os.environ.get("CI") and not item.get_closest_marker("real_warehouse"):
+    return report if item.get_closest_marker("real_warehouse") else _fail_if_skipped(report)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report():
+    """In CI, fail a module that is skipped as a whole."""
+    return _fail_if_skipped((yield))
+
+
+def _fail_if_skipped(report):
+    if report.skipped and os.environ.get("CI"):
         report.outcome, report.longrepr = "failed", f"a skipped test fails in CI: {report.longrepr}"
     return report

@@ -12,6 +12,8 @@ import pytest
 import eltkit
 from tests.support.workspace import REPOSITORY, Workspace, places, statuses
 
+pytestmark = pytest.mark.slow
+
 NOT_SOURCE = shutil.ignore_patterns(".*", "__pycache__", "data", "target", "warehouse.*", "tests", "benchmarks")
 
 

@@ -36,6 +36,7 @@ def load_as_inferred(project, name, content, **settings):
     return found
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("suffix", WRITERS)
 def test_a_column_is_typed_only_where_nothing_is_lost(project, suffix):
     rows = list(zip(*(values for values, _ in COLUMNS.values()), strict=True))

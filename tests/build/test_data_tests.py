@@ -19,6 +19,7 @@ def values(project, *rows, **config):
     project.model("m", f"from (values {listed}) t(v)", **{"materialized": "table", **config})
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("test", "good", "bad"),
     [

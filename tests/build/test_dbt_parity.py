@@ -1,7 +1,11 @@
 import json
 import sys
 
+import pytest
+
 from tests.build.dbt_parity import RECORD, play
+
+pytestmark = pytest.mark.slow
 
 
 def test_a_dbt_project_leaves_the_tables_that_dbt_duckdb_leaves_after_every_run(tmp_path):

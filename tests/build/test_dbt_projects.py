@@ -8,6 +8,7 @@ from eltkit import ProjectError
 from tests.build.support import outcomes, result, succeed, texts
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("cells", "type"),
     [

@@ -38,6 +38,7 @@ def test_a_key_that_is_spelt_in_another_case_is_a_change(project, pg):
         assert project.rows("FROM m") == pg("TABLE m") == [(key,)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("hook", "sql", "values"),
     [

@@ -25,6 +25,7 @@ def shop(project):
     return project
 
 
+@pytest.mark.slow
 def test_show_needs_no_build_and_gives_the_model_as_it_is_written_now(shop):
     assert shop.cli("show", "-s", "m").stdout.split() == ["day", "total"]
     assert not (shop.root / "warehouse.duckdb").exists()
@@ -51,6 +52,7 @@ def test_show_keeps_digits_and_text_as_they_are(shop):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("sql", ["drop table m", "select 1; drop table m", "select nope"])
 def test_show_runs_only_a_query(shop, sql):
     succeed(shop)
@@ -59,6 +61,7 @@ def test_show_runs_only_a_query(shop, sql):
     assert shop.rows("from m") == []
 
 
+@pytest.mark.slow
 def test_lineage_goes_back_to_the_controlfile_and_on_to_every_user(shop):
     (trace,) = eltkit.lineage("m.total", shop.root).columns
     assert [(step.node, step.column) for step in trace.comes_from] == [("rates", "rate"), ("staged", "amount")]
@@ -70,6 +73,7 @@ def test_lineage_goes_back_to_the_controlfile_and_on_to_every_user(shop):
     assert "Did you mean total?" in shop.cli("lineage", "m.totl").stderr
 
 
+@pytest.mark.slow
 def test_compile_writes_sql_that_runs_and_build_is_run(shop):
     assert shop.cli("build").returncode == 0
     shop.cli("compile")
@@ -93,6 +97,7 @@ def test_the_repositorys_own_tests_folder_adds_nothing_to_the_example():
     assert [found.path for found in eltkit.ls(REPOSITORY) if found.path.startswith("tests")] == []
 
 
+@pytest.mark.slow
 def test_lineage_reaches_through_a_long_chain(project):
     project.feed(DAYS, name="m0")
     for link in range(1, 301):

@@ -29,6 +29,7 @@ def examples(tmp_path_factory):
     return project, project.run()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("at", range(len(ROWS)), ids=[row[0] for row in ROWS])
 def test_each_row_of_the_older_tools_table_gives_what_it_says(at, examples, project):
     _, kind, spelling, expected = ROWS[at]
@@ -133,6 +134,7 @@ def test_a_function_rebuilds_its_model_unless_it_is_deterministic(project):
     assert texts(project, "from m") == ["5"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("sql", "expected"),
     [

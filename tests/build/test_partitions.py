@@ -64,6 +64,7 @@ def deliver(project, name, *rows):
     project.drop(name, "id,day,shop,v\n" + "".join(f"{row}\n" for row in rows))
 
 
+@pytest.mark.slow
 def test_only_sql_that_keeps_partitions_apart_is_recomputed_in_part(project):
     furnish(project, "append")
     for at, sql in enumerate([*LOCAL, *SPANNING]):

@@ -8,6 +8,8 @@ import pytest
 
 from tests.build.support import succeed, texts
 
+pytestmark = pytest.mark.slow
+
 KINDS = [
     {"materialized": "view"},
     {"materialized": "ephemeral"},

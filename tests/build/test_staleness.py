@@ -22,6 +22,7 @@ def test_a_change_rebuilds_just_what_reads_it_and_the_run_says_why(loaded):
     assert set(outcomes(succeed(loaded, full_refresh=True)).values()) == {"built"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "sql",
     [

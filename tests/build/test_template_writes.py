@@ -22,6 +22,7 @@ def test_a_templates_write_happens_once_in_each_run(logged):
     assert texts(logged, "select count(*) from log") == ["4"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "command",
     [

@@ -20,6 +20,7 @@ def test_several_selectors_may_follow_one_select(shop):
     assert sorted(shop.cli("ls", "-s", "staged", "other", "--output", "name").stdout.split()) == ["other", "staged"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "arguments", [["--json", "--against"], ["--against", "--json"], ["--against", "warehouse.duckdb", "--json"]]
 )
@@ -30,6 +31,7 @@ def test_the_value_of_against_is_optional(shop, arguments):
     assert model["diff"]["columns_added"] == ["v"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("arguments", "advice"),
     [
@@ -49,6 +51,7 @@ def test_a_wrong_command_line_exits_2_with_advice(project, arguments, advice):
     assert advice in done.stderr
 
 
+@pytest.mark.slow
 def test_a_file_whose_name_is_not_utf8_can_be_named(project):
     project.feed("k N integer\n")
     name = os.fsdecode(b"t_\xe9.csv")
@@ -67,6 +70,7 @@ def test_a_completion_script_is_printed_for_the_named_shell(project, shell):
     assert f"_ELTKIT_COMPLETE=complete_{shell}" in project.cli("--show-completion", shell).stdout
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("typed", "offered"),
     [("run -s +sta", "+staged +state:modified"), ("run -t l", "local"), ("run --dr", "--dry-run"), ("ver", "verify")],

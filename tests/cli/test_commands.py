@@ -22,6 +22,7 @@ def test_init_makes_a_project_that_runs_and_never_overwrites_one(project):
     assert project.cli("init").returncode == 2
 
 
+@pytest.mark.slow
 def test_json_is_one_object_whatever_the_outcome(project):
     project.feed("k N integer\n")
     project.drop("t_1.csv", "k\nx\n")
@@ -42,6 +43,7 @@ def test_a_suppliers_text_cannot_drive_the_terminal_or_forge_a_line(project):
     assert "\nDone" not in output
 
 
+@pytest.mark.slow
 def test_validate_and_a_dry_run_leave_the_project_as_it_was(project):
     project.cli("init")
     before = sorted(project.root.rglob("*"))
@@ -82,6 +84,7 @@ def test_a_terminal_shows_progress_on_long_work_and_then_a_summary(project):
     assert b"t_29.csv" not in shown
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("profile", "line", "advice"),
     [

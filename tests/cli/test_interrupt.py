@@ -6,6 +6,7 @@ from functools import partial
 import pytest
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("models", [["a"], ["a", "b"]])
 def test_ctrl_c_stops_a_long_query_without_a_traceback(project, models):
     for name in models:

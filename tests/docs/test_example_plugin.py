@@ -7,7 +7,11 @@ import subprocess
 import sys
 from email.message import EmailMessage
 
+import pytest
+
 from tests.support.workspace import REPOSITORY
+
+pytestmark = pytest.mark.slow
 
 
 def test_mailed_ltsv_is_checked_and_published_as_a_page(project, tmp_path):

@@ -15,6 +15,8 @@ from tests.docs.manual import COMMANDS, DOCS, PAGES
 from tests.support.workspace import REPOSITORY, Workspace
 from tests.test_install import NOT_SOURCE
 
+pytestmark = pytest.mark.slow
+
 PATH = {"PATH": sysconfig.get_path("scripts") + os.pathsep + os.environ["PATH"]}
 
 

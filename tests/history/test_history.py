@@ -28,6 +28,7 @@ def night(project):
     project.run()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("wanted", "found"),
     [

@@ -26,6 +26,7 @@ def test_an_inbox_that_was_set_must_exist(project):
     assert codes(project) == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["slaes_1.csv", "2026/06/t_1.csv"])
 def test_a_file_that_nothing_takes_is_open_until_it_goes_or_is_dismissed(project, name):
     project.feed(archive="data/incoming/done")
@@ -157,6 +158,7 @@ def test_a_dismissed_failure_returns_if_it_happens_again(project):
         eltkit.dismiss("other", project.root)
 
 
+@pytest.mark.slow
 def test_a_mistyped_command_is_no_problem_and_a_killed_run_is(project):
     project.feed()
     assert project.cli("retry", "none.csv").returncode == 2

@@ -73,6 +73,7 @@ def test_scripts_can_rewrite_the_file_and_the_staged_rows(project):
     assert (project.column("SELECT v FROM t"), project.files("incoming")) == ([2], [])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("point", ["pre.sql", "intermediate.sql", "post.sql", "pre.sh", "audit_report.sh"])
 @pytest.mark.parametrize(
     ("on_error", "outcome", "rows"),

@@ -26,6 +26,7 @@ def row(project):
     return next(rules_rows((project.root / "rules.csv").read_text()))[1]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("rule", "content", "expected"),
     [

@@ -198,6 +198,7 @@ def test_an_unknown_or_changed_host_key_is_refused(project, remote, known):
     assert "host key" in done.stderr.lower()
 
 
+@pytest.mark.external
 def test_sftp_logs_in_with_a_key(project, tmp_path):
     import asyncssh
 
@@ -219,12 +220,14 @@ def test_sftp_logs_in_with_a_key(project, tmp_path):
         assert statuses(project.run()) == {"t_1.csv": "loaded"}
 
 
+@pytest.mark.external
 def test_ftps_refuses_a_certificate_that_it_cannot_verify(project, tmp_path, certificates):
     with servers.ftp_server(tmp_path, certificates.server_file) as (port, _):
         project.feed(inbox=f"ftps://etl:{PASSWORD}@{HOST}:{port}/")
         assert "certificate verify failed" in project.run().errors[0]
 
 
+@pytest.mark.external
 def test_a_login_comes_from_the_environment_and_no_secret_is_shown(project, tmp_path, monkeypatch):
     (tmp_path / "t_1.csv").write_text("v\n1\n")
     with servers.ftp_server(tmp_path) as (port, _):

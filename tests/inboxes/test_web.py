@@ -60,6 +60,7 @@ def test_a_token_does_not_follow_a_redirect_to_another_server(project, site):
     assert [token for *_, token in site.gets + other.gets] == ["Bearer abc", "Bearer abc", None]
 
 
+@pytest.mark.external
 def test_https_is_verified(project, certificates):
     with servers.web_server(certificates.server_context()) as site:
         site.pages["/t.csv"] = 200, {}, b"v\n1\n"

@@ -17,7 +17,7 @@ def lite(project):
         yield lambda sql: database.execute(sql).fetchall()
 
 
-@pytest.fixture(params=["sqlite", "postgres"])
+@pytest.fixture(params=["sqlite", pytest.param("postgres", marks=pytest.mark.external)])
 def source(request):
     """Its URL, and a function that runs SQL in it."""
     if request.param == "sqlite":
@@ -88,6 +88,7 @@ def test_changed_rows_are_upserted_and_a_new_column_repeats_nothing(project, lit
     assert (file.rows, file.updated) == (1, 1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("place", ["eltkit.engine.watermarks:Watermark.advance", "eltkit.load.batch:Batch.load"])
 def test_a_crash_neither_loses_nor_repeats_a_row(project, lite, place):
     lite("CREATE TABLE t (k INTEGER)")

@@ -14,6 +14,7 @@ from contextlib import closing
 from datetime import datetime
 from pathlib import Path
 
+import pytest
 from hypothesis import HealthCheck, Phase, seed, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import (
@@ -31,6 +32,8 @@ from tests.invariants.reference import BAD, Reference
 from tests.support.crashing import crashing_runs
 from tests.support.postgres import Database, free_port
 from tests.support.workspace import Workspace
+
+pytestmark = pytest.mark.slow
 
 STEPS = 25
 picks = st.integers(0, 1000)

@@ -48,6 +48,7 @@ NESTED = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("together", [False, True])
 @pytest.mark.parametrize("format", NESTED)
 @pytest.mark.parametrize("settings", [{"mode": "upsert"}, {"mode": "scd2"}, {"mode": "replace", "unique_key": ""}])

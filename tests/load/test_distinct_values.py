@@ -31,6 +31,7 @@ def prices(chance, count):
     return "\n".join([",".join(field.split()[0] for field in FIELDS), *rows]) + "\n"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("mode", ["append", "validate"])
 def test_they_give_the_same_rows_and_errors(project, monkeypatch, block_size, mode):
     text, outcomes, used = prices(random.Random(mode), 3000), [], []
@@ -49,6 +50,7 @@ def test_they_give_the_same_rows_and_errors(project, monkeypatch, block_size, mo
     assert [len(cells) for cells in used] == [len(FIELDS)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("row", "field"),
     [

@@ -15,6 +15,7 @@ def fail_two(project, names):
     return [project.write(f"data/fail/{name}", f"k,v\n1,{v}\n") for name, v in zip(found, ("old", "new"), strict=True)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "settings", [{"mode": "replace"}, {"mode": "upsert", "unique_key": "k"}, {"resend": "replace"}]
 )
@@ -60,6 +61,7 @@ def mended(project, path):
     return project.write(path, (project.root / path).read_text().replace("toolong", "ok"))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("order", [(0, 1, 2), (2, 0, 1)])
 @pytest.mark.parametrize("through_the_inbox", [False, True])
 def test_rows_set_aside_join_their_own_load_among_many_of_one_name(project, order, through_the_inbox):

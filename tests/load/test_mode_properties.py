@@ -10,6 +10,8 @@ import eltkit
 from tests.support.plain_modes import Plain
 from tests.support.workspace import statuses
 
+pytestmark = pytest.mark.slow
+
 CONTROLFILE = "k N integer\na Y text\nb Y integer\nday N date\n"
 KEY = {"unique_key": "k"}
 SETTINGS = [

@@ -15,6 +15,7 @@ def test_a_feed_changes_only_the_rows_with_the_changed_keys(project, pg, mode):
     assert project.rows(query) == pg(query) == LATEST
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("config", "current"),
     [

@@ -18,6 +18,7 @@ def test_each_feed_takes_its_records_under_its_own_rules(project):
     assert project.files("archive") == ["trades_1.csv"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("line", "place"), [("future,4", (4, None)), ("swap,x", (4, "id")), ("swap,1,2", (4, None))])
 def test_one_bad_record_keeps_the_file_out_of_every_table(project, line, place):
     project.write("rules.csv", TRADES)

@@ -15,6 +15,7 @@ from tests.support.servers import HOST, PASSWORD
 pytest_plugins = ["tests.support.operations"]
 
 
+@pytest.mark.external
 def test_a_mail_holds_the_errors_the_lines_and_the_table(project):
     project.feed("k N integer\nisland N varchar(2)", notify="ops@example.com; b@example.com", owner="Trading")
     with servers.mail_server() as (port, messages):
@@ -34,6 +35,7 @@ def test_a_mail_holds_the_errors_the_lines_and_the_table(project):
     assert "2,NI" not in body
 
 
+@pytest.mark.external
 def test_a_login_goes_only_over_verified_tls(project, certificates):
     from aiosmtpd.smtp import AuthResult
 

@@ -54,6 +54,7 @@ def test_the_file_that_a_target_refuses_fails_and_the_others_wait(project, pg, m
         assert answers(project) == {"t_1.csv": "pass", "t_2.csv": "pass"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("place", ["eltkit.load.archive:file_away", "eltkit.notify.replies:clear_pending"])
 def test_a_crash_does_not_lose_an_answer(project, place):
     project.feed(reply="out")

@@ -5,6 +5,7 @@ import random
 import subprocess
 
 import duckdb
+import pytest
 
 from eltkit.project import perl
 
@@ -52,6 +53,7 @@ while (<STDIN>) {
 """
 
 
+@pytest.mark.external
 def test_random_patterns_match_what_perl_matches():
     chance, cases = random.Random(1), []
     for _ in range(600):

@@ -12,6 +12,8 @@ import pytest
 from tests.support.files import as_ods, as_zip, workbook
 from tests.support.workspace import REPOSITORY
 
+pytestmark = pytest.mark.slow
+
 MB = 1 << 20
 ENTITIES = "".join(f'<!ENTITY e{at} "{f"&e{at - 1};" * 10}">' for at in range(1, 10))
 ALIASES = "".join(f"a{at}: &a{at} [{', '.join([f'*a{at - 1}'] * 10)}]\n" for at in range(1, 10))

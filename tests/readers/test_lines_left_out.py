@@ -33,6 +33,7 @@ def test_a_second_header_that_differs_or_may_be_a_value_fails_the_file(project, 
     assert project.load("t.csv", text).rows == 3
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("controlfile", "settings", "name", "content"),
     [

@@ -40,6 +40,7 @@ def random_table(seed, most_rows=30):
     return names, [(f"k{at}", *(cell() for _ in names[1:])) for at in range(chance.randint(1, most_rows))]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("suffix", "write", "settings"), FORMS)
 def test_random_tables_come_back_exactly(read, block, suffix, write, settings):
     for seed in range(12):
@@ -78,6 +79,7 @@ def test_line_numbers_are_the_physical_ones(read, block):
         assert all(starts[int(row[0])] == line for row, line in zip(found.rows, found.lines, strict=True))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("delimiter", "settings"), [(",", {}), ("\t", {}), ("<>", {}), (",", {"clean": "rejoin"})])
 def test_the_fast_and_slow_delimited_splitters_agree(read, block, monkeypatch, delimiter, settings):
     cells = ["a", "b", "1", "", " c ", '"q"', '"x,<>\ty"', '"x\ny"', '""', '"a""b"', "é"] * 12
@@ -98,6 +100,7 @@ def test_the_fast_and_slow_delimited_splitters_agree(read, block, monkeypatch, d
     assert sum(map(bool, taken)) > 150
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("frame", ["{}\n", "[{}]", '{{"r": [{}], "s": [{{"a": 1}}, {{"a": 2}}]}}'])
 def test_the_fast_and_slow_json_splitters_agree(read, block, monkeypatch, frame):
     values = ["1", "-2", "1.5", '"x"', '" y "', '""', "null", "true", '"a\\nb"', '"\\u00e9"'] * 20
@@ -126,6 +129,7 @@ def test_the_fast_and_slow_json_splitters_agree(read, block, monkeypatch, frame)
 LOG = b'1.2.3.4 - a [10/Oct/2000:13:55:36 -0700] "GET /a HTTP/1.0" 200 12 "http://a.b.c/d" "M/4.0 (MSIE 6.0; WinNT)"\n'
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("suffix", "write", "settings"),
     [
@@ -152,6 +156,7 @@ def test_damaged_files_give_only_clear_errors(read, block, suffix, write, settin
     assert refused > 5
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("suffix", [*WRITERS, "csv.gz"])
 def test_rows_set_aside_from_any_format_can_be_resubmitted(project, suffix):
     data = WRITERS[suffix.removesuffix(".gz")](["id", "v"], [("1", "a"), ("x", 'b\n"&é'), ("3", "=c")])

@@ -26,6 +26,7 @@ def outcome(path, settings):
     return found.rows, found.lines, found.errors, found.error_count, found.warnings
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("settings", [{}, {"clean": "pad"}, {"quote": "none"}, {"trim": "N"}], ids=str)
 def test_splitting_at_once_gives_what_record_by_record_does(tmp_path, monkeypatch, block, settings):
     for module in (base, splitter):

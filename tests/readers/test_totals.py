@@ -7,6 +7,7 @@ from tests.support.files import workbook
 from tests.support.workspace import places
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("text", "line"),
     [

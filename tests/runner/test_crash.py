@@ -11,6 +11,8 @@ from tests.support.crashing import crashing_runs
 from tests.support.proxy import proxy_to
 from tests.support.workspace import Workspace
 
+pytestmark = pytest.mark.slow
+
 CONTROLFILE = "k N integer\nv Y text\nday N date\n"
 MODES = {
     "append": {"resend": "replace", "max_errors": 1, "compress": "Y"},

@@ -163,6 +163,7 @@ def test_native_values_are_checked_without_being_bent(project):
     assert places(project.load("t_2.parquet", as_parquet("ndf", [["1", "02/01/2026", "x"]]))) == [(1, "f")]
 
 
+@pytest.mark.slow
 def test_a_pattern_that_runs_away_fails_its_file(project):
     project.feed("a N qr/^(?=a)(a|aa)+$/\n")
     (error,) = project.load("t.csv", "a\n" + "a" * 90 + "b\n").errors

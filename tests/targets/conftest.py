@@ -8,8 +8,13 @@ from tests.support import places
 from tests.support.oracle import running_oracle
 from tests.support.redshift import Redshift
 
-DATABASES = ["postgres", "redshift", "redshift-inserts", "oracle", "sqlite"]
-DATABASES += [pytest.param(f"real-{kind}", marks=pytest.mark.real_warehouse) for kind in ("redshift", "oracle")]
+_EXTERNAL, _REAL = pytest.mark.external, pytest.mark.real_warehouse
+DATABASES = [
+    *(pytest.param(kind, marks=_EXTERNAL) for kind in ("postgres", "redshift", "redshift-inserts", "oracle")),
+    "sqlite",
+    *(pytest.param(kind, marks=[_EXTERNAL, _REAL]) for kind in ("real-redshift", "real-oracle")),
+]
+LAKES = ["lake", pytest.param("lake-s3", marks=_EXTERNAL)]
 FORMATS = ["csv", "tsv", "json", "jsonl", "parquet", "xlsx", "xml", "yaml"]
 # Every table that the tests make in Oracle, where a test can't have a schema of its own.
 _ORACLE_TABLES = "table_name IN ('T', 'M', 'N', 'S', 'ORDER', 'AUDIT_LOG') OR table_name LIKE 'ELTKIT%'"
@@ -123,6 +128,6 @@ def _fixture_for(name, kinds):
 
 
 # The formats share all but the writing of a file, so one stands for the rest where only the flow is tested.
-any_place = _fixture_for("place", [*DATABASES, "lake", "lake-s3", "jsonl"])
-every_format_too = _fixture_for("every_place", [*DATABASES, "lake", "lake-s3", *FORMATS])
+any_place = _fixture_for("place", [*DATABASES, *LAKES, "jsonl"])
+every_format_too = _fixture_for("every_place", [*DATABASES, *LAKES, *FORMATS])
 any_database = _fixture_for("database", DATABASES)

@@ -55,6 +55,7 @@ MODES = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("mode", MODES)
 def test_each_mode_leaves_the_target_equal_to_the_engine(project, place, mode):
     settings, count = MODES[mode]
@@ -67,6 +68,7 @@ def test_each_mode_leaves_the_target_equal_to_the_engine(project, place, mode):
     assert verified(project).status == "equal"
 
 
+@pytest.mark.slow
 def test_an_unloaded_files_rows_go_even_when_none_are_left(project, every_place):
     project.feed(FIELDS)
     project.drop("t_1.csv", FIRST)
@@ -92,6 +94,7 @@ def test_a_widened_type_is_followed(project, place):
     assert sorted(Decimal(v) for (v,) in place.texts("t", "v")) == [Decimal("1.5"), Decimal("123456.789")]
 
 
+@pytest.mark.slow
 def test_a_target_that_missed_runs_catches_up(project, place):
     project.feed(FIELDS, mode="upsert", unique_key="id", hard_deletes="Y")
     send(project, "t_1.csv", FIRST)
@@ -116,6 +119,7 @@ TEXTS = [
 TEXTS += ["NULL", "no", "007", "<r>&amp;</r>", "'); DROP TABLE m; --", "\u2028\x85"]
 
 
+@pytest.mark.slow
 def test_awkward_text_and_names_arrive_as_they_are(project, every_place):
     rows = ", ".join(f"({n}, decode(unhex('{text.encode().hex()}')))" for n, text in enumerate(TEXTS))
     query = f'select n as "select", v as "Mixed Case", v as level, n as _n from (values {rows}) v(n, v)'
@@ -154,6 +158,7 @@ def test_typed_values_arrive_exactly(project, place):
         assert row["zoned"].replace(tzinfo=row["zoned"].tzinfo or UTC) == datetime(2026, 1, 1, 14, 4, 5, tzinfo=UTC)
 
 
+@pytest.mark.slow
 def test_another_engine_file_is_refused_until_it_has_the_same_files_and_adopts(project, place):
     project.feed(FIELDS)
     project.drop("t_1.csv", FIRST)
@@ -190,6 +195,7 @@ sys.exit(not eltkit.run(sys.argv[1], target="out").ok)
 """
 
 
+@pytest.mark.slow
 def test_runs_that_are_killed_at_each_step_end_as_an_undisturbed_one(project, place):
     project.feed(FIELDS, mode="upsert", unique_key="id", hard_deletes="Y", partition_by="v")
     send(project, "t_1.csv", FIRST)

@@ -23,6 +23,7 @@ def statements(path):
     return [statement.strip() for statement in "\n".join(lines).split(";") if statement.strip()]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "output",
     [{"type": "redshift"}, {"type": "redshift", "bucket": "b"}, {"type": "oracle", "schema": "dw"}],

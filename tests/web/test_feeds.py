@@ -54,6 +54,7 @@ def test_first_feed_of_a_project_makes_its_rules_file(project):
     assert project.load("t.csv", "a\nx\n").status == "failed"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("fields", "cells", "problem"),
     [

@@ -5,6 +5,7 @@ import socket
 import time
 
 import psutil
+import pytest
 
 from tests.support.site import words
 
@@ -106,6 +107,7 @@ def test_it_listens_on_loopback_alone(orders, serve):
     assert {address.ip for address in addresses if address.port == port} == {"127.0.0.1"}
 
 
+@pytest.mark.slow
 def test_busy_port_and_missing_project_are_explained(orders, tmp_path):
     with socket.create_server(("127.0.0.1", 0)) as taken:
         done = orders.cli("ui", "--no-browser", "--port", str(taken.getsockname()[1]))

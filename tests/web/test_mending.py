@@ -64,6 +64,7 @@ def marks(page):
     return [unescape(text) for text in re.findall("<mark>(.*?)</mark>", page.text)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(16))
 def test_only_the_corrected_cells_change_whatever_the_encoding_line_ends_and_packing(project, seed):
     chance = random.Random(seed)
@@ -114,6 +115,7 @@ def test_bytes_that_are_not_text_are_spelt_out_and_kept_unless_they_are_typed_ov
     assert failed.path.read_bytes() == b"a,b\ncaf\xe9,x" + "⟦41⟧\n".encode()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
 def test_lines_far_into_a_large_file_are_found_and_edited(project, end):
     project.feed("a N integer")
