@@ -5,6 +5,8 @@ import pytest
 from tests.support.postgres import Database, running_server
 from tests.support.workspace import Workspace
 
+pytest_plugins = ["tests.support.targets"]
+
 # `scripts/test --quick` leaves out the tests with these markers. pyproject.toml says what each means.
 MARKED_FIXTURES = {
     "external": {"postgres_server", "aws_server", "s3", "remote", "site", "serve", "broker", "browser"},

@@ -1,3 +1,5 @@
+"""Fixtures that give each kind of target, with the servers and stand-ins behind them."""
+
 import logging
 import sqlite3
 from contextlib import closing
