@@ -65,6 +65,7 @@ def test_compile_writes_validation_sql_that_runs(project):
     assert '"main"."sales"' in (project.root / "target/compiled/models/daily_sales.sql").read_text()
 
 
+@pytest.mark.slow
 def test_a_terminal_shows_progress_on_long_work_and_then_a_summary(project):
     project.feed("k N integer\n")
     project.model("slow", "select sleep_ms(900) as slept, count(*) as n from {{ ref('t') }}", materialized="table")

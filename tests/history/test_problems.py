@@ -70,6 +70,7 @@ def test_half_a_delivery_is_open_until_the_rest_comes(project, settings, rest):
     assert codes(project) == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("settings", "name", "mended"),
     [

@@ -36,6 +36,7 @@ def test_a_second_run_says_who_holds_the_engine_and_waits_its_turn(project):
     assert (second.returncode, project.column("SELECT k FROM t")) == (0, ["1"])
 
 
+@pytest.mark.slow
 def test_an_engine_that_another_program_holds_is_named_and_no_file_moves(project):
     project.feed()
     project.drop("t_1.csv", "k\n1\n")

@@ -75,6 +75,7 @@ def test_what_its_dialect_lacks_is_refused_with_no_connection(project, cli):
     assert not (project.root / "lite.db").exists()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("url", ["lite://out", "lite:///lite.db"])
 def test_a_feed_reads_from_it(project, cli, url):
     cli("run", "--target", "out")
