@@ -41,6 +41,7 @@ def test_the_value_of_against_is_optional(shop, arguments):
         (["run", "-m", "x"], "Use --select."),
         (["run", "--threads", "0"], "--threads"),
         (["run", "--vars", b"{a: \xff}"], "Use UTF-8"),
+        (["history", "--file", b"t_\xff.csv"], "Use UTF-8"),
         (["unload"], "Missing argument"),
         (["--show-completion", "csh"], "bash"),
     ],

@@ -44,6 +44,8 @@ def command(
     Example: eltkit history --since 12h --status failed
     """
     wanted = {name: context.params[name] for name in ("run", "feed", "tag", "file", "status", "since", "until")}
+    for text in (feed, tag, file, status, since, until):
+        options.check_encoding(text)
 
     def list_runs(_: Observer) -> Report:
         in_full = all_steps or bool(run or file)
