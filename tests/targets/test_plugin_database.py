@@ -9,6 +9,7 @@ import pytest
 
 # It is SQLite underneath, whose built-in target runs no models.
 PLUGIN = """
+from eltkit.plugins import Capabilities
 from eltkit.targets.sqlite import SqliteTarget
 from eltkit.targets.sqlite.dialect import Sqlite
 from eltkit.transpile.generator import Generator
