@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from eltkit.api.compile import compile
     from eltkit.api.debug import debug
     from eltkit.api.dismiss import dismiss
+    from eltkit.api.forget import forget
     from eltkit.api.import_ import import_
     from eltkit.api.infer import infer
     from eltkit.api.init import init
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
     from eltkit.api.ls import ls
     from eltkit.api.past_runs import past_runs
     from eltkit.api.past_steps import past_steps
+    from eltkit.api.reload import reload
     from eltkit.api.retry import retry
     from eltkit.api.run import run
     from eltkit.api.show import show
@@ -39,6 +41,7 @@ __all__ = [
     "compile",
     "debug",
     "dismiss",
+    "forget",
     "import_",
     "infer",
     "init",
@@ -46,6 +49,7 @@ __all__ = [
     "ls",
     "past_runs",
     "past_steps",
+    "reload",
     "retry",
     "run",
     "show",

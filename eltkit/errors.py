@@ -49,6 +49,14 @@ class MachineError(EltkitError):
     """The disk, the memory or a lock failed. The data is not to blame, so files stay where they are."""
 
 
+class ReplayError(EltkitError):
+    """A table can't be made again from the archive. Nothing was changed."""
+
+
+class LedgerMovedError(MachineError):
+    """Another engine has added to the ledger first. What this one was about to add does not count."""
+
+
 class TargetError(EltkitError):
     """A target can't take a publish. It keeps its previous state."""
 

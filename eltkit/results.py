@@ -9,7 +9,7 @@ from eltkit.errors import sentences
 
 T = TypeVar("T")
 # The fields of results that may quote a query, a row or a program's output.
-_PROSE = ("message", "cause", "reason", "output", "rows", "examples", "errors")
+PROSE = ("message", "cause", "reason", "output", "rows", "examples", "errors")
 
 
 @dataclass
@@ -106,7 +106,7 @@ class FileResult(Counts):
 
 @dataclass(kw_only=True)
 class Difference:
-    """How a dry run's table differs from the real engine's. Rows count as `changed` only where there is a key."""
+    """How a table differs from what it was. Rows count as `changed` only where there is a key."""
 
     new: bool = False
     columns_added: list[str] = field(default_factory=list)
@@ -115,6 +115,16 @@ class Difference:
     rows_added: int = 0
     rows_removed: int = 0
     rows_changed: int = 0
+
+
+@dataclass(kw_only=True)
+class TableChange:
+    """What a replay or an erasure did to a table. `files` counts those that were read again, or were rewritten."""
+
+    name: str
+    status: Literal["reloaded", "recovered", "unloaded", "erased"]
+    files: int
+    diff: Difference
 
 
 @dataclass(kw_only=True)
@@ -222,6 +232,7 @@ class Report:
     """
 
     files: list[FileResult] = field(default_factory=list)
+    tables: list[TableChange] = field(default_factory=list)
     models: list[ModelResult] = field(default_factory=list)
     tests: list[CheckResult] = field(default_factory=list)
     hooks: list[HookResult] = field(default_factory=list)
@@ -265,9 +276,7 @@ class Report:
                 replace(result, cause=self.mask(result.cause), advice=masked(result.advice, self.mask))
             )
             return
-        vars(result).update(
-            masked({name: getattr(result, name) for name in _PROSE if hasattr(result, name)}, self.mask)
-        )
+        vars(result).update(masked({name: getattr(result, name) for name in PROSE if hasattr(result, name)}, self.mask))
         match result:
             case FileResult():
                 self.files.append(result)

@@ -13,6 +13,7 @@ from eltkit.engine.connection import brief, connect
 from eltkit.engine.engine import Engine
 from eltkit.errors import EltkitError, ProjectError, full_disk
 from eltkit.history.journal import Journal
+from eltkit.ledger.ledger import Ledgers
 from eltkit.project.masking import Mask
 from eltkit.project.project import Project
 from eltkit.results import Observer, Report, Result, masked
@@ -41,6 +42,7 @@ class Session:
     dry_run: bool
     # The file that is open, which in a dry run is a temporary one.
     engine_file: Path | None
+    ledgers: Ledgers
 
     def finished(self, results: Sequence[Result]) -> None:
         for result in results:

@@ -172,7 +172,7 @@ class Lineage:
         item, known = self._item(node), self.columns(node).get(column.lower(), Column(column, ""))
         controlfile = item.layout.controlfile if isinstance(item, Feed) else None
         places = (
-            own.place for own in (controlfile.fields if controlfile else ()) if own.name.lower() == column.lower()
+            own.place for own in (controlfile.columns if controlfile else ()) if own.name.lower() == column.lower()
         )
         return Step(node, known.name, known.type or None, str(next(places, item.place)))
 

@@ -1,4 +1,4 @@
-"""`eltkit unload`: take appended files' rows out again, then go on as `run` does."""
+"""`eltkit unload`: take loaded files out again, then go on as `run` does."""
 
 from collections.abc import Iterable, Mapping
 from pathlib import Path
@@ -16,6 +16,8 @@ def unload(
     files: str | Iterable[str],
     project_dir: str | Path = ".",
     *,
+    force: bool = False,
+    dry_run: bool = False,
     select: Selectors = None,
     target: str | None = None,
     vars: Mapping[str, Any] | None = None,
@@ -24,9 +26,12 @@ def unload(
     """Remove the rows of loaded files, which stay in the archive and can be loaded again.
 
     A name means every load under it. `name@file_id`, or the path of an archived copy, means one.
+    A glob means all that it matches. A file that has left the archive needs `force`.
     """
     names = [files] if isinstance(files, str) else list(files)
     with reporting() as report:
         project = read_project(project_dir, target, vars)
-        run_project(project, RunPlan(command=["unload", *names], select=select, unload=names), report, observer)
+        command = ["unload", *names, "--force"] if force else ["unload", *names]
+        plan = RunPlan(command=command, select=select, unload=names, force=force, dry_run=dry_run)
+        run_project(project, plan, report, observer)
     return report

@@ -9,17 +9,15 @@ from pathlib import Path
 import duckdb
 
 from eltkit.engine.connection import attach, brief
+from eltkit.engine.differences import difference
 from eltkit.engine.engine import Engine
-from eltkit.engine.exchange import alike
 from eltkit.engine.lock import run_lock
 from eltkit.errors import ProjectError
 from eltkit.project.profiles import read_profile
 from eltkit.project.project import Project
 from eltkit.results import Difference, Observer
 from eltkit.session import Session
-from eltkit.sql.exact import beyond
-from eltkit.sql.text import listed, qualified, quote
-from eltkit.sql.types import TEXT, Column
+from eltkit.sql.text import qualified
 
 _BEFORE = "eltkit_before"
 
@@ -67,32 +65,9 @@ def note_differences(session: Session, before: Path) -> None:
 
 
 def _difference(engine: Engine, new: str, key: Sequence[str]) -> Difference:
-    old, now = f"{_BEFORE}.{new}", {column.name.lower(): column for column in engine.describe(new)}
     try:
-        was = {column.name.lower(): column for column in engine.describe(old)}
+        engine.describe(old := f"{_BEFORE}.{new}")
     except (duckdb.CatalogException, duckdb.BinderException):
         rows = engine.value(f"SELECT count(*) FROM {new}")
-        return Difference(new=True, columns_added=[name for name, _ in now.values()], rows_added=rows)
-    shared = [name for name in now if name in was]
-    retyped = [name for name in shared if now[name].type != was[name].type]
-    diff = Difference(
-        columns_added=[now[name].name for name in now if name not in was],
-        columns_removed=[was[name].name for name in was if name not in now],
-        columns_retyped=[f"{now[name].name}: {was[name].type} to {now[name].type}" for name in retyped],
-    )
-    # Rows are compared on the columns that both have.
-    picked = (
-        ", ".join(f"{quote(name)}{'::VARCHAR' if name in retyped else ''} AS {quote(name)}" for name in shared) or "1"
-    )
-    columns = [Column(name, TEXT if name in retyped else now[name].type) for name in shared]
-    added, removed = (
-        beyond(f"(SELECT {picked} FROM {one})", f"(SELECT {picked} FROM {other})", columns, shared)
-        for one, other in ((new, old), (old, new))
-    )
-    both = "0"
-    if key and all(name.lower() in shared for name in key):
-        both = f"(SELECT count(*) FROM (SELECT {listed(key)} FROM added) s SEMI JOIN removed t ON {alike(key)})"
-    counts = f"SELECT (SELECT count(*) FROM added), (SELECT count(*) FROM removed), {both}"
-    more, fewer, diff.rows_changed = engine.rows(f"WITH added AS {added}, removed AS {removed} {counts}")[0]
-    diff.rows_added, diff.rows_removed = more - diff.rows_changed, fewer - diff.rows_changed
-    return diff
+        return Difference(new=True, columns_added=[name for name, _ in engine.describe(new)], rows_added=rows)
+    return difference(engine, old, new, key)

@@ -113,6 +113,8 @@ class Display(Observer):
         if self.as_json:
             print(to_json(report))
             return
+        for change in report.tables:
+            self.say(lines.table_change(change))
         for model in report.models:
             if model.diff and (model.status == "built" or model.diff != Difference()):
                 self.say(lines.difference(model.name, model.diff))

@@ -15,6 +15,7 @@ from eltkit.results import (
     Publication,
     Report,
     Result,
+    TableChange,
 )
 
 SHOWN_ERRORS = 20
@@ -93,7 +94,17 @@ def _model(model: ModelResult) -> str:
     return _line(model.status, model.name, _lines(model.message))
 
 
+def table_change(change: TableChange) -> str:
+    verb = "rewritten" if change.status == "erased" else "read"
+    files = f"; {plural(change.files, 'file')} {verb}" if change.files else ""
+    return _line("table", change.name, f"{change.status}: {_changes(change.diff) or 'no row differs'}{files}")
+
+
 def difference(name: str, diff: Difference) -> str:
+    return _line("differs" if (changes := _changes(diff)) else "same", name, changes)
+
+
+def _changes(diff: Difference) -> str:
     parts = ["a new table"] if diff.new else []
     for verb in ("added", "removed", "retyped"):
         if columns := getattr(diff, f"columns_{verb}"):
@@ -101,7 +112,7 @@ def difference(name: str, diff: Difference) -> str:
     for verb in ("added", "removed", "changed"):
         if count := getattr(diff, f"rows_{verb}"):
             parts.append(f"{plural(count, 'row')} {verb}")
-    return _line("differs" if parts else "same", name, printable(", ".join(parts)))
+    return printable(", ".join(parts))
 
 
 def table(names: Sequence[str], rows: Sequence[Sequence[str | None]], widest: int = 60) -> list[str]:

@@ -73,6 +73,7 @@ ProfilesDir = Annotated[
         metavar="DIR", exists=True, callback=_use_profiles, help="The folder of a dbt project's profiles.yml."
     ),
 ]
+ShowChanges = Annotated[bool, typer.Option("--dry-run", help="Show what would change, downstream too. Change nothing.")]
 WarnError = Annotated[bool, typer.Option("--warn-error", help="Count a test's warning as a failure.")]
 
 # How to read a file, for the commands that can do without rules.csv.

@@ -19,6 +19,11 @@ def side_table(kind: str, table: TableName) -> TableName:
     return TableName(SCHEMA, f"{kind}:{table.id}")
 
 
+def watermark_tables(table: TableName, feed: str) -> list[TableName]:
+    """Those of a database feed: its watermark, the rows at its edge, and the value that may come next."""
+    return [side_table(kind, TableName(table.id, feed)) for kind in ("cursor", "edge", "candidate")]
+
+
 @dataclass(frozen=True)
 class Delta:
     """Queries that take a copy of a table from some version to the present one.
@@ -59,6 +64,11 @@ class ChangeLog:
         """Start a version that followers must take whole."""
         self._state.advance()
         self._clear()
+
+    def discard(self) -> None:
+        """Drop the entries, unless a follower can't do without them. Any other is then matched with the whole table."""
+        if self.engine.kind(self.name) and not self._detailed:
+            self._clear()
 
     def _clear(self) -> None:
         self._state.floor = self._state.version

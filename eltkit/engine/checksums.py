@@ -4,7 +4,7 @@ It is a sum over the rows, so a change costs only the hashing of the rows that g
 the version that it is for, and so lapses after any change that does not carry it forward.
 """
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 
 from eltkit.engine.changes import ChangeLog
@@ -46,10 +46,13 @@ def complete(engine: Engine, tables: Iterable[TableName]) -> None:
                 keep(engine, table, _sum(engine, f"FROM {qualified(table)}"))
 
 
-def notice_edits(engine: Engine, tables: Iterable[TableName], epoch: str) -> list[TableName]:
+def notice_edits(
+    engine: Engine, tables: Iterable[TableName], epoch: str, note: Callable[[TableName], None]
+) -> list[TableName]:
     """In a new `epoch` of outside writes, have followers take whole each table that may have been edited.
 
-    Returns those that surely were. An engine that has noted no epoch has no checksums yet, and is taken as it is.
+    Those that surely were are given to `note` in the same transaction, and returned.
+    An engine that has noted no epoch has no checksums yet, and is taken as it is.
     """
     if (before := engine.facts.epoch) == epoch:
         return []
@@ -58,7 +61,9 @@ def notice_edits(engine: Engine, tables: Iterable[TableName], epoch: str) -> lis
         engine.set_facts(replace(engine.facts, epoch=epoch))
         for table in (table for table in tables if before is not None and engine.kind(table) == "TABLE"):
             if (found := _sum(engine, f"FROM {qualified(table)}")) != (known := _known(engine, table)):
-                edited += [table] if known is not None else []
+                if known is not None:
+                    edited.append(table)
+                    note(table)
                 state = engine.state(table)
                 current = state.build.token == state.token
                 ChangeLog(engine, table).begin_afresh()

@@ -2,7 +2,7 @@
 
 import re
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -10,7 +10,7 @@ from typing import Any
 import duckdb
 
 from eltkit.errors import EltkitError, MachineError, ProjectError
-from eltkit.project import values
+from eltkit.project import times, values
 from eltkit.project.profiles import Output
 from eltkit.project.yaml_file import Section
 from eltkit.sql.text import literal, quote
@@ -18,9 +18,10 @@ from eltkit.sql.text import literal, quote
 # A fixed name, since a schema that is named like the file would be ambiguous.
 CATALOG = "eltkit_engine"
 _KEYS: tuple[str, ...] = ("type", "path", "schema", "threads", "settings", "config_options", "extensions", "attach")
+_KEYS += ("lock_timeout",)
 # dbt-duckdb's, with no work to do here.
 _KEYS += ("database", "keep_open", "retries", "external_root")
-_LOCK_PATIENCE = 3.0
+_LOCK_TIMEOUT = 30.0
 _DEFAULTS = {
     "autoinstall_known_extensions": "false",
     "python_enable_replacements": "false",
@@ -31,7 +32,9 @@ _DEFAULTS = {
 }
 
 
-def connect(output: Output | None, root: Path, path: Path | None, *, throwaway: bool) -> duckdb.DuckDBPyConnection:
+def connect(
+    output: Output | None, root: Path, path: Path | None, *, throwaway: bool, waiting: Callable[[str], object] = len
+) -> duckdb.DuckDBPyConnection:
     """Open the engine at `path`, or in memory. A `throwaway` one can't write to the databases that it attaches."""
     if output:
         output.raw.allow(_KEYS)
@@ -49,7 +52,7 @@ def connect(output: Output | None, root: Path, path: Path | None, *, throwaway: 
         for key, statement in statements:
             with settings.blamed(key):
                 connection.execute(statement)
-        attach(connection, path, CATALOG)
+        attach(connection, path, CATALOG, timeout=lock_timeout(output), waiting=waiting)
         for item in settings.items("attach"):
             with settings.blamed("attach", MachineError):
                 connection.execute(_attachment(item, root, throwaway))
@@ -58,6 +61,14 @@ def connect(output: Output | None, root: Path, path: Path | None, *, throwaway: 
         connection.close()
         raise
     return connection
+
+
+def lock_timeout(output: Output | None) -> float:
+    """How long to wait for another program to let go of the engine file."""
+    if not output or (given := output.get("lock_timeout", lenient=True)) is None:
+        return _LOCK_TIMEOUT
+    with_unit = {"lock_timeout": f"{given}s" if str(given).replace(".", "").isdigit() else given}
+    return float(values.parse_settings(with_unit, {"lock_timeout": times.duration}, output.place)["lock_timeout"])
 
 
 def prepare(connection: duckdb.DuckDBPyConnection) -> None:
@@ -72,8 +83,11 @@ def attach(
     *,
     read_only: bool = False,
     group_rows: int = 0,
+    timeout: float = 3.0,
+    waiting: Callable[[str], object] = len,
 ) -> None:
-    deadline = time.monotonic() + _LOCK_PATIENCE
+    """If another program has the file open, tell `waiting`, and try again for `timeout` seconds."""
+    deadline, told = time.monotonic() + timeout, False
     while True:
         try:
             options = (
@@ -87,10 +101,14 @@ def attach(
             name = path.name if path else ":memory:"
             if "lock" not in str(error).replace("block", ""):
                 raise MachineError(f"can't open the engine {name}: {brief(error)}") from None
+            holder = re.search(r"held in (.*?\(PID \d+\))", str(error))
+            who = holder[1] if holder else "another program"
             if time.monotonic() > deadline:
-                holder = re.search(r"held in (.*?\(PID \d+\))", str(error))
-                who = holder[1] if holder else "another program"
-                raise MachineError(f"the engine {name} is locked by {who}. Close it there, then run again.") from None
+                advice = "Close it there and run again, or give the engine a longer lock_timeout in profiles.yml."
+                raise MachineError(f"the engine {name} is locked by {who}.", advice=advice) from None
+            if not told:
+                told = True
+                waiting(f"Waiting up to {times.format_duration(timeout)} for {name}, which is locked by {who}.")
             time.sleep(0.1)
 
 

@@ -110,7 +110,7 @@ class Engine:
             self._roll_back()
             raise
         if saved:
-            self._committed().update(saved)
+            self.saved_states().update(saved)
             self._changed = set()
 
     def run_checks(self) -> None:
@@ -140,7 +140,7 @@ class Engine:
     def state(self, table: TableName, *, change: bool = False) -> TableState:
         """With `change`, whatever is done to the state is committed with the open transaction."""
         if (state := self._states.get(id := table.id)) is None:
-            text = self._committed().get(id)
+            text = self.saved_states().get(id)
             state = self._states.setdefault(id, TableState.from_json(text) if text else TableState())
         if change:
             self._changed.add(id)
@@ -157,7 +157,7 @@ class Engine:
         self.insert(f"{SCHEMA}.facts", [vars(facts)])
         self.remembered["facts"] = facts
 
-    def _committed(self) -> dict[str, str]:
+    def saved_states(self) -> dict[str, str]:
         if self._saved is None:
             self._saved = dict(self.rows(f"FROM {SCHEMA}.tables"))
         return self._saved
@@ -168,7 +168,7 @@ class Engine:
 
     def _save_states(self) -> dict[str, str]:
         texts = {id: self._states[id].to_json() for id in self._changed}
-        if old := [id for id in texts if id in self._committed()]:
+        if old := [id for id in texts if id in self.saved_states()]:
             self.execute(f"DELETE FROM {SCHEMA}.tables WHERE id IN ({', '.join(map(literal, old))})")
         if values := ", ".join(f"({literal(id)}, {literal(text)})" for id, text in texts.items()):
             self.execute(f"INSERT INTO {SCHEMA}.tables VALUES {values}")
@@ -243,4 +243,4 @@ class Fork(Engine):
 
     def attend(self) -> None:
         """Call it before each task, on the main engine's thread."""
-        self._saved, self._kinds = self._main._committed(), self._main._catalog()
+        self._saved, self._kinds = self._main.saved_states(), self._main._catalog()

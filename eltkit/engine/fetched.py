@@ -7,7 +7,7 @@ from typing import Literal
 from eltkit.engine.engine import Engine
 from eltkit.engine.migrations import SCHEMA
 from eltkit.project.names import TableName
-from eltkit.sql.text import literal, qualified
+from eltkit.sql.text import listed, literal, qualified
 
 _FETCHED = TableName(SCHEMA, "fetched")
 
@@ -36,15 +36,25 @@ class FetchedFiles:
         return {row[0]: Fetched(*row) for row in found}
 
     def change(self, kept: Collection[Fetched] = (), *, gone: Collection[str] = ()) -> None:
-        if names := [*gone, *(file.name for file in kept)]:
+        if kept or gone:
             with self.engine.transaction():
-                self.engine.execute(f"DELETE FROM {self._own} AND name IN ({', '.join(map(literal, names))})")
-                self.engine.insert(qualified(_FETCHED), [vars(file) | {"inbox": self.inbox} for file in kept])
+                self.store(kept, gone=gone)
 
-    def decide(self, verdicts: Mapping[str, bool]) -> None:
-        """Whether each file was accepted, by its name in the spool. Call it in the transaction of the verdicts."""
+    def store(self, kept: Collection[Fetched], *, gone: Collection[str] = ()) -> None:
+        names = [*gone, *(file.name for file in kept)]
+        self.engine.execute(f"DELETE FROM {self._own} AND name IN ({', '.join(map(literal, names))})")
+        self.engine.insert(qualified(_FETCHED), [vars(file) | {"inbox": self.inbox} for file in kept])
+
+    def decide(self, verdicts: Mapping[str, bool]) -> list[dict[str, object]]:
+        """Record whether each file was accepted, by its name in the spool. Call it in the transaction of the verdicts.
+
+        Returns the ledger's entries for those that were, so that an engine made from the archive leaves them alone.
+        """
+        entries: list[dict[str, object]] = []
         for state, accepted in (("accepted", True), ("failed", False)):
-            names = ", ".join(literal(name) for name, verdict in verdicts.items() if verdict == accepted)
-            if names:
+            if names := ", ".join(literal(name) for name, verdict in verdicts.items() if verdict == accepted):
                 where = f"inbox = {literal(self.inbox)} AND state = 'spooled' AND local IN ({names})"
-                self.engine.execute(f"UPDATE {qualified(_FETCHED)} SET state = '{state}' WHERE {where}")
+                fields = ("inbox", "name", "local", "version", "size")
+                update = f"UPDATE {qualified(_FETCHED)} SET state = '{state}' WHERE {where} RETURNING {listed(fields)}"
+                entries += (dict(zip(fields, row, strict=True)) for row in self.engine.rows(update) if accepted)
+        return entries

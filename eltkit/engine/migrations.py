@@ -20,6 +20,7 @@ MIGRATIONS = (
     CREATE TABLE {SCHEMA}.failures (tbl VARCHAR, name VARCHAR, place BIGINT, open BOOLEAN);
     """,
     # A pending action lists what it waits for. A reply that is owed waits for its feed's table to reach its targets.
+    # Files were applied as they came, so that is their order. `ledger/baseline.py` works out their load times.
     f"""
     CREATE TABLE IF NOT EXISTS {SCHEMA}.dues (number BIGINT, kind VARCHAR, feed VARCHAR, details VARCHAR);
     CREATE OR REPLACE TABLE {SCHEMA}.dues AS
@@ -34,6 +35,12 @@ MIGRATIONS = (
         inbox VARCHAR, name VARCHAR, local VARCHAR, version VARCHAR, size BIGINT, hint VARCHAR, state VARCHAR
     );
     CREATE TABLE {SCHEMA}.facts AS SELECT NULL::VARCHAR AS epoch, 0 AS widest;
+    CREATE TABLE {SCHEMA}.ledger (archive VARCHAR, number BIGINT, size BIGINT, stamp VARCHAR, line VARCHAR);
+    CREATE OR REPLACE TABLE {SCHEMA}.receipts AS
+    SELECT *, max(place) OVER (PARTITION BY tbl ORDER BY serial) AS turn, false AS forced, false AS superseded,
+        NULL::BIGINT AS delivery, NULL::VARCHAR AS loaded_at, NULL::VARCHAR AS starts, NULL::VARCHAR AS path,
+        NULL::VARCHAR AS rewritten, false AS shaped, NULL::BIGINT[] AS set_aside, original AS came_as
+    FROM {SCHEMA}.receipts;
     """,
 )
 

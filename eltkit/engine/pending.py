@@ -1,7 +1,7 @@
 """What is still to be done for a file after its verdict. It is committed with the verdict, so no crash loses it."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Generic, NamedTuple, TypeVar
 
@@ -52,10 +52,23 @@ class NextJob:
     """A call for a job that `next` names."""
 
 
-Details = Alert | Reply | PostScripts | NextJob
+@dataclass(frozen=True)
+class Erasure:
+    """What is left of a `forget` once its rows have gone. It ends when the engine file has been written afresh.
+
+    `archived` has each new copy's key with that of the file which it stands for, and `failed` the same as paths.
+    """
+
+    nodes: Sequence[str]
+    archived: Sequence[Sequence[str]] = ()
+    failed: Sequence[Sequence[str]] = ()
+
+
+Details = Alert | Reply | PostScripts | NextJob | Erasure
 D = TypeVar("D", bound=Details, covariant=True)
 # The names under which they are stored.
 _KINDS: dict[str, type[Details]] = {"alert": Alert, "reply": Reply, "post": PostScripts, "next": NextJob}
+_KINDS["erase"] = Erasure
 
 
 @dataclass(frozen=True)
@@ -100,8 +113,12 @@ def pending_actions(engine: Engine, *kinds: type[D]) -> list[PendingAction[D]]:
 def update_pending(engine: Engine, actions: Sequence[PendingAction[Details]]) -> None:
     if actions:
         with engine.transaction():
-            clear_pending(engine, actions)
-            _insert(engine, actions)
+            rewrite_pending(engine, actions)
+
+
+def rewrite_pending(engine: Engine, actions: Sequence[PendingAction[Details]]) -> None:
+    clear_pending(engine, actions)
+    _insert(engine, actions)
 
 
 def clear_pending(engine: Engine, actions: Sequence[PendingAction[Details]]) -> None:
@@ -110,6 +127,37 @@ def clear_pending(engine: Engine, actions: Sequence[PendingAction[Details]]) -> 
             f"DELETE FROM {qualified(_PENDING)} WHERE {among('number', [action.number for action in actions])}"
         )
         engine.remembered.pop(_PENDING.id, None)
+
+
+def drop_for_files(engine: Engine, file_ids: Collection[int]) -> None:
+    """Nothing is owed for loads that turn out not to have happened."""
+    scripts = [own for own in pending_actions(engine, PostScripts) if own.details.file_id in file_ids]
+    replies = [own for own in pending_actions(engine, Reply) if own.details.fields["file_id"] in file_ids]
+    clear_pending(engine, [*scripts, *replies])
+
+
+def rename_in_pending(engine: Engine, old: str, new: str, old_table: TableName, new_table: TableName) -> None:
+    """What was owed for a feed is owed under its new name."""
+    actions, renamed = pending_actions(engine, *_KINDS.values()), {old: new}
+    rewrite_pending(
+        engine,
+        [
+            replace(
+                action,
+                feed=renamed.get(action.feed, action.feed),
+                waits=[Wait(renamed.get(node, node), target) for node, target in action.waits],
+            )
+            for action in actions
+        ],
+    )
+    engine.execute(
+        f"UPDATE {qualified(_HOOKED)} SET feed = {literal(new)}, tbl = {literal(new_table.id)} "
+        f"WHERE feed = {literal(old)} AND tbl = {literal(old_table.id)}"
+    )
+
+
+def forget_hooked(engine: Engine, table: TableName) -> None:
+    engine.execute(f"DELETE FROM {qualified(_HOOKED)} WHERE tbl = {literal(table.id)}")
 
 
 def unloaded_among(engine: Engine, file_ids: Sequence[int]) -> set[int]:

@@ -1,16 +1,22 @@
-"""Receipts for accepted files, and the places in line of failed ones."""
+"""Receipts for accepted files, and the places in line of failed ones. Each change to them is an entry of the ledger."""
 
+import os
 from collections import defaultdict
-from collections.abc import Collection, Iterable
-from dataclasses import dataclass, fields
-from typing import Literal
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, fields, replace
+from datetime import datetime
+from typing import Any, Literal
 
 from eltkit.engine.engine import Engine
+from eltkit.engine.ledger import LedgerCopy
 from eltkit.engine.migrations import SCHEMA
+from eltkit.project.addresses import displayed, scheme_of
 from eltkit.project.feeds import Feed
 from eltkit.project.names import TableName
 from eltkit.project.project import Project
 from eltkit.project.routing import packed_names
+from eltkit.sql.plan import MISSING
+from eltkit.sql.staging import LoadStamp
 from eltkit.sql.text import among, literal
 
 _RECEIPTS, _FAILURES, _COUNTERS = (f"{SCHEMA}.{name}" for name in ("receipts", "failures", "counters"))
@@ -18,9 +24,10 @@ _RECEIPTS, _FAILURES, _COUNTERS = (f"{SCHEMA}.{name}" for name in ("receipts", "
 
 @dataclass(frozen=True)
 class Receipt:
-    """`name` is the canonical name, and `file` the one it came under. `place` is its turn among all files.
+    """The record of one load: one file, accepted by one feed.
 
-    `original` names the file that these rows were set aside from, whose `file_id` they share.
+    `name` is the canonical name, and `file` the one that it came under. `place` numbers it among all that have come.
+    `original` names the file that these rows were set aside from, whose `file_id` and `place` they share.
     """
 
     feed: str
@@ -36,12 +43,43 @@ class Receipt:
     rejects: str | None = None
     state: Literal["live", "replaced", "unloaded"] = "live"
     archived: bool = False
+    # Its number among the table's loads, in the order of their commits.
     serial: int = 0
+    # Where it stands among files whose names don't decide: at its place, or at that of the file which it corrects.
+    turn: int = 0
+    # Whether it goes by its turn whatever its name says, and whether it goes before the others of that turn.
+    forced: bool = False
+    superseded: bool = False
+    # The same number for all the files of one delivery.
+    delivery: int | None = None
+    # In UTC. A late file's versions must start before those of later files, and `starts` is then that earlier time.
+    loaded_at: str | None = None
+    starts: str | None = None
+    # Where the archive has the file, and the hash of that copy once rows have been erased from it.
+    path: str | None = None
+    rewritten: str | None = None
+    # Whether that copy has been through the feed's `pre` scripts already.
+    shaped: bool = False
+    # The positions of the records that were set aside. None if they were only counted.
+    set_aside: Sequence[int] | None = None
+    # For rows that were set aside, the name that their file came under.
+    came_as: str | None = None
+
+    @property
+    def stamp(self) -> LoadStamp:
+        return LoadStamp(self.file_id, datetime.fromisoformat(self.starts or self.loaded_at or ""))
+
+    def to_entry(self) -> dict[str, Any]:
+        """Its fields as the ledger has them, without those that have their usual values."""
+        return {name: value for name, value in vars(self).items() if value != _USUAL.get(name, MISSING)}
+
+
+_USUAL = {field.name: field.default for field in fields(Receipt)}
 
 
 @dataclass(frozen=True)
 class Failure:
-    """It is `open` until a file of this name is accepted."""
+    """The place in line of a failed file. It is `open` until a file of this name is accepted."""
 
     place: int
     open: bool
@@ -62,12 +100,38 @@ def set_last_numbers(engine: Engine, file_id: int, place: int) -> None:
 
 
 class Receipts:
-    """One table's. They go by table, not by feed, so that renaming a feed can't load a file again."""
+    """The receipts of one table. Of the feeds that fill it, the first is its `owner`, whose archive has the ledger."""
 
-    def __init__(self, engine: Engine, table: TableName, other_feeds: Collection[str] = ()) -> None:
-        self.engine, self.table = engine, table
+    def __init__(self, engine: Engine, table: TableName, owner: Feed, other_feeds: Collection[str] = ()) -> None:
+        self.engine, self.table, self.owner = engine, table, owner
         self._own = f"tbl = {literal(table.id)}"
         self._others = _among_texts("feed", other_feeds)
+
+    def record(self, event: str, *details: Mapping[str, Any]) -> None:
+        """Add an entry to the ledger for each of `details`."""
+        if not self.engine.state(self.table).load.borrowed:
+            about = {"event": event, **table_entry(self.owner)}
+            LedgerCopy(self.engine, archive_of(self.owner)).record([about | dict(own) for own in details])
+            if not self.engine.state(self.table).load.archive:
+                self.engine.state(self.table, change=True).load.archive = archive_of(self.owner)
+
+    def all(self) -> list[Receipt]:
+        """Live or not, oldest first."""
+        return sorted(self._select(self._own), key=lambda receipt: receipt.serial) if self.last_serial else []
+
+    def live(self) -> list[Receipt]:
+        """Oldest first."""
+        if (key := f"{_RECEIPTS} {self.table.id}") not in self.engine.remembered:
+            self.engine.remembered[key] = self._find("true")
+        kept: list[Receipt] = self.engine.remembered[key]
+        return kept
+
+    def _changed(self) -> None:
+        self.engine.remembered.pop(f"{_RECEIPTS} {self.table.id}", None)
+
+    @property
+    def last_serial(self) -> int:
+        return self._last_serials.get(self.table.id, 0)
 
     def _find(self, condition: str) -> list[Receipt]:
         if self.table.id not in self._last_serials:
@@ -114,9 +178,6 @@ class Receipts:
     def with_ids(self, file_ids: Iterable[int]) -> list[Receipt]:
         return self._find(f"{among('file_id', file_ids)} AND original IS NULL")
 
-    def after(self, place: int) -> list[Receipt]:
-        return self._find(f"place > {place}")
-
     def is_awaited(self, rejects: str, place: int) -> bool:
         """Whether a load other than the one at `place` has rows in a file of this name, that have yet to join it."""
         owner = self.set_aside_in(rejects)
@@ -138,16 +199,44 @@ class Receipts:
     def live_names(self) -> list[str]:
         return [receipt.name for receipt in self._find("original IS NULL")]
 
-    def add(self, receipts: list[Receipt]) -> None:
-        last = self._last_serials.get(self.table.id, 0)
-        rows = [vars(receipt) | {"tbl": self.table.id, "serial": at} for at, receipt in enumerate(receipts, last + 1)]
-        self.engine.insert(_RECEIPTS, rows)
-        self._last_serials[self.table.id] = last + len(rows)
+    def add(self, receipts: Sequence[Receipt]) -> None:
+        """Their serials must follow `last_serial`."""
+        self._insert(receipts)
+        self.record("load", *(receipt.to_entry() for receipt in receipts))
+        if (kept := self.engine.remembered.get(f"{_RECEIPTS} {self.table.id}")) is not None:
+            self.engine.remembered[f"{_RECEIPTS} {self.table.id}"] = [*kept, *receipts]
+
+    def _insert(self, receipts: Sequence[Receipt]) -> None:
+        if receipts:
+            self._last_serials[self.table.id] = max(self.last_serial, *(receipt.serial for receipt in receipts))
+            self.engine.insert(_RECEIPTS, [vars(receipt) | {"tbl": self.table.id} for receipt in receipts])
 
     def withdraw(self, file_ids: Collection[int], state: Literal["replaced", "unloaded"]) -> None:
+        gone = self._find(among("file_id", file_ids))
+        self.amend("replace" if state == "replaced" else "unload", [(receipt, {"state": state}) for receipt in gone])
+
+    def amend(self, event: str, changes: Sequence[tuple[Receipt, Mapping[str, Any]]]) -> None:
+        """Give receipts other values for some of their fields."""
         self.engine.execute(
-            f"UPDATE {_RECEIPTS} SET state = '{state}' WHERE {self._own} AND {among('file_id', file_ids)}"
+            f"DELETE FROM {_RECEIPTS} WHERE {self._own} AND {among('serial', (own.serial for own, _ in changes))}"
         )
+        self._insert([replace(receipt, **values) for receipt, values in changes])
+        self._changed()
+        self.record(event, *({"serial": own.serial, "file": own.file, **values} for own, values in changes))
+
+    def become(self, receipts: Sequence[Receipt], failures: Mapping[str, Failure]) -> None:
+        """Take these in place of all that the table has, with no entry in the ledger."""
+        self.engine.execute(*(f"DELETE FROM {table} WHERE {self._own}" for table in (_RECEIPTS, _FAILURES)))
+        self._last_serials.pop(self.table.id, None)
+        self._insert(receipts)
+        self._changed()
+        self._store_failures(failures)
+
+    def note_edit(self, by: str | None) -> None:
+        """Record who has changed the table in a way that a replay would undo, or that no such change remains."""
+        if bool(by) != bool(self.engine.state(self.table).load.edited_by):
+            self.engine.state(self.table, change=True).load.edited_by = by
+            self.record("edit", {"by": by})
 
     def mark_archived(self, files: Collection[str]) -> None:
         waiting = f"{self._own} AND NOT archived AND {_among_texts('file', files)}"
@@ -161,23 +250,47 @@ class Receipts:
             self.engine.remembered[_FAILURES] = tables
         return dict(self.engine.remembered[_FAILURES][self.table.id])
 
-    def set_failures(self, failures: dict[str, Failure | None]) -> None:
-        if failures:
-            self.engine.execute(f"DELETE FROM {_FAILURES} WHERE {self._own} AND {_among_texts('name', failures)}")
-            rows = [vars(kept) | {"tbl": self.table.id, "name": name} for name, kept in failures.items() if kept]
-            self.engine.insert(_FAILURES, rows)
-            self.engine.remembered.pop(_FAILURES, None)
+    def set_failures(self, failures: Mapping[str, Failure | None]) -> None:
+        before = self.failures()
+        if changes := {name: failure for name, failure in failures.items() if failure != before.get(name)}:
+            self.engine.execute(f"DELETE FROM {_FAILURES} WHERE {self._own} AND {_among_texts('name', changes)}")
+            self._store_failures(changes)
+            self.record("hold", *({"name": name, **(vars(own) if own else {})} for name, own in changes.items()))
+
+    def _store_failures(self, failures: Mapping[str, Failure | None]) -> None:
+        rows = [vars(kept) | {"tbl": self.table.id, "name": name} for name, kept in failures.items() if kept]
+        self.engine.insert(_FAILURES, rows)
+        self.engine.remembered.pop(_FAILURES, None)
 
     def forget_all(self) -> None:
-        self.engine.execute(*(f"DELETE FROM {table} WHERE {self._own}" for table in (_RECEIPTS, _FAILURES)))
-        self.engine.remembered.clear()
+        self.become([], {})
+        self.record("clear", {})
 
 
 def _among_texts(column: str, texts: Collection[str]) -> str:
     return f"{column} IN ({', '.join(map(literal, texts))})" if texts else "false"
 
 
+def tables_with_receipts(engine: Engine) -> dict[str, list[str]]:
+    """The names of the feeds that have live receipts in each table, by the table's id."""
+    return dict(engine.rows(f"SELECT tbl, list(DISTINCT feed) FROM {_RECEIPTS} WHERE state = 'live' GROUP BY tbl"))
+
+
+def archive_of(feed: Feed) -> str:
+    """The one spelling of a feed's archive."""
+    return displayed(feed.archive).rstrip("/") if scheme_of(feed.archive) else os.path.normpath(feed.archive)
+
+
+def table_entry(feed: Feed) -> dict[str, str]:
+    """A feed's table as the ledger names it. The engine's own schema is left out, since another's may differ."""
+    return {"table": feed.table, **({"schema": feed.schema} if feed.schema else {})}
+
+
+def feeds_of(project: Project, feed: Feed) -> list[Feed]:
+    """The feeds that fill this one's table."""
+    return [project.feeds[name] for name in project.scope.feeds.get(project.table(feed).id, ())] or [feed]
+
+
 def receipts_of(project: Project, engine: Engine, feed: Feed) -> Receipts:
-    table = project.table(feed)
-    sharing = [name for name in project.scope.feeds.get(table.id, ()) if name != feed.name]
-    return Receipts(engine, table, sharing)
+    filling = feeds_of(project, feed)
+    return Receipts(engine, project.table(feed), filling[0], [own.name for own in filling if own.name != feed.name])

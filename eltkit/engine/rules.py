@@ -19,7 +19,7 @@ def text_cells(
     layout: Layout, strategy: Strategy, in_re2: Callable[[str], bool] = lambda _: True
 ) -> list[CompiledField]:
     """A controlfile's cells, as they are for a text file."""
-    names = layout.controlfile.names if layout.controlfile else []
+    names = layout.controlfile.column_names if layout.controlfile else []
     return compile_cells([Column(name, TEXT) for name in names], Context(layout, strategy, in_re2))
 
 

@@ -16,7 +16,9 @@ from eltkit.sql.history import history_columns
 from eltkit.sql.text import any_of, listed, qualified, quote
 from eltkit.sql.types import Column, holds, widens
 
-SIDE_TABLES = ("log", "observations", "seen")
+# The side tables that have a table's own columns, and all that hold anything of its rows.
+_SHAPED_ALIKE = ("log", "observations")
+SIDE_TABLES = (*_SHAPED_ALIKE, "keys")
 
 
 def own_columns(strategy: Strategy, from_files: bool) -> list[Column]:
@@ -51,7 +53,7 @@ def conform(
     foreign = [list(column) for column in present] != state.columns
     owned = {name.lower() for name in [*(column.name for column in own), *state.shape.get("own", ())]}
     stored = {column.name.lower(): column for column in present if column.name.lower() not in owned}
-    reshaped = _shape(strategy, from_files) != state.shape
+    reshaped = shape_of(strategy, from_files) != state.shape
     wanted = dict(stored)
     for column in columns:
         old = wanted.setdefault(column.name.lower(), column)
@@ -78,7 +80,7 @@ def is_in_step(engine: Engine, table: TableName, columns: Sequence[Column], stra
     state = engine.state(table)
     return (
         _columns_at_first(engine).get(table.id) == state.columns
-        and _shape(strategy, from_files=True) == state.shape
+        and shape_of(strategy, from_files=True) == state.shape
         and (strategy.mode == "replace" or not state.replaced)
         and all(list(column) in state.columns for column in columns)
     )
@@ -87,13 +89,13 @@ def is_in_step(engine: Engine, table: TableName, columns: Sequence[Column], stra
 def remember(engine: Engine, table: TableName, columns: Sequence[Column], strategy: Strategy, from_files: bool) -> None:
     state = engine.state(table, change=True)
     state.columns = [list(column) for column in columns]
-    state.shape = _shape(strategy, from_files)
+    state.shape = shape_of(strategy, from_files)
     key, state.unique = change_key(strategy, from_files)
     spelling = {name.lower(): name for name, _ in columns}
     state.key = [spelling[name.lower()] for name in key if name.lower() in spelling]
 
 
-def _shape(strategy: Strategy, from_files: bool) -> dict[str, Any]:
+def shape_of(strategy: Strategy, from_files: bool) -> dict[str, Any]:
     """The settings that stored rows depend on."""
     history = [strategy.updated_at and strategy.updated_at.lower(), strategy.open_end]
     return {
@@ -107,22 +109,20 @@ def _settle(
     engine: Engine, table: TableName, columns: list[Column], strategy: Strategy, from_files: bool, *, afresh: bool
 ) -> list[Column]:
     log = ChangeLog(engine, table)
-    if _shape(strategy, from_files) != engine.state(table).shape or not _has_rows(engine, table):
+    if shape_of(strategy, from_files) != engine.state(table).shape or not _has_rows(engine, table):
         engine.drop(side_table("observations", table))
-        engine.drop(side_table("seen", table))
     if afresh:
         log.begin_afresh()
     else:
         log.begin_version()
     everything = [*columns, *own_columns(strategy, from_files)]
     remember(engine, table, everything, strategy, from_files)
-    for kind in SIDE_TABLES:
+    for kind in _SHAPED_ALIKE:
         if engine.kind(side := side_table(kind, table)):
             present = engine.describe(qualified(side))
             layout = {column.name.lower(): column for column in present}
             for column in everything if kind == "log" else columns:
-                if kind != "seen" or column.name.lower() in layout:
-                    layout[column.name.lower()] = column
+                layout[column.name.lower()] = column
             if list(layout.values()) != present:
                 _rebuild(engine, side, present, list(layout.values()))
     return columns
@@ -145,7 +145,9 @@ def _wider(engine: Engine, table: TableName, old: Column, new: str, declared: bo
         raise DataError(
             f"{table.name}.{old.name} is {old.type}, and would have to become {new}, which could lose data (it holds "
             f"{found[0][0][:60]!r}).",
-            advice="Keep the type or, to convert what is stored, run in the engine: "
+            advice="Keep the type, or read the archived files again with eltkit reload."
+            if FILE_ID in engine.state(table).shape.get("own", ())
+            else "Keep the type or, to convert what is stored, run in the engine: "
             f"ALTER TABLE {qualified(table)} ALTER COLUMN {name} TYPE {new};",
         )
     return new
@@ -156,7 +158,7 @@ def _check_reshaping(
 ) -> None:
     if not _has_rows(engine, table):
         return
-    before, after = engine.state(table).shape, _shape(strategy, from_files)
+    before, after = engine.state(table).shape, shape_of(strategy, from_files)
     if not before and after["own"]:
         raise DataError(f"the engine has a table {table} with rows that eltkit did not write. Rename one of them.")
     before = before or {"history": None, "own": []}
@@ -165,7 +167,8 @@ def _check_reshaping(
     if before["history"] or after["history"] or before["own"] != after["own"]:
         raise DataError(
             f"{table.name} has rows that were stored under another mode, unique_key, updated_at, scd_columns or "
-            "open_end, and can't be converted. Put the setting back, or give `table` a new name to start afresh."
+            "open_end, and can't be converted. Put the setting back, or "
+            + ("make it again with eltkit reload." if from_files else "give `table` a new name to start afresh.")
         )
     if not strategy.unique_key:
         return

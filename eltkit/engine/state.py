@@ -29,6 +29,27 @@ class ConsumerOffset:
 
 
 @dataclass
+class LoadState:
+    """How a feed's table stands to its ledger."""
+
+    # The archive whose ledger has the table's loads. A table that is `borrowed` from another engine's is in none.
+    archive: str | None = None
+    borrowed: bool = False
+    # While the table lacks some of what its receipts say: the serial of the last that it has, or 0 to start again.
+    applied: int | None = None
+    # The last replay: its id, the serial of the last receipt at the time, and the archive's file of its scd_ids.
+    replay: str | None = None
+    replayed_to: int = 0
+    ids_file: str | None = None
+    # Who has changed the table in a way that a replay would undo.
+    edited_by: str | None = None
+    # What the hashes in the key index were made from.
+    indexed_by: str | None = None
+    # The rules that every stored row has passed, by field.
+    rules: dict[str, list[str]] | None = None
+
+
+@dataclass
 class TableState:
     """What the engine stores about a table besides its rows.
 
@@ -50,14 +71,18 @@ class TableState:
     followers: dict[str, ConsumerOffset] = field(default_factory=dict)
     tokens: dict[str, str] = field(default_factory=dict)
     build: BuildState = field(default_factory=BuildState)
-
+    load: LoadState = field(default_factory=LoadState)
+    # The name that it had before its feed was renamed, under which a target may still have it.
+    former: str | None = None
+    # Where the ledgers stood when this version was first published. None until then.
+    stamps: list[str] | None = field(default_factory=list)
     # The checksum of the rows, by the token of the version that it is for.
     checksum: dict[str, int] = field(default_factory=dict)
 
     def advance(self) -> None:
         """Earlier tokens are kept for the versions that followers hold, and for a few more in case of a restore."""
         self.tokens[str(self.version)] = self.token
-        self.version, self.token = self.version + 1, new_token()
+        self.version, self.token, self.stamps = self.version + 1, new_token(), None
         held = {version for follower in self.followers.values() for version in (follower.version, follower.offered)}
         held.update(range(self.version - _RECENT_TOKENS, self.version))
         self.tokens = {version: token for version, token in self.tokens.items() if int(version) in held}
@@ -67,9 +92,14 @@ class TableState:
         offset = self.followers.get(target)
         return offset.version if offset and not offset.awaits_whole else 0
 
+    @property
+    def published_token(self) -> str:
+        """The token that targets hold. By its stamps, another engine can tell that it has all the same loads."""
+        return ".".join([self.token, *(self.stamps or ())])
+
     def knows(self, version: int, token: str) -> bool:
         """Whether this engine file made that version."""
-        return token == (self.token if version == self.version else self.tokens.get(str(version)))
+        return token.partition(".")[0] == (self.token if version == self.version else self.tokens.get(str(version)))
 
     def to_json(self) -> str:
         saved = vars(self) | {"recipe": self.build.to_stored()}
@@ -80,4 +110,5 @@ class TableState:
     def from_json(cls, text: str) -> "TableState":
         saved = json.loads(text)
         saved["build"] = BuildState.from_stored(saved.pop("recipe", {}))
+        saved["load"] = LoadState(**saved.get("load", {}))
         return cls(**saved | {"followers": {name: ConsumerOffset(**item) for name, item in saved["followers"].items()}})

@@ -57,12 +57,13 @@ class Table:
             columns = listed([*(name for name, _ in self.columns), *([FILE_ID] if self.from_files else [])])
             shape = f"AS SELECT {columns}, {OBSERVATION_COLUMNS} FROM {self.sql} LIMIT 0"
             self.engine.create(observations, "TABLE", shape)
-        # The clock may stand still, or be set back.
-        now = max(
-            datetime.now(UTC).replace(tzinfo=None), datetime.fromisoformat(state.clock) + timedelta(microseconds=1)
-        )
         whole = self.from_files and not self._declared
-        return Load(staged, self.sql, self.columns, qualified(observations), now, state.last_scd_id + 1, whole)
+        return Load(staged, self.sql, self.columns, qualified(observations), self.now(), state.last_scd_id + 1, whole)
+
+    def now(self) -> datetime:
+        """The time in UTC, or just after the last load if the clock stands still or has been set back."""
+        last = datetime.fromisoformat(self.engine.state(self.name).clock)
+        return max(datetime.now(UTC).replace(tzinfo=None), last + timedelta(microseconds=1))
 
     def apply(self, staged: Staged) -> dict[int, Counts]:
         """Apply staged rows, in which no key is repeated. Returns each file's counts, all but `unchanged`."""
@@ -87,7 +88,8 @@ class Table:
         if self.strategy.mode == "scd2":
             scd_id = quote(self.strategy.scd_columns.scd_id)
             state.last_scd_id = max(state.last_scd_id, self.engine.value(f"SELECT max({scd_id}) FROM {self.sql}") or 0)
-            state.clock = str(load.now + timedelta(microseconds=max(staged.files or [0]) - load.first_file))
+            if not self.from_files:
+                state.clock = str(load.now)
         return counts
 
     def _changes(self, gone: str | None, rows: str) -> bool:

@@ -2,13 +2,13 @@
 
 import glob
 import json
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import pyarrow as pa
 
-from eltkit.engine.changes import side_table
+from eltkit.engine.changes import side_table, watermark_tables
 from eltkit.engine.engine import Engine
 from eltkit.project.names import TableName
 from eltkit.sql.text import all_of, listed, literal, qualified, quote
@@ -37,8 +37,7 @@ class Watermark:
 
     def __init__(self, engine: Engine, table: TableName, feed: str, column: str, *, keyed: bool) -> None:
         self.engine, self.column, self._keyed = engine, column, keyed
-        own = TableName(table.id, feed)
-        self._mark, self._edge, self._next = (side_table(kind, own) for kind in ("cursor", "edge", "candidate"))
+        self._mark, self._edge, self._next = watermark_tables(table, feed)
         self.extracts, self.started = 0, False
         self.watermark: pa.Scalar | None = None
         self.candidate: Candidate | None = None
@@ -95,6 +94,16 @@ class Watermark:
                 self._write(self._next, {"value": candidate.value, "seen": candidate.seen, "writers": writers})
             else:
                 engine.drop(self._next)
+
+    def resume(self, extracts: Sequence[Path], count: int) -> None:
+        """Take in extracts that another engine pulled, `count` in all. Call it in a transaction."""
+        taken = [f"FROM {_parquet(path)}" for path in extracts]
+        if self.started:
+            taken.append(f"FROM {qualified(self._edge)}")
+        if taken:
+            self.engine.create(self._edge, "TABLE", f"AS {' UNION ALL BY NAME '.join(taken)}")
+            mark = {"extracts": max(count, self.extracts), "name": self.column.lower(), "highest": self.watermark}
+            self._write(self._mark, mark)
 
     def _write(self, table: TableName, row: dict[str, object]) -> None:
         self.engine.connection.register("#row", pa.table({name: pa.array([value]) for name, value in row.items()}))

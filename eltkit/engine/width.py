@@ -18,14 +18,14 @@ _FEWEST_ROWS = 2048
 _SPARING = {"threads": 1, "initial_column_segment_size": 256, "write_buffer_row_group_count": 1}
 
 
-def _group_rows(width: int) -> int:
+def group_rows(width: int) -> int:
     return max(1 << (_GROUP_CELLS // width).bit_length() - 1, _FEWEST_ROWS)
 
 
 def has_room(engine: Engine, width: int) -> bool:
     """Whether the engine's row groups are small enough for a table of this many columns."""
     widest = engine.facts.widest
-    return width <= WIDE or bool(widest and _group_rows(widest) <= _group_rows(width))
+    return width <= WIDE or bool(widest and group_rows(widest) <= group_rows(width))
 
 
 def make_room(engine: Engine, path: Path | None, width: int = 0) -> None:
@@ -39,7 +39,7 @@ def make_room(engine: Engine, path: Path | None, width: int = 0) -> None:
     if path and (widest := engine.facts.widest):
         search_path = engine.value("SELECT current_setting('search_path')")
         engine.execute("USE memory", f"DETACH {CATALOG}")
-        attach(engine.connection, path, CATALOG, group_rows=_group_rows(widest))
+        attach(engine.connection, path, CATALOG, group_rows=group_rows(widest))
         engine.execute(f"SET search_path = {literal(search_path)}")
 
 

@@ -9,6 +9,7 @@ from eltkit.errors import EltkitError, plural
 from eltkit.history.journal import Journal
 from eltkit.inboxes.folders import DATED_FOLDER
 from eltkit.project import times, values
+from eltkit.project.addresses import scheme_of
 from eltkit.project.feeds import Feed
 from eltkit.project.profiles import Profile
 from eltkit.project.project import Project
@@ -34,7 +35,7 @@ def apply_retention(journal: Journal, project: Project, now: float) -> list[str]
     if "keep_history" in limits:
         journal.forget_before(now - limits["keep_history"])
     sharing = defaultdict[Path, list[Feed]](list)
-    for feed in project.feeds.values():
+    for feed in (feed for feed in project.feeds.values() if not scheme_of(feed.archive)):
         sharing[(project.root / feed.archive).resolve()].append(feed)
     # Files that still await a person are never old.
     in_use = {(project.root / folder).resolve() for f in project.feeds.values() for folder in (f.inbox, f.fail)}

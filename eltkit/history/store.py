@@ -141,6 +141,11 @@ class Store:
         with self.transaction() as database:
             database.execute("REPLACE INTO clocks VALUES (?, ?)", (name, moment))
 
+    def compact(self) -> None:
+        """Leave no bytes of what has been deleted or overwritten, in the file or in its write-ahead log."""
+        self.rows("VACUUM")
+        self.rows("PRAGMA wal_checkpoint(TRUNCATE)")
+
     def copy_to(self, path: Path) -> None:
         with self._explained(), closing(sqlite3.connect(path)) as copy:
             self._database.backup(copy)

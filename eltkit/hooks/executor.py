@@ -13,6 +13,7 @@ import duckdb
 from eltkit.engine.connection import brief
 from eltkit.engine.engine import Engine
 from eltkit.engine.pending import PendingAction, PostScripts, clear_pending, pending_actions
+from eltkit.engine.receipts import receipts_of
 from eltkit.errors import DataError, EltkitError, MachineError, plural, sentences
 from eltkit.history.file_report import printable, row_text
 from eltkit.hooks.scripts import past_its_limit, run_script
@@ -21,10 +22,11 @@ from eltkit.inboxes.folders import digest_of
 from eltkit.inboxes.inbox import folder_of
 from eltkit.notify.alerts import alert, recipients
 from eltkit.notify.outbox import Outbox
+from eltkit.project.addresses import scheme_of
 from eltkit.project.feeds import Feed
-from eltkit.project.hooks import Hook
+from eltkit.project.hooks import SHAPING, Hook
+from eltkit.project.names import TableName
 from eltkit.project.node import Node
-from eltkit.project.project import Project
 from eltkit.results import HookResult
 from eltkit.session import Session, StartOver
 from eltkit.sql import conversions
@@ -49,11 +51,15 @@ class HookError(EltkitError):
 
 
 class Hooks:
-    """Runs one node's hooks around one transaction, and collects their results. Methods raise HookError."""
+    """Runs one node's hooks around one transaction, and collects their results. Methods raise HookError.
 
-    def __init__(self, session: Session, node: Node) -> None:
-        self.session, self.node = session, node
-        self.hooks = [hook for hook in session.project.hooks.get(node.name, ()) if not hook.target]
+    In a replay only the shaping hooks run, and the table that is `replaying` stands for the node's own.
+    """
+
+    def __init__(self, session: Session, node: Node, replaying: TableName | None = None) -> None:
+        self.session, self.node, self.replaying = session, node, replaying
+        own = (hook for hook in session.project.hooks.get(node.name, ()) if not hook.target)
+        self.hooks = [hook for hook in own if hook.point in SHAPING or not replaying]
         self._results: dict[tuple[Hook, str | None], HookResult] = {}
 
     def has(self, *points: str) -> bool:
@@ -106,7 +112,7 @@ class Hooks:
         }
         for hook in (hook for hook in self.hooks if hook.point == point and hook.language != "sql"):
             # After a start over, only one that changes the staged rows has its work to do again.
-            if (hook, subject.name) in self._results and point != "intermediate":
+            if (hook, subject.name) in self._results and point != "intermediate" and not self.replaying:
                 continue
             with self._running(hook, subject) as result:
                 if session.dry_run:
@@ -123,12 +129,10 @@ class Hooks:
                 continue
             aborted = True
             with self._running(hook, subject) as result:
-                names = {"this": qualified(session.project.table(self.node)), "staged": staged}
+                names = {"this": self._table_of(self.node), "staged": staged}
                 try:
-                    script = render(
-                        session, hook, subject, names, lambda n: qualified(session.project.table(n)), literal
-                    )
-                    judge_rows(hook, result, run_sql(session, script, hook.timeout, changed := set[str]()))
+                    script = render(session, hook, subject, names, self._table_of, literal)
+                    judge_rows(hook, result, run_sql(session, hook, script, changed := set[str]()))
                     result.changed, aborted = sorted(changed), False
                 except duckdb.InterruptException:
                     result.message = f"{past_its_limit(hook)}."
@@ -138,6 +142,10 @@ class Hooks:
                     result.message = brief(error).removeprefix(f"{hook.path}:").strip()
             if aborted:
                 raise StartOver
+
+    def _table_of(self, node: Node) -> str:
+        table_of = self.session.project.table
+        return qualified(self.replaying if self.replaying and table_of(node) == table_of(self.node) else table_of(node))
 
     def staged(self, rows: str, subject: Subject = NO_FILE, recheck: Callable[[], object] = bool) -> None:
         """Run the hooks that see the staged table `rows`. `recheck` is called after those that may change it."""
@@ -269,13 +277,20 @@ def _subject(session: Session, action: PendingAction[PostScripts]) -> Subject:
     file, path = action.details.file, action.details.path
     if file is None:
         return NO_FILE
-    found = session.project.root / path if path else _find(session.project, action.feed, file)
+    if path and not scheme_of(path):
+        found = session.project.root / path
+    else:
+        found = _find(session, session.project.feeds[action.feed], file, action.details.file_id or 0)
     return Subject(file, found, action.details.file_id)
 
 
-def _find(project: Project, name: str, file: str) -> Path:
-    """Where a file is, if a crash came before that was recorded."""
-    feed = project.feeds[name]
-    folders = (project.root / feed.archive, folder_of(project, feed))
-    places = [folder / name for folder in folders for name in (file, f"{file}.gz")]
-    return Path(next((place for place in places if place.exists()), places[0]))
+def _find(session: Session, feed: Feed, file: str, file_id: int) -> Path:
+    """A copy of a file from a remote archive, or where the file is if a crash came before that was recorded."""
+    loads = receipts_of(session.project, session.engine, feed).all()
+    keys = [own.path for own in loads if (own.file_id, own.file) == (file_id, file) and own.path] or [
+        file,
+        f"{file}.gz",
+    ]
+    return next(
+        filter(None, map(session.ledgers.of(feed).archive.fetch, keys)), folder_of(session.project, feed) / file
+    )

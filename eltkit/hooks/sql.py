@@ -14,11 +14,12 @@ from duckdb import StatementType
 from eltkit.engine import schema
 from eltkit.engine.connection import CATALOG, prepare
 from eltkit.engine.engine import Engine
+from eltkit.engine.receipts import receipts_of
 from eltkit.errors import EltkitError, SourceLocation
 from eltkit.project.context import Names
 from eltkit.project.dbt_objects import QueryResult, Relation
 from eltkit.project.feeds import Feed
-from eltkit.project.hooks import Hook
+from eltkit.project.hooks import SHAPING, Hook
 from eltkit.project.jinja import blaming, compile_template, run
 from eltkit.project.node import Node
 from eltkit.project.project import Project
@@ -70,7 +71,9 @@ def written_nodes(project: Project, engine: Engine, sql: str) -> Iterator[tuple[
                 yield node, write.redefines
 
 
-def run_statement(project: Project, engine: Engine, sql: str, touched: set[str] | None = None) -> QueryResult:
+def run_statement(
+    project: Project, engine: Engine, sql: str, touched: set[str] | None = None, hook: Hook | None = None
+) -> QueryResult:
     """Run one statement of any hook or template, in a transaction. The nodes that it changes are added to `touched`.
 
     What it does to their tables is logged for the models and targets that follow, and must leave their keys unique.
@@ -88,6 +91,10 @@ def run_statement(project: Project, engine: Engine, sql: str, touched: set[str] 
         written = [node for node, _ in written_nodes(project, engine, sql)]
         for node in written:
             _follow_definition(project, engine, node)
+    for feed in (node for node in written if isinstance(node, Feed)):
+        # A replay runs the feed's own shaping hooks again, and so undoes nothing that they did.
+        if not (hook and hook.node == feed.name and hook.point in SHAPING):
+            receipts_of(project, engine, feed).note_edit(hook.path if hook else "a hook")
     if touched is not None:
         touched.update(node.name for node in written)
     return result
@@ -152,16 +159,16 @@ def _inert(text: str, literal: Callable[[object], str]) -> str:
     return f"({sql})" if len(parts) > 1 else sql
 
 
-def run_sql(session: Session, script: str, seconds: float, changed: set[str]) -> Rows:
+def run_sql(session: Session, hook: Hook, script: str, changed: set[str]) -> Rows:
     """Run a hook's script, and return the first rows of its queries. The nodes that it writes to join `changed`.
 
-    Raises duckdb.InterruptException once it has taken `seconds`.
+    Raises duckdb.InterruptException at the hook's time limit.
     """
     connection, rows, done = session.engine.connection, Rows(), threading.Event()
 
     def interrupt() -> None:
         # Repeatedly, since one that comes between two statements is lost.
-        if not done.wait(seconds):
+        if not done.wait(hook.timeout):
             while not done.wait(0.02):
                 connection.interrupt()
 
@@ -179,7 +186,7 @@ def run_sql(session: Session, script: str, seconds: float, changed: set[str]) ->
                 rows += as_texts(answer.columns, answer.fetchall())
                 continue
             _refuse_redefinition(session, sql)
-            run_statement(session.project, session.engine, sql, changed)
+            run_statement(session.project, session.engine, sql, changed, hook)
             if statement.type == StatementType.SET:
                 prepare(connection)
     finally:

@@ -54,12 +54,15 @@ def flush_folder(folder: Path) -> None:
             os.close(descriptor)
 
 
-def archive(source: Path, folder: Path, *, compress: bool) -> Path:
-    """Move a file to the archive. If its name is taken there, it goes in a subfolder named for the time."""
-    name = f"{source.name}.gz" if compress and source.suffix.lower() != ".gz" else source.name
-    path = _dated(folder, name) if (folder / name).exists() else folder / name
-    if not compress:
-        return _move(source, path)
+def needs_packing(source: Path, path: Path) -> bool:
+    return path.name == f"{source.name}.gz"
+
+
+def copy_packing(source: Path, path: Path) -> None:
+    """Copy a file, and compress it if `path` adds .gz to its name."""
+    if not needs_packing(source, path):
+        copy_file(source, path)
+        return
     from isal import igzip
 
     with (
@@ -68,8 +71,14 @@ def archive(source: Path, folder: Path, *, compress: bool) -> Path:
         igzip.IGzipFile(source.name, "wb", fileobj=out, mtime=0) as packed,
     ):
         shutil.copyfileobj(plain, packed, 1 << 20)
-    _remove_copied(source, path)
-    return path
+
+
+def archive(source: Path, path: Path) -> None:
+    if needs_packing(source, path):
+        copy_packing(source, path)
+        _remove_copied(source, path)
+    else:
+        _move(source, path)
 
 
 def _remove_copied(source: Path, copy: Path) -> None:
@@ -98,7 +107,7 @@ def set_aside(source: Path, path: Path) -> Path:
 
 def make_room(path: Path) -> Path:
     """Move any file at `path` to a subfolder, with its report. Returns its new path."""
-    older = _dated(path.parent, path.name)
+    older = dated(path.parent, path.name)
     if path.exists():
         _move(path, older)
         if report_of(path).exists():
@@ -115,7 +124,7 @@ def is_report(name: str) -> bool:
     return name.endswith(_REPORT)
 
 
-def _dated(folder: Path, name: str) -> Path:
+def dated(folder: Path, name: str) -> Path:
     stamp = f"{datetime.now(UTC):%Y%m%dT%H%M%S}"
     paths = (folder / (f"{stamp}-{number}" if number > 1 else stamp) / name for number in count(1))
     return next(path for path in paths if not path.exists())

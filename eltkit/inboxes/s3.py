@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import IO, ClassVar
+from typing import IO, Any, ClassVar
 from urllib.parse import urlsplit
 
 import boto3
@@ -24,6 +24,15 @@ _SESSION = {
 }
 
 
+def connect(address: Address) -> tuple[Any, str, str]:
+    """A client, the bucket, and a prefix that is empty or ends in a slash."""
+    given = login_settings(address.login, (*_SESSION, "bucket", "endpoint_url"))
+    session = boto3.Session(**{name: given[key] for key, name in _SESSION.items() if key in given})
+    config = Config(connect_timeout=given["timeout"], read_timeout=given["timeout"], retries={"max_attempts": 2})
+    client = session.client("s3", endpoint_url=given.get("endpoint_url"), config=config)
+    return client, given.get("bucket", urlsplit(address.url).netloc), f"{address.path.strip('/')}/".lstrip("/")
+
+
 class S3Inbox:
     """The `RemoteInbox` for s3:// URLs."""
 
@@ -32,12 +41,7 @@ class S3Inbox:
     at_once: ClassVar[int] = 8
 
     def __init__(self, address: Address, root: Path) -> None:
-        given = login_settings(address.login, (*_SESSION, "bucket", "endpoint_url"))
-        session = boto3.Session(**{name: given[key] for key, name in _SESSION.items() if key in given})
-        config = Config(connect_timeout=given["timeout"], read_timeout=given["timeout"], retries={"max_attempts": 2})
-        self._client = session.client("s3", endpoint_url=given.get("endpoint_url"), config=config)
-        self._bucket = given.get("bucket", urlsplit(address.url).netloc)
-        self._prefix = f"{address.path.strip('/')}/".lstrip("/")
+        self._client, self._bucket, self._prefix = connect(address)
         self._listed: dict[str, Entry] = {}
 
     def list(self, known: Mapping[str, Entry]) -> dict[str, Entry]:

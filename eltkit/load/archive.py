@@ -3,6 +3,7 @@
 import filecmp
 import shlex
 from collections.abc import Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from eltkit.engine.receipts import Receipt
@@ -11,10 +12,12 @@ from eltkit.inboxes import folders
 from eltkit.inboxes.inbox import folder_of, marker_names
 from eltkit.load.file_load import FileLoad
 from eltkit.project.feeds import Feed
-from eltkit.project.project import Project
 from eltkit.project.text import shown
 from eltkit.readers.content import Content
 from eltkit.results import FileResult
+from eltkit.session import Session
+
+_UPLOADED_AT_ONCE = 8
 
 
 def keep_rejects(file_loads: Sequence[FileLoad], root: Path) -> None:
@@ -39,8 +42,45 @@ def keep_rejects(file_loads: Sequence[FileLoad], root: Path) -> None:
     _write_report(results, path)
 
 
-def file_away(file_loads: Sequence[FileLoad], root: Path) -> None:
-    """`file_loads` are one file's, one for each feed that shares it."""
+def key_for(session: Session, file_load: FileLoad) -> str | None:
+    """Where a file is to go in the archive. None if no file is to move."""
+    if session.engine_path and not file_load.copy.archive_key:
+        file_load.copy.archive_key = _new_key(session, file_load.feed, file_load.original)
+    return file_load.copy.archive_key
+
+
+def _new_key(session: Session, feed: Feed, content: Content) -> str:
+    digest, name = content.digest, content.path.name
+    packs = feed.compress and not content.packed and not name.lower().endswith(".gz")
+    return session.ledgers.of(feed).archive.key_for(f"{name}.gz" if packs else name, digest)
+
+
+def upload(session: Session, file_loads: Sequence[FileLoad]) -> None:
+    """Copy the accepted files to a remote archive, before its ledger tells of them."""
+    accepted = [own for own in file_loads if own.result.status == "loaded" and own.copy.archive_key]
+    archives = {own.path: (session.ledgers.of(own.feed).archive, own.copy.archive_key or "") for own in accepted}
+    if remote := [(archive, path, key) for path, (archive, key) in archives.items() if archive.remote]:
+        with ThreadPoolExecutor(_UPLOADED_AT_ONCE) as pool:
+            list(pool.map(lambda job: job[0].store(job[1], job[2]), remote))
+
+
+def _archive(session: Session, file_load: FileLoad) -> str | None:
+    """Take an accepted or duplicate file out of its folder. Returns where its content is now, if that is known."""
+    archive, source, same = session.ledgers.of(file_load.feed).archive, file_load.path, file_load.decision.duplicate_of
+    if same and (same.rewritten or (archive.remote and same.archived)):
+        # Another copy would bring back the rows that were erased, or be the same bytes under the same key.
+        source.unlink()
+        return same.path and archive.shown(same.path)
+    key = file_load.copy.archive_key or _new_key(session, file_load.feed, file_load.original)
+    if archive.remote and file_load.result.status != "loaded":
+        archive.store(source, key)
+    archive.take(source, key)
+    return archive.shown(key)
+
+
+def file_away(session: Session, file_loads: Sequence[FileLoad]) -> None:
+    """Move a file that has its verdict. `file_loads` are its own, one for each feed that shares it."""
+    root = session.project.root
     first, source, feed = file_loads[0], file_loads[0].path, file_loads[0].feed
     if first.original.changed:
         # Another delivery has taken its name. That one gets its own verdict next time.
@@ -62,25 +102,30 @@ def file_away(file_loads: Sequence[FileLoad], root: Path) -> None:
             folders.make_room(path)
         # The report first, so that no failed file ever lies there without one.
         _write_report(failed, path)
-        folders.set_aside(source, path)
+        now_at: str | None = shown(folders.set_aside(source, path), root)
     else:
-        path = folders.archive(source, root / feed.archive, compress=feed.compress and not first.original.packed)
+        now_at = _archive(session, first)
         if first.incoming.retried or first.decision.joins:
             _clear_report(source if first.incoming.retried else root / feed.fail / source.name)
     if (marker := feed.operations.done_marker) and not first.incoming.retried:
         for name in marker_names(source.name, marker):
             source.with_name(name).unlink(missing_ok=True)
     for file_load in file_loads:
-        file_load.result.path = shown(path, root)
+        file_load.result.path = now_at
 
 
-def archive_stranded(receipts: Iterable[Receipt], feed: Feed, project: Project) -> None:
+def archive_stranded(session: Session, feed: Feed, loads: Iterable[Receipt], *, only_upload: bool = False) -> None:
     """Finish the move of each file that was committed and then left where it was, as by a crash."""
-    for receipt in (receipt for receipt in receipts if not receipt.archived):
-        for path in (folder_of(project, feed) / receipt.file, project.root / feed.fail / receipt.file):
-            if path.is_file() and (content := Content(path, feed.layout)).digest == receipt.digest:
-                folders.archive(path, project.root / feed.archive, compress=feed.compress and not content.packed)
-                _clear_report(path)
+    project, archive = session.project, session.ledgers.of(feed).archive
+    for load in loads:
+        for path in (folder_of(project, feed) / load.file, project.root / feed.fail / load.file):
+            if path.is_file() and (content := Content(path, feed.layout)).digest == load.digest:
+                key = _new_key(session, feed, content)
+                if archive.remote:
+                    archive.store(path, key)
+                if not only_upload:
+                    archive.take(path, key)
+                    _clear_report(path)
 
 
 def list_table(feed: Feed, root: Path) -> None:

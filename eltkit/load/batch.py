@@ -1,16 +1,21 @@
 """Loading a batch of one feed's files in one transaction, with the outcome that they would have one at a time."""
 
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from datetime import timedelta
+from itertools import count
 from typing import TYPE_CHECKING
 
-from eltkit.engine import seen_keys
+from eltkit.engine.key_index import KeyIndex
 from eltkit.engine.receipts import Failure, Receipt, Receipts, last_numbers, set_last_numbers
 from eltkit.engine.table import Table
 from eltkit.errors import MachineError
+from eltkit.load.derived import Provenance
+from eltkit.load.feed_tables import note_rules
 from eltkit.load.file_load import FileLoad, rejects_line_name
 from eltkit.load.file_scan import FileScan
+from eltkit.load.late_files import LateFiles
 from eltkit.load.lost_columns import check_absent_keys, require_columns
 from eltkit.load.policy import LoadPolicy
 from eltkit.load.rejects import accepted_rows, check_with_file
@@ -39,14 +44,16 @@ class Batch:
         table: Table,
         receipts: Receipts,
         validator: Validator,
+        late_files: LateFiles,
+        key_for: Callable[[FileLoad], str | None],
         group_place: int | None = None,
         hooks: "FileHooks | None" = None,
     ) -> None:
-        self.group_place, self.hooks = group_place, hooks
+        self.group_place, self.hooks, self.late_files = group_place, hooks, late_files
         # Whether the files are the whole truth between them, not each by itself.
         self.as_one = group_place is not None and feed.strategy.deletes
         self.feed, self.table, self.receipts, self.validator = feed, table, receipts, validator
-        self.engine = table.engine
+        self.engine, self.key_for = table.engine, key_for
         self.last_id, self.last_place = last_numbers(self.engine)
         self.first_id = self.last_id + 1
         self.failures = receipts.failures()
@@ -61,18 +68,16 @@ class Batch:
             if not file_load.decided:
                 with file_load.guarded():
                     policy.by_name(file_load)
+                    self.late_files.refuse(file_load)
         if self.as_one and not all(file_load.decision.duplicate_of for file_load in file_loads):
             for file_load in file_loads:
                 file_load.decision = replace(file_load.decision, duplicate_of=None)
+        file_loads, late = self._leading(file_loads)
         self._before_reading(file_loads)
-        # A file that returns to an earlier place is judged against the table itself, so it goes alone.
-        late = next((at for at, file_load in enumerate(file_loads) if file_load.place is not None), len(file_loads))
-        file_loads = file_loads if self.as_one else file_loads[: max(late, 1)]
-        in_turn = late > 0
         rows_before = self.table.count() if self.feed.strategy.deletes else 0
         pending: deque[FileScan] = deque(file_load for file_load in file_loads if not file_load.decided)
         original = file_loads[0].decision.joins
-        self.validator.siblings = accepted_rows(self.table, original) if original else None
+        self.validator.siblings = accepted_rows(self.table, self.receipts, original) if original else None
         validated = self.validator.validate(pending, self.first_id, self._destination) if pending else Validated([])
         file_loads = file_loads[: file_loads.index(pending[0])] if pending else file_loads
         for file_load in (
@@ -89,24 +94,58 @@ class Batch:
             self.engine.start_over()
         self.queue(handled)
         if accepted and not (self.as_one and len(accepted) < len(handled)):
-            if self.feed.strategy.unique_key:
-                self._merge(validated, accepted, in_turn)
-            else:
-                self._keep(accepted, rows_before)
             for file_load in (file_load for file_load in accepted if file_load.result.rejected):
                 policy.name_rejects(file_load)
-            self.receipts.add([self._receipt(file_load) for file_load in accepted])
+            self._store(validated, accepted, rows_before, late=late)
             if self.hooks:
                 self.hooks.after(accepted, self.table)
         return handled
 
+    def _leading(self, file_loads: Sequence[FileLoad]) -> tuple[Sequence[FileLoad], bool]:
+        """The leading files that all go after those that are loaded, in this order, or else are all late; and which."""
+        # Rows that were set aside are judged with the stored rows of their file, so they go alone.
+        file_loads = file_loads[:1] if file_loads[0].decision.joins else file_loads
+        hopeful = [own for own in file_loads if not own.decided]
+        turns = (self.group_place or self.last_place + number for number in count(1))
+        expected = [self._expected(own, at, next(turns)) for at, own in enumerate(hopeful)]
+        ranks, last = self.late_files.ranks(expected)
+        late, previous = bool(ranks) and ranks[0] < last, -1
+        for file_load, rank in zip(hopeful, ranks, strict=True) if not self.as_one else ():
+            if (rank < last) != late or (rank < previous and not late):
+                return file_loads[: file_loads.index(file_load)], late
+            previous = rank
+        return file_loads, late
+
+    def _expected(self, file_load: FileLoad, at: int, new_turn: int) -> Receipt:
+        """The file's receipt, as far as that decides its order. It is the one `at` among those that are to be added."""
+        decision, forced = file_load.decision, file_load.incoming.force
+        turn, leader = file_load.place or new_turn, decision.joins or decision.corrects
+        return Receipt(
+            feed=DEFAULT_RULE if self.feed.by_default else self.feed.name,
+            name=file_load.name,
+            file=file_load.result.file,
+            digest="",
+            file_id=decision.joins.file_id if decision.joins else 0,
+            place=file_load.place or new_turn,
+            rows=0,
+            rejected=0,
+            original=file_load.incoming.route.original,
+            serial=self.receipts.last_serial + at + 1,
+            turn=new_turn if forced else leader.turn if leader else turn,
+            forced=forced or bool(decision.corrects and decision.corrects.forced),
+            superseded=decision.superseded and not forced and not decision.joins,
+            delivery=self.group_place if self.feed.delivery else None,
+            came_as=decision.joins.file if decision.joins else None,
+        )
+
     def _before_reading(self, file_loads: Sequence[FileLoad]) -> None:
-        for file_id, file_load in enumerate(
-            (file_load for file_load in file_loads if not file_load.decided), self.first_id
-        ):
+        now = self.table.now()
+        for at, file_load in enumerate(file_load for file_load in file_loads if not file_load.decided):
+            named = file_load.decision.joins or file_load.result
+            file_load.provenance = Provenance(named.file, now + timedelta(microseconds=0 if self.as_one else at))
             if self.hooks:
                 with file_load.guarded():
-                    self.hooks.before(file_load, file_id)
+                    self.hooks.before(file_load, self.first_id + at)
 
     def _offer_rows(self, file_loads: Sequence[FileLoad], validated: Validated) -> None:
         """To the hooks that change or audit them. Rows without a key then go to the table, as if scanned there."""
@@ -145,7 +184,6 @@ class Batch:
                 with file_load.guarded():
                     check_with_file(file_load, self.table, self.receipts, validated.staged, self.first_id)
                     self._check_absent_keys(file_load, handled)
-                    policy.by_turn(file_load, self.table, validated.staged)
                     policy.by_content(file_load, has_rows and not brings_rows)
             if not file_load.trouble and file_load.original.changed:
                 file_load.trouble = MachineError("it changed while it was being read.")
@@ -210,6 +248,29 @@ class Batch:
         set_last_numbers(self.engine, self.last_id, self.last_place)
         self.failures = {name: failure for name, failure in (self.failures | changes).items() if failure}
 
+    def _store(self, validated: Validated, accepted: list[FileLoad], rows_before: int, *, late: bool) -> None:
+        """Give the accepted files their receipts, and make the table what those say."""
+        receipts = [self._receipt(file_load, at) for at, file_load in enumerate(accepted)]
+        set_last_numbers(self.engine, self.last_id, self.last_place)
+        self.engine.state(self.table.name, change=True).clock = max(own.loaded_at or "" for own in receipts)
+        note_rules(self.engine, self.table.name, self.feed, anew=self.feed.strategy.mode == "replace" and not late)
+        keyed = bool(self.feed.strategy.unique_key)
+        if staged := (validated.staged or self.table.stage_nothing()) if keyed else None:
+            stamps = {receipt.file_id: receipt.stamp for receipt in receipts}
+            staged = replace(staged, stamps=stamps).of(list(stamps))
+        if not late:
+            self.receipts.add(receipts)
+        elif self.late_files.fit_in(self.table, staged, accepted):
+            if not keyed:
+                # A later file has replaced the table, so these rows were never to be seen.
+                ids = among(FILE_ID, (receipt.file_id for receipt in receipts))
+                self.engine.execute(f"DELETE FROM {self.table.sql} WHERE {ids}")
+            return
+        if not keyed:
+            self._keep(accepted, rows_before)
+        elif staged:
+            self._merge(staged, accepted)
+
     def _keep(self, accepted: list[FileLoad], rows_before: int) -> None:
         """The rows are in the table already. Take out those that they replace."""
         for file_load in accepted:
@@ -224,6 +285,7 @@ class Batch:
             kept = among(FILE_ID, [a.result.file_id or 0 for a in (accepted if self.as_one else accepted[-1:])])
             self.engine.execute(f"DELETE FROM {self.table.sql} WHERE ({kept}) IS NOT TRUE")
             self.table.note_replaced()
+            self.receipts.note_edit(None)
         elif added := [
             file_load.result.file_id or 0
             for file_load in accepted
@@ -231,28 +293,29 @@ class Batch:
         ]:
             self.table.note_appended(added)
 
-    def _merge(self, validated: Validated, accepted: list[FileLoad], in_turn: bool) -> None:
-        strategy = self.feed.strategy
-        staged = validated.staged or self.table.stage_nothing()
-        if not staged:
-            return
-        in_order = staged.one_at_a_time and not self.as_one
-        watched = strategy.mode != "insert_new" and not strategy.deletes and any(f.open for f in self.failures.values())
-        for group in [[file_load] for file_load in accepted] if in_order else [accepted]:
-            rows: Staged = staged.of([file_load.result.file_id or 0 for file_load in group])
-            counts = self.table.apply(rows)
-            if watched:
-                seen_keys.remember(self.table, rows, in_turn=in_turn or group[-1].place == self.last_place)
+    def _merge(self, staged: Staged, accepted: list[FileLoad]) -> None:
+        singly = staged.one_at_a_time and not self.as_one
+        for group in [[file_load] for file_load in accepted] if singly else [accepted]:
+            counts = self.table.apply(staged.of([file_load.result.file_id or 0 for file_load in group]))
             for file_load in group:
                 result = file_load.result
                 result.add(counts[result.file_id or 0])
                 result.unchanged = file_load.good_rows - file_load.copies - result.inserted - result.updated
-        if not watched:
-            seen_keys.forget(self.table)
+        KeyIndex(self.table).add(staged, joins=bool(accepted[0].decision.joins))
 
-    def _receipt(self, file_load: FileLoad) -> Receipt:
+    def _receipt(self, file_load: FileLoad, at: int) -> Receipt:
         result = file_load.result
-        numbers = result.file_id or 0, file_load.place or 0, file_load.rows, result.rejected
-        feed = DEFAULT_RULE if self.feed.by_default else self.feed.name
-        original, rejects = file_load.incoming.route.original, file_load.rejects and storable(file_load.rejects)
-        return Receipt(feed, file_load.name, result.file, file_load.original.digest, *numbers, original, rejects)
+        if file_load.incoming.force and not self.group_place:
+            self.last_place += 1
+        file_load.receipt = replace(
+            self._expected(file_load, at, self.group_place or self.last_place),
+            digest=file_load.original.digest,
+            file_id=result.file_id or 0,
+            rows=file_load.rows,
+            rejected=result.rejected,
+            rejects=file_load.rejects and storable(file_load.rejects),
+            loaded_at=file_load.provenance.loaded_at.isoformat(" ", "microseconds"),
+            path=self.key_for(file_load),
+            set_aside=sorted(file_load.findings.bad_lines) if result.rejected else None,
+        )
+        return file_load.receipt

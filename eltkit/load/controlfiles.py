@@ -23,7 +23,7 @@ _TYPES: dict[tuple[Rule, ...], str] = {}
 
 
 def declared_columns(layout: Layout) -> list[Column]:
-    fields = layout.controlfile.fields if layout.controlfile else ()
+    fields = layout.controlfile.columns if layout.controlfile else ()
     return [Column(field.name, _type_of(field)) for field in fields]
 
 
@@ -50,7 +50,7 @@ def check_when(feed: Feed, project: Project) -> None:
 
 def check_rules(layouts: list[Layout], project: Project | None, root: Path) -> None:
     """Raise ProjectError for a `check`, `default` or date bound that can't work, before any file is read."""
-    if doubtful := [each for each in layouts if each.controlfile and any(map(_is_doubtful, each.controlfile.fields))]:
+    if doubtful := [each for each in layouts if each.controlfile and any(map(_is_doubtful, each.controlfile.columns))]:
         with scratch_engine(project, root) as engine:
             for layout in doubtful:
                 cells = text_cells(layout, Strategy(), engine.runs_pattern)

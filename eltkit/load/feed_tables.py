@@ -5,14 +5,17 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 
+from eltkit.engine.engine import Engine
 from eltkit.engine.receipts import receipts_of
 from eltkit.engine.schema import is_in_step
+from eltkit.engine.state import LoadState
 from eltkit.engine.table import Table
 from eltkit.errors import EltkitError
 from eltkit.inboxes.incoming import IncomingFile
 from eltkit.load.controlfiles import declared_columns
 from eltkit.project import addresses
 from eltkit.project.feeds import DEFAULT_RULE, Feed
+from eltkit.project.names import TableName
 from eltkit.project.routing import table_for
 from eltkit.project.text import shown
 from eltkit.session import Session
@@ -25,12 +28,29 @@ def prepare_table(session: Session, feed: Feed) -> Table:
     if not session.engine.kind(table.name) and session.engine.state(table.name).version:
         session.report.warn("dropped", f"The table of {feed.name} was dropped, so its files count as not loaded.")
         receipts_of(session.project, session.engine, feed).forget_all()
+        session.engine.state(table.name, change=True).load = LoadState()
         if feed.operations.cursor:
             from eltkit.engine.watermarks import forget_cursor
 
             forget_cursor(session.engine, table.name, feed.name)
     table.conform(declared_columns(feed.layout), declared=True)
     return table
+
+
+def note_rules(engine: Engine, table: TableName, feed: Feed, *, anew: bool = False) -> None:
+    """Keep track of the rules that every stored row has passed. If the rows are all `anew`, those are today's."""
+    load = engine.state(table, change=True).load
+    now = rules_by_field(feed)
+    if anew or load.rules is None:
+        load.rules = now
+    else:
+        load.rules = {name: [rule for rule in own if rule in now.get(name, ())] for name, own in load.rules.items()}
+
+
+def rules_by_field(feed: Feed) -> dict[str, list[str]]:
+    """Each field's rules as they are written. One that may not be empty has N among them."""
+    fields = feed.layout.controlfile.columns if feed.layout.controlfile else ()
+    return {own.name.lower(): [*(rule.text for rule in own.rules), *([] if own.nullable else ["N"])] for own in fields}
 
 
 def bring_in_step(session: Session, feeds: Sequence[Feed]) -> None:

@@ -19,7 +19,7 @@ from eltkit.load.file_scan import FileScan
 from eltkit.load.validator import Validated, Validator
 from eltkit.project.destinations import has_pre_script
 from eltkit.project.feeds import Feed
-from eltkit.project.names import FILE_ID
+from eltkit.project.names import FILE_ID, TableName
 from eltkit.readers.base import LINE
 from eltkit.results import Fault
 from eltkit.session import Session, StartOver
@@ -36,8 +36,8 @@ class FileHooks:
     When a hook fails, the transaction starts over, and this time the file fails before it is read.
     """
 
-    def __init__(self, session: Session, feed: Feed) -> None:
-        self.session, self.feed, self.hooks = session, feed, Hooks(session, feed)
+    def __init__(self, session: Session, feed: Feed, replaying: TableName | None = None) -> None:
+        self.session, self.feed, self.hooks = session, feed, Hooks(session, feed, replaying)
         self.in_targets = any(hook.target for hook in session.project.hooks.get(feed.name, ()))
         self.wants_rows = self.hooks.wants_rows
         # Whether later files must wait.
@@ -53,14 +53,26 @@ class FileHooks:
             self.fatal |= error.hook.on_error == "die"
             raise StartOver from None
 
+    def faults_of(self, file_load: FileLoad) -> list[Fault]:
+        """What has made the transaction start over, if it was this file."""
+        return self._doomed[file_load.path][1] if file_load.path in self._doomed else []
+
     def before(self, file_load: FileLoad, file_id: int) -> None:
         """Scripts work on a copy of the file. Rows that were set aside have been through them already."""
         if doom := self._doomed.get(file_load.path):
             file_load.result.rows, file_load.findings.fatal, file_load.stopped_by_hook = doom[0], True, True
             file_load.findings.add(doom[1], doom[2])
             return
+        self.run_pre_scripts(file_load, file_id)
+        self.run_pre_sql(file_load, file_id)
+
+    def run_pre_sql(self, file_load: FileLoad, file_id: int) -> None:
         with self._blaming(file_load):
-            if has_pre_script(self.session.project, self.feed) and not file_load.decision.joins:
+            self.hooks.sql("pre", _subject(file_load, file_id))
+
+    def run_pre_scripts(self, file_load: FileLoad, file_id: int) -> None:
+        with self._blaming(file_load):
+            if has_pre_script(self.session.project, self.feed) and not file_load.shaped:
                 path = file_load.path if self.session.dry_run else file_load.copy.make()
                 self.hooks.scripts("pre", replace(_subject(file_load, file_id), path=path))
                 if not path.is_file():
@@ -68,7 +80,6 @@ class FileHooks:
                         "a pre script has moved or deleted it.", advice="Rewrite $ELTKIT_FILE instead."
                     )
                 file_load.copy.share()
-            self.hooks.sql("pre", _subject(file_load, file_id))
 
     def staged(
         self, file_loads: Sequence[FileLoad], validated: Validated, validator: Validator, table: Table, first_id: int

@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING
 
+from eltkit.engine.receipts import Receipt
 from eltkit.inboxes.incoming import IncomingFile
 from eltkit.load.decision import Decision
 from eltkit.load.file_scan import FileScan, WorkingCopy, router_for
@@ -27,6 +28,11 @@ class FileLoad(FileScan):
         self.stopped_by_hook = False
         # The name of the file that takes its bad rows.
         self.rejects: str | None = None
+        # Whether it has been through the `pre` scripts already, as rows that were set aside have.
+        self.shaped = bool(incoming.route.original)
+        # Its receipt, once it is accepted, and the count of loaded files that it then goes before.
+        self.receipt: Receipt | None = None
+        self.goes_before = 0
 
     def reset(self) -> None:
         """Forget what was found, for a transaction that starts over."""

@@ -9,12 +9,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from eltkit.errors import DataError, MachineError
+from eltkit.load.derived import Provenance, with_derived
 from eltkit.project.feeds import Feed
 from eltkit.project.layout import Layout
 from eltkit.project.text import storable
-from eltkit.readers.base import Findings, Reader
+from eltkit.readers.base import LINE, Findings, Reader
 from eltkit.readers.choice import reader_for
 from eltkit.readers.content import Content
 from eltkit.readers.totals import TotalsDetector
@@ -55,6 +57,9 @@ class FileScan:
         self.path, self.layout, self.router = path, layout, router
         self.findings = Findings()
         self.result = FileResult(file=storable(path.name), feed=feed)
+        self.provenance = Provenance(self.result.file)
+        # The positions of records to pass over, since they were set aside when the file was first loaded.
+        self.left_out: Sequence[int] = ()
         self.trouble: Exception | None = None
         self.number: int | None = None
         self.good_rows = 0
@@ -100,7 +105,7 @@ class FileScan:
                 batches = self._records(self.findings)
                 first = next(batches)
                 if first.num_columns > 1:
-                    self._schema, self._batches = first.schema, chain([first], batches)
+                    self._schema, self._batches = self._completed(first[:0]).schema, chain([first], batches)
                 elif any(batch.num_rows for batch in chain([first], batches)):
                     raise DataError("its records have no fields.")
         return self._schema
@@ -109,7 +114,7 @@ class FileScan:
         batches = self.reader.read(self.content, self.layout, findings)
         if share := self.router and self.router.share(self.result.feed or ""):
             batches = share.of(batches, findings)
-        order = self.follows and self.follows.schema()
+        order = self.follows.schema() if self.follows and not self.layout.controlfile else None
         for batch in batches:
             yield batch.select(order.names) if order and sorted(order.names) == sorted(batch.schema.names) else batch
 
@@ -117,7 +122,15 @@ class FileScan:
         batches, self._batches = self._batches, iter(())
         self._totals = TotalsDetector(self.layout, self.findings)
         with self.guarded():
-            yield from self._totals.watching(batches or ())
+            yield from map(self._completed, self._totals.watching(batches or ()))
+
+    def _completed(self, batch: pa.RecordBatch) -> pa.RecordBatch:
+        """The records as they go to the scan."""
+        if self.left_out:
+            batch = batch.filter(pc.invert(pc.is_in(batch[LINE], pa.array(self.left_out, pa.int64()))))
+        if (controlfile := self.layout.controlfile) and controlfile.derived:
+            return with_derived(batch, controlfile, self.provenance, self.findings)
+        return batch
 
     def check_totals(self, *, passes: bool) -> None:
         """Call it after the scan. A totals row that broke a rule has been reported already."""
@@ -139,19 +152,27 @@ class FileScan:
 class WorkingCopy:
     """One file's copy, which all the feeds that share the file read. It is made only if a script asks for it."""
 
-    def __init__(self, original: Path) -> None:
+    def __init__(self, original: Path, came_as: str | None = None) -> None:
+        """With the name that it `came_as`, a file that the archive has compressed is copied as it came."""
         self.original, self.file_scans = original, list[FileScan]()
+        self._name = came_as if original.name == f"{came_as}.gz" and came_as else original.name
+        # Where the file is to go in the archive, once a feed has accepted it.
+        self.archive_key: str | None = None
         self._folder: tempfile.TemporaryDirectory[str] | None = None
 
     @property
     def path(self) -> Path:
         """Where the records are read from."""
-        return Path(self._folder.name, self.original.name) if self._folder else self.original
+        return Path(self._folder.name, self._name) if self._folder else self.original
 
     def make(self) -> Path:
         if not self._folder:
             self._folder = tempfile.TemporaryDirectory(prefix="eltkit-")
-            shutil.copy2(self.original, self.path)
+            if self._name == self.original.name:
+                shutil.copy2(self.original, self.path)
+            else:
+                with self.path.open("wb") as copy:
+                    copy.writelines(Content(self.original, self.file_scans[0].layout).blocks())
             self.path.chmod(0o600)
         return self.path
 

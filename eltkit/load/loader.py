@@ -4,22 +4,26 @@ import time
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from eltkit.engine.receipts import last_numbers, receipts_of, set_last_numbers
+from eltkit.engine.receipts import Receipt, last_numbers, receipts_of, set_last_numbers
 from eltkit.engine.rules import lookups
 from eltkit.engine.schema import awaits_first_file
 from eltkit.engine.width import has_room, make_room, sparing
-from eltkit.errors import EltkitError, MachineError
+from eltkit.errors import EltkitError, LedgerMovedError, MachineError, plural
 from eltkit.inboxes.inbox import as_pulled
 from eltkit.inboxes.incoming import IncomingFile
+from eltkit.ledger.baseline import start_record
+from eltkit.ledger.order import goes_by_names
 from eltkit.load import archive
 from eltkit.load.batch import Batch
 from eltkit.load.feed_tables import bring_in_step, prepare_table, require_own_table
 from eltkit.load.file_load import FileLoad, loads_for
 from eltkit.load.file_scan import FileScan, fail_together
 from eltkit.load.groups import LoadGroup, gather
+from eltkit.load.late_files import LateFiles
 from eltkit.load.validator import Validator
 from eltkit.project.feeds import Feed
 from eltkit.project.node import Node
@@ -61,6 +65,7 @@ class Loader:
         # The loads that have no verdict yet.
         self.queue = deque(file_load for file in files for file_load in loads_for(file, project))
         self.receipts = {mate.name: receipts_of(session.project, session.engine, mate) for mate in team}
+        self.late_files = {mate.name: LateFiles(session, mate) for mate in self.team}
         self.validators: dict[str, Validator] = {}
         self.hooks: dict[str, FileHooks] = {}
 
@@ -77,6 +82,43 @@ class Loader:
             require_own_table(self.session, self.team[0])
         if self.queue and unready:
             raise EltkitError(f"its references rule needs the model {unready[0]}, which is not built.")
+        if self.queue:
+            self._put_in_order()
+        for feed in self.team if self.queue else ():
+            if self.session.engine.state(self.session.project.table(feed)).load.borrowed:
+                with self.session.engine.transaction():
+                    start_record(self.session.project, self.session.engine, self.session.journal, feed)
+
+    def _put_in_order(self) -> None:
+        """Sort the files as they are to apply, so that few are late. Raises AmbiguousOrderError."""
+        ordering = [feed for feed in self.team if goes_by_names(feed)]
+        places = {file.path: at for at, file in enumerate(self.files)}
+        for feed in ordering:
+            receipts, first = self.receipts[feed.name], last_numbers(self.session.engine)[1] + 1
+            own = [load for load in self.queue if load.feed.name == feed.name and not load.incoming.force]
+            new = [
+                Receipt(
+                    feed.name,
+                    load.name,
+                    load.result.file,
+                    "",
+                    0,
+                    0,
+                    0,
+                    0,
+                    serial=receipts.last_serial + at + 1,
+                    turn=first + at,
+                )
+                for at, load in enumerate(own)
+            ]
+            ranks = self.late_files[feed.name].ranks(new)[0]
+            slots = sorted(places[load.path] for load in own)
+            places |= {
+                own[at].path: slot
+                for slot, at in zip(slots, sorted(range(len(own)), key=ranks.__getitem__), strict=True)
+            }
+        self.files = sorted(self.files, key=lambda file: places[file.path])
+        self.queue = deque(sorted(self.queue, key=lambda file_load: places[file_load.path]))
 
     def close(self) -> None:
         for file_load in self.queue:
@@ -103,9 +145,13 @@ class Loader:
 
     def _batch(self, feed: Feed, group_place: int | None = None) -> Batch:
         table = prepare_table(self.session, feed)
-        return Batch(
-            feed, table, self.receipts[feed.name], self.validators[feed.name], group_place, self.hooks.get(feed.name)
+        receipts, validator, late_files = (
+            self.receipts[feed.name],
+            self.validators[feed.name],
+            self.late_files[feed.name],
         )
+        key_for, hooks = partial(archive.key_for, self.session), self.hooks.get(feed.name)
+        return Batch(feed, table, receipts, validator, late_files, key_for, group_place, hooks)
 
     def batches(self, commit_with: Callable[[list[FileLoad]], None]) -> Iterator[CommittedBatch]:
         """Load the files, a transaction at a time, and move each to the archive or the fail folder.
@@ -144,6 +190,13 @@ class Loader:
         finally:
             for own in self.hooks.values():
                 own.hooks.report()
+        try:
+            archive.upload(self.session, handled)
+            self.session.ledgers.write()
+        except LedgerMovedError:
+            # The run starts again, and reports these files then.
+            self.queue.clear()
+            raise
         trouble = handled[-1].trouble
         self._finish(handled[:-1] if trouble else handled, start)
         if trouble:
@@ -239,10 +292,15 @@ class Loader:
             self.queue.popleft()
             file_load.conclude()
             file_load.report_warnings(session.report)
+            if file_load.goes_before and file_load.result.status == "loaded":
+                later = plural(file_load.goes_before, "later file")
+                session.report.notes.append(
+                    f"{file_load.result.file} took its place before {later} of {file_load.feed.name}."
+                )
         try:
             if session.engine_path:
                 for sharing in _by_file(file_loads):
-                    archive.file_away(sharing, session.project.root)
+                    archive.file_away(session, sharing)
                 for name, receipts in self.receipts.items():
                     results = [file_load.result for file_load in file_loads if file_load.feed.name == name]
                     if archived := [result.file for result in results if result.status != "failed"]:

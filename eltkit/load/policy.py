@@ -1,19 +1,18 @@
-"""Judging a file by what came before it: duplicates, resends, renamed copies, and files out of their turn."""
+"""Judging a file by what came before it: duplicates, resends and renamed copies."""
 
 from collections import defaultdict
 from collections.abc import Sequence
+from functools import cached_property
 from pathlib import Path
 
-from eltkit.engine import seen_keys
 from eltkit.engine.receipts import Failure, Receipt, Receipts
-from eltkit.engine.table import Table
 from eltkit.errors import DataError
+from eltkit.ledger.order import goes_by_names
 from eltkit.load.decision import Candidate, decide
 from eltkit.load.file_load import FileLoad
 from eltkit.project.feeds import Feed
 from eltkit.project.routing import rejects_name, unpacked
 from eltkit.project.text import storable
-from eltkit.sql.staging import Staged
 
 
 class LoadPolicy:
@@ -34,21 +33,26 @@ class LoadPolicy:
         """Decide what the file is, before the scan. Only a file with a known name is read for this."""
         incoming, result = file_load.incoming, file_load.result
         original, displaced = incoming.route.original, self._displaced(file_load)
+        known, digest = self._named[file_load.name], lambda: file_load.original.digest
         file_load.decision = decision = decide(
-            Candidate(
-                file_load.name, result.file, lambda: file_load.original.digest, incoming.retried, displaced, original
-            ),
-            self._named[file_load.name],
+            Candidate(file_load.name, result.file, digest, incoming.retried, displaced, original, incoming.force),
+            known,
             failure=self.failures.get(file_load.name),
             owner=self._owner(file_load, original) if original else None,
             appends=self.appends,
             resend=self.feed.resend,
+            by_arrival=not goes_by_names(self.feed),
+            snapshot_since=bool(known) and self.feed.strategy.deletes and known[-1].place < self._last_place,
         )
-        file_load.place = decision.place
+        file_load.place, file_load.needs_force = decision.place, decision.needs_force
         if same := decision.duplicate_of:
             result.file_id, result.rows = same.file_id, same.rows
         if decision.refusal:
             raise DataError(decision.refusal[0], advice=decision.refusal[1])
+
+    @cached_property
+    def _last_place(self) -> int:
+        return max(receipt.place for receipt in self.receipts.live())
 
     def _owner(self, file_load: FileLoad, original: str) -> Receipt | None:
         """The load that these rows were set aside from. Their file gives up its name only once that load is gone."""
@@ -100,23 +104,3 @@ class LoadPolicy:
             for receipt in file_load.decision.replaces:
                 self._contents.pop(receipt.digest, None)
             self._contents[file_load.original.digest] = file_load.name
-
-    def by_turn(self, file_load: FileLoad, table: Table, staged: Staged | None) -> None:
-        """A mended file must not undo what a later one wrote."""
-        strategy = self.feed.strategy
-        only_adds = strategy.mode in ("append", "insert_new") and not (
-            file_load.decision.replaces and file_load.decision.superseded
-        )
-        if file_load.place is None or file_load.incoming.force or only_adds:
-            return
-        later = {receipt.file_id: receipt.file for receipt in self.receipts.after(file_load.place)}
-        if file_load.decision.superseded and (strategy.deletes or not strategy.updated_at):
-            problem = f"a later {file_load.name} has been loaded, and this one could undo it"
-        elif later and strategy.deletes:
-            problem = f"it would undo {later[max(later)]}, which came after it"
-        elif later and staged and (undone := seen_keys.first_undone(table, staged, later)):
-            problem = f"it would overwrite the row {undone[0]} from {later[undone[1]]}, which came after it"
-        else:
-            return
-        file_load.needs_force = True
-        raise DataError(f"{problem}.", advice="To load it all the same, retry it with --force.")

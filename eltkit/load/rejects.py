@@ -1,6 +1,6 @@
 """Checking rows that were set aside, and have been mended, together with the rows of their file that are in already."""
 
-from eltkit.engine.changes import side_table
+from eltkit.engine.key_index import KeyIndex
 from eltkit.engine.keys import spelt
 from eltkit.engine.receipts import Receipt, Receipts
 from eltkit.engine.table import Table
@@ -10,17 +10,17 @@ from eltkit.project.names import FILE_ID
 from eltkit.project.routing import unpacked
 from eltkit.sql.exact import differs
 from eltkit.sql.staging import Staged
-from eltkit.sql.text import listed, qualified, quote, same_key
+from eltkit.sql.text import among, quote, same_key
 
 
-def accepted_rows(table: Table, original: Receipt) -> str:
+def accepted_rows(table: Table, receipts: Receipts, original: Receipt) -> str:
     """A query for the stored rows that the file brought, or that it confirmed under their key."""
-    own = f"FROM {table.sql} WHERE {FILE_ID} = {original.file_id}"
-    if not table.strategy.unique_key or not table.engine.kind(seen := side_table("seen", table.name)):
-        return own
-    keys = f"(FROM {qualified(seen)} WHERE {FILE_ID} = {original.file_id})"
-    current = f" WHERE {quote(table.strategy.scd_columns.is_current)}" if table.strategy.mode == "scd2" else ""
-    return f"{own} UNION ALL FROM {table.sql} SEMI JOIN {keys} USING ({listed(table.strategy.unique_key)}){current}"
+    confirmed = KeyIndex(table).of_file(original.file_id)
+    if table.strategy.mode == "scd2":
+        confirmed += f" AND {quote(table.strategy.scd_columns.is_current)}"
+    later = [own.file_id for own in receipts.live() if own.place > original.place]
+    own = f"{FILE_ID} = {original.file_id} OR ({confirmed} AND ({among(FILE_ID, later)}) IS NOT TRUE)"
+    return f"FROM {table.sql} WHERE {own}"
 
 
 def check_with_file(file_load: FileLoad, table: Table, receipts: Receipts, staged: Staged | None, scan_id: int) -> None:
@@ -28,7 +28,7 @@ def check_with_file(file_load: FileLoad, table: Table, receipts: Receipts, stage
     if file_load.decision.joins and not file_load.incoming.force:
         try:
             if staged:
-                _check_keys(file_load.decision.joins, table, staged)
+                _check_keys(file_load.decision.joins, table, receipts, staged)
             else:
                 _check_overlap(file_load, file_load.decision.joins, table, receipts, scan_id)
         except DataError:
@@ -36,10 +36,10 @@ def check_with_file(file_load: FileLoad, table: Table, receipts: Receipts, stage
             raise
 
 
-def _check_keys(original: Receipt, table: Table, staged: Staged) -> None:
+def _check_keys(original: Receipt, table: Table, receipts: Receipts, staged: Staged) -> None:
     """Two different rows with one key would have failed the file, had they been read together."""
     load, strategy = table.load_of(staged), staged.strategy
-    stored = accepted_rows(table, original)
+    stored = accepted_rows(table, receipts, original)
     if strategy.mode == "scd2" and strategy.updated_at:
         stored += f' UNION ALL BY NAME FROM {load.observations} WHERE {FILE_ID} = {original.file_id} AND "#step" = 0'
     same = f"{same_key(staged.key)} AND {load.moment('s')} = {load.moment('t')}"

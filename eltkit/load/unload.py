@@ -1,65 +1,127 @@
-"""Taking the rows of appended files out again."""
+"""Taking loaded files out again."""
 
 from collections import defaultdict
 from collections.abc import Collection, Sequence
+from fnmatch import fnmatchcase
 from pathlib import Path
 
-from eltkit.engine.receipts import Receipt, receipts_of
-from eltkit.errors import UsageError, suggest
+from eltkit.engine.key_index import KeyIndex
+from eltkit.engine.receipts import Receipt, Receipts, receipts_of
+from eltkit.errors import ReplayError, UsageError, plural, suggest
 from eltkit.load.archive import archive_stranded
 from eltkit.load.feed_tables import prepare_table
 from eltkit.load.file_load import rejects_line_name
+from eltkit.load.recovery import recover_table
+from eltkit.load.replay import Replay, blaming, in_one_transaction
 from eltkit.project.feeds import Feed
+from eltkit.project.names import FILE_ID
 from eltkit.project.routing import unpacked
 from eltkit.readers.content import Content
-from eltkit.results import FileResult
+from eltkit.results import Difference, FileResult, TableChange
 from eltkit.session import Session
+from eltkit.sql.text import among, qualified
+
+# The loads to take out, by feed and then by `file_id`.
+Unloads = dict[str, dict[int, Receipt]]
 
 
-def unload_files(session: Session, chosen: Collection[str], names: Sequence[str]) -> None:
-    """Take the loads that `names` stand for out of the `chosen` feeds, in one transaction."""
+def find_loads(session: Session, chosen: Collection[str], names: Sequence[str]) -> Unloads:
+    """The loads that `names` stand for among those of the `chosen` feeds. Raises UsageError."""
     feeds = [feed for name, feed in session.project.feeds.items() if name in chosen]
-    found = defaultdict[tuple[str, str], dict[int, Receipt]](dict)
-    for feed, loaded in (pair for name in names for pair in _find(session, feeds, name)):
-        found[feed.name, loaded[0].name] |= {receipt.file_id: receipt for receipt in loaded}
-    for (feed_name, _), loads in found.items():
+    found: Unloads = defaultdict(dict)
+    for name in names:
+        for feed, loads in _find(session, feeds, name):
+            found[feed.name] |= {load.file_id: load for load in loads}
+    return found
+
+
+def unload_files(session: Session, unloads: Unloads, *, force: bool) -> None:
+    """Take the loads out of their tables, in one transaction. Raises ReplayError."""
+    replays = [Replay(session, session.project.feeds[name]) for name in unloads]
+    for replay in replays:
+        loads = list(unloads[replay.feed.name].values())
+        if not force:
+            with blaming(replay.feed):
+                _require_way_back(replay, loads)
         # Left in the inbox, a file would load again as soon as its receipt was withdrawn.
-        feed = session.project.feeds[feed_name]
-        stranded = (
-            own for own in receipts_of(session.project, session.engine, feed).unarchived() if own.file_id in loads
-        )
-        archive_stranded(stranded, feed, session.project)
-    results = []
-    with session.engine.transaction():
-        for (feed_name, name), loads in found.items():
-            feed, ids = session.project.feeds[feed_name], sorted(loads)
-            receipts, last = receipts_of(session.project, session.engine, feed), loads[ids[-1]]
-            deleted = prepare_table(session, feed).remove_files(ids)
-            receipts.withdraw(ids, "unloaded")
-            gone = {load.digest for load in loads.values()} - {receipt.digest for receipt in receipts.named([name])}
-            receipts.set_failures({rejects_line_name(name, digest): None for digest in gone})
-            results.append(
-                FileResult(
-                    file=last.file, feed=feed_name, canonical=name, status="unloaded", file_id=ids[-1], deleted=deleted
-                )
-            )
-            if len(ids) > 1:
-                session.report.notes.append(f"{len(ids)} loads of {name} were taken out of {feed_name}.")
-    session.finished(results)
+        stranded = [own for own in replay.receipts.unarchived() if own.file_id in unloads[replay.feed.name]]
+        archive_stranded(session, replay.feed, stranded if session.engine_path else ())
+
+    def work() -> list[TableChange]:
+        return [_take_out(replay, unloads[replay.feed.name].keys()) for replay in replays]
+
+    rows = {name: _row_counts(session, name, loads) for name, loads in unloads.items()}
+    session.report.tables += in_one_transaction(session, [replay.feed for replay in replays], work)
+    for feed, by_id in unloads.items():
+        named = defaultdict[str, list[Receipt]](list)
+        for _, load in sorted(by_id.items()):
+            named[load.name].append(load)
+        results = [
+            FileResult(file=own[-1].file, feed=feed, canonical=name, status="unloaded", file_id=own[-1].file_id)
+            for name, own in named.items()
+        ]
+        for result, own in zip(results, named.values(), strict=True):
+            result.deleted = sum(rows[feed].get(load.file_id, 0) for load in own)
+            if len(own) > 1:
+                session.report.notes.append(f"{len(own)} loads of {result.canonical} were taken out of {feed}.")
+        session.finished(results)
+
+
+def _row_counts(session: Session, feed: str, file_ids: Collection[int]) -> dict[int, int]:
+    table, own = session.project.table(session.project.feeds[feed]), among(FILE_ID, file_ids)
+    query = f"SELECT {FILE_ID}, count(*) FROM {qualified(table)} WHERE {own} GROUP BY 1"
+    return dict(session.engine.rows(query)) if session.engine.kind(table) else {}
+
+
+def _require_way_back(replay: Replay, loads: Sequence[Receipt]) -> None:
+    found = replay.reader.files.find(loads, proved=True)
+    if lost := [load.file for load in loads if load.serial not in found]:
+        more = f" and {plural(len(lost) - 1, 'other file')}" if lost[1:] else ""
+        cause = f"the archive no longer holds {lost[0]}{more}, so its rows could never be loaded again."
+        raise ReplayError(cause, advice="To unload it all the same, add --force.")
+
+
+def _take_out(replay: Replay, file_ids: Collection[int]) -> TableChange:
+    session, receipts, feed = replay.session, replay.receipts, replay.feed
+    with blaming(feed):
+        gone = [load for load in receipts.live() if load.file_id in file_ids]
+        before = [load for load in replay.ordered() if load.file_id not in file_ids]
+        last = replay.ordered()[-1]
+        receipts.withdraw(file_ids, "unloaded")
+        left = {(load.name, load.digest) for load in receipts.live()}
+        receipts.set_failures({rejects_line_name(*own): None for own in {(a.name, a.digest) for a in gone} - left})
+        if session.engine.state(receipts.table).load.applied is not None:
+            session.engine.state(receipts.table, change=True).load.applied = 0
+            found = recover_table(replay)
+            replay.note_replay()
+            return TableChange(name=feed.name, status="unloaded", files=replay.files_read, diff=found)
+        index = KeyIndex(table := prepare_table(session, feed))
+        if feed.strategy.mode == "append" and replay.rows_stand_alone:
+            found = Difference(rows_removed=table.remove_files(sorted(file_ids)))
+        elif feed.strategy.deletes and not feed.strategy.unique_key and not _is_in(gone, last):
+            found = Difference()
+        else:
+            by_keys = before == replay.ordered() and index.choose_files(gone)
+            index.remove(file_ids)
+            found = replay.rebuild(chosen_keys=by_keys)
+    return TableChange(name=feed.name, status="unloaded", files=replay.files_read, diff=found)
+
+
+def _is_in(loads: Sequence[Receipt], last: Receipt) -> bool:
+    """Whether one of the loads is the last, or of its delivery."""
+    return any(load is last or (load.delivery and load.delivery == last.delivery) for load in loads)
 
 
 def _find(session: Session, feeds: list[Feed], given: str) -> list[tuple[Feed, list[Receipt]]]:
     """The loads that `given` names: one feed's, or those of each feed that shares the file."""
     file, _, number = given.rpartition("@")
     file, only = (file, int(number)) if file and number.isdecimal() else (given, None)
-    name = unpacked(Path(file).name)
-    found = [
-        (feed, loaded) for feed in feeds if (loaded := receipts_of(session.project, session.engine, feed).of_file(name))
-    ]
+    name, receipts = unpacked(Path(file).name), [receipts_of(session.project, session.engine, feed) for feed in feeds]
+    found = [(feed, loads) for feed, own in zip(feeds, receipts, strict=True) if (loads := own.of_file(name))]
+    if not found and (matching := _matching(feeds, receipts, name)):
+        return matching
     if not found:
-        known = [
-            other for feed in feeds for other in receipts_of(session.project, session.engine, feed).live_names()[-1000:]
-        ]
+        known = [other for own in receipts for other in own.live_names()[-1000:]]
         raise UsageError(f'no loaded file is named "{file}".{suggest(name, known)}')
     ids = sorted({receipt.file_id for _, loaded in found for receipt in loaded})
     if only is not None:
@@ -71,14 +133,15 @@ def _find(session: Session, feeds: list[Feed], given: str) -> list[tuple[Feed, l
         raise UsageError(f"{given} is not among the loads of {name}. By file_id, choose from: {choices}.")
     if any(feed.name not in found[0][0].sharers for feed, _ in found[1:]):
         raise UsageError(f"{' and '.join(feed.name for feed, _ in found)} each loaded a {name}. Choose with --select.")
-    for feed, _ in found:
-        if (mode := feed.strategy.mode) != "append":
-            others = " To take it out of the feeds that append, choose them with --select." if len(found) > 1 else ""
-            raise UsageError(
-                f"{feed.name} loaded {name} in {mode} mode, and only appended files can be unloaded. "
-                f"Load one that corrects it.{others}"
-            )
     return found
+
+
+def _matching(feeds: list[Feed], receipts: list[Receipts], glob: str) -> list[tuple[Feed, list[Receipt]]]:
+    def matches(load: Receipt) -> bool:
+        return not load.original and any(fnmatchcase(name, glob) for name in (load.name, unpacked(load.file)))
+
+    loads = (own.named(set(own.live_names())) for own in receipts)
+    return [(feed, own) for feed, all in zip(feeds, loads, strict=True) if (own := list(filter(matches, all)))]
 
 
 def _loads_of(path: Path, feed: Feed, loaded: list[Receipt]) -> list[Receipt]:
@@ -86,4 +149,4 @@ def _loads_of(path: Path, feed: Feed, loaded: list[Receipt]) -> list[Receipt]:
     if len(loaded) == 1:
         return loaded
     digest = Content(path, feed.layout).digest
-    return [receipt for receipt in loaded if receipt.digest == digest][-1:]
+    return [receipt for receipt in loaded if digest in (receipt.digest, receipt.rewritten)][-1:]

@@ -49,11 +49,12 @@ class Validator:
         pending: deque[FileScan],
         first_id: int = 0,
         destination: Callable[[Sequence[Column], FileScan], str | None] = lambda *_: None,
+        ids: Sequence[int] = (),
     ) -> Validated:
         """Take one or more files from `pending`.
 
         `destination` is told their columns, and names the table for good rows, or raises DataError. Rows that
-        have a key go to STAGED whatever it names.
+        have a key go to STAGED whatever it names. The others get their `ids`, if the files have them already.
         """
         head = pending[0]
         table, cells, strategy = None, None, self.strategy
@@ -70,7 +71,7 @@ class Validator:
         staged = Staged(columns, strategy, from_files=True) if strategy.unique_key or table == STAGED else None
         if staged:
             self.engine.execute(create_staged(columns))
-        sink = Sink(STAGED, first_id, with_lines=True) if staged else Sink(table, first_id) if table else None
+        sink = Sink(STAGED, first_id, with_lines=True) if staged else Sink(table, first_id, ids=ids) if table else None
         file_scans = scan(self.engine, pending, cells, sink, all_lines=bool(self.tolerance), progress=self._progress)
         repeats = settle_repeats(self.engine, staged, STORED_ERRORS) if staged else Repeats()
         for file_id, file_scan in enumerate(file_scans, first_id):

@@ -1,21 +1,22 @@
 """Controlfiles: one field per line, as its name, whether it is nullable, and its rules."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from pathlib import Path
 from unicodedata import normalize
 
 from eltkit.errors import ProjectError, SourceLocation
-from eltkit.project.rules import Rule, parse_rule
+from eltkit.project.rules import TYPE_RULES, Rule, parse_rule
 from eltkit.project.text import read_text, shown
 
 _ENDS_RULE = r"(?=\s*(?:[;#]|$))"
 _QUOTED = re.compile(rf'"((?:[^"]|"")*)"{_ENDS_RULE}')
 _PATTERN = re.compile(rf"qr/(?:\\.|[^\\])*?/[imsx]*{_ENDS_RULE}")
 # Brackets hold ; and # as ordinary text, and SQL strings hold brackets. The ' of O'Neil starts no string.
-_PIECE = re.compile(r"""(?<![^\W\d_])'[^']*'|"[^"]*"|.""")
+_PIECE = re.compile(r"""(?<=[\s,])qr/(?:\\.|[^\\])*?/[imsx]*(?=\s*\))|(?<![^\W\d_])'[^']*'|"[^"]*"|.""")
+_USUAL_TYPES = {"line": "integer", "loaded_at": "timestamp"}
 
 
 @dataclass(frozen=True)
@@ -39,18 +40,31 @@ class Controlfile:
 
     path: str
     positions: tuple[Field, ...]
+    # The fields with a `from` rule. They take no place in a record, and readers know nothing of them.
+    derived: tuple[Field, ...] = ()
 
     @cached_property
     def fields(self) -> tuple[Field, ...]:
-        """The fields that become columns."""
+        """The fields that a reader gives."""
         return tuple(field for field in self.positions if not field.shadowed)
+
+    @property
+    def columns(self) -> Sequence[Field]:
+        """The fields that become the table's columns, derived ones included."""
+        if not self.derived:
+            return self.fields
+        return sorted((*self.fields, *self.derived), key=lambda field: field.place.line or 0)
+
+    @property
+    def column_names(self) -> list[str]:
+        return [field.name for field in self.columns]
 
     @property
     def names(self) -> list[str]:
         return [field.name for field in self.fields]
 
     def rules(self, kind: str) -> list[tuple[Field, Rule]]:
-        return [(field, rule) for field in self.fields for rule in field.rules if rule.kind == kind]
+        return [(field, rule) for field in self.columns for rule in field.rules if rule.kind == kind]
 
 
 def read_controlfile(path: Path, root: Path) -> Controlfile:
@@ -64,8 +78,10 @@ def parse_controlfile(text: str, path: str) -> Controlfile:
     if not fields:
         raise ProjectError("has no fields. Give one on each line, like: price N float", SourceLocation(path))
     last = {field.name.lower(): field for field in fields}
-    marked = (field if last[field.name.lower()] is field else replace(field, shadowed=True) for field in fields)
-    return Controlfile(path, tuple(marked))
+    marked = [field if last[field.name.lower()] is field else replace(field, shadowed=True) for field in fields]
+    if not (read := tuple(field for field in marked if not field.rule("from"))):
+        raise ProjectError("has only fields with a from rule. Give the file's own fields too.", SourceLocation(path))
+    return Controlfile(path, read, tuple(field for field in marked if field.rule("from") and not field.shadowed))
 
 
 def _field(line: str, place: SourceLocation) -> Field:
@@ -86,7 +102,13 @@ def _field(line: str, place: SourceLocation) -> Field:
 
 @lru_cache(4096)
 def _rules(text: str) -> tuple[Rule, ...]:
-    return tuple(map(parse_rule, _rule_texts(text)))
+    rules = tuple(map(parse_rule, _rule_texts(text)))
+    kinds, origin = {rule.kind for rule in rules}, next((rule.args[0] for rule in rules if rule.kind == "from"), None)
+    if origin and kinds & {"path", "position"}:
+        raise ValueError("a field with a from rule has no path or position in the record.")
+    if origin in _USUAL_TYPES and kinds.isdisjoint((*TYPE_RULES, "text", "varchar")):
+        return (parse_rule(_USUAL_TYPES[origin]), *rules)
+    return rules
 
 
 def _rule_texts(text: str) -> Iterator[str]:

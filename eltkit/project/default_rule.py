@@ -9,13 +9,14 @@ from dataclasses import replace
 from pathlib import Path
 
 from eltkit.errors import EltkitError
-from eltkit.project.feeds import Feed, own_controlfile
+from eltkit.project.addresses import scheme_of
+from eltkit.project.feeds import Feed, own_controlfile, sparing_derived
 from eltkit.project.routing import Router, ignored, table_for
 from eltkit.project.text import read_text, storable
 
 
 def list_path(rule: Feed, root: Path) -> Path:
-    archive = (root / rule.archive).resolve()
+    archive = (root / (Feed.archive if scheme_of(rule.archive) else rule.archive)).resolve()
     return archive.with_name(f".{archive.name}.tables")
 
 
@@ -26,7 +27,8 @@ def listed_tables(rule: Feed, root: Path) -> list[str]:
 
 def feed_for(name: str, rule: Feed, root: Path) -> Feed:
     layout = replace(rule.layout, controlfile=rule.layout.controlfile or own_controlfile(name, root))
-    return replace(rule, name=name, table=name, layout=layout, by_default=True)
+    strategy = sparing_derived(rule.strategy, layout.controlfile)
+    return replace(rule, name=name, table=name, layout=layout, strategy=strategy, by_default=True)
 
 
 def with_default_rule_expanded(feeds: list[Feed], root: Path) -> list[Feed]:

@@ -17,12 +17,13 @@ from eltkit.project.layout import LAYOUT_SETTINGS, Layout
 from eltkit.project.names import FILE_ID, TOTALS, normal, squashed
 from eltkit.project.node import NODE_SETTINGS, Node, parse_node_settings
 from eltkit.project.paths import parse_records_path
-from eltkit.project.rules import checked_pattern, parse_rule
-from eltkit.project.strategy import parse_strategy
+from eltkit.project.rules import NAME_ORIGINS, checked_pattern, parse_rule
+from eltkit.project.strategy import Strategy, parse_strategy
 from eltkit.project.text import read_text
 
 RULES = "rules.csv"
 DEFAULT_RULE = "*"
+ARRIVAL = "arrival"
 _BLANK = ' \t\n,;|"\x1a\u00a0'
 
 
@@ -59,6 +60,8 @@ class Feed(Node):
     when: str | None = None
     delivery: str | None = None
     parts: int = 0
+    order_by: str | None = None
+    renamed_from: str | None = None
     # The feeds that take records from the same files, this one included.
     sharers: tuple[str, ...] = ()
     # The feeds that load in the same transaction, this one included.
@@ -119,6 +122,8 @@ FEED_SETTINGS: dict[str, values.Parser] = {
     "when": values.text,
     "delivery": _delivery,
     "parts": values.count,
+    "order_by": values.text,
+    "renamed_from": values.text,
 }
 _SHARED = [name for name in NODE_SETTINGS if name not in ("runs_on", "dialect")]
 COLUMNS = ("name", "controlfile", *FEED_SETTINGS, *LAYOUT_SETTINGS, *_SHARED)
@@ -129,6 +134,7 @@ def read_feeds(root: Path) -> list[Feed]:
     controlfile, folder = cache(lambda path: read_controlfile(path, root)), cache(lambda name: (root / name).resolve())
     feeds = [_checked(_feed(row, place, root, controlfile), folder) for place, row in _saved_rows(root)]
     _refuse_totals(feeds)
+    _check_renames(feeds)
     return _grouped(feeds)
 
 
@@ -221,18 +227,45 @@ def _feed(row: dict[str, str], place: SourceLocation, root: Path, read: Callable
     controlfile = read(path) if "controlfile" in row else own_controlfile(row["name"], root)
     strategy = parse_strategy(row, "replace" if row["name"] == DEFAULT_RULE else "append", place)
     if controlfile:
-        for field in controlfile.fields:
+        for field in controlfile.columns:
             if field.name.lower() == FILE_ID:
                 raise ProjectError(f"eltkit adds the column {FILE_ID}. Give this field another name.", field.place)
         try:
-            strategy = strategy.bound_to(controlfile.names)
+            strategy = strategy.bound_to(controlfile.column_names)
         except ValueError as error:
             raise ProjectError(str(error), place) from None
+        strategy = sparing_derived(strategy, controlfile)
     routed_by = frozenset(map(squashed, re.findall(r'"[^"]+"|\w+', row.get("when", ""))))
     layout = Layout(controlfile, read_elsewhere=routed_by, **values.parse_settings(row, LAYOUT_SETTINGS, place))
     settings = parse_node_settings(row, row["name"], place) | values.parse_settings(row, FEED_SETTINGS, place)
     layout = replace(layout, may_lack_records=True) if settings.get("allow_empty") else layout
+    if order_by := settings.get("order_by"):
+        settings["order_by"] = _order_by(order_by, controlfile, place)
     return Feed(layout=layout, strategy=strategy, **settings)
+
+
+def sparing_derived(strategy: Strategy, controlfile: Controlfile | None) -> Strategy:
+    """The strategy that does not compare the fields with a `from` rule, but for the key and `updated_at`."""
+    required, derived = {name.lower() for name in strategy.required}, controlfile.derived if controlfile else ()
+    return replace(strategy, uncompared=tuple(field.name for field in derived if field.name.lower() not in required))
+
+
+def _order_by(given: str, controlfile: Controlfile | None, place: SourceLocation) -> str:
+    rules = controlfile.rules("from") if controlfile else []
+    choices = [field.name for field, rule in rules if rule.args[0] in NAME_ORIGINS]
+    if found := next((name for name in (*choices, ARRIVAL) if squashed(name) == squashed(given)), None):
+        return found
+    example = r"day N date(%d-%m-%Y);from(file_name, qr/_([\d-]+)/)"
+    problem = f'order_by must be {ARRIVAL}, or a field that comes from the file\'s name, not "{given}".'
+    raise ProjectError(problem + (suggest(given, choices) or f" Add one to the controlfile, like: {example}"), place)
+
+
+def _check_renames(feeds: list[Feed]) -> None:
+    taken = {feed.name.lower(): feed for feed in feeds}
+    for feed in feeds:
+        if feed.renamed_from and (other := taken.setdefault(feed.renamed_from.lower(), feed)) is not feed:
+            problem = f"renamed_from names {feed.renamed_from}, and so does the feed at {other.place}."
+            raise ProjectError(f"{problem} Only one feed can keep its rows.", feed.place)
 
 
 def _refuse_totals(feeds: list[Feed]) -> None:
@@ -254,6 +287,8 @@ def _checked(feed: Feed, folder: Callable[[str], Path]) -> Feed:
         problem = "parts counts the files of a delivery. Set delivery too."
     elif feed.is_default_rule and (feed.table != feed.name or feed.when or feed.delivery):
         problem = "the * rule names each table after its file, and takes no table, when or delivery."
+    elif feed.renamed_from and DEFAULT_RULE in (feed.name, feed.renamed_from):
+        problem = "the * rule can't be renamed. To keep one of its tables, give that a row under the table's name."
     elif folder(feed.inbox) in (folder(feed.archive), folder(feed.fail)):
         problem = "archive and fail must be other folders than the inbox."
     else:

@@ -16,6 +16,8 @@ from eltkit.project.profiles import ENGINE_TYPE, Profile
 from eltkit.project.text import read_text, shown
 
 POINTS = ("pre", "intermediate", "audit_report", "audit_query", "post")
+# The points at which a hook shapes the rows of a file, and so runs in a replay too.
+SHAPING = POINTS[:2]
 NO_FILES = "none"
 _LANGUAGES = ("sql", "sh", "py")
 _OPTIONS: dict[str, values.Parser] = {

@@ -77,6 +77,11 @@ class Layout:
         return None
 
     @property
+    def as_read(self) -> "Layout":
+        """The same without the fields that have a `from` rule."""
+        return replace(self, controlfile=replace(self.controlfile, derived=())) if self.controlfile else self
+
+    @property
     def part(self) -> tuple[str | None, ...]:
         """The part of a file that is read."""
         return self.members, self.sheet, self.records

@@ -245,3 +245,11 @@ def _generated(macro: str, custom: object, draft: ModelDraft, config: Config, sc
         if not (name := str(call_macro(names[macro], custom, node)).strip()):
             raise ValueError(f"{macro} gave no name for {draft.name}.")
     return name
+
+
+def keeps_rows(node: Node) -> bool:
+    """Whether its table holds what no query could give again. Any other model's is made from its inputs alone."""
+    if not isinstance(node, Model):
+        return True
+    incremental = node.incremental and node.incremental.method != "partitions"
+    return bool(incremental or node.snapshot or node.strategy.mode == "scd2")

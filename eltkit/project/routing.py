@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from unicodedata import normalize
@@ -132,6 +133,13 @@ class Router:
         if feed := self._by_name(name):
             return Route(feed, unpacked(name)) if _is_data(name, feed) else None
         return self._by_default(name)
+
+    def gives(self, name: str, feed: Feed) -> bool:
+        """Whether a file of this name goes to that feed, alone or with others that share it."""
+        with suppress(EltkitError):
+            if route := self.route(name):
+                return feed.name in (route.feed.name, *route.feed.sharers)
+        return False
 
     def _by_name(self, name: str) -> Feed | None:
         lower = _folded(name)

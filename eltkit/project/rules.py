@@ -16,6 +16,9 @@ NUMBER = r"[+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?"
 NUMBER_RULES = ("integer", "float", "decimal")
 DATE_RULES = ("date", "time", "timestamp", "timestamptz")
 TYPE_RULES = (*NUMBER_RULES, *DATE_RULES, "boolean")
+# What `from` can take a value from. The first two are known before the file is read.
+NAME_ORIGINS = ("file_name", "file_path")
+_ORIGINS = (*NAME_ORIGINS, "sheet", "line", "loaded_at")
 
 
 @dataclass(frozen=True)
@@ -143,6 +146,21 @@ def _path(argument: str | None) -> tuple[str, ...]:
     return (path,)
 
 
+def _origin(argument: str | None) -> tuple[str, ...]:
+    """The origin and, if there is a pattern, that and its flags."""
+    origin, _, pattern = (part.strip() for part in _given(argument, "from(file_name)").partition(","))
+    if (origin := origin.lower()) not in _ORIGINS:
+        raise ValueError(f"needs one of {', '.join(_ORIGINS)}.")
+    if not pattern:
+        return (origin,)
+    if origin in ("line", "loaded_at"):
+        raise ValueError(f"can have no pattern for {origin}.")
+    args = parse_rule(pattern).args if pattern.startswith("qr/") else None
+    if not args or not perl.translate(*args).compiled().groups:
+        raise ValueError(r"needs a pattern with a group around the value, like from(file_name, qr/_(\d{8})/).")
+    return origin, *args
+
+
 _ARGUMENTS: dict[str, Callable[[str | None], tuple[str, ...]]] = {
     "varchar": _length,
     "text": _none,
@@ -158,6 +176,7 @@ _ARGUMENTS: dict[str, Callable[[str | None], tuple[str, ...]]] = {
     "boolean": _none,
     "position": _span,
     "path": _path,
+    "from": _origin,
     "unique": _none,
     "references": _column,
     "check": lambda argument: (_given(argument, "check(price > 0)"),),

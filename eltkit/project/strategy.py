@@ -33,6 +33,8 @@ class Strategy:
     hard_deletes: bool = False
     scd_columns: HistoryColumns = HistoryColumns()
     open_end: str | None = None
+    # The columns that say where a row came from. A difference in those alone is no change.
+    uncompared: tuple[str, ...] = ()
 
     @property
     def deletes(self) -> bool:

@@ -1,6 +1,6 @@
 """Working out what a target lacks, from its cursor and the engine's change log."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Literal
 
@@ -13,7 +13,7 @@ from eltkit.project.names import FILE_ID, TableName
 from eltkit.project.node import Node
 from eltkit.sql.text import listed, qualified
 from eltkit.sql.types import Column
-from eltkit.targets.base import Delivery, Standing, TableRefusedError
+from eltkit.targets.base import Cursor, Delivery, Standing, TableRefusedError
 
 
 def whole_delivery(
@@ -42,7 +42,7 @@ def whole_delivery(
         grants=node.grants,
         after=standing.cursor,
         version=state.version,
-        token=state.token,
+        token=state.published_token,
         scope="whole",
         engine=reader,
         everything=rows,
@@ -53,13 +53,21 @@ def whole_delivery(
 
 
 def adoption(
-    engine: Engine, source: TableName, standing: Standing, *, adopt: bool
+    engine: Engine,
+    source: TableName,
+    standing: Standing,
+    *,
+    adopt: bool,
+    succeeds: Callable[[Cursor], bool] = lambda _: False,
 ) -> Literal["beside", "reclaim"] | None:
-    """How rows that this engine did not write are taken over, if there are any. Refuses unless `adopt`."""
+    """How rows that this engine did not write are taken over, if there are any. Refuses unless `adopt`.
+
+    Rows need no taking over if this engine `succeeds` the one that left their cursor.
+    """
     cursor = standing.cursor
     if not standing.has_rows:
         return None
-    if cursor and engine.state(source).knows(cursor.version, cursor.token):
+    if cursor and (engine.state(source).knows(cursor.version, cursor.token) or succeeds(cursor)):
         if standing.remade and not adopt:
             raise TableRefusedError(
                 "it has been made anew since eltkit last wrote to it, and holds rows. Compare with eltkit verify, "
@@ -82,15 +90,16 @@ def adoption(
     if cursor:
         raise TableRefusedError(
             "it was published from another engine file, or from a later state of this one, so it is left as it is. "
-            "Restore the latest engine file. Or put the archived files back in the inbox, run, compare with "
-            "eltkit verify, and then run once with --adopt."
+            "Restore the latest engine file or archive. Or compare with eltkit verify, and run once with --adopt."
         )
     raise TableRefusedError("it holds rows that eltkit did not write. To take it over, run once with --adopt.")
 
 
 def is_current(engine: Engine, source: TableName, standing: Standing, grants: Mapping[str, Sequence[str]]) -> bool:
     state, cursor = engine.state(source), standing.cursor
-    if not (cursor and standing.exists and (cursor.version, cursor.token) == (state.version, state.token)):
+    if not (
+        cursor and standing.exists and cursor.version == state.version and state.knows(cursor.version, cursor.token)
+    ):
         return False
     same_grants = {right: list(roles) for right, roles in grants.items()} == cursor.grants
     return same_grants and not standing.remade and not _doubtful(engine, source, standing)

@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING, TypeVar
 
 import duckdb
@@ -15,8 +16,9 @@ from eltkit.engine.changes import ChangeLog
 from eltkit.engine.connection import brief
 from eltkit.engine.state import ConsumerOffset
 from eltkit.errors import MachineError, PassingError, TargetError
+from eltkit.project.names import TableName
 from eltkit.project.node import Node
-from eltkit.publish import changes
+from eltkit.publish import changes, succession
 from eltkit.publish.blame import blame
 from eltkit.publish.destinations import Destination
 from eltkit.publish.hand_edits import update_checksums
@@ -48,6 +50,9 @@ class Publisher:
         """With `repair`, the cursors are not trusted: whole tables are matched against the engine's."""
         results: list[Publication] = []
         groups = self.session.project.graph.linked_groups(names)
+        with self.lock:
+            for node in (node for group in groups for node in group):
+                succession.stamp(self.session, node)
         with closing(self.target):
             settled = (
                 self._survey([node for group in groups for node in group]) if len(names) > 1 and not repair else set()
@@ -167,8 +172,16 @@ class Publisher:
         try:
             standing = self.target.inspect(table)
             with self.lock:
+                state = engine.state(source)
+            if state.former and not (standing.exists or standing.cursor) and isinstance(self.target, Target):
+                self.target.rename(TableName(table.schema, state.former), table, state.knows)
+                standing = self.target.inspect(table)
+            with self.lock:
+                succeeds = partial(succession.succeeds, self.session, self.target, node)
                 whole = changes.whole_delivery(engine, reader, node, source, table, standing)
-                whole = replace(whole, adopt=changes.adoption(engine, source, standing, adopt=self.adopt))
+                whole = replace(
+                    whole, adopt=changes.adoption(engine, source, standing, adopt=self.adopt, succeeds=succeeds)
+                )
                 needed = changes.narrowed(engine, reader, source, whole, standing)
                 delivery = whole if repair and (not needed or needed.scope == "delta") else needed
                 cursor, takes_whole = standing.cursor, bool(delivery and delivery.scope != "delta")

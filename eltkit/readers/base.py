@@ -76,19 +76,19 @@ class Findings:
     def add(self, faults: Sequence[Fault], count: int) -> None:
         """Take in the first of `count` errors that were found out of order. Each one's `line` is a position."""
         self.error_count += count
-        merged = sorted([*self.faults, *map(_shortened, faults)], key=lambda fault: self._order(fault.line))
+        merged = sorted([*self.faults, *map(_shortened, faults)], key=lambda fault: self.order(fault.line))
         self.faults = merged[:STORED_ERRORS]
 
     def warn(self, message: str) -> None:
         if len(self.warnings) < 20:
             self.warnings[message] = None
 
-    def _order(self, position: int | None) -> tuple[int, int, int]:
+    def order(self, position: int | None) -> tuple[int, int, int]:
         earlier, part = divmod((position or 0) // NEXT_RECORD, len(self.parts) or 1)
         return part, line_of(position or 0), earlier
 
     def _part_name(self, position: int) -> str:
-        return f"{self.parts[self._order(position)[0]]}: " if self.parts else ""
+        return f"{self.parts[self.order(position)[0]]}: " if self.parts else ""
 
 
 class Outline(NamedTuple):

@@ -1,20 +1,22 @@
 """A feed's turn in a run: its files are found and loaded or, if it is a job, its hooks are run."""
 
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import closing
 from functools import partial
 from typing import TYPE_CHECKING
 
 from eltkit.engine.fetched import FetchedFiles
 from eltkit.engine.pending import clear_pending
-from eltkit.errors import ProjectError, plural
+from eltkit.engine.receipts import receipts_of
+from eltkit.errors import LedgerMovedError, ProjectError, plural
 from eltkit.inboxes.inbox import folder_of, kind_of
 from eltkit.inboxes.incoming import IncomingFile, with_teams
 from eltkit.ingest.discovery import Discovery
 from eltkit.load.feed_tables import default_feeds
 from eltkit.project.destinations import has_listeners
 from eltkit.project.feeds import Feed
+from eltkit.results import Check
 from eltkit.runner.chains import Chains, calls_for
 from eltkit.runner.plan import RunPlan
 from eltkit.runner.selection import Selection
@@ -30,24 +32,47 @@ class FeedTurns:
 
     def __init__(self, session: Session, plan: RunPlan, selection: Selection, chains: Chains) -> None:
         self.session, self.plan, self.selection, self.chains = session, plan, selection, chains
-        wanted = with_teams(session.project, selection.possible)
+        wanted = with_teams(session.project, selection.possible if plan.takes_input else ())
         self.discovery = Discovery(session, wanted, read_locally=plan.read_locally, watch=plan.watch)
         # Failed files to load ahead of new ones, and the outcome of each turn, both by the feed's `queue`.
         self._retried = defaultdict[str, list[IncomingFile]](list)
         self._outcomes: dict[str, bool] = {}
+        self._unrecovered: set[str] = set()
         self._hooks_seen = 0
 
-    def make_corrections(self) -> None:
-        """Take out the files that the plan unloads, and put first in line those that it retries."""
-        if self.plan.unload:
-            from eltkit.load.unload import unload_files
+    def find_corrections(self) -> Callable[[], object]:
+        """Put first in line the files that the plan retries. Returns what makes its changes to loaded ones."""
+        if self.plan.corrects:
+            from eltkit.runner.corrections import Corrections
 
-            unload_files(self.session, self.selection.chosen, self.plan.unload)
+            return Corrections(self.session, self.plan, self.selection).make
         if self.plan.retry is not None:
             from eltkit.load.retry import files_to_retry
 
             for file in files_to_retry(self.session, self.selection.chosen, self.plan.retry, force=self.plan.force):
                 self._retried[file.route.feed.queue].append(file)
+        return bool
+
+    def recover(self, feed: Feed) -> bool:
+        """Give the feed's table, and those that load with it, any loads that they lack. Returns whether that worked."""
+        session, project = self.session, self.session.project
+        for own in [project.feeds[name] for name in feed.team] or [feed]:
+            table = project.table(own)
+            if session.engine.state(table).load.applied is not None and table.id not in self._unrecovered:
+                from eltkit.load.recovery import recover
+
+                session.report.checks.add(Check("feed", own.name))
+                try:
+                    recover(session, own)
+                except (ProjectError, LedgerMovedError):
+                    raise
+                except Exception as error:
+                    cause = f"the engine lacks some of its loads, and can't replay them: {explain(error)}"
+                    session.report.fail("feed", cause, node=own.name)
+                    self._unrecovered.add(table.id)
+            if table.id in self._unrecovered:
+                return False
+        return True
 
     def take_turn(self, feed: Feed, unready: Sequence[str], planned: Collection[str]) -> bool:
         """Returns whether the feed succeeded. Feeds that load together have one turn between them.
@@ -62,6 +87,8 @@ class FeedTurns:
     def _turn(self, feed: Feed, unready: Sequence[str], planned: Collection[str]) -> bool:
         engine = self.session.engine
         calls = [call for call in calls_for(engine, feed.name) if not call.waits]
+        if not self.plan.takes_input:
+            return False
         if self.plan.publish_only and not (calls and feed.name in self.chains.callers):
             # So that a job which was waiting for a target to come back is called for.
             return any(calls_for(engine, job) for job in self.chains.jobs_after(feed.name))
@@ -86,7 +113,7 @@ class FeedTurns:
         waiting = [(feed, [*retried, *files])]
         if feed.is_default_rule:
             waiting = default_feeds(session, feed, [*retried, *files])
-        outcomes = [self._load(own, its_files, unready, planned) for own, its_files in waiting]
+        outcomes = [self.recover(own) and self._load(own, its_files, unready, planned) for own, its_files in waiting]
         if files:
             self.discovery.clear_server(feed)
         return all(outcomes) and complete
@@ -99,7 +126,7 @@ class FeedTurns:
             try:
                 loader.prepare(unready)
                 return not files or self._load_batches(loader, planned)
-            except ProjectError:
+            except (ProjectError, LedgerMovedError):
                 raise
             except Exception as error:
                 left = f" {plural(loader.waiting, 'file')} left waiting." if loader.waiting else ""
@@ -132,4 +159,5 @@ class FeedTurns:
         if kind_of(team[0]) == "remote":
             decided = [load for load in loads if load.result.status != "waiting" and not load.incoming.retried]
             verdicts = {load.path.name: load.result.status != "failed" for load in decided}
-            FetchedFiles(self.session.engine, folder_of(project, team[0]).name).decide(verdicts)
+            accepted = FetchedFiles(self.session.engine, folder_of(project, team[0]).name).decide(verdicts)
+            receipts_of(project, self.session.engine, team[0]).record("download", *accepted)

@@ -3,7 +3,7 @@
 import time
 from collections import defaultdict
 
-from eltkit.engine.pending import Alert, Reply, clear_pending, pending_actions
+from eltkit.engine.pending import Alert, Erasure, Reply, clear_pending, pending_actions
 from eltkit.engine.schema import awaits_first_file
 from eltkit.history.freshness import Position, jobs_done, note_positions, note_success
 from eltkit.history.retention import apply_retention
@@ -15,7 +15,7 @@ from eltkit.results import Check, Report
 from eltkit.session import Session
 
 
-def finalize(session: Session, *, watching: bool) -> None:
+def finalize(session: Session, *, watching: bool, takes_input: bool) -> None:
     project, report, now = session.project, session.report, time.time()
     if Check("run") in report.checks:
         update_checksums(session)
@@ -42,7 +42,12 @@ def finalize(session: Session, *, watching: bool) -> None:
         from eltkit.notify.replies import answer
 
         answer(session, replies)
-    report.notes += apply_retention(session.journal, project, now)
+    if takes_input:
+        report.notes += apply_retention(session.journal, project, now)
+    if Check("run") in report.checks and pending_actions(session.engine, Erasure):
+        from eltkit.erase.traces import conclude_erasures
+
+        conclude_erasures(session)
 
 
 def changed_by_hooks(report: Report) -> set[str]:

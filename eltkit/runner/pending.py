@@ -104,7 +104,7 @@ def _lines(file_load: FileLoad) -> Iterator[bytes]:
 
 def _definition(session: Session, feed: Feed) -> str:
     table = session.project.table(feed)
-    fields = feed.layout.controlfile.fields if feed.layout.controlfile else ()
+    fields = feed.layout.controlfile.columns if feed.layout.controlfile else ()
     rules = {
         f.name: ";".join([*(["required"] if not f.nullable else []), *(rule.text for rule in f.rules)]) for f in fields
     }

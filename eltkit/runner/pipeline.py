@@ -13,7 +13,7 @@ from eltkit.build.partitions import release_logs
 from eltkit.build.workers import Workers
 from eltkit.engine.pending import PostScripts, pending_actions
 from eltkit.engine.schema import awaits_first_file
-from eltkit.errors import ProjectError, plural
+from eltkit.errors import LedgerMovedError, ProjectError, plural
 from eltkit.inboxes.inbox import kind_of
 from eltkit.load.feed_tables import create_missing_tables
 from eltkit.project.context import Invocation
@@ -174,6 +174,9 @@ class Pipeline:
                     self._build(node, last=node is todo[-1])
             elif isinstance(node, Feed) and not self.stopped:
                 self.workers.wait()
+                if not self.feeds.recover(node):
+                    self.broken[node.name] = f"{node.name} could not be recovered from the archive"
+                    continue
                 loaded = False
                 with self._contained(node):
                     loaded = node.name in self.due and self._load(node)
@@ -189,7 +192,7 @@ class Pipeline:
         """Keep an error that nothing has foreseen to the feed or model that met it."""
         try:
             yield
-        except ProjectError:
+        except (ProjectError, LedgerMovedError):
             raise
         except Exception as error:
             if isinstance(node, Feed):

@@ -29,11 +29,22 @@ class RunPlan:
     # The failed files to load first. An empty list means all of them.
     retry: Sequence[str] | None = None
     force: bool = False
-    # The loaded files to take out first.
+    # The loaded files to take out first, whether to replay the selected feeds, and a condition for rows to erase.
     unload: Sequence[str] = ()
+    reload: bool = False
+    forget: str | None = None
     # Set by `watch`. A run that is `publish_only` takes no input and builds no table, which could grow at each try.
     watch: WatchState | None = None
     publish_only: bool = False
+
+    @property
+    def corrects(self) -> bool:
+        """Whether it changes what has been loaded."""
+        return bool(self.unload) or not self.takes_input
+
+    @property
+    def takes_input(self) -> bool:
+        return not (self.reload or self.forget)
 
     def command_line(self, project: Project) -> str:
         line = list(self.command)

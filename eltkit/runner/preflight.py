@@ -84,8 +84,10 @@ def _check_feed(project: Project, feed: Feed) -> None:
     if kind == "remote" and scheme not in plugins.available("inboxes"):
         known = sorted({*plugins.available("inboxes"), *plugins.available("targets")} - {str(scheme)})
         problem = f'"{scheme}" is not a kind of inbox.{suggest(scheme or "", known)}'
-    elif addresses.scheme_of(feed.archive) or addresses.scheme_of(feed.fail):
-        problem = "archive and fail are folders on this machine. To file things on the server too, set after_load."
+    elif addresses.scheme_of(feed.archive) not in (None, "s3") or addresses.scheme_of(feed.fail):
+        problem = "fail is a folder on this machine, and archive is one or is on S3. See also after_load."
+    elif operations.keep_archive and addresses.scheme_of(feed.archive):
+        problem = "keep_archive is for a folder. On S3, give the bucket a lifecycle rule that spares .ledger/."
     elif misplaced:
         problem = f"{misplaced[0]} does nothing where the inbox is {_KINDS[kind]}. Leave it empty."
     elif scheme in ("http", "https") and _given(feed, ("after_load", "done_marker")):
@@ -142,8 +144,8 @@ def check_project_rules(project: Project) -> None:
         for field, rule in layout.controlfile.rules("references") if layout.controlfile else ():
             parent = project.referenced(rule.args[0])
             known = parent.layout.controlfile if isinstance(parent, Feed) else None
-            if known and rule.args[1].lower() not in map(str.lower, known.names):
-                problem = f'{parent.name} has no column "{rule.args[1]}".{suggest(rule.args[1], known.names)}'
+            if known and rule.args[1].lower() not in map(str.lower, known.column_names):
+                problem = f'{parent.name} has no column "{rule.args[1]}".{suggest(rule.args[1], known.column_names)}'
                 raise ProjectError(problem, field.place)
     check_rules(list(layouts.values()), project, project.root)
     for feed in (feed for feed in project.feeds.values() if feed.when):

@@ -4,19 +4,26 @@ from contextlib import ExitStack, closing
 from dataclasses import replace
 from pathlib import Path
 
-from eltkit.engine.pending import PostScripts, pending_actions
+from eltkit.engine.pending import Erasure, PostScripts, pending_actions
+from eltkit.errors import LedgerMovedError
+from eltkit.load.renames import follow_renames
 from eltkit.project.masking import mask_for
 from eltkit.project.project import Project
 from eltkit.publish.destinations import find_destinations
 from eltkit.publish.hand_edits import notice_hand_edits
 from eltkit.publish.publisher import publish
 from eltkit.results import Check, Observer, Report
+from eltkit.runner.ledgers import agree_with_ledgers
+from eltkit.runner.new_columns import naming_new_columns
 from eltkit.runner.pipeline import Pipeline
 from eltkit.runner.plan import RunPlan
 from eltkit.runner.preflight import check_project_rules
 from eltkit.runner.selection import Selection, choose
 from eltkit.runner.sessions import open_session
 from eltkit.runner.waits import strike_out
+from eltkit.session import Session
+
+_TRIES = 10
 
 
 def run_project(project: Project, plan: RunPlan, report: Report, observer: Observer | None) -> None:
@@ -24,17 +31,24 @@ def run_project(project: Project, plan: RunPlan, report: Report, observer: Obser
     report.mask = mask_for(project)
     with ExitStack() as stack:
         before = None
-        if plan.against:
+        engine = project.profile.engine_path(project.root) if plan.dry_run and plan.corrects else None
+        if plan.against or (engine and engine.exists()):
             from eltkit.build.against import engine_copy, note_differences
 
-            before = stack.enter_context(engine_copy(project, plan.against, observer))
+            before = stack.enter_context(engine_copy(project, plan.against or True, observer))
         selection = _select(project, plan, before)
         check_project_rules(project)
         nodes = project.graph.with_ancestors(selection.possible)
         destinations = find_destinations(project, nodes, dry_run=plan.dry_run)
         session = stack.enter_context(open_session(project, plan, report, observer, start_from=before))
-        pipeline = Pipeline(session, plan, selection, destinations)
-        published = run_stages(pipeline)
+        for tries_left in reversed(range(_TRIES)):
+            try:
+                published = run_stages(pipeline := Pipeline(session, plan, selection, destinations))
+                break
+            except LedgerMovedError:
+                # Another engine on the same archive took the files first. The next try starts from its loads.
+                if not tries_left:
+                    raise
         if plan.dry_run and project.profile.target:
             from eltkit.runner.offline import show_scripts
 
@@ -42,7 +56,7 @@ def run_project(project: Project, plan: RunPlan, report: Report, observer: Obser
         if before:
             note_differences(session, before)
     if plan.dry_run:
-        start = "a copy of the engine" if plan.against else "an empty engine"
+        start = "a copy of the engine" if before else "an empty engine"
         report.notes.append(f"This was a dry run, on {start}: no file moved, and nothing was stored or sent.")
 
 
@@ -52,10 +66,14 @@ def run_stages(pipeline: Pipeline) -> set[str]:
     session.report.checks.add(Check("run"))
     if not plan.watch:
         session.report.checks.add(Check("project"))
-    notice_hand_edits(session)
-    pipeline.feeds.make_corrections()
-    with closing(pipeline):
+    agree_with_ledgers(session, plan, session.project.graph.with_ancestors(pipeline.selection.possible))
+    notice_hand_edits(session, session.project.profile.engine_path(session.project.root) if plan.corrects else None)
+    follow_renames(session)
+    correct = pipeline.feeds.find_corrections()
+    with closing(pipeline), naming_new_columns(session):
         pipeline.start()
+        correct()
+        finish_erasures(session)
         pipeline.load_and_build()
         while pipeline.awaits_targets:
             # A job or feed that `next` names must find the rows in the targets.
@@ -69,6 +87,7 @@ def run_stages(pipeline: Pipeline) -> set[str]:
 def _deliver(pipeline: Pipeline) -> set[str]:
     """Publish what is ready, then run the `post` scripts that were waiting for it."""
     session, ready = pipeline.session, pipeline.ready()
+    session.ledgers.write()
     publish(session, pipeline.destinations, ready, adopt=pipeline.plan.adopt)
     strike_out(session, ready & (pipeline.built | session.project.feeds.keys()), ready)
     if pending_actions(session.engine, PostScripts):
@@ -80,8 +99,19 @@ def _deliver(pipeline: Pipeline) -> set[str]:
 
 def _select(project: Project, plan: RunPlan, engine_path: Path | None) -> Selection:
     selection = choose(project, plan.select, plan.exclude, engine_path)
-    if plan.dry_run and not plan.against:
+    if plan.corrects:
+        # A change to what was loaded goes through to every model that was made from it.
+        below = project.graph.with_descendants(selection.chosen & project.feeds.keys()) & project.models.keys()
+        selection = replace(selection, chosen=selection.chosen | (below - selection.excluded))
+    if plan.dry_run and not engine_path:
         # An empty engine has none of the tables that the chosen models read.
         needed = project.graph.with_ancestors(selection.chosen) & project.models.keys()
         return replace(selection, chosen=selection.chosen | needed)
     return selection
+
+
+def finish_erasures(session: Session) -> None:
+    if session.engine_path and pending_actions(session.engine, Erasure):
+        from eltkit.erase.traces import remove_traces
+
+        remove_traces(session)

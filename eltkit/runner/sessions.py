@@ -16,6 +16,7 @@ from eltkit.errors import UsageError
 from eltkit.history import problems
 from eltkit.history.journal import Journal
 from eltkit.history.store import journal_path
+from eltkit.ledger.ledger import Ledgers
 from eltkit.project.destinations import has_listeners
 from eltkit.project.masking import mask_for
 from eltkit.project.project import Project
@@ -46,15 +47,16 @@ def open_session(
         if start_from and dry_run and file:
             shutil.copyfile(start_from, file)
         connection = stack.enter_context(
-            closing(connect(project.profile.engine, project.root, file, throwaway=dry_run))
+            closing(connect(project.profile.engine, project.root, file, throwaway=dry_run, waiting=observer.waiting))
         )
         make_room(engine := Engine(connection), file)
-        session = Session(project, engine, path, journal, report, observer, dry_run, file)
+        ledgers = stack.enter_context(closing(Ledgers(project, engine, writable=bool(path))))
+        session = Session(project, engine, path, journal, report, observer, dry_run, file, ledgers)
         with recording(report):
             yield session
         if path:
             with recording(report):
-                finalize(session, watching=watching)
+                finalize(session, watching=watching, takes_input=plan.takes_input)
 
 
 @contextmanager

@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from dataclasses import replace
 
-from eltkit.engine.pending import NextJob, PostScripts, Reply, Wait, pending_actions, update_pending
+from eltkit.engine.pending import Erasure, NextJob, PostScripts, Reply, Wait, pending_actions, update_pending
 from eltkit.project.destinations import targets_of
 from eltkit.project.node import Node
 from eltkit.session import Session
@@ -44,7 +44,9 @@ def strike_out(session: Session, sound: Collection[str], ready: Collection[str])
         sent = wait.node in ready and wait.target in targets_of(project, node)
         return wait.node in unbuilt or not sent or outcomes.get((node.table, wait.target)) == "failed"
 
-    actions = [action for action in pending_actions(session.engine, Reply, PostScripts, NextJob) if action.waits]
+    actions = [
+        action for action in pending_actions(session.engine, Reply, PostScripts, NextJob, Erasure) if action.waits
+    ]
     for waits in {tuple(action.waits) for action in actions}:
         struck[waits] = []
         for wait in waits:

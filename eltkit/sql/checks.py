@@ -299,7 +299,7 @@ def compile_cells(sources: Sequence[Column], context: Context) -> list[CompiledF
     """One cell for each column that a reader gives. Without a controlfile they have no rules."""
     controlfile = context.layout.controlfile
     fields = (
-        controlfile.fields if controlfile else [Field(source.name, True, (), SourceLocation("")) for source in sources]
+        controlfile.columns if controlfile else [Field(source.name, True, (), SourceLocation("")) for source in sources]
     )
     return [CompiledField(at, *pair, context) for at, pair in enumerate(zip(sources, fields, strict=True))]
 

@@ -164,7 +164,7 @@ def _open_end(load: Load) -> str:
 def _values(load: Load) -> list[Column]:
     """The columns that describe a key, as opposed to naming or timing it."""
     others = {name.lower() for name in load.strategy.required}
-    return load.typed(name for name in load.given if name.lower() not in others)
+    return load.typed(name for name in load.telling if name.lower() not in others)
 
 
 def _tracked(load: Load) -> list[Column]:

@@ -9,7 +9,7 @@ from eltkit.project.strategy import Strategy
 from eltkit.sql import conversions, positions
 from eltkit.sql.exact import differs, differs_from_previous
 from eltkit.sql.staging import STAGED, Staged
-from eltkit.sql.text import all_of, listed, literal, quote, same_key
+from eltkit.sql.text import all_of, listed, literal, nth, quote, same_key
 from eltkit.sql.types import TEXT, Column
 
 DELTA = 'temp."#delta"'
@@ -68,7 +68,13 @@ class Load:
         """A model's key may have a collation, under which it matches a stored key that is spelt in another way."""
         key = {name.lower() for name in self.key}
         respelt = set() if self.staged.from_files else {name for name, type in self.stored if type == TEXT}
-        return self.typed(name for name in self.given if name.lower() not in key or name in respelt)
+        return self.typed(name for name in self.telling if name.lower() not in key or name in respelt)
+
+    @property
+    def telling(self) -> list[str]:
+        """The given columns, less those that only say where a row came from."""
+        uncompared = {name.lower() for name in self.strategy.uncompared}
+        return [name for name in self.given if name.lower() not in uncompared]
 
     def typed(self, names: Iterable[str]) -> list[Column]:
         """The columns of these names. Those that eltkit adds get no type, since plain comparison is exact for them."""
@@ -89,8 +95,10 @@ class Load:
             else f"NULL::{type} AS {quote(name)}"
             for name, type in self.stored
         ]
-        columns += [*([FILE_ID] if self.staged.from_files else []), f'{self.staged.file} AS "#file"']
-        return f"(SELECT {', '.join(columns)} FROM {STAGED} WHERE {self.staged.where})"
+        if self.staged.from_files:
+            columns.append(f"{self.staged.file_id} AS {FILE_ID}")
+        rows = f'(SELECT {", ".join(columns)}, {self.staged.file} AS "#file" FROM {STAGED} WHERE {self.staged.where})'
+        return f"(FROM {rows} WHERE {self.staged.only})" if self.staged.only else rows
 
     @property
     def merged(self) -> str:
@@ -107,8 +115,9 @@ class Load:
         return min(self.staged.files or [0])
 
     def load_time(self, file: str) -> str:
-        """Strictly later for each file."""
-        return f"({literal(self.now)}::TIMESTAMP + to_microseconds({file} - {self.first_file}))"
+        """The time at which the versions of the file with this number start."""
+        times = [self.staged.stamps[own].time for own in self.staged.files or ()] or [self.now]
+        return nth(f"{file} - {self.first_file}", map(literal, times), "TIMESTAMP")
 
     def overwrites(self, recency: str = ">=") -> str:
         """True if staged row `s` takes the place of stored row `t`."""

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from eltkit.project.names import FILE_ID
 from eltkit.sql.checks import CONVERTED, FILE, LINE, CompiledField
-from eltkit.sql.text import all_of, quote
+from eltkit.sql.text import all_of, nth, quote
 from eltkit.sql.types import TEXT
 
 RECORDS = '"#records"'
@@ -23,6 +23,8 @@ class Sink:
     table: str
     first_id: int
     with_lines: bool = False
+    # Each file's own `file_id`, where it has one already.
+    ids: Sequence[int] = ()
 
 
 def scan_statement(
@@ -71,7 +73,8 @@ def scan_statement(
 
 
 def _storing(sink: Sink, values: Sequence[str], source: str) -> str:
-    stored = [*values, f"{sink.first_id} + {FILE} AS {FILE_ID}", *([LINE] if sink.with_lines else [])]
+    file_id = nth(FILE, map(str, sink.ids), "BIGINT") if sink.ids else f"{sink.first_id} + {FILE}"
+    stored = [*values, f"{file_id} AS {FILE_ID}", *([LINE] if sink.with_lines else [])]
     return f"INSERT INTO {sink.table} BY NAME SELECT {', '.join(stored)} FROM {source}"
 
 

@@ -1,18 +1,27 @@
 """Rows that wait to be applied to a table, and the SQL that settles repeated keys among them."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from datetime import datetime
+from typing import NamedTuple
 
 from eltkit.project.names import FILE_ID
 from eltkit.project.strategy import Strategy
 from eltkit.sql import conversions, positions
 from eltkit.sql.checks import LINE
 from eltkit.sql.exact import exactly
-from eltkit.sql.text import among, any_of, listed, literal, quote
+from eltkit.sql.text import among, any_of, listed, literal, nth, quote
 from eltkit.sql.types import Column
 
 STAGED = 'temp."#staged"'
 REPEATED = 'temp."#repeated"'
+
+
+class LoadStamp(NamedTuple):
+    """What a file's rows are stored with: its `file_id`, and the time at which its versions start."""
+
+    file_id: int
+    time: datetime
 
 
 @dataclass(frozen=True)
@@ -25,6 +34,10 @@ class Staged:
     files: Sequence[int] | None = None
     # Whether a key occurs in more than one of the files.
     overlap: bool = False
+    # Each file's stamp, by its number in STAGED. Those numbers have no gaps, and give the order of the files.
+    stamps: Mapping[int, LoadStamp] = field(default_factory=dict)
+    # A condition on the keys, if only some of the rows are wanted.
+    only: str | None = None
 
     @property
     def one_at_a_time(self) -> bool:
@@ -46,6 +59,18 @@ class Staged:
     @property
     def file(self) -> str:
         return FILE_ID if self.from_files else "0::BIGINT"
+
+    @property
+    def file_id(self) -> str:
+        """The `file_id` that a row is stored with."""
+        ids = [self.stamps[file].file_id if self.stamps else file for file in self.files or ()]
+        if not self.files or ids == list(self.files):
+            return FILE_ID
+        return nth(f"{FILE_ID} - {self.files[0]}", map(str, ids), "BIGINT")
+
+    @property
+    def compared(self) -> list[Column]:
+        return [column for column in self.columns if column.name not in self.strategy.uncompared]
 
     @property
     def where(self) -> str:
@@ -85,7 +110,7 @@ def find_repeated(staged: Staged) -> str:
     `#rank` 1 marks a row to keep, `#copy` an exact repeat, and `#rivals` > 1 rows that contradict each other.
     """
     key, file, line = listed(staged.key), staged.file, LINE if staged.from_files else '"#row"'
-    dated_history, whole_row = staged.strategy.mode == "scd2", ", ".join(exactly(staged.columns))
+    dated_history, whole_row = staged.strategy.mode == "scd2", ", ".join(exactly(staged.compared))
     slot = f'"#file", {key}' + (', "#moment"' if dated_history else "")
     return f"""CREATE OR REPLACE TEMP TABLE {REPEATED} AS
 WITH suspects AS (

@@ -2,7 +2,7 @@
 
 from eltkit.sql import history
 from eltkit.sql.plan import DELTA, Load, Plan
-from eltkit.sql.text import listed, quote, same_key
+from eltkit.sql.text import listed, quote
 
 
 def append(load: Load) -> Plan:
@@ -28,12 +28,3 @@ def current_rows(load: Load) -> str:
     """The stored rows that a staged row with the same key would take the place of."""
     only = f" WHERE {quote(load.strategy.scd_columns.is_current)}" if load.strategy.mode == "scd2" else ""
     return f"(FROM {load.numbered}{only})"
-
-
-def undone_keys(load: Load, later_keys: str) -> str:
-    """The keys, among `later_keys`, whose rows this load would overwrite with no `updated_at` to decide."""
-    dated_history = load.strategy.mode == "scd2" and load.strategy.updated_at
-    stored = load.observations if dated_history else current_rows(load)
-    return f"""SELECT [{", ".join(f"s.{quote(name)}::VARCHAR" for name in load.key)}], later.file_id
-FROM {load.rows} s JOIN {stored} t ON {same_key(load.key)} JOIN ({later_keys}) later ON {same_key(load.key, "later")}
-WHERE {load.overwrites("=")} ORDER BY ALL LIMIT 1"""

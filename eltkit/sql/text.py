@@ -39,3 +39,8 @@ def matches(text: str, pattern: str) -> str:
 
 def among(expression: str, numbers: Iterable[int]) -> str:
     return f"{expression} IN ({', '.join(map(str, numbers)) or 'NULL'})"
+
+
+def nth(position: str, values: Iterable[str], type: str) -> str:
+    """The one of `values` that stands at a position, counted from 0."""
+    return f"([{', '.join(values)}]::{type}[])[{position} + 1]"

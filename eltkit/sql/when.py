@@ -48,12 +48,14 @@ def condition_of(feed: Feed) -> Condition:
     try:
         sql, names = parse_condition(feed.when or "true")
         own = feed.layout.controlfile
+        if own and (derived := {squashed(field.name) for field in own.derived} & set(map(squashed, names))):
+            raise ValueError(f"{min(derived)} has a from rule, and it may name only the fields of a record.")
         known = {squashed(name) for name in own.names} if own else set()
         extra = [_field(name, feed) for name in names if squashed(name) not in known or _is_path(name)]
     except ValueError as error:
         raise ProjectError(f'when "{feed.when}" can\'t be used: {error}', feed.place) from None
     if not extra or not (own or any(map(_is_path, names))):
-        return Condition(sql, names, feed.layout)
+        return Condition(sql, names, feed.layout.as_read)
     if own and (feed.layout.skip is not None or feed.layout.format == "fixed"):
         raise ProjectError(f'when names "{extra[0].name}", which is not in {own.path}.', feed.place)
     widened = Controlfile(f"the when of {feed.name}", (*(own.positions if own else ()), *extra))

@@ -230,6 +230,9 @@ class Target(ABC):
     def check(self) -> Iterator[str]:
         """Try the connection and each right that publishing needs. Yields what works, and leaves nothing behind."""
 
+    def rename(self, old: TableName, new: TableName, is_ours: Callable[[int, str], bool]) -> None:  # noqa: B027
+        """Rename a table, with its cursor, if its version and token are ours. Otherwise the new name gets a new one."""
+
     def close(self) -> None:  # noqa: B027
         """Drop the connection. The next call makes a new one."""
 

@@ -85,7 +85,7 @@ def _columns(project: Project, lineage: Lineage, id: str) -> Iterator[ColumnDeta
     controlfile = node.layout.controlfile if isinstance(node, Feed) else getattr(node, "controlfile", None)
     rules = {
         own.name.lower(): "; ".join([*(["required"] if not own.nullable else []), *(rule.text for rule in own.rules)])
-        for own in (controlfile.fields if controlfile else ())
+        for own in (controlfile.columns if controlfile else ())
     }
     docs = {doc.name.lower(): doc for doc in project.columns.get(id, ())}
     known = {key: (name, type) for key, (name, type) in lineage.columns(id).items()}

@@ -85,7 +85,9 @@ class Workspace:
     def files(self, folder):
         """The names below a folder of data/."""
         base = self.root / "data" / folder
-        return sorted(str(path.relative_to(base)) for path in base.rglob("*") if path.is_file())
+        return sorted(
+            str(path.relative_to(base)) for path in base.rglob("*") if path.is_file() and ".ledger" not in path.parts
+        )
 
 
 def places(result):

@@ -28,12 +28,8 @@ class LiteTarget(SqliteTarget):
     def __init__(self, output, root):
         super().__init__(output, root)
         self.connection.dialect = Lite()
-
-class NoSubclass:
-    def __init__(self, output, root):
-        pass
 """
-ENTRY_POINTS = "[eltkit.targets]\nlite = lite:LiteTarget\nbare = lite:NoSubclass\n"
+ENTRY_POINTS = "[eltkit.targets]\nlite = lite:LiteTarget\n"
 
 
 @pytest.fixture
@@ -91,11 +87,6 @@ def test_a_target_is_not_used_for_what_it_does_not_declare(project, cli):
     project.model("m", "select 1 as a", materialized="table")
     project.write("rules.csv", "name,inbox\nback,lake://out\n")
     assert "is not a kind of inbox" in cli("run", ok=False)
-
-
-def test_a_plugin_that_is_no_subclass_of_target_is_told_so(project, cli):
-    project.output("out", {"type": "bare"})
-    assert "subclass of eltkit.targets.base.Target" in cli("run", "--target", "out", ok=False)
 
 
 def test_with_no_generator_it_runs_only_its_own_sql(project, cli):

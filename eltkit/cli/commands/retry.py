@@ -10,7 +10,7 @@ from eltkit.cli.display import show
 
 def command(
     files: Annotated[tuple[str, ...], typer.Argument(metavar="FILES", help="By default, every failed file.")] = (),
-    force: Annotated[bool, typer.Option("--force", help="Load a file even if it undoes a later one.")] = False,
+    force: Annotated[bool, typer.Option("--force", help="Load the files last, and not in their own places.")] = False,
     select: options.Select = (),
     target: options.Target = None,
     vars: options.Vars = None,

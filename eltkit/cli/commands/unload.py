@@ -11,21 +11,30 @@ from eltkit.cli.display import show
 def command(
     files: Annotated[
         tuple[str, ...],
-        typer.Argument(metavar="FILES", help="The names that they were loaded under. NAME@ID: one file_id."),
+        typer.Argument(metavar="FILES", help="Names that they were loaded under, or globs. NAME@ID: one file_id."),
     ],
+    force: Annotated[bool, typer.Option("--force", help="Even if the archive no longer holds them.")] = False,
+    dry_run: options.ShowChanges = False,
     select: options.Select = (),
     target: options.Target = None,
     vars: options.Vars = None,
     project_dir: options.ProjectDir = Path(),
     json: options.Json = False,
 ) -> None:
-    """Take appended files' rows out, then go on as run does.
+    """Make the tables what they would be without these files, then go on as run does.
 
     Example: eltkit unload sales_20260131.csv --target prod
     """
     show(
         json,
         lambda observer: eltkit.unload(
-            files, project_dir, select=select, target=target, vars=options.parse_vars(vars), observer=observer
+            files,
+            project_dir,
+            force=force,
+            dry_run=dry_run,
+            select=select,
+            target=target,
+            vars=options.parse_vars(vars),
+            observer=observer,
         ),
     )

@@ -33,3 +33,10 @@ def has_subquery(condition: str) -> bool:
         raise ValueError(f'"{condition}" is not a SQL condition.') from None
     reaching = (exp.Query, exp.Table, exp.Command, exp.Summarize, exp.Describe, exp.Show, exp.Pivot)
     return bool(more) or not statement or any(node is not statement for node in statement.find_all(*reaching))
+
+
+def sought_texts(condition: str) -> list[str]:
+    """The texts that a condition asks for, if it has the form `mail = 'x'` or `mail IN ('x', 'y')`."""
+    tree = sqlglot.condition(condition, dialect="duckdb").unnest()
+    literals = tree.find_all(exp.Literal) if isinstance(tree, exp.EQ | exp.In) else ()
+    return [own.name for own in literals if own.is_string and own.parent is tree]

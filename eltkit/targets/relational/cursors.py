@@ -105,6 +105,10 @@ class Cursors:
             row = f"{self._key(table)}, {number}, {literal(cursor.token)}, {literal(piece)}"
             execute(f"INSERT INTO {self.sql} (table_name, piece, token, details) VALUES ({row})")
 
+    def rename(self, old: TableName, new: TableName) -> None:
+        self.forget(new)
+        self.connection.execute(f"UPDATE {self.sql} SET table_name = {self._key(new)} WHERE {self._of(old)}")
+
     def forget(self, table: TableName) -> None:
         self.connection.execute(f"DELETE FROM {self.sql} WHERE {self._of(table)}")
 

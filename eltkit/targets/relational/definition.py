@@ -133,7 +133,11 @@ class Definition:
         delivery, dialect, new, present = self.delivery, self.dialect, column.type, self.table.columns[own]
         foreign_rows = bool(delivery.after and delivery.after.adopted)
         widening = widens(old, new) and (not foreign_rows or holds(new, old) or new == TEXT)
-        if not widening and not (delivery.scope == "replace" and self.notes["own"] and not holds(old, new)):
+        # A feed's table that has been replayed comes whole, and every value of the column is then written again.
+        refilled = delivery.scope == "whole" and delivery.from_files and not foreign_rows and not delivery.adopt
+        if not widening and not (
+            (refilled or delivery.scope == "replace") and self.notes["own"] and not holds(old, new)
+        ):
             return False
         late = dialect.retypes_late and not delivery.query
         alike, mapping = family(old) == family(new), dialect.mapping_for(new, present)
@@ -146,13 +150,13 @@ class Definition:
             return False
         wanted = self._new_column(column)[1]
         statements = dialect.retyping(self.sql, dialect.quote(own), old, new, wanted, empty=not widening)
-        if not statements and not alike:
+        if not statements and not alike and (widening or not refilled):
             remedy = dialect.remedy(self.sql, dialect.quote(own), present, new, self.sizes.get(column.name))
             raise TableRefusedError(
                 f"the column {own} is {present}, and the engine's is now {new}. Run in the target: {remedy}; "
                 "then run again, and eltkit verify --repair."
             )
-        if statements and not widening:
+        if statements and not widening and not refilled:
             self.sent.deleted += self.connection.execute(f"DELETE FROM {self.sql}")
         if done := bool(statements) and self.connection.attempt(partial(self._run, statements), "in use", "denied"):
             self.table.columns[own] = wanted

@@ -3,7 +3,7 @@
 import copy
 import os
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import cached_property
@@ -104,6 +104,16 @@ class SqlTarget(Target):
             with self.connection.transaction(commit=False):
                 found |= standings(self.connection, tables[start : start + _SURVEYED_TOGETHER], cursors_in)
         return found
+
+    def rename(self, old: TableName, new: TableName, is_ours: Callable[[int, str], bool]) -> None:
+        standing, dialect = self.inspect(old), self.dialect
+        if standing.name and (cursor := standing.cursor) and is_ours(cursor.version, cursor.token):
+            with self.connection.transaction(commit=True):
+                cursors = self.cursors_in(old.schema)
+                cursors.claim(old, cursor)
+                cursors.rename(old, new)
+                name = dialect.quote(dialect.fold(new.name))
+                self.connection.execute(f"ALTER TABLE {dialect.qualified(standing.name)} RENAME TO {name}")
 
     def publish(
         self,

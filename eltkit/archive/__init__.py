@@ -1,0 +1,1 @@
+"""Where accepted files are kept as they arrived: a folder, or a prefix in S3."""

@@ -1,0 +1,108 @@
+"""Putting the result of a replay in a feed's table, as an ordinary change of just the rows that differ."""
+
+from collections.abc import Sequence
+
+from eltkit.engine import schema
+from eltkit.engine.changes import side_table
+from eltkit.engine.differences import column_changes, difference
+from eltkit.engine.exchange import alike
+from eltkit.engine.table import Table
+from eltkit.results import Difference
+from eltkit.sql.exact import exactly
+from eltkit.sql.text import listed, qualified, quote, same_key
+
+_DIFFERING = 'temp."#differing"'
+
+
+def take_over(table: Table, candidate: Table, *, only: str | None, exact_counts: bool) -> Difference:
+    """Give `table` the candidate's rows, and drop the candidate. With `only`, that has the rows of just those keys.
+
+    Without `exact_counts`, rows that have no key of their own count as removed and added, a whole file at a time.
+    """
+    engine = table.engine
+    old, new = engine.state(table.name, change=True), engine.state(candidate.name)
+    stored = f"(FROM {table.sql} WHERE {only})" if only else table.sql
+    key = new.key if new.unique else ()
+    counted = difference(engine, stored, candidate.sql, key) if exact_counts else None
+    if only or (engine.describe(table.sql), old.shape) == (engine.describe(candidate.sql), new.shape):
+        found = _change_rows(table, candidate, stored, only)
+    else:
+        found = column_changes(engine.describe(table.sql), engine.describe(candidate.sql))
+        found.rows_removed, found.rows_added = table.count(), candidate.count()
+        _swap(table, candidate)
+        table.log.begin_afresh()
+        schema.remember(engine, table.name, engine.describe(table.sql), table.strategy, from_files=True)
+    if table.strategy.mode != "replace":
+        old.replaced = 0
+    elif found != Difference() or not old.replaced:
+        old.replaced = old.version
+    old.last_scd_id = max(old.last_scd_id, new.last_scd_id)
+    _take_side_tables(table, candidate, only)
+    engine.drop(candidate.name)
+    engine.forget(candidate.name)
+    return counted or found
+
+
+def _change_rows(table: Table, candidate: Table, stored: str, only: str | None) -> Difference:
+    engine, state = table.engine, table.engine.state(table.name)
+    key, row = listed(state.key), f"hash(hash({', '.join(exactly(engine.describe(table.sql)))}))::HUGEINT"
+    both = (
+        f'SELECT {key}, 1 AS "#old", 0 AS "#new", -{row} AS "#hash" FROM {stored} '
+        f"UNION ALL SELECT {key}, 0, 1, {row} FROM {candidate.sql}"
+    )
+    if not engine.value(
+        f'CREATE OR REPLACE TEMP TABLE {_DIFFERING} AS SELECT {key}, sum("#old") AS "#old", sum("#new") AS "#new" '
+        f'FROM ({both}) GROUP BY ALL HAVING sum("#hash") <> 0 OR sum("#old" - "#new") <> 0'
+    ):
+        return Difference()
+    kept = 'least("#old", "#new")' if state.unique else "0"
+    counts = engine.rows(f'SELECT sum("#new" - {kept}), sum("#old" - {kept}), sum({kept}) FROM {_DIFFERING}')[0]
+    gone, added = (f"FROM {own.sql} t SEMI JOIN {_DIFFERING} s ON {alike(state.key)}" for own in (table, candidate))
+    if only:
+        table.begin_version(gone=gone, added=added)
+    else:
+        table.log.begin_version()
+    table.log.record("gone", gone)
+    table.log.record("written", added)
+    if only:
+        engine.execute(
+            f"DELETE FROM {table.sql} t USING {_DIFFERING} s WHERE {alike(state.key)}",
+            f"INSERT INTO {table.sql} BY NAME {added}",
+        )
+    else:
+        _swap(table, candidate)
+    return Difference(rows_added=counts[0], rows_removed=counts[1], rows_changed=counts[2])
+
+
+def _swap(table: Table, candidate: Table) -> None:
+    table.engine.rename(candidate.name, table.name)
+
+
+def _take_side_tables(table: Table, candidate: Table, only: str | None) -> None:
+    engine = table.engine
+    for kind in ("observations",) if only else ("observations", "keys"):
+        own, other = side_table(kind, table.name), side_table(kind, candidate.name)
+        if only and engine.kind(own):
+            engine.execute(f"DELETE FROM {qualified(own)} WHERE {only}")
+            if engine.kind(other):
+                engine.execute(f"INSERT INTO {qualified(own)} BY NAME FROM {qualified(other)}")
+                engine.drop(other)
+        elif engine.kind(other):
+            engine.rename(other, own)
+        else:
+            engine.drop(own)
+    if not only:
+        engine.state(table.name, change=True).load.indexed_by = engine.state(candidate.name).load.indexed_by
+
+
+def keep_columns(table: Table, candidate: Table, names: Sequence[str]) -> None:
+    """Carry over the values of columns that have left the controlfile, which no replay reads any more."""
+    engine, state = table.engine, table.engine.state(table.name)
+    if not names or not state.unique:
+        return
+    values = ", ".join(f"{quote(name)} = s.{quote(name)}" for name in names)
+    engine.execute(f"UPDATE {candidate.sql} t SET {values} FROM {table.sql} s WHERE {same_key(state.key)}")
+    own, other = (side_table("observations", each.name) for each in (table, candidate))
+    if engine.kind(own) and engine.kind(other):
+        same = same_key([*table.strategy.unique_key, "#at", "#step"])
+        engine.execute(f"UPDATE {qualified(other)} t SET {values} FROM {qualified(own)} s WHERE {same}")

@@ -1,0 +1,197 @@
+"""Writing a feed's archived and failed files again without the records that are to be erased.
+
+A new copy is made beside each file before the commit, and takes its place afterwards, so a crash loses nothing.
+"""
+
+import tempfile
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import datetime
+from pathlib import Path
+
+from eltkit.archive.base import OWN_FOLDER
+from eltkit.engine.receipts import Receipt, receipts_of
+from eltkit.erase.records import UnreadableError, matching_records, positions_in, without_lines
+from eltkit.erase.rows import Subjects
+from eltkit.erase.traces import DRAFT
+from eltkit.errors import DataError, ReplayError
+from eltkit.inboxes import folders
+from eltkit.load.archived import expected_digest
+from eltkit.load.file_load import FileLoad
+from eltkit.load.replay import Replay
+from eltkit.project.destinations import has_pre_script
+from eltkit.project.feeds import Feed
+from eltkit.project.routing import Router, ignored, rejects_name, unpacked
+from eltkit.project.text import shown, storable
+from eltkit.readers.content import Content
+
+
+@dataclass(frozen=True)
+class _Rewritten:
+    """A file's new content. `moved` gives the new position of each record that stays, if those are known."""
+
+    path: Path
+    erased: Collection[int] = ()
+    moved: dict[int, int] | None = None
+    shaped: bool = False
+
+
+class Rewrites:
+    """The new copies of one table's files. `archived` and `failed` pair each with the file that it stands for."""
+
+    def __init__(self, replay: Replay) -> None:
+        self.replay, self.session, self.project = replay, replay.session, replay.session.project
+        self.archived: list[tuple[str, str, str]] = []
+        self.failed: list[tuple[str, str]] = []
+        self.count = 0
+
+    def discard(self) -> None:
+        """Delete the copies, if they are not to be committed."""
+        for feed, key, _ in self.archived:
+            self.session.ledgers.of(self.project.feeds[feed]).archive.delete(key)
+        for draft, _ in self.failed:
+            (self.project.root / draft).unlink(missing_ok=True)
+        self.archived, self.failed, self.count = [], [], 0
+
+    def prepare(self, subjects: Subjects) -> None:
+        """Make the copies, and give the receipts their hashes. Raises ReplayError if a live file can't be rewritten."""
+        loads, found = defaultdict[str, list[Receipt]](list), dict[tuple[int, int], int]()
+        for load in self.replay.receipts.all():
+            loads[expected_digest(load)].append(load)
+        for feed in self.replay.reader.files.feeds:
+            if self.session.dry_run and has_pre_script(self.project, feed):
+                self.session.report.notes.append(f"The files of {feed.name} were not read: a dry run runs no script.")
+                return
+            for key, path in self._archived_files(feed):
+                own = loads.get(_digest(path, feed), [])
+                for load, erased in self._in_archive(feed, key, path, own, subjects):
+                    found[load.file_id, load.serial] = erased
+            for path in self._failed_files(feed):
+                self._in_fail_folder(feed, path, subjects)
+        self._require_all_found(subjects, found)
+
+    def _require_all_found(self, subjects: Subjects, found: Mapping[tuple[int, int], int]) -> None:
+        """A record that stayed in its file would come back at the next replay."""
+        counts, seen = Counter[int](), {serial for _, serial in found}
+        for (file_id, _), erased in found.items():
+            counts[file_id] += erased
+        live = self.replay.receipts.live()
+        absent = {load.file_id for load in live if load.serial not in seen}
+        for load in (load for load in live if load.file_id not in absent):
+            stored = subjects.counts.get(load.file_id, 0)
+            if counts[load.file_id] < (min(stored, 1) if subjects.table.strategy.unique_key else stored):
+                raise ReplayError(
+                    f"{load.file} brought rows that meet the condition, and its records don't, so they would stay.",
+                    advice="Give a condition on columns that are stored as the file has them.",
+                )
+
+    def _archived_files(self, feed: Feed) -> Iterator[tuple[str, Path]]:
+        """Those that were loaded, whatever their names, and any other that the feed would take, such as a duplicate."""
+        archive, receipts = self.session.ledgers.of(feed).archive, self.replay.receipts.all()
+        router = Router([other for other in self.project.feeds.values() if other.archive == feed.archive])
+        own = [load for load in receipts if self.replay.reader.files.feed_of(load) is feed]
+        names = {unpacked(Path(name).name) for load in own for name in (load.file, load.path or load.file)}
+        for key in archive.keys():  # noqa: SIM118
+            name = key.rpartition("/")[2]
+            wanted = unpacked(storable(name)) in names or _is_of(feed, router, name)
+            if wanted and not key.startswith(OWN_FOLDER) and (path := archive.fetch(key)):
+                yield key, path
+
+    def _failed_files(self, feed: Feed) -> list[Path]:
+        folder = self.project.root / feed.fail
+        router = Router([other for other in self.project.feeds.values() if other.fail == feed.fail])
+        paths = sorted([*folder.glob("*"), *folder.glob("[0-9]*/*")])
+        return [path for path in paths if path.is_file() and _is_of(feed, router, path.name)]
+
+    def _in_archive(
+        self, feed: Feed, key: str, path: Path, loads: Sequence[Receipt], subjects: Subjects
+    ) -> list[tuple[Receipt, int]]:
+        """Returns each of the file's loads with the count of its records that go."""
+        archive, live = self.session.ledgers.of(feed).archive, [load for load in loads if load.state == "live"]
+        with tempfile.TemporaryDirectory(prefix="eltkit-") as folder:
+            new = self._rewrite(feed, path, next(reversed(live or loads), None), subjects, Path(folder))
+            self.count += bool(new)
+            if new and not self.session.dry_run:
+                name = new.path.name + (".gz" if key.endswith(".gz") else "")
+                digest = _digest(new.path, feed)
+                archive.store(new.path, draft := archive.key_for(name, digest))
+                self.archived.append((feed.name, draft, key))
+                stays = name == path.name and not archive.remote
+                self._amend(feed, _digest(path, feed), {"rewritten": digest, "path": key if stays else draft}, new)
+        return [(load, len(new.erased) if new else 0) for load in live]
+
+    def _amend(self, feed: Feed, digest: str, values: dict[str, object], new: _Rewritten) -> None:
+        for sharer in [self.project.feeds[name] for name in feed.sharers] or [feed]:
+            receipts, changes = receipts_of(self.project, self.session.engine, sharer), []
+            for load in (load for load in receipts.all() if expected_digest(load) == digest):
+                own = values | {"shaped": load.shaped or new.shaped}
+                if load.set_aside and new.moved is not None:
+                    own["set_aside"] = [new.moved[line] for line in load.set_aside if line in new.moved]
+                changes.append((load, own))
+            receipts.amend("erase", changes)
+
+    def _in_fail_folder(self, feed: Feed, path: Path, subjects: Subjects) -> None:
+        with tempfile.TemporaryDirectory(prefix="eltkit-") as folder:
+            new = self._rewrite(feed, path, None, subjects, Path(folder))
+            self.count += bool(new)
+            if new and not self.session.dry_run:
+                folders.copy_file(new.path, draft := path.with_name(f"{DRAFT}{new.path.name}"))
+                self.failed.append((shown(draft, self.project.root), shown(path, self.project.root)))
+
+    def _rewrite(
+        self, feed: Feed, path: Path, load: Receipt | None, subjects: Subjects, folder: Path
+    ) -> _Rewritten | None:
+        """None if the file has nothing to lose."""
+        live = load is not None and load.state == "live"
+        stand_in = Receipt(feed.name, path.name, storable(path.name), "", 0, 0, 0, 0, loaded_at=str(datetime.min))
+        file_load = self.replay.reader.file_load(load or stand_in, path, feed)
+        try:
+            # A file that may yet be retried must stay as it came, for its scripts to start from.
+            if has_pre_script(self.project, feed) and not (live or file_load.shaped):
+                raise UnreadableError
+            erased = matching_records(self.replay, file_load, load or stand_in, subjects, live=live)
+            return _excerpt(file_load, erased, folder) if erased else None
+        except (UnreadableError, DataError) as error:
+            if live:
+                cause = f"{file_load.result.file} can't be written again without them: {error}"
+                raise ReplayError(cause, advice="Nothing was erased.") from None
+            return self._by_lines(feed, path, subjects, folder)
+        finally:
+            file_load.copy.discard()
+
+    def _by_lines(self, feed: Feed, path: Path, subjects: Subjects, folder: Path) -> _Rewritten | None:
+        try:
+            text = without_lines(Content(path, feed.layout), subjects.texts)
+        except (UnreadableError, DataError):
+            cause = f"{shown(path, self.project.root)} can't be read, and may hold the erased rows."
+            self.session.report.fail("erase", cause, file=shown(path, self.project.root), advice="Delete it.")
+            return None
+        if text is None:
+            return None
+        (new := folder / unpacked(path.name)).write_bytes(text)
+        return _Rewritten(new)
+
+
+def _is_of(feed: Feed, router: Router, name: str) -> bool:
+    return not (ignored(name) or folders.is_report(name)) and router.gives(storable(name), feed)
+
+
+def _digest(path: Path, feed: Feed) -> str:
+    with suppress(DataError):
+        return Content(path, feed.layout).digest
+    return ""
+
+
+def _excerpt(file_load: FileLoad, erased: Collection[int], folder: Path) -> _Rewritten:
+    content, layout, name = file_load.content, file_load.layout, unpacked(file_load.path.name)
+    kept = [position for position in positions_in(content) if position not in erased]
+    # Some kinds of workbook can't be written, and become xlsx.
+    suffix = Path(rejects_name(name)).suffix if Path(name).suffix else ""
+    path = folder / (name if name.endswith(suffix) else name + suffix)
+    with path.open("wb") as out:
+        file_load.reader.excerpt(content, layout, set(kept), out)
+    if len(now := positions_in(Content(path, layout)) if kept else []) != len(kept):
+        raise UnreadableError(f"a copy would have {len(now):,} of the {len(kept):,} records that stay.")
+    return _Rewritten(path, erased, dict(zip(kept, now, strict=True)), content is not file_load.original)

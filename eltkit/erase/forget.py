@@ -1,0 +1,135 @@
+"""Erasing a feed's rows from its table, from the models that keep rows, and from its files, in one commit."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+
+from eltkit.engine.pending import (
+    Alert,
+    Erasure,
+    PendingAction,
+    Reply,
+    Wait,
+    add_pending,
+    pending_actions,
+    rewrite_pending,
+)
+from eltkit.erase.files import Rewrites
+from eltkit.erase.rows import Subjects, delete_rows, why_unusable
+from eltkit.erase.traces import ERASED, remove_traces
+from eltkit.errors import ReplayError, UsageError
+from eltkit.load.feed_tables import prepare_table
+from eltkit.load.recovery import recover
+from eltkit.load.replay import Replay, blaming, in_one_transaction
+from eltkit.project.destinations import targets_of
+from eltkit.project.feeds import Feed
+from eltkit.project.models import Model, keeps_rows
+from eltkit.project.node import Node
+from eltkit.publish.destinations import is_pushed
+from eltkit.results import Difference, TableChange
+from eltkit.session import Session
+from eltkit.sql.text import qualified
+
+
+def forget(session: Session, feeds: Sequence[Feed], where: str, *, spared: Collection[str]) -> None:
+    """Erase the rows that meet `where`. The `spared` models are left as they are. Raises UsageError or ReplayError."""
+    project, engine = session.project, session.engine
+    feeds = list({project.table(feed).id: feed for feed in feeds if not feed.is_default_rule}.values())
+    for feed in feeds:
+        if engine.state(project.table(feed)).load.borrowed:
+            raise UsageError(
+                f"{feed.name} was filled from another engine's archive, which this one may not change.",
+                advice="Forget the rows there. Then delete this engine's file, and reload it.",
+            )
+        if engine.state(project.table(feed)).load.applied is not None:
+            with blaming(feed):
+                recover(session, feed)
+        Subjects.check(session, feed, where)
+    below = project.graph.with_descendants([feed.name for feed in feeds]) - set(spared)
+    models = [node for node in project.graph.in_order(below) if isinstance(node, Model)]
+    stored = [model for model in models if engine.kind(project.table(model)) == "TABLE"]
+    keepers = [model for model in stored if keeps_rows(model)]
+    for model in (model for model in models if model in keepers or (keeps_rows(model) and is_pushed(model))):
+        cause = (
+            "it is in a target." if is_pushed(model) else why_unusable(engine, qualified(project.table(model)), where)
+        )
+        if cause:
+            raise UsageError(
+                f"{model.name} keeps rows that were made from these, and the condition can't be applied to it: {cause}",
+                advice=f"Name columns that both have, or see to that model yourself and add --exclude {model.name}.",
+            )
+    for feed in feeds:
+        _erase(session, feed, where, keepers if feed is feeds[-1] else (), [*feeds, *models], stored)
+    for node in (*feeds, *stored):
+        holders = engine.state(project.table(node)).followers.keys() & project.profile.outputs.keys()
+        for name in sorted(holders - set(targets_of(project, node))):
+            cause = f"{name} holds the erased rows of {node.name} until a run with --target {name}."
+            session.report.warn("unpublished", cause)
+
+
+def _erase(
+    session: Session, feed: Feed, where: str, keepers: Sequence[Model], nodes: Sequence[Node], stored: Sequence[Model]
+) -> None:
+    engine, replay = session.engine, Replay(session, feed)
+    rewrites = Rewrites(replay)
+
+    def work() -> list[TableChange]:
+        rewrites.discard()
+        subjects = Subjects(prepare_table(session, feed), where)
+        rewrites.prepare(subjects)
+        removed = subjects.delete([own.name for own in replay.reader.files.feeds])
+        if subjects.cuts_histories and not session.dry_run and _can_replay(session, feed):
+            Replay(session, feed).rebuild()
+        else:
+            replay.note_replay()
+        changes = [_change(feed.name, removed, rewrites.count)]
+        for model in keepers:
+            changes.append(
+                _change(model.name, delete_rows(engine, session.project.table(model), model.strategy, where))
+            )
+        _blank_what_is_owed(session, {node.name for node in nodes})
+        erasure = Erasure([node.name for node in nodes], rewrites.archived, rewrites.failed)
+        add_pending(engine, [PendingAction(feed.name, erasure, [Wait(model.name, "") for model in stored])])
+        return changes
+
+    def guarded() -> list[TableChange]:
+        try:
+            with blaming(feed):
+                return work()
+        except BaseException:
+            rewrites.discard()
+            raise
+
+    session.report.tables += in_one_transaction(session, [feed], guarded)
+    if session.engine_path:
+        remove_traces(session)
+
+
+def _change(name: str, removed: int, files: int = 0) -> TableChange:
+    return TableChange(name=name, status="erased", files=files, diff=Difference(rows_removed=removed))
+
+
+def _can_replay(session: Session, feed: Feed) -> bool:
+    """If not, the erased versions simply leave a gap in their history."""
+    replay = Replay(session, feed)
+    try:
+        replay.refuse_if_edited()
+        replay.reader.locate(replay.receipts.live())
+    except ReplayError:
+        return False
+    return True
+
+
+def _blank_what_is_owed(session: Session, nodes: Collection[str]) -> None:
+    """Alerts and replies quote bad lines."""
+    engine = session.engine
+    alerts = [
+        replace(own, details=replace(own.details, letter={**own.details.letter, "body": ERASED, "data": {}}))
+        for own in pending_actions(engine, Alert)
+        if own.feed in nodes
+    ]
+    replies = [
+        replace(own, details=replace(own.details, fields=own.details.fields | {"errors": []}))
+        for own in pending_actions(engine, Reply)
+        if own.feed in nodes
+    ]
+    rewrite_pending(engine, [*alerts, *replies])

@@ -1,0 +1,114 @@
+"""The rows that a `forget` means: those that meet its condition, and all under a key whose present row does."""
+
+import re
+from collections.abc import Sequence
+
+import duckdb
+
+from eltkit.engine.changes import side_table, watermark_tables
+from eltkit.engine.connection import brief
+from eltkit.engine.edits import edit
+from eltkit.engine.engine import Engine
+from eltkit.engine.key_index import KeyIndex
+from eltkit.engine.table import Table
+from eltkit.errors import UsageError
+from eltkit.project.feeds import Feed
+from eltkit.project.names import FILE_ID, TableName
+from eltkit.project.strategy import Strategy
+from eltkit.session import Session
+from eltkit.sql.analysis.conditions import has_subquery, sought_texts
+from eltkit.sql.text import listed, literal, qualified, quote
+from eltkit.sql.types import TEXT
+
+_KEYS = 'temp."#forgotten"'
+# Shorter texts, and any beyond this many, are not sought in lines that can't be read as records.
+_SHORTEST_TEXT, _MOST_TEXTS = 4, 1000
+
+
+def why_unusable(engine: Engine, rows: str, where: str) -> str | None:
+    """On a connection of its own, since an error would abort an open transaction."""
+    with engine.reader() as probe:
+        try:
+            probe.execute(f"SELECT count(*) FROM {rows} WHERE ({where}\n)").fetchall()
+        except duckdb.Error as error:
+            return brief(error)
+    return None
+
+
+def _condition(engine: Engine, table: TableName, strategy: Strategy, where: str) -> str:
+    """True of the table's rows, and of any with the same columns, that are to go."""
+    if not (key := listed(strategy.unique_key)) or not engine.state(table).unique:
+        return f"({where}\n)"
+    current = f" AND {quote(strategy.scd_columns.is_current)}" if strategy.mode == "scd2" else ""
+    engine.execute(
+        f"CREATE OR REPLACE TEMP TABLE {_KEYS} AS SELECT {key} FROM {qualified(table)} WHERE ({where}\n){current}"
+    )
+    return f"(({where}\n) OR ({key}) IN (SELECT ({key}) FROM {_KEYS}))"
+
+
+def _delete(engine: Engine, table: TableName, condition: str) -> int:
+    count = int(engine.value(f"SELECT count(*) FROM {qualified(table)} WHERE {condition}"))
+    if engine.kind(observations := side_table("observations", table)):
+        engine.execute(f"DELETE FROM {qualified(observations)} WHERE {condition}")
+    edit(engine, f"DELETE FROM {qualified(table)} WHERE {condition}", [table])
+    return count
+
+
+def delete_rows(engine: Engine, table: TableName, strategy: Strategy, where: str) -> int:
+    """Erase rows from a model's table, and return their count."""
+    return _delete(engine, table, _condition(engine, table, strategy, where))
+
+
+class Subjects:
+    """The rows of one feed's table that are to be erased. Make it in the transaction, before any is."""
+
+    def __init__(self, table: Table, where: str) -> None:
+        self.table, self.engine, self.where = table, table.engine, where
+        self.condition = _condition(self.engine, table.name, table.strategy, where)
+        own = f"FROM {table.sql} WHERE {self.condition}"
+        # How many stored rows each file is to lose.
+        self.counts: dict[int, int] = dict(self.engine.rows(f"SELECT {FILE_ID}, count(*) {own} GROUP BY 1"))
+        # Whether some key is to lose only a part of its history.
+        key = listed(table.strategy.unique_key)
+        self.cuts_histories = table.strategy.mode == "scd2" and bool(
+            self.engine.rows(f"FROM ({own}) ANTI JOIN {_KEYS} USING ({key}) LIMIT 1")
+        )
+        # Texts that only these rows have. A line that can't be read as a record is known by them.
+        self.texts = self._telling_texts()
+
+    @staticmethod
+    def check(session: Session, feed: Feed, where: str) -> None:
+        """Raise UsageError unless the condition can be applied to a file's records as well as to the table."""
+        engine, table = session.engine, session.project.table(feed)
+        state = engine.state(table)
+        names = [name for name, _ in state.columns if name == FILE_ID or name not in state.shape.get("own", ())]
+        try:
+            cause = "it may look at its own row only." if has_subquery(where) else None
+        except ValueError:
+            cause = "it is not an SQL condition, like id = 17."
+        if cause := cause or why_unusable(engine, f"(SELECT {listed(names)} FROM {qualified(table)})", where):
+            raise UsageError(f"--where can't be applied to the records of {feed.name}: {cause}")
+
+    def _telling_texts(self) -> list[str]:
+        table, engine = self.table, self.engine
+        names = (name for name, type in table.columns if type == TEXT and name not in table.strategy.uncompared)
+        texts = f"SELECT unnest([{listed(names)}]::VARCHAR[]) AS text FROM {table.sql} WHERE {self.condition}"
+        # The row may be only in a file that failed, as in mail = 'someone@example.com'.
+        named = f"SELECT unnest([{', '.join(map(literal, sought_texts(self.where)))}]::VARCHAR[])"
+        own = f"FROM (({texts} UNION {named}) EXCEPT {texts} IS NOT TRUE) WHERE length(text) >= {_SHORTEST_TEXT}"
+        if not (found := [text for (text,) in engine.rows(f"{own} LIMIT {_MOST_TEXTS}")]):
+            return []
+        pattern = literal("|".join(map(re.escape, found)))
+        inside = f"SELECT DISTINCT unnest(regexp_extract_all(text, {pattern})) FROM ({texts} IS NOT TRUE)"
+        return sorted(set(found) - {text for (text,) in engine.rows(inside)})
+
+    def delete(self, feeds: Sequence[str]) -> int:
+        """Erase them from the table, and from what the engine keeps beside it for these feeds. Returns their count."""
+        table, engine = self.table, self.engine
+        if (index := KeyIndex(table)).applies:
+            index.choose_rows(_KEYS)
+            index.remove_chosen()
+        for edge in (watermark_tables(table.name, feed)[1] for feed in feeds):
+            if engine.kind(edge) and not why_unusable(engine, qualified(edge), self.where):
+                engine.execute(f"DELETE FROM {qualified(edge)} WHERE ({self.where}\n)")
+        return _delete(engine, table.name, self.condition)

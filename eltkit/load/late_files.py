@@ -1,0 +1,121 @@
+"""Files that go before some that are loaded already: late, mended and corrected ones."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from datetime import timedelta
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from eltkit.engine.key_index import KeyIndex
+from eltkit.engine.receipts import Receipt, last_numbers, receipts_of
+from eltkit.engine.table import Table
+from eltkit.errors import ReplayError
+from eltkit.ledger.dates import dates_in
+from eltkit.ledger.order import goes_by_names, in_order
+from eltkit.load.file_load import FileLoad
+from eltkit.project.feeds import Feed
+from eltkit.project.names import FILE_ID
+from eltkit.session import Session, StartOver
+from eltkit.sql.staging import Staged
+from eltkit.sql.strategies import current_rows
+from eltkit.sql.text import among, listed
+
+if TYPE_CHECKING:
+    from eltkit.load.replay import Replay
+
+
+class LateFiles:
+    """Finds which of one feed's files are late, and gives them their places by replaying the keys that they have."""
+
+    def __init__(self, session: Session, feed: Feed) -> None:
+        self.session, self.feed = session, feed
+        self.receipts = receipts_of(session.project, session.engine, feed)
+        # The files whose replay was refused. After the start over, they fail before they are read.
+        self._refused: dict[Path, ReplayError] = {}
+
+    @cached_property
+    def _replay(self) -> "Replay":
+        from eltkit.load.replay import Replay
+
+        return Replay(self.session, self.feed)
+
+    def _ordered(self, loads: Sequence[Receipt]) -> list[Receipt]:
+        return in_order(self.session.engine, self.receipts.owner, loads)
+
+    def _may_be_late(self, new: Sequence[Receipt]) -> bool:
+        if self.feed.strategy.mode == "append":
+            return False
+        owner = self.receipts.owner
+        named = goes_by_names(owner) and (owner.order_by or any(dates_in(load.file) for load in new))
+        # The others have turns that no file has had.
+        return bool(named) or any(load.turn <= last_numbers(self.session.engine)[1] for load in new)
+
+    def ranks(self, new: Sequence[Receipt]) -> tuple[list[int], int]:
+        """Where each of these would stand among all the loads, and where the last that is loaded would."""
+        if not self._may_be_late(new):
+            return list(range(len(new))), -1
+        live = self.receipts.live()
+        order = self._ordered([*live, *new])
+        rank = {load.serial: at for at, load in enumerate(order)}
+        return [rank[load.serial] for load in new], max((rank[load.serial] for load in live), default=-1)
+
+    def refuse(self, file_load: FileLoad) -> None:
+        if error := self._refused.get(file_load.path):
+            file_load.needs_force = True
+            cause = "it goes before files that are loaded, and can't be given its place."
+            advice = f"{error.cause[0].upper()}{error.cause[1:].rstrip()} To load it last, retry it with --force."
+            file_load.findings.fail(cause, advice=advice)
+
+    def fit_in(self, table: Table, staged: Staged | None, accepted: Sequence[FileLoad]) -> bool:
+        """Add the receipts of late files. Returns false if they share no key with a later one, and so load as usual."""
+        new = {own.receipt.serial: own for own in accepted if own.receipt}
+        live = self.receipts.live()
+        order = self._ordered([*live, *(own.receipt for own in accepted if own.receipt)])
+        index, steady = KeyIndex(table), [load for load in order if load.serial not in new] == self._ordered(live)
+        by_keys = bool(staged) and index.applies and steady and self._replay.rows_stand_alone
+        sharing = {load.serial for load in live}
+        if staged and by_keys:
+            index.choose_rows(table.load_of(staged).rows)
+            sharing = {load.serial for load in index.sharing(live)}
+        after, limit, crosses = 0, None, not by_keys or [own.serial for own in order if own.serial in new] != list(new)
+        for load in reversed(order):
+            if load.serial in new:
+                new[load.serial].goes_before = after
+                if limit and limit <= load.stamp.time:
+                    load = replace(load, starts=str(limit - timedelta(microseconds=1)))
+                new[load.serial].receipt, crosses = load, crosses or bool(limit)
+            else:
+                after += 1
+            if load.serial in sharing or (limit and load.serial in new):
+                limit = load.stamp.time
+        self.receipts.add([own.receipt for own in accepted if own.receipt])
+        if crosses and staged:
+            self._replay_with(table, staged, accepted, by_keys=by_keys)
+        return crosses
+
+    def _replay_with(self, table: Table, staged: Staged, accepted: Sequence[FileLoad], *, by_keys: bool) -> None:
+        engine, load, key = table.engine, table.load_of(staged), listed(staged.key)
+        per_file = f"SELECT {FILE_ID}, count(*) FROM"
+        unknown = dict(
+            engine.rows(f"{per_file} {load.rows} s ANTI JOIN {current_rows(load)} t USING ({key}) GROUP BY 1")
+        )
+        own = f"{per_file} {table.sql} WHERE {among(FILE_ID, staged.files or ())} GROUP BY 1"
+        before = dict(engine.rows(own))
+        KeyIndex(table).add(staged, joins=bool(accepted[0].decision.joins))
+        self._replay.reader.files.arriving = {own.receipt.serial: own.path for own in accepted if own.receipt}
+        try:
+            found = self._replay.rebuild(chosen_keys=by_keys)
+        except ReplayError as error:
+            self._refused |= dict.fromkeys((file_load.path for file_load in accepted), error)
+            raise StartOver from None
+        finally:
+            self._replay.reader.files.arriving = {}
+        after = dict(engine.rows(own))
+        for file_load in accepted:
+            result, file_id = file_load.result, file_load.result.file_id
+            written = max(after.get(file_id, 0) - before.get(file_id, 0), 0)
+            result.inserted = min(written, unknown.get(file_id, 0))
+            result.updated = written - result.inserted
+            result.unchanged = max(file_load.good_rows - file_load.copies - written, 0)
+        accepted[-1].result.deleted = found.rows_removed

@@ -1,0 +1,83 @@
+"""Making tables again from the archive: because the engine lacks some of their loads, or because `reload` asks."""
+
+import re
+from collections.abc import Sequence
+
+from eltkit.engine.receipts import feeds_of, receipts_of
+from eltkit.errors import plural
+from eltkit.load.replay import Replay, blaming, in_one_transaction
+from eltkit.project.feeds import Feed
+from eltkit.project.profiles import ENGINE_TYPE
+from eltkit.results import Difference, TableChange
+from eltkit.session import Session
+
+
+def recover(session: Session, feed: Feed) -> None:
+    """Give a table the loads that its ledger has and it lacks, and say so. Raises ReplayError."""
+    replay = Replay(session, feed)
+    found = in_one_transaction(session, [feed], lambda: recover_table(replay))
+    session.report.tables.append(TableChange(name=feed.name, status="recovered", files=replay.files_read, diff=found))
+    files = plural(replay.files_read, "file")
+    session.report.notes.append(f"The engine lacked loads of {feed.name}, so it replayed {files} from the archive.")
+
+
+def recover_table(replay: Replay) -> Difference:
+    applied = replay.engine.state(replay.table.name).load.applied or 0
+    found = replay.recover()
+    _resume_pulls(replay, applied)
+    return found
+
+
+def _resume_pulls(replay: Replay, applied: int) -> None:
+    """A database feed must not pull again the rows of the extracts that have been recovered."""
+    for feed in feeds_of(replay.session.project, replay.feed):
+        if column := feed.operations.cursor:
+            from eltkit.engine.watermarks import Watermark
+
+            files = replay.reader.files
+            loads = [load for load in replay.receipts.all() if files.feed_of(load) is feed and not load.original]
+            last = max((int(number) for own in loads for number in re.findall(r"_(\d+)\.", own.file)[-1:]), default=0)
+            watermark = Watermark(replay.engine, replay.table.name, feed.name, column, keyed=True)
+            new = [load for load in loads if load.serial > applied or not watermark.started]
+            watermark.resume(list(files.find(new).values()), last)
+
+
+def reload_feeds(session: Session, feeds: Sequence[Feed], *, force: bool) -> None:
+    """Replay the feeds' tables under today's rules, in one transaction. Raises ReplayError."""
+    tables = {session.project.table(feed).id: feed for feed in feeds if not feed.is_default_rule}
+    for feed in tables.values():
+        _borrow(session, feed)
+    replays = [Replay(session, feed) for feed in tables.values()]
+    # A job's table, or one that only hooks fill, has no files to be made from.
+    replays = [own for own in replays if own.receipts.last_serial or own.feed.layout.controlfile]
+
+    def reload(replay: Replay) -> TableChange:
+        applied = session.engine.state(replay.table.name).load.applied
+        with blaming(replay.feed):
+            found = replay.rebuild(reshape=True, force=force)
+        if applied is not None:
+            _resume_pulls(replay, applied)
+        return TableChange(name=replay.feed.name, status="reloaded", files=replay.files_read, diff=found)
+
+    session.report.tables += in_one_transaction(session, feeds, lambda: [reload(replay) for replay in replays])
+
+
+def _borrow(session: Session, feed: Feed) -> None:
+    """An engine with no loads of its own for a table takes them from another's ledger, which it only reads."""
+    engine, profile, receipts = (
+        session.engine,
+        session.project.profile,
+        receipts_of(session.project, session.engine, feed),
+    )
+    ledger = session.ledgers.of(receipts.owner)
+    first = next((output for output in profile.outputs.values() if output.type == ENGINE_TYPE), profile.engine)
+    if not engine.state(receipts.table).load.borrowed and (
+        receipts.last_serial or (ledger.copy.head.number and profile.engine is first)
+    ):
+        return
+    others = [pair for pair in ledger.of_other_engines if pair[1].tables[receipts.table.id].receipts]
+    if others:
+        path, summary = max(others, key=lambda pair: len(pair[1].tables[receipts.table.id].receipts))
+        with engine.transaction():
+            ledger.follow(receipts, summary.tables[receipts.table.id], summary, borrowed=True)
+        session.report.notes.append(f"{feed.name} follows {path}, which this engine only reads.")
