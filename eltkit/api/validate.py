@@ -8,11 +8,15 @@ from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import duckdb
+
 from eltkit.engine.connection import attach
 from eltkit.engine.engine import Engine
+from eltkit.engine.migrations import SCHEMA
 from eltkit.engine.rules import lookups, text_cells
+from eltkit.engine.state import TableState
 from eltkit.engine.width import sparing
-from eltkit.errors import EltkitError, ProjectError, SourceLocation
+from eltkit.errors import EltkitError, MachineError, ProjectError, SourceLocation
 from eltkit.inboxes.incoming import find_incoming
 from eltkit.load.controlfiles import check_rules
 from eltkit.load.file_scan import FileScan, fail_together, router_for
@@ -119,6 +123,7 @@ def _by_feed(
         validator.conclude_groups()
         if not paths:
             validator.check_models(project)
+            validator.check_stored_rows(project)
 
 
 def _feed_of(path: Path, project: Project) -> Feed:
@@ -227,6 +232,20 @@ class _Validator:
         return (
             f"{_REAL}.{qualified(table)}" if self.engine.rows(f"FROM information_schema.tables WHERE {there}") else None
         )
+
+    def check_stored_rows(self, project: Project) -> None:
+        """Say how many rows in the engine break the rules that have been tightened since they were loaded."""
+        from eltkit.load.stored_rules import tightened_rules
+
+        try:
+            for feed in (feed for feed in project.feeds.values() if feed.layout.controlfile):
+                if rows := self._stored(feed):
+                    saved = f"SELECT state FROM {_REAL}.{SCHEMA}.tables WHERE id = {literal(project.table(feed).id)}"
+                    for (state,) in self.engine.rows(saved):
+                        load = TableState.from_json(state).load
+                        self.report.warn("stored", *tightened_rules(self.engine, feed, rows, load))
+        except (MachineError, duckdb.Error) as error:
+            self.report.warn("not_checked", f"The stored rows were not checked: {explain(error)}")
 
     def check_models(self, project: Project) -> None:
         from eltkit.build.model_sql import check_syntax, model_sql

@@ -1,7 +1,7 @@
 """Running the data tests of one model, feed or source, and keeping the rows that fail them."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -11,7 +11,7 @@ import duckdb
 from eltkit.build.model_sql import Compiled, Renderer, check_query, located
 from eltkit.engine.connection import brief
 from eltkit.engine.engine import Engine
-from eltkit.engine.rules import lookups
+from eltkit.engine.rules import lookups, slow_pattern_checks
 from eltkit.errors import EltkitError, plural, suggest
 from eltkit.project.controlfile import Controlfile
 from eltkit.project.data_tests import DataTest, relation_of
@@ -24,8 +24,6 @@ from eltkit.project.strategy import Strategy
 from eltkit.results import CheckResult
 from eltkit.sql.checks import CompiledField, Context, compile_cells
 from eltkit.sql.row_checks import RowScan
-from eltkit.sql.slow_patterns import PatternTimeoutError, search_each
-from eltkit.sql.text import literal
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -131,7 +129,7 @@ class Suite:
         try:
             rows = self.rows_of(self.node)
             cells = self._cells(rows)
-            scan = RowScan(rows, checks, cells, dict(self._slow_pattern_checks(rows, cells)))
+            scan = RowScan(rows, checks, cells, dict(slow_pattern_checks(self.engine, rows, cells)))
             counts = self.engine.rows(scan.counts())[0]
             verdicts = [self._judge(test, count) for test, count in zip(tests, counts, strict=False)]
             broken = [self._broken(scan, *pair) for pair in zip(cells, counts[len(tests) :], strict=True) if pair[1]]
@@ -161,20 +159,6 @@ class Suite:
         allowed = lookups(self.renderer.project, as_feed, self.engine, lambda other: f"({self.rows_of(other.name)})")
         sources = [columns[name.lower()] for name in self.controlfile.names]
         return compile_cells(sources, Context(layout, Strategy(), self.engine.runs_pattern, allowed))
-
-    def _slow_pattern_checks(self, rows: str, cells: list[CompiledField]) -> Iterator[tuple[str, str]]:
-        """For each pattern that RE2 can't run, its name and SQL that is true for the values that match."""
-        for cell in cells:
-            text = f"{cell.value}::VARCHAR"
-            for name, pattern in cell.slow_patterns.items():
-                distinct = self.engine.rows(f"SELECT DISTINCT {text} FROM ({rows}) WHERE {text} IS NOT NULL")
-                values = [value for (value,) in distinct]
-                try:
-                    found = search_each(pattern, values, "the pattern")
-                except PatternTimeoutError as error:
-                    raise EltkitError(str(error), cell.field.place) from None
-                wrong = [literal(value) for value, matches in zip(values, found, strict=True) if not matches]
-                yield name, f"{text} NOT IN ({', '.join(wrong)})" if wrong else "true"
 
     def _broken(self, scan: RowScan, cell: CompiledField, count: int) -> Verdict:
         value, number = self.engine.rows(scan.first_fault(cell))[0]

@@ -101,12 +101,16 @@ def stamps_of(engine: Engine, archives: Collection[str]) -> list[str]:
     return [known[archive].stamp for archive in sorted(known.keys() & archives or known)][:3]
 
 
-def covers(engine: Engine, token: str) -> bool:
-    """Whether this engine's ledgers hold all that those of the engine which published a token held at the time."""
+def covers(engine: Engine, token: str, archive: str | None = None, since: int = 0) -> bool:
+    """Whether this engine's ledgers hold all that those of the engine which published a token held at the time.
+
+    That of `archive` must then have reached the line `since`.
+    """
     own, *stamps = token.split(".")
     if not stamps:
         # It is from before there was a ledger, and the first entries list such tokens.
         listing = f"""starts_with(line, '{{"event": "published"') AND contains(line, {literal(f'"{own}"')})"""
-        return bool(engine.rows(f"SELECT 1 FROM {_LINES} WHERE {listing} LIMIT 1"))
-    found = engine.rows(f"SELECT stamp FROM {_LINES} WHERE stamp IN ({', '.join(map(literal, stamps))})")
+        return not since and bool(engine.rows(f"SELECT 1 FROM {_LINES} WHERE {listing} LIMIT 1"))
+    recent = f"(archive <> {literal(archive or '')} OR number >= {since})"
+    found = engine.rows(f"SELECT stamp FROM {_LINES} WHERE stamp IN ({', '.join(map(literal, stamps))}) AND {recent}")
     return {stamp for (stamp,) in found} == set(stamps)

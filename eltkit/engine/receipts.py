@@ -10,6 +10,7 @@ from typing import Any, Literal
 from eltkit.engine.engine import Engine
 from eltkit.engine.ledger import LedgerCopy
 from eltkit.engine.migrations import SCHEMA
+from eltkit.engine.state import LoadState
 from eltkit.project.addresses import displayed, scheme_of
 from eltkit.project.feeds import Feed
 from eltkit.project.names import TableName
@@ -109,11 +110,15 @@ class Receipts:
 
     def record(self, event: str, *details: Mapping[str, Any]) -> None:
         """Add an entry to the ledger for each of `details`."""
-        if not self.engine.state(self.table).load.borrowed:
-            about = {"event": event, **table_entry(self.owner)}
-            LedgerCopy(self.engine, archive_of(self.owner)).record([about | dict(own) for own in details])
-            if not self.engine.state(self.table).load.archive:
-                self.engine.state(self.table, change=True).load.archive = archive_of(self.owner)
+        state, ledger = self.engine.state(self.table).load, LedgerCopy(self.engine, archive_of(self.owner))
+        if state.borrowed or not details:
+            return
+        entries = [{"event": event, **table_entry(self.owner), **own} for own in details]
+        if not state.archive:
+            self.engine.state(self.table, change=True)
+            state.archive, state.begun = ledger.archive, max(ledger.head.number, 1) + 1
+            entries.insert(0, {"event": "begin", **table_entry(self.owner)})
+        ledger.record(entries)
 
     def all(self) -> list[Receipt]:
         """Live or not, oldest first."""
@@ -178,10 +183,10 @@ class Receipts:
     def with_ids(self, file_ids: Iterable[int]) -> list[Receipt]:
         return self._find(f"{among('file_id', file_ids)} AND original IS NULL")
 
-    def is_awaited(self, rejects: str, place: int) -> bool:
+    def is_awaited(self, rejects: str, place: int, going: Collection[Receipt]) -> bool:
         """Whether a load other than the one at `place` has rows in a file of this name, that have yet to join it."""
         owner = self.set_aside_in(rejects)
-        if not owner or owner.state != "live" or owner.place == place:
+        if not owner or owner.state != "live" or owner.place == place or owner in going:
             return False
         return not self._select(f"place = {owner.place} AND {_among_texts('file', packed_names(rejects))}")
 
@@ -263,8 +268,10 @@ class Receipts:
         self.engine.remembered.pop(_FAILURES, None)
 
     def forget_all(self) -> None:
+        """The table is no more, and any that gets its name begins afresh."""
         self.become([], {})
-        self.record("clear", {})
+        self.record("begin", {})
+        self.engine.state(self.table, change=True).load = LoadState()
 
 
 def _among_texts(column: str, texts: Collection[str]) -> str:

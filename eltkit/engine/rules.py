@@ -1,6 +1,6 @@
 """What a controlfile's rules need from the engine, for feeds and models alike."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
 from eltkit.engine.engine import Engine
@@ -11,7 +11,8 @@ from eltkit.project.node import Node
 from eltkit.project.project import Project
 from eltkit.project.strategy import Strategy
 from eltkit.sql.checks import CompiledField, Context, Lookup, compile_cells
-from eltkit.sql.text import quote
+from eltkit.sql.slow_patterns import PatternTimeoutError, search_each
+from eltkit.sql.text import literal, quote
 from eltkit.sql.types import TEXT, Column
 
 
@@ -41,3 +42,18 @@ def lookups(
             lookup = Lookup("SELECT NULL::VARCHAR LIMIT 0", TEXT)
         found[rule.args] = replace(lookup, own_column=name) if parent.name == feed.name else lookup
     return found
+
+
+def slow_pattern_checks(engine: Engine, rows: str, cells: Sequence[CompiledField]) -> Iterator[tuple[str, str]]:
+    """For each pattern that RE2 can't run, its name and SQL that is true for the values of `rows` that match."""
+    for cell in cells:
+        text = f"{cell.value}::VARCHAR"
+        for name, pattern in cell.slow_patterns.items():
+            distinct = engine.rows(f"SELECT DISTINCT {text} FROM ({rows}) WHERE {text} IS NOT NULL")
+            values = [value for (value,) in distinct]
+            try:
+                found = search_each(pattern, values, "the pattern")
+            except PatternTimeoutError as error:
+                raise EltkitError(str(error), cell.field.place) from None
+            wrong = [literal(value) for value, matches in zip(values, found, strict=True) if not matches]
+            yield name, f"{text} NOT IN ({', '.join(wrong)})" if wrong else "true"

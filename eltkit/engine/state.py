@@ -35,6 +35,8 @@ class LoadState:
     # The archive whose ledger has the table's loads. A table that is `borrowed` from another engine's is in none.
     archive: str | None = None
     borrowed: bool = False
+    # The line of that ledger at which it last began with no rows. What a target got before then is another table's.
+    begun: int = 0
     # While the table lacks some of what its receipts say: the serial of the last that it has, or 0 to start again.
     applied: int | None = None
     # The last replay: its id, the serial of the last receipt at the time, and the archive's file of its scd_ids.

@@ -28,8 +28,9 @@ def start_record(project: Project, engine: Engine, history: Store, feed: Feed) -
         state.clock = max(state.clock, *(load.loaded_at or "" for load in loads))
         state.load.edited_by = state.load.edited_by or _edited_by(project, history, feed)
         engine.drop(side_table("seen", receipts.table))
-    state.load.archive, state.load.borrowed = archive_of(receipts.owner), False
-    receipts.forget_all()
+    state.load.archive, state.load.borrowed, state.load.begun = archive_of(receipts.owner), False, 0
+    receipts.become([], {})
+    receipts.record("restate", {})
     receipts.add(loads)
     receipts.set_failures(failures)
     if state.load.edited_by:

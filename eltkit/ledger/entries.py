@@ -53,9 +53,9 @@ class Summary:
     @classmethod
     def of(cls, lines: Iterable[str], schema: str) -> "Summary":
         summary = cls(schema)
-        for entry in map(json.loads, lines):
+        for number, entry in enumerate(map(json.loads, lines), 1):
             if "table" in entry:
-                summary._add(entry, summary.tables[summary.table_of(entry).id])
+                summary._add(number, entry, summary.tables[summary.table_of(entry).id])
         return summary
 
     def table_of(self, entry: Entry) -> TableName:
@@ -65,7 +65,7 @@ class Summary:
         tables = (self.table_of(entry) for entry in map(json.loads, lines) if "table" in entry)
         return {table.id: table for table in tables}
 
-    def _add(self, entry: Entry, record: TableRecord) -> None:
+    def _add(self, number: int, entry: Entry, record: TableRecord) -> None:
         values = {name: value for name, value in entry.items() if name in _OF_RECEIPT}
         self.last_id = max(self.last_id, entry.get("file_id", 0))
         self.last_place = max(self.last_place, entry.get("place", 0), entry.get("turn", 0))
@@ -86,5 +86,7 @@ class Summary:
             case "download":
                 file = Fetched(entry["name"], entry["local"], entry["version"], entry["size"], "", "accepted")
                 self.downloads[entry["inbox"]][file.name] = file
-            case "clear":
+            case "begin":
+                vars(record).update(vars(TableRecord(state=LoadState(begun=number))))
+            case "restate":
                 vars(record).update(vars(TableRecord()))

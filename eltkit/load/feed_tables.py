@@ -8,7 +8,6 @@ from dataclasses import replace
 from eltkit.engine.engine import Engine
 from eltkit.engine.receipts import receipts_of
 from eltkit.engine.schema import is_in_step
-from eltkit.engine.state import LoadState
 from eltkit.engine.table import Table
 from eltkit.errors import EltkitError
 from eltkit.inboxes.incoming import IncomingFile
@@ -28,7 +27,6 @@ def prepare_table(session: Session, feed: Feed) -> Table:
     if not session.engine.kind(table.name) and session.engine.state(table.name).version:
         session.report.warn("dropped", f"The table of {feed.name} was dropped, so its files count as not loaded.")
         receipts_of(session.project, session.engine, feed).forget_all()
-        session.engine.state(table.name, change=True).load = LoadState()
         if feed.operations.cursor:
             from eltkit.engine.watermarks import forget_cursor
 

@@ -190,13 +190,6 @@ class Loader:
         finally:
             for own in self.hooks.values():
                 own.hooks.report()
-        try:
-            archive.upload(self.session, handled)
-            self.session.ledgers.write()
-        except LedgerMovedError:
-            # The run starts again, and reports these files then.
-            self.queue.clear()
-            raise
         trouble = handled[-1].trouble
         self._finish(handled[:-1] if trouble else handled, start)
         if trouble:
@@ -291,13 +284,9 @@ class Loader:
         for file_load in file_loads:
             self.queue.popleft()
             file_load.conclude()
-            file_load.report_warnings(session.report)
-            if file_load.goes_before and file_load.result.status == "loaded":
-                later = plural(file_load.goes_before, "later file")
-                session.report.notes.append(
-                    f"{file_load.result.file} took its place before {later} of {file_load.feed.name}."
-                )
         try:
+            archive.upload(session, file_loads)
+            session.ledgers.write()
             if session.engine_path:
                 for sharing in _by_file(file_loads):
                     archive.file_away(session, sharing)
@@ -305,9 +294,22 @@ class Loader:
                     results = [file_load.result for file_load in file_loads if file_load.feed.name == name]
                     if archived := [result.file for result in results if result.status != "failed"]:
                         receipts.mark_archived(archived)
+        except LedgerMovedError:
+            # These loads do not count. The run starts again, and reports the files then.
+            self.queue.clear()
+            file_loads = []
+            raise
         finally:
             seconds, size = time.perf_counter() - start, sum(file_load.content.size + 1 for file_load in file_loads)
             for file_load in file_loads:
                 file_load.copy.discard()
+                self._remark_on(file_load)
                 file_load.result.seconds = seconds * (file_load.content.size + 1) / size
             session.finished([file_load.result for file_load in file_loads])
+
+    def _remark_on(self, file_load: FileLoad) -> None:
+        report, result = self.session.report, file_load.result
+        file_load.report_warnings(report)
+        if file_load.goes_before and result.status == "loaded":
+            later = plural(file_load.goes_before, "later file")
+            report.notes.append(f"{result.file} took its place before {later} of {result.feed}.")

@@ -70,7 +70,7 @@ class LoadPolicy:
     def name_rejects(self, file_load: FileLoad) -> None:
         """Each load's bad rows must find their way back to it, though many loads may have one name."""
         plain = rejects_name(file_load.path.name)
-        taken = self.receipts.is_awaited(storable(plain), file_load.place or 0)
+        taken = self.receipts.is_awaited(storable(plain), file_load.place or 0, file_load.decision.replaces)
         file_load.rejects = rejects_name(file_load.path.name, file_load.original.digest) if taken else plain
 
     def _displaced(self, file_load: FileLoad) -> bool:

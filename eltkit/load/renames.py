@@ -82,8 +82,8 @@ def _rename(session: Session, feed: Feed, name: str, old: TableName) -> None:
     moves = list(zip(watermark_tables(old, name), watermark_tables(new, feed.name), strict=True))
     if old.id != new.id:
         moves += [(old, new), *((side_table(kind, old), side_table(kind, new)) for kind in SIDE_TABLES)]
-        former.forget_all()
         vars(engine.state(new, change=True)).update(vars(state) | {"former": old.name})
+        former.forget_all()
         engine.forget(old)
     for source, destination in moves:
         if engine.kind(source):

@@ -3,6 +3,7 @@
 from eltkit import plugins
 from eltkit.engine.ledger import covers, stamps_of
 from eltkit.engine.receipts import archive_of, feeds_of
+from eltkit.project.feeds import Feed
 from eltkit.project.models import keeps_rows
 from eltkit.project.node import Node
 from eltkit.session import Session
@@ -24,4 +25,7 @@ def succeeds(session: Session, target: Target, node: Node, cursor: Cursor) -> bo
     current = {result.name for result in session.report.models if result.status in ("built", "unchanged")}
     models = (project.models[name] for name in project.graph.with_ancestors([node.name]) & project.models.keys())
     remade = all(model.name in current and not keeps_rows(model) for model in models if model.stores_rows)
-    return remade and plugins.capabilities(target).matches_rows and covers(session.engine, cursor.token)
+    state = session.engine.state(project.table(node)).load
+    if not remade or not plugins.capabilities(target).matches_rows or (isinstance(node, Feed) and not state.archive):
+        return False
+    return covers(session.engine, cursor.token, state.archive, state.begun)

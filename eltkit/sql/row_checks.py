@@ -19,6 +19,8 @@ class RowScan:
     checks: Sequence[RowCheck]
     cells: Sequence[CompiledField]
     verdicts: Mapping[str, str]
+    # What tells the rows' files apart, since `unique` is within a file.
+    file: str = "0"
 
     def counts(self) -> str:
         """A query for the count of failures of each check, then of each field."""
@@ -43,6 +45,7 @@ class RowScan:
         return f'SELECT {cell.raw}::VARCHAR, list_position("#passed", false) - 1 FROM {self._judged(cell)} LIMIT 1'
 
     def _converted(self, more: list[str]) -> str:
-        given = [*more, *(f"{cell.value} AS {cell.raw}" for cell in self.cells), f"0 AS {FILE}", f"0 AS {LINE}"]
+        given = [*more, *(f"{cell.value} AS {cell.raw}" for cell in self.cells), f"0 AS {LINE}"]
+        given.append(f"{self.file} AS {FILE}")
         given += [f"{sql} AS {quote(name)}" for name, sql in self.verdicts.items()]
         return converting(self.cells, "(SELECT " + ",\n".join(given) + f" FROM ({self.rows}\n) AS {_ROW})")

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.build.support import DAYS, outcomes, result, succeed, texts
+from tests.build.support import DAYS, outcomes, succeed, texts
 
 TOTALS = "select day, sum(v) as v from {{ ref('t') }} group by day"
 
@@ -30,8 +30,7 @@ def rebuilt(report):
 def test_models_follow_an_edit_to_a_feeds_rows(built):
     built.rows("update t set v = 7 where v = 2")
     report = succeed(built)
-    assert rebuilt(report) == {"whole", "keyed", "parts", "upserted", "history"}
-    assert result(report, "whole").reason == "another program wrote to the engine"
+    assert rebuilt(report) == {"view", "whole", "keyed", "parts", "upserted", "history"}
     for rows in ("whole", "keyed", "parts", "upserted", "history where is_current"):
         assert texts(built, f"select v from {rows}") == ["1", "7"]
     assert texts(built, "from added") == ["1"]

@@ -1,6 +1,5 @@
 """New columns are added, types widen where nothing is lost, and anything else is refused."""
 
-import re
 from datetime import datetime
 from decimal import Decimal
 
@@ -45,14 +44,15 @@ def test_a_safe_widening_is_applied_in_the_engine_and_the_target(project, pg, ol
     ("old", "value", "new"),
     [("float", "2.5", "integer"), ("text", "007", "integer"), ("integer", str(2**53 + 1), "float")],
 )
-def test_a_change_that_could_lose_data_is_refused_with_the_sql_that_mends_it(project, old, value, new):
+def test_a_change_that_could_lose_data_is_refused(project, old, value, new):
     project.feed(f"v N {old}\n")
     project.load("t_1.csv", f"v\n{value}\n")
     project.feed(f"v N {new}\n")
     project.drop("t_2.csv", "v\n1\n")
     report = project.run()
     assert (statuses(report), project.column("SELECT v::VARCHAR FROM t")) == ({"t_2.csv": "waiting"}, [value])
-    project.rows(re.search(r"ALTER TABLE.*;", report.errors[0])[0])
+    assert "eltkit reload" in report.errors[0]
+    project.rows(f"ALTER TABLE t ALTER v TYPE {'DOUBLE' if new == 'float' else 'BIGINT'}")
     assert statuses(project.run()) == {"t_2.csv": "loaded"}
 
 

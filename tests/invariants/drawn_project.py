@@ -61,28 +61,30 @@ def designs(draw):
         shared=company == "shared",
         parts=company == "parts",
         target=draw(st.sampled_from(["postgres", "sqlite", None])),
+        dated_names=draw(st.booleans()),
     )
 
 
-def write_project(project, design):
+def write_project(project, design, edition=1, name="t", renamed_from=None):
     settings = {**design.strategy, "resend": design.resend, "max_errors": design.max_errors or None}
     settings |= {"controlfile": "t.ctl", "files": "t_*", "settle": 0, "reply": "replies"}
     settings |= {"delivery": r"qr/t_(\d+)_/", "parts": 2} if design.parts else {}
-    feeds = [{"name": "t", "when": "k < 3"}, {"name": "u", "when": "k >= 3"}] if design.shared else [{"name": "t"}]
+    feeds = [{"name": "t", "when": "k < 3"}, {"name": "u", "when": "k >= 3"}] if design.shared else [{"name": name}]
+    settings["renamed_from"] = renamed_from
     writer = csv.DictWriter(text := io.StringIO(), [*feeds[0], *settings])
     writer.writeheader()
     writer.writerows(feed | settings for feed in feeds)
     project.write("rules.csv", text.getvalue())
     project.write("controlfiles/t.ctl", CONTROLFILE)
-    for name, body in map(_HOOKS.get, design.hooks):
+    for hook, body in map(_HOOKS.get, design.hooks):
         for feed in design.feeds:
-            project.write(f"hooks/{name.format(feed=feed)}", body)
-    write_models(project, 1)
+            project.write(f"hooks/{hook.format(feed=feed)}", body)
+    write_models(project, edition, name)
 
 
-def write_models(project, edition):
+def write_models(project, edition, feed="t"):
     for name, (config, sql) in MODELS.items():
-        project.model(name, sql.format(t="{{ ref('t') }}", edition=edition), **config)
+        project.model(name, sql.format(t=f"{{{{ ref('{feed}') }}}}", edition=edition), **config)
 
 
 def csv_text(rows, *, banner=False):
@@ -97,7 +99,7 @@ def files_of(design, name, rows):
     if not design.parts:
         return {f"{name}.csv": csv_text(rows, banner=banner)}
     # Empty lines keep the parts of different deliveries from being taken for copies of each other.
-    number = int(name.removeprefix("t_"))
+    number = int(name.removeprefix("t_")) % 10_000
     halves = {"a": [row for row in rows if row[0] < 3], "b": [row for row in rows if row[0] >= 3]}
     return {f"{name}_{part}.csv": csv_text(own, banner=banner) + "\n" * number for part, own in halves.items()}
 

@@ -21,6 +21,8 @@ class Design:
     shared: bool
     parts: bool
     target: str | None
+    # Whether the number in each file's name is a date.
+    dated_names: bool = False
 
     @property
     def mode(self):
@@ -38,19 +40,24 @@ class Design:
         return [row for row in rows if not self.shared or (row[0] < 3) == (feed == "t")]
 
 
-@dataclass
+@dataclass(eq=False)
 class Load:
-    """An accepted file, or rows that were set aside from one and have joined it. `place` is its turn."""
+    """An accepted file, or rows that were set aside from one and have joined it.
+
+    `place` is its turn, and a load that `follows` another goes just after that one. `erased` are its forgotten keys.
+    """
 
     name: str
     rows: list
     place: int
     joined: bool = False
     forced: bool = False
+    follows: "Load | None" = None
+    erased: frozenset = frozenset()
 
     @property
     def good(self):
-        return [row for row in self.rows if row[2] != BAD]
+        return [row for row in self.rows if row[2] != BAD and row[0] not in self.erased]
 
 
 @dataclass
@@ -65,18 +72,21 @@ class Reference:
     places: int = 0
 
     def replayed(self, feed):
-        """The feed's accepted files, applied in order. Where the first row or the clock decides, as they came."""
+        """The feed's accepted files, applied in order."""
         design, plain = self.design, Plain(**self.design.strategy)
-        as_they_came = design.mode == "insert_new" or (design.mode == "scd2" and not plain.dated)
-        order = sorted(enumerate(self.loads), key=lambda pair: pair[0] if as_they_came else self._turn(*pair))
-        for _, load in order:
+        for load in self._in_order():
             shaped = [(k, a.upper() if a and "intermediate" in design.hooks else a, *rest) for k, a, *rest in load.good]
             plain.load(design.share(feed, shaped))
         return plain
 
-    def _turn(self, number, load):
-        """A forced file goes after all that had come by then."""
-        return max(own.place for own in self.loads[: number + 1]) if load.forced else load.place, number
+    def _in_order(self):
+        """By the dates in their names, and then by their turns. A forced file goes after all that had come by then."""
+        keys, newest = {}, ""
+        for load in sorted((load for load in self.loads if not load.joined), key=lambda load: load.place):
+            age = load.name if self.design.dated_names and not load.forced else newest
+            newest = max(newest, age)
+            keys[load] = age, load.place, self.loads.index(load)
+        return sorted(self.loads, key=lambda load: keys[load.follows or load])
 
     def rows(self, feed):
         """What the feed's table holds, less its ids and its load times."""
@@ -88,8 +98,8 @@ class Reference:
     def named(self, name):
         return [load for load in self.loads if load.name == name and not load.joined]
 
-    def verdicts(self, name, rows, *, force=False):
-        """The statuses that a file may get. Only one that returns to an earlier place has a choice."""
+    def verdicts(self, name, rows):
+        """The statuses that a file may get."""
         design, known = self.design, self.named(name)
         if known and known[-1].rows == rows:
             return {"duplicate"}
@@ -100,9 +110,7 @@ class Reference:
             return {"failed"}
         if any(self._breaks(feed, design.share(feed, rows), known) for feed in design.feeds):
             return {"failed"}
-        return (
-            {"loaded", "failed"} if name in self.held and self._is_late(self.held[name]) and not force else {"loaded"}
-        )
+        return {"loaded"}
 
     def _breaks(self, feed, rows, known):
         design, bad = self.design, sum(row[2] == BAD for row in rows)
@@ -112,8 +120,8 @@ class Reference:
             at_stake = design.resend == "replace" and any(design.share(feed, load.rows) for load in known)
         return bad > design.max_errors or bool(at_stake and bad == len(rows))
 
-    def _is_late(self, place):
-        return self.design.mode not in ("append", "insert_new") and any(load.place > place for load in self.loads)
+    def _is_late(self, load):
+        return any(other.name != load.name for other in self.loads)
 
     def take(self, name, rows, status, *, retried=False, force=False):
         if status == "duplicate":
@@ -129,8 +137,12 @@ class Reference:
             self.failed.pop(name, None)
         if self.design.resend == "replace":
             self.loads = [load for load in self.loads if load.name != name]
+        if force:
+            place = self.places = self.places + 1
+        elif (known := self.named(name)) and self.design.mode != "append":
+            place, force = known[-1].place, known[-1].forced
         self.loads.append(load := Load(name, rows, place, forced=force))
-        if len(load.good) < len(rows):
+        if any(row[2] == BAD for row in rows):
             self.rejects[name] = load
         elif not adds:
             self.rejects.pop(name, None)
@@ -143,15 +155,20 @@ class Reference:
             return {"failed"} if whole else {"loaded"}
         dated = "updated_at" in strategy
         rivals = [old for old in original.good for new in rows if old[0] == new[0] and old != new]
-        if rivals and not dated and self.design.mode != "insert_new" and not self._is_late(original.place):
+        if rivals and not dated and self.design.mode != "insert_new" and not self._is_late(original):
             return {"failed"}
-        return {"loaded", "failed"} if rivals or self._is_late(original.place) else {"loaded"}
+        return {"loaded", "failed"} if rivals or self._is_late(original) else {"loaded"}
 
     def _shares(self, rows):
         return [self.design.share(feed, rows) for feed in self.design.feeds]
 
     def join(self, name, rows):
-        self.loads.append(Load(name, rows, self.rejects.pop(name).place, joined=True))
+        original = self.rejects.pop(name)
+        self.loads.append(Load(name, rows, original.place, joined=True, follows=original))
+
+    def forget(self, key):
+        for load in self.loads:
+            load.erased |= {key}
 
     def unload(self, name):
         self.loads = [load for load in self.loads if load.name != name]

@@ -11,7 +11,7 @@ import sqlite3
 import tempfile
 from collections import Counter
 from contextlib import closing
-from datetime import datetime
+from datetime import date, datetime, timedelta
 from pathlib import Path
 
 import pytest
@@ -101,7 +101,7 @@ class Deliveries(RuleBasedStateMachine):
     def _new_name(self, *, late=False):
         number = min(self.numbers, default=100) - 1 if late else max(self.numbers, default=100) + 1
         self.numbers.add(number)
-        return f"t_{number}"
+        return f"t_{date(2026, 1, 1) + timedelta(number):%Y%m%d}" if self.design.dated_names else f"t_{number}"
 
     @rule(rows=drawn.rows, run=at_once, late=st.booleans(), whole=at_once)
     def new_file(self, rows, run, late, whole):
@@ -176,9 +176,7 @@ class Deliveries(RuleBasedStateMachine):
             for file, text in files.items():
                 self.project.write(f"data/fail/{file}", text)
             report = eltkit.retry(next(iter(files)), self.project.root, target="pg", force=force)
-            self._take(
-                name, rows, self._status(report, name, self.reference.verdicts(name, rows, force=force)), True, force
-            )
+            self._take(name, rows, self._status(report, name, self.reference.verdicts(name, rows)), True, force)
             self._judge(report)
 
     def _mendable(self):
@@ -201,15 +199,79 @@ class Deliveries(RuleBasedStateMachine):
                 self.reference.join(name, rows)
             self._judge(report)
 
-    @precondition(lambda self: self.design.mode == "append" and self.reference.loads)
+    @precondition(lambda self: self.reference.loads and self._rationed("unload", 4))
     @rule(number=picks)
     def unload(self, number):
+        self.taken["unload"] += 1
         self._catch_up()
         name = pick({load.name for load in self.reference.loads}, number)
         report = eltkit.unload(list(drawn.files_of(self.design, name, [])), self.project.root, target="pg")
         self.reference.unload(name)
         self.owed.discard(name)
         self._judge(report)
+
+    def _stored(self):
+        return [Counter(self.project.rows(f"FROM {feed}")) for feed in self.design.feeds]
+
+    @precondition(lambda self: self.reference.loads and self._rationed("reload", 3))
+    @rule()
+    def reload(self):
+        """A table equals the replay of its ledger, down to its ids and load times."""
+        self.taken["reload"] += 1
+        self.run()
+        before = self._stored()
+        self._judge(eltkit.reload(self.project.root, target="pg"))
+        assert self._stored() == before
+
+    @precondition(lambda self: self.reference.loads and self._rationed("backup", 1))
+    @rule()
+    def back_up(self):
+        self.taken["backup"] += 1
+        assert eltkit.backup(self.project.root / "backup", self.project.root).ok
+
+    @precondition(lambda self: self.reference.loads and self._is_well() and self._rationed("engine", 2))
+    @rule(restored=st.booleans())
+    def engine_is_lost(self, restored):
+        self.taken["engine"] += 1
+        self.run()
+        before, backup = self._stored(), self.project.root / "backup/warehouse.duckdb"
+        (self.project.root / "warehouse.duckdb").unlink()
+        if restored and backup.exists():
+            shutil.copy(backup, self.project.root)
+        self.run()
+        assert self._stored() == before
+
+    def _is_well(self):
+        return not (self.down or self.broken)
+
+    @precondition(lambda self: self.reference.loads and self._is_well() and self._rationed("forget", 1))
+    @rule(key=st.integers(0, 2))
+    def forget(self, key):
+        self.taken["forget"] += 1
+        self.run()
+        report = eltkit.forget(f"k = {key}", self.project.root, select="t", target="pg")
+        self.reference.forget(key)
+        self.accepted = set()
+        self._judge(report)
+
+    @precondition(
+        lambda self: (
+            self.reference.loads
+            and self._is_well()
+            and not (self.design.hooks or self.design.shared or self.missing)
+            and self._rationed("rename", 1)
+        )
+    )
+    @rule()
+    def rename_and_back(self):
+        self.taken["rename"] += 1
+        self.run()
+        before = self._stored()
+        drawn.write_project(self.project, self.design, self.edition, "w", renamed_from="t")
+        assert eltkit.run(self.project.root, target="pg").ok
+        assert [Counter(self.project.rows("FROM w"))] == before
+        drawn.write_project(self.project, self.design, self.edition, "t", renamed_from="w")
+        self.run()
 
     @precondition(lambda self: self.reference.failed and not self.design.parts)
     @rule(number=picks)

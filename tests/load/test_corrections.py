@@ -61,13 +61,11 @@ def test_an_unloaded_file_can_load_again(project, pg):
     assert pg("TABLE t") == [("1", 2)]
 
 
-def test_unload_changes_nothing_unless_every_file_is_known_and_appended(project):
-    project.write("rules.csv", "name,mode,unique_key\na,,\nb,upsert,k\n")
+def test_unload_changes_nothing_unless_every_file_is_known(project):
+    project.write("rules.csv", "name\na\n")
     project.load("a_1.csv", "k\n1\n")
-    project.load("b_1.csv", "k\n1\n")
-    for other, advice in (("a_2.csv", "Did you mean a_1.csv"), ("b_1.csv", "upsert mode")):
-        with pytest.raises(eltkit.ProjectError, match=advice):
-            eltkit.unload(["a_1.csv", other], project.root)
+    with pytest.raises(eltkit.ProjectError, match=r"Did you mean a_1\.csv"):
+        eltkit.unload(["a_1.csv", "a_2.csv"], project.root)
     assert project.column("SELECT k FROM a") == ["1"]
 
 
@@ -94,16 +92,15 @@ def test_retry_archives_a_mended_file_and_clears_its_report(project):
 
 
 @pytest.mark.parametrize("mode", ["upsert", "scd2"])
-def test_a_mended_file_may_not_undo_a_row_that_a_later_file_only_confirmed(project, mode):
+@pytest.mark.parametrize(("force", "value"), [(False, "a"), (True, "b")])
+def test_only_by_force_does_a_mended_file_undo_a_row_that_a_later_file_confirmed(project, mode, force, value):
     project.feed(SHORT, mode=mode, unique_key="k")
     for number, row in enumerate(["1,a", "1,toolong", "1,a"]):
         project.drop(f"t_{number}.csv", f"k,v\n{row}\n" + "\n" * number)
     project.run()
     project.write("data/fail/t_1.csv", "k,v\n1,b\n")
-    (result,) = retry(project).files
-    assert "k=1 from t_2.csv" in result.errors[0].message
-    assert retry(project, force=True).ok
-    assert project.column("SELECT arg_max(v, file_id) FROM t") == ["b"]
+    assert retry(project, force=force).ok
+    assert project.column(f"SELECT v FROM t WHERE {'is_current' if mode == 'scd2' else 'true'}") == [value]
 
 
 def test_mended_files_load_when_they_undo_nothing_later(project):
@@ -124,13 +121,13 @@ def test_updated_at_decides_for_a_mended_file(project):
     assert project.column("SELECT v FROM t ORDER BY k") == ["b", "c"]
 
 
-def test_a_mended_snapshot_may_not_replace_a_later_one(project):
+def test_a_mended_snapshot_does_not_replace_a_later_one(project):
     project.feed(SHORT, mode="replace")
     project.load("t.csv", "k,v\n1,toolong\n")
     project.load("t.csv", "k,v\n1,new\n")
     project.write("data/fail/t.csv", "k,v\n1,old\n")
     assert retry(project).files == []
-    assert "--force" in retry(project, "t.csv").files[0].errors[0].message
+    assert retry(project, "t.csv").notes == ["t.csv took its place before 1 later file of t."]
     assert project.column("SELECT v FROM t") == ["new"]
 
 
@@ -138,8 +135,6 @@ def test_rows_set_aside_keep_their_files_place_in_line(project):
     project.feed(SHORT, mode="upsert", unique_key="k", max_errors=1)
     project.load("t_1.csv", "k,v\n1,toolong\n2,a\n")
     project.load("t_2.csv", "k,v\n1,new\n")
-    project.write("data/fail/t_1.rejects.csv", "k,v\n1,old\n")
-    assert not retry(project).ok
-    project.write("data/fail/t_1.rejects.csv", "k,v\n3,old\n")
+    project.write("data/fail/t_1.rejects.csv", "k,v\n1,old\n3,old\n")
     assert retry(project).ok
     assert project.rows("FROM t ORDER BY k") == [(1, "new", 2), (2, "a", 1), (3, "old", 1)]

@@ -47,7 +47,19 @@ def test_other_content_under_an_appended_name_goes_by_resend():
     ],
 )
 def test_a_mended_file_returns_to_its_place(open, retried, expected):
-    assert decide(file(retried=retried), [], failure=Failure(7, open), appends=False) == expected
+    numbered = Candidate("t_1.csv", "t_1.csv", lambda: "new", retried)
+    assert decide(numbered, [], failure=Failure(7, open), appends=False) == expected
+
+
+def test_a_name_with_no_digit_is_a_new_delivery_each_time():
+    assert decide(file(), [FIRST], failure=Failure(7, True), appends=False) == Decision()
+    assert decide(file("aaa"), [FIRST], appends=False, snapshot_since=True) == Decision()
+
+
+@pytest.mark.parametrize(("by_arrival", "expected"), [(False, FIRST), (True, None)])
+def test_a_numbered_name_that_comes_again_follows_the_file_that_it_corrects(by_arrival, expected):
+    numbered = Candidate("t_1.csv", "t_1.csv", lambda: "new")
+    assert decide(numbered, [FIRST], appends=False, by_arrival=by_arrival) == Decision(corrects=expected)
 
 
 @pytest.mark.parametrize(

@@ -20,14 +20,14 @@ def fail_two(project, names):
     "settings", [{"mode": "replace"}, {"mode": "upsert", "unique_key": "k"}, {"resend": "replace"}]
 )
 @pytest.mark.parametrize("names", [("t_1.csv", "t_2.csv"), ("t_1.csv", "t_1.csv")])
-def test_the_older_of_two_failed_files_does_not_undo_the_newer(project, settings, names):
+@pytest.mark.parametrize(("force", "value"), [(False, "new"), (True, "old")])
+def test_only_by_force_does_the_older_of_two_failed_files_undo_the_newer(project, settings, names, force, value):
     project.feed(SHORT, files=NUMBERED, **settings)
     old, new = fail_two(project, names)
     assert eltkit.retry(str(new), project.root).ok
-    assert "--force" in eltkit.retry(str(old), project.root).files[0].errors[0].message
-    assert project.column("SELECT v FROM t") == ["new"]
-    assert eltkit.retry(str(old), project.root, force=True).ok
-    assert (project.column("SELECT v FROM t"), project.files("fail")) == (["old"], [])
+    # An appended file has no place to take but that of the newer one.
+    assert eltkit.retry(str(old), project.root, force=force).ok == (force or "mode" in settings)
+    assert project.column("SELECT v FROM t") == [value]
 
 
 @pytest.mark.parametrize("names", [("t_1.csv", "t_2.csv"), ("t_1.csv", "t_1.csv")])
@@ -53,7 +53,7 @@ def test_rows_set_aside_on_an_earlier_day_do_not_undo_a_later_file_of_that_name(
     for day in range(2, days + 1):
         project.load("t.csv", f"k,v\n1,new\n{day},toolong\n")
     oldest = project.write("data/fail/t.rejects.csv", "k,v\n1,old\n")
-    assert "--force" in eltkit.retry(str(oldest), project.root).files[0].errors[0].message
+    assert eltkit.retry(str(oldest), project.root).ok
     assert project.column("SELECT v FROM t") == ["new"]
 
 

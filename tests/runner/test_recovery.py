@@ -62,12 +62,13 @@ def test_a_newer_format_is_refused_everywhere(project, pg):
 
 
 @pytest.mark.parametrize("settings", MODES)
-def test_the_way_back_from_a_lost_engine_file(project, pg, settings):
+def test_the_way_back_from_a_lost_engine_file_and_ledger(project, pg, settings):
     project.feed(**settings)
     for name in ("t_2.csv", "t_1.csv") if not settings else ("t_1.csv", "t_2.csv"):
         project.load(name, FILES[name], target="pg")
     before = pg("TABLE t")
     (project.root / "warehouse.duckdb").unlink()
+    shutil.rmtree(project.root / "data/archive/.ledger")
     replay_archive(project)
     project.drop("t_3.csv", FILES["t_3.csv"])
     assert "another engine file" in project.run(target="pg").published[0].message
@@ -86,13 +87,9 @@ def test_the_way_back_from_a_backup(project, pg, tmp_path, settings):
     project.load("t_2.csv", FILES["t_2.csv"], target="pg")
     before = pg("TABLE t")
     shutil.copytree(tmp_path / "backup", project.root, dirs_exist_ok=True)
-    # This reaches the same version number as the target has, by other rows.
-    project.load("t_3.csv", FILES["t_3.csv"])
-    assert not project.run(target="pg").ok
-    assert pg("TABLE t") == before
-    shutil.copytree(tmp_path / "backup", project.root, dirs_exist_ok=True)
-    replay_archive(project)
-    assert project.run(target="pg", adopt=True).ok
+    assert project.run(target="pg").ok
+    assert sorted(pg("TABLE t")) == sorted(before)
+    assert project.load("t_3.csv", FILES["t_3.csv"], target="pg").file_id == 3
     assert same(project, pg)
 
 

@@ -4,6 +4,7 @@ A step is each statement that changes the engine, each side of each commit, each
 created, moved or removed. One parent imports eltkit and forks a child for each run, which saves most of the time.
 """
 
+import json
 import os
 import signal
 import subprocess
@@ -20,14 +21,14 @@ def crashing_runs():
     command = [sys.executable, "-m", __name__]
     with subprocess.Popen(command, cwd=REPOSITORY, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as parent:
 
-        def run(root, step=0):
-            print(step, root, file=parent.stdin, flush=True)
+        def run(root, step=0, command="run", **options):
+            print(json.dumps([str(root), step, command, options]), file=parent.stdin, flush=True)
             return int(parent.stdout.readline())
 
         yield run
 
 
-def _run(root, fatal_step):
+def _run(root, fatal_step, command, options):
     import eltkit
     from eltkit.engine.engine import Engine
     from eltkit.readers.content import Content
@@ -41,8 +42,8 @@ def _run(root, fatal_step):
             os.kill(os.getpid(), signal.SIGKILL)
 
     def on_file(event, arguments):
-        writes = event in ("os.rename", "os.remove") or (event == "open" and "w" in str(arguments[1]))
-        if writes and f"{root}/data" in str(arguments[0]):
+        writes = event in ("os.rename", "os.remove") or (event == "open" and {"w", "a"} & set(str(arguments[1])))
+        if writes and str(arguments[0]).startswith((f"{root}/data", f"{root}/.warehouse")):
             step()
 
     @contextmanager
@@ -65,7 +66,7 @@ def _run(root, fatal_step):
 
     sys.addaudithook(on_file)
     Engine.transaction, Engine.execute, Content.blocks = transaction, execute, blocks
-    report = eltkit.run(root, target="pg")
+    report = getattr(eltkit, command)(project_dir=root, target="pg", **options)
     print(*report.errors, *(table.message for table in report.published if table.message), sep="\n", file=sys.stderr)
     return 0 if report.ok else 1
 
@@ -76,10 +77,9 @@ def _serve():
     for kind, name in (("readers", "csv"), ("targets", "postgres")):
         plugins.load(kind, name)
     for request in sys.stdin:
-        step, root = request.strip().split(" ", 1)
         if (child := os.fork()) == 0:
             try:
-                os._exit(_run(root, int(step)))
+                os._exit(_run(*json.loads(request)))
             finally:
                 traceback.print_exc()
                 os._exit(3)

@@ -13,7 +13,7 @@ import yaml
 BUCKET = "warehouse"
 
 
-class SourceLocation:
+class Place:
     """`rows` gives a table's rows as dicts, with names in lower case. `sql` is None where there is no SQL."""
 
     sql = None
@@ -29,7 +29,7 @@ class SourceLocation:
         return sorted(rows, key=repr)
 
 
-class Relational(SourceLocation):
+class Relational(Place):
     def __init__(self, kind, output, connect):
         super().__init__(kind, output)
         self.connect, self.keeps_empty_text = connect, output["type"] != "oracle"
@@ -53,7 +53,7 @@ class Relational(SourceLocation):
         return self.sql(f"SELECT * FROM {self.name(table)}")
 
 
-class Lake(SourceLocation):
+class Lake(Place):
     def __init__(self, kind, output, s3=None):
         super().__init__(kind, output)
         self.s3 = s3
@@ -73,7 +73,7 @@ class Lake(SourceLocation):
             )
 
 
-class Files(SourceLocation):
+class Files(Place):
     def __init__(self, kind, output):
         super().__init__(kind, output)
         self.keeps_empty_text = kind not in ("csv", "tsv", "xlsx")

@@ -81,3 +81,21 @@ def test_failed_files_and_rows_set_aside_can_be_mended(released, pg):
     assert pg("select v from newest where k = 4") == [("e",)]
     assert pg("select k, v from clocked where is_current") == [(1, "e")]
     assert eltkit.status(released.root).ok
+
+
+def test_the_ledger_that_the_receipts_give_makes_every_feed_again(released):
+    feeds = TABLES[:13]
+    before = contents(released)
+    report = eltkit.reload(released.root, target="pg")
+    assert report.ok, report.errors
+    assert contents(released) == before
+    (released.root / "warehouse.duckdb").unlink()
+    # The history in `versions` needs a backup, and a target refuses it without one.
+    assert released.run(target="pg", exclude="versions").ok
+    assert all(released.rows(f'FROM "{name}" ORDER BY ALL') == before[name] for name in feeds)
+
+
+def test_a_target_from_before_the_ledger_accepts_an_engine_that_was_made_from_it(released):
+    assert released.run().ok
+    (released.root / "warehouse.duckdb").unlink()
+    assert released.run(target="pg", exclude="versions").ok

@@ -1,0 +1,145 @@
+"""`forget` leaves no byte of the rows anywhere, and loses no other."""
+
+import gzip
+import zipfile
+
+import pytest
+
+import eltkit
+from tests.support import files
+
+FIELDS = "k N integer\nmail N varchar(20)\n"
+GONE, KEPT = "gone@example.com", "kept@example.com"
+
+
+def holders(project, text=GONE):
+    def content(path):
+        if zipfile.is_zipfile(path):
+            with zipfile.ZipFile(path) as packed:
+                return b"".join(map(packed.read, packed.namelist()))
+        return gzip.decompress(path.read_bytes()) if path.suffix == ".gz" else path.read_bytes()
+
+    paths = (path for path in project.root.rglob("*") if path.is_file())
+    return [str(path.relative_to(project.root)) for path in paths if text.encode() in content(path)]
+
+
+def forget(project, where=f"mail = '{GONE}'", **options):
+    report = eltkit.forget(where, project.root, select="t", **options)
+    assert report.ok, report
+    return report
+
+
+@pytest.mark.parametrize(
+    "settings", [{}, {"mode": "replace"}, {"mode": "upsert", "unique_key": "k"}, {"mode": "scd2", "unique_key": "k"}]
+)
+def test_nothing_keeps_the_row(project, settings):
+    project.feed(FIELDS, compress="Y", **settings)
+    project.model("m", "select mail from {{ ref('t') }}", materialized="table")
+    project.model("h", "select distinct k, mail from {{ ref('t') }}", materialized="scd2", unique_key="k")
+    project.write("data_tests/odd.sql", "{{ config(severity='warn') }} select mail from {{ ref('m') }}")
+    for name in ("t_1.csv", "t_1.csv"):
+        project.load(name, f"k,mail\n1,{GONE}\n2,{KEPT}\n")
+    project.load("t_2.csv", f"k,mail\nx,{GONE}\n3,{GONE},ragged\n4,other\n")
+    project.load("t_3.csv", f"wrong,header\n1,{GONE}\n5,other\n")
+    assert len(holders(project)) > 4
+    forget(project)
+    assert holders(project) == []
+    assert (project.root / "data/fail/t_2.csv").read_text() == "k,mail\n4,other\n"
+    assert project.load("t_1.csv", f"k,mail\n1,{GONE}\n2,{KEPT}\n").status == "duplicate"
+    assert (holders(project), eltkit.reload(project.root).ok) == ([], True)
+    assert [project.column(f"SELECT mail FROM {name}") for name in "tmh"] == [[KEPT]] * 3
+
+
+def test_a_keys_earlier_values_go_with_its_row(project, pg):
+    project.feed(FIELDS, mode="upsert", unique_key="k")
+    project.load("t_1.csv", f"k,mail\n1,former@example.com\n2,{GONE}\n", target="pg")
+    project.load("t_2.csv", f"k,mail\n1,{GONE}\n2,{KEPT}\n", target="pg")
+    forget(project, target="pg")
+    assert holders(project) == holders(project, "former@") == []
+    assert pg("SELECT k, mail FROM t") == [(2, KEPT)]
+
+
+def test_an_old_version_goes_alone(project):
+    project.feed(FIELDS, mode="scd2", unique_key="k")
+    for number, mail in enumerate([KEPT, GONE, KEPT]):
+        project.load(f"t_{number}.csv", f"k,mail\n1,{mail}\n")
+    forget(project)
+    assert (holders(project), project.rows("SELECT scd_id, mail, is_current FROM t")) == ([], [(1, KEPT, True)])
+
+
+@pytest.mark.parametrize("suffix", ["csv", "jsonl", "json", "xml", "yaml", "xlsx", "xls", "parquet", "zip"])
+def test_each_format_is_written_again_without_the_record(project, suffix):
+    project.feed(FIELDS)
+    rows = [["1", KEPT], ["2", GONE], ["3", "other"]]
+    if suffix == "zip":
+        content = files.as_zip(**{"a.csv": files.as_csv(["k", "mail"], rows)})
+    else:
+        content = getattr(files, f"as_{suffix}")(["k", "mail"], rows)
+    project.load(f"t_1.{suffix}", content)
+    forget(project, "k = 2")
+    assert holders(project) == []
+    (project.root / "warehouse.duckdb").unlink()
+    assert project.run().ok
+    assert project.column("SELECT k FROM t ORDER BY k") == [1, 3]
+
+
+def test_rows_that_were_set_aside_stay_aside_when_the_lines_move_up(project):
+    project.feed(FIELDS, max_errors=1)
+    project.load("t_1.csv", f"k,mail\n1,{GONE}\nx,{KEPT}\n3,other\n")
+    forget(project)
+    assert eltkit.reload(project.root).ok
+    assert project.column("SELECT k FROM t") == [3]
+
+
+@pytest.mark.slow
+def test_the_condition_is_about_the_rows_as_hooks_have_shaped_them(project):
+    project.feed(FIELDS)
+    project.write("hooks/t.pre.sh", 'sed -i 1d "$ELTKIT_FILE"')
+    project.write("hooks/t.intermediate.sql", "UPDATE {{ staged }} SET k = k + 10")
+    project.load("t_1.csv", f"9,z\nk,mail\n1,{GONE}\n2,{KEPT}\n")
+    forget(project, "k = 11")
+    assert (holders(project), eltkit.reload(project.root).ok) == ([], True)
+    assert project.column("SELECT k FROM t") == [12]
+
+
+def test_the_other_feeds_of_a_shared_file_keep_their_records(project):
+    project.write("rules.csv", "name,files,when\nt,s_*,k = '1'\nu,s_*,k = '2'\n")
+    project.drop("s_1.csv", f"k,mail\n1,{GONE}\n1,other\n2,{KEPT}\n")
+    project.run()
+    forget(project)
+    assert (holders(project), eltkit.reload(project.root).ok) == ([], True)
+    assert project.column("SELECT mail FROM t UNION ALL SELECT mail FROM u") == ["other", KEPT]
+
+
+def test_a_model_whose_kept_rows_cannot_be_told_stops_it(project):
+    project.feed(FIELDS)
+    project.model("h", "select k, mail as address from {{ ref('t') }}", materialized="scd2", unique_key="k")
+    project.load("t_1.csv", f"k,mail\n1,{GONE}\n")
+    with pytest.raises(eltkit.ProjectError, match="--exclude h"):
+        forget(project)
+    assert project.column("SELECT mail FROM t") == [GONE]
+
+
+@pytest.mark.parametrize("where", ["male = 'x'", "k in (select 1)", "is_current", "true); drop table t; --"])
+def test_a_condition_that_records_cannot_meet_is_refused(project, where):
+    project.feed(FIELDS, mode="scd2", unique_key="k")
+    project.load("t_1.csv", f"k,mail\n1,{GONE}\n")
+    with pytest.raises(eltkit.ProjectError, match="--where"):
+        forget(project, where)
+
+
+def test_a_target_that_the_run_does_not_serve_is_named_and_follows_later(project, pg):
+    project.feed(FIELDS, mode="upsert", unique_key="mail")
+    project.load("t_1.csv", f"k,mail\n1,{GONE}\n2,{KEPT}\n", target="pg")
+    assert "--target pg" in forget(project).warnings[0]
+    assert (holders(project), project.run(target="pg").ok, pg("SELECT mail FROM t")) == ([], True, [(KEPT,)])
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("answer", "status", "left"), [("", 2, 1), ("n\n", 2, 1), ("y\n", 0, 0)])
+def test_the_command_asks_first(project, answer, status, left):
+    project.feed(FIELDS)
+    project.load("t_1.csv", f"k,mail\n1,{GONE}\n")
+    done = project.cli("forget", "--select", "t", "--where", "k = 1", input=answer)
+    assert "1 row removed; 1 file rewritten" in done.stderr
+    assert (done.returncode, len(project.rows("FROM t"))) == (status, left)
