@@ -1,5 +1,6 @@
 """Replays, each beside the first load of the same files as its floor."""
 
+import gzip
 import os
 import shutil
 from functools import partial

@@ -46,8 +46,8 @@ class Archive(ABC):
     def delete(self, key: str) -> None: ...
 
     @abstractmethod
-    def read(self, key: str, start: int = 0) -> bytes:
-        """A ledger from the byte `start` on. One that is not there is empty."""
+    def read(self, key: str) -> bytes:
+        """A whole ledger. One that is not there is empty."""
 
     @abstractmethod
     def append(self, key: str, size: int, data: bytes) -> bool:

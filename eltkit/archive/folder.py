@@ -51,11 +51,9 @@ class FolderArchive(Archive):
             with suppress(OSError):
                 path.parent.rmdir()
 
-    def read(self, key: str, start: int = 0) -> bytes:
+    def read(self, key: str) -> bytes:
         try:
-            with (self.folder / key).open("rb") as file:
-                file.seek(start)
-                return file.read()
+            return (self.folder / key).read_bytes()
         except (FileNotFoundError, NotADirectoryError):
             return b""
 

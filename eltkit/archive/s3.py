@@ -82,12 +82,12 @@ class S3Archive(Archive):
         with self._explained():
             self._client.delete_object(**self._at(key))
 
-    def read(self, key: str, start: int = 0) -> bytes:
+    def read(self, key: str) -> bytes:
         self._ledgers[key] = b"", None
         with self._explained(), _unless("NoSuchKey"):
             answer = self._client.get_object(**self._at(key))
             self._ledgers[key] = answer["Body"].read(), answer["ETag"]
-        return self._ledgers[key][0][start:]
+        return self._ledgers[key][0]
 
     def append(self, key: str, size: int, data: bytes) -> bool:
         content, tag = self._ledgers[key]

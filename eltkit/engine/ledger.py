@@ -5,6 +5,7 @@ A line is one JSON object. Its last member, `sum`, is a checksum of the rest and
 
 import hashlib
 import json
+import zlib
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -19,15 +20,17 @@ _SUM = ', "sum": "'
 
 
 class Head(NamedTuple):
-    """The end of a ledger: its count of lines, its size in bytes, and its last line with that line's checksum."""
+    """The end of a ledger: its count of lines, its size and CRC-32, and its last line with that line's checksum."""
 
     number: int = 0
     size: int = 0
+    crc: int = 0
     stamp: str = ""
     line: str = ""
 
     def after(self, line: str) -> "Head":
-        return Head(self.number + 1, self.size + len(line) + 1, line.rpartition(_SUM)[2].removesuffix('"}'), line)
+        data, stamp = f"{line}\n".encode(), line.rpartition(_SUM)[2].removesuffix('"}')
+        return Head(self.number + 1, self.size + len(data), zlib.crc32(data, self.crc), stamp, line)
 
 
 def line_for(entry: Entry, head: Head) -> str:

@@ -35,7 +35,7 @@ MIGRATIONS = (
         inbox VARCHAR, name VARCHAR, local VARCHAR, version VARCHAR, size BIGINT, hint VARCHAR, state VARCHAR
     );
     CREATE TABLE {SCHEMA}.facts AS SELECT NULL::VARCHAR AS epoch, 0 AS widest;
-    CREATE TABLE {SCHEMA}.ledger (archive VARCHAR, number BIGINT, size BIGINT, stamp VARCHAR, line VARCHAR);
+    CREATE TABLE {SCHEMA}.ledger (archive VARCHAR, number BIGINT, size BIGINT, crc BIGINT, stamp VARCHAR, line VARCHAR);
     CREATE OR REPLACE TABLE {SCHEMA}.receipts AS
     SELECT *, max(place) OVER (PARTITION BY tbl ORDER BY serial) AS turn, false AS forced, false AS superseded,
         NULL::BIGINT AS delivery, NULL::VARCHAR AS loaded_at, NULL::VARCHAR AS starts, NULL::VARCHAR AS path,

@@ -4,6 +4,7 @@ The engine commits an entry first, and writes it to the archive before the file 
 So the archive's ledger is the truth: if another engine has added to it, this one takes its word.
 """
 
+import zlib
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -50,18 +51,14 @@ class Ledger:
         """Whether the archive is known to lack some of the engine's entries."""
         return self._written is not None and self._written < self.copy.head.size
 
-    def catch_up(self, *, thorough: bool) -> None:
-        """Take in what the archive's ledger has, and the engine lacks. Unless `thorough`, a like ending is enough.
+    def catch_up(self) -> None:
+        """Take in what the archive's ledger has, and the engine lacks. Raises MachineError if it is damaged.
 
         Receipts change at once. Each table concerned is marked as lacking them, and is recovered when it is wanted.
         """
-        head = self.copy.head
-        last = f"{head.line}\n".encode() if head.number else b""
-        if not thorough and self.archive.read(self.key, head.size - len(last)) == last:
-            self._written = head.size
-            return
-        content, ours = self.archive.read(self.key), self.copy.lines()
-        if not _joined(ours).startswith(content):
+        head, content = self.copy.head, self.archive.read(self.key)
+        same = (len(content), zlib.crc32(content)) == (head.size, head.crc)
+        if not same and not _joined(ours := self.copy.lines()).startswith(content):
             advice = "Restore it from a backup of the archive"
             advice += ", or delete it, and the engine writes its own copy." if ours else "."
             theirs = checked_lines(content, self.archive.shown(self.key), advice)

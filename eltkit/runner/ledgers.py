@@ -16,7 +16,7 @@ def agree_with_ledgers(session: Session, plan: RunPlan, nodes: Collection[str]) 
     unrecorded = [feed for feed in feeds.values() if _is_unrecorded(session, feed)]
     if session.engine_path or (session.dry_run and plan.corrects):
         for feed in {archive_of(feed): feed for feed in (*wanted, *unrecorded)}.values():
-            session.ledgers.of(feed).catch_up(thorough=plan.corrects)
+            session.ledgers.of(feed).catch_up()
     if unrecorded:
         from eltkit.ledger.baseline import start_record
 
