@@ -2,6 +2,7 @@
 
 import gzip
 import os
+import re
 import shutil
 from functools import partial
 
@@ -25,6 +26,13 @@ def after_loading(command, source, settings, bench, folder, stack):
     call(trial.command, folder)
     if command == "run":
         (folder / "warehouse.duckdb").unlink()
+    else:
+        # A reload that finds nothing to change would be the easy case. This one changes a quarter of the rows.
+        header, row = (folder / "rules.csv").read_text().splitlines()
+        (folder / "rules.csv").write_text(f"{header},null\n{row},AK\n")
+        (folder / "controlfiles/prices.ctl").write_text(
+            re.sub(r"(?m)^area +N", "area Y", prices.CONTROLFILE.read_text())
+        )
     return Trial([ELTKIT, command], trial.check)
 
 

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from eltkit.engine import schema
 from eltkit.engine.changes import side_table
 from eltkit.engine.differences import column_changes, difference
-from eltkit.engine.exchange import alike
 from eltkit.engine.table import Table
 from eltkit.results import Difference
 from eltkit.sql.exact import exactly
@@ -29,7 +28,7 @@ def take_over(table: Table, candidate: Table, *, only: str | None, exact_counts:
     else:
         found = column_changes(engine.describe(table.sql), engine.describe(candidate.sql))
         found.rows_removed, found.rows_added = table.count(), candidate.count()
-        _swap(table, candidate)
+        engine.rename(candidate.name, table.name)
         table.log.begin_afresh()
         schema.remember(engine, table.name, engine.describe(table.sql), table.strategy, from_files=True)
     if table.strategy.mode != "replace":
@@ -45,19 +44,24 @@ def take_over(table: Table, candidate: Table, *, only: str | None, exact_counts:
 
 def _change_rows(table: Table, candidate: Table, stored: str, only: str | None) -> Difference:
     engine, state = table.engine, table.engine.state(table.name)
-    key, row = listed(state.key), f"hash(hash({', '.join(exactly(engine.describe(table.sql)))}))::HUGEINT"
-    both = (
-        f'SELECT {key}, 1 AS "#old", 0 AS "#new", -{row} AS "#hash" FROM {stored} '
-        f"UNION ALL SELECT {key}, 0, 1, {row} FROM {candidate.sql}"
-    )
-    if not engine.value(
-        f'CREATE OR REPLACE TEMP TABLE {_DIFFERING} AS SELECT {key}, sum("#old") AS "#old", sum("#new") AS "#new" '
-        f'FROM ({both}) GROUP BY ALL HAVING sum("#hash") <> 0 OR sum("#old" - "#new") <> 0'
-    ):
+    key, row = f"hash({listed(state.key)})", f"hash(hash({', '.join(exactly(engine.describe(table.sql)))}))"
+    old, new = (f"(SELECT {key} AS key, {row} AS hash FROM {rows})" for rows in (stored, candidate.sql))
+    if len({engine.rows(f"SELECT count(*), sum(hash) FROM {rows}")[0] for rows in (old, new)}) == 1:
         return Difference()
-    kept = 'least("#old", "#new")' if state.unique else "0"
-    counts = engine.rows(f'SELECT sum("#new" - {kept}), sum("#old" - {kept}), sum({kept}) FROM {_DIFFERING}')[0]
-    gone, added = (f"FROM {own.sql} t SEMI JOIN {_DIFFERING} s ON {alike(state.key)}" for own in (table, candidate))
+    if state.unique:
+        # Most keys have the same row in both, and a join finds those with far less memory than grouping does.
+        old, new = (f"(FROM {one} ANTI JOIN {other} USING (hash))" for one, other in ((old, new), (new, old)))
+    both = f"SELECT key, hash, 1 AS old, 0 AS new FROM {old} UNION ALL SELECT key, hash, 0, 1 FROM {new}"
+    uneven = "true" if state.unique else "sum(hash::HUGEINT * (new - old)) <> 0 OR sum(new - old) <> 0"
+    engine.execute(
+        f"CREATE OR REPLACE TEMP TABLE {_DIFFERING} AS "
+        f"SELECT key, count(*) FILTER (old = 1) AS went, count(*) FILTER (new = 1) AS came FROM ({both}) "
+        f"GROUP BY key HAVING {uneven}"
+    )
+    kept = "least(went, came)" if state.unique else "0"
+    counts = engine.rows(f"SELECT sum(came - {kept}), sum(went - {kept}), sum({kept}) FROM {_DIFFERING}")[0]
+    differing = f"{key} IN (SELECT key FROM {_DIFFERING})"
+    gone, added = f"FROM {stored} WHERE {differing}", f"FROM {candidate.sql} WHERE {differing}"
     if only:
         table.begin_version(gone=gone, added=added)
     else:
@@ -66,16 +70,11 @@ def _change_rows(table: Table, candidate: Table, stored: str, only: str | None) 
     table.log.record("written", added)
     if only:
         engine.execute(
-            f"DELETE FROM {table.sql} t USING {_DIFFERING} s WHERE {alike(state.key)}",
-            f"INSERT INTO {table.sql} BY NAME {added}",
+            f"DELETE FROM {table.sql} WHERE {differing} AND {only}", f"INSERT INTO {table.sql} BY NAME {added}"
         )
     else:
-        _swap(table, candidate)
+        engine.rename(candidate.name, table.name)
     return Difference(rows_added=counts[0], rows_removed=counts[1], rows_changed=counts[2])
-
-
-def _swap(table: Table, candidate: Table) -> None:
-    table.engine.rename(candidate.name, table.name)
 
 
 def _take_side_tables(table: Table, candidate: Table, only: str | None) -> None:

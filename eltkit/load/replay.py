@@ -70,7 +70,8 @@ class Replay:
         self._fill(candidate, index.sharing(loads) if only else loads, only)
         self._keep_ids(candidate, only)
         found = self._take_over(candidate, only, reshape=reshape)
-        self.note_replay()
+        if not reshape or found != Difference():
+            self.note_replay()
         return found
 
     def recover(self) -> Difference:
@@ -187,14 +188,18 @@ class Replay:
             name.lower() for name in (*self.strategy.uncompared, *self.strategy.required)
         }
         values = [name for name in self.strategy.check_cols or dict(candidate.columns) if name.lower() in stored]
-        old = renumbering.versions(f"{candidate.sql} WHERE false", self.strategy)
+        as_text = not set(map(tuple, state.columns)) >= set(candidate.columns)
+        new = renumbering.versions(candidate.sql, self.strategy, values, as_text=as_text)
+        old = f"(FROM {new} WHERE false)"
         if (state.shape["key"], state.shape["own"]) == (shape["key"], shape["own"]):
-            old = renumbering.versions(f"{self.table.sql} WHERE {only or 'true'}", self.strategy, values)
-        self._renumber(candidate, old, values, state.last_scd_id)
+            rows = f"{self.table.sql} WHERE {only or 'true'}"
+            old = renumbering.versions(rows, self.strategy, values, as_text=as_text)
+        self._renumber(candidate, new, old, state.last_scd_id)
 
-    def _renumber(self, candidate: Table, old: str, values: Sequence[str], last_id: int) -> None:
-        new = renumbering.versions(candidate.sql, self.strategy, values)
-        self.engine.execute(renumbering.renumber(candidate.sql, self.strategy, new, old, last_id))
+    def _renumber(self, candidate: Table, new: str, old: str, last_id: int) -> None:
+        if self.engine.value(renumbering.match_starts(new, old)) < candidate.count():
+            self.engine.execute(renumbering.match_overlaps(new, old))
+        self.engine.execute(renumbering.renumber(candidate.sql, self.strategy, last_id))
         highest = self.engine.value(f"SELECT max({quote(self.strategy.scd_columns.scd_id)}) FROM {candidate.sql}")
         self.engine.state(candidate.name, change=True).last_scd_id = max(last_id, highest or 0)
 
@@ -206,8 +211,13 @@ class Replay:
         if not (path := archive.fetch(key)):
             raise ReplayError(f"the archive no longer has {archive.shown(key)}, which holds its scd_ids. Put it back.")
         ids = f"read_parquet({literal(glob.escape(str(path)))}, hive_partitioning = false)"
-        old = f"SELECT key, id, since, since AS until, NULL AS content FROM {ids}"
-        self._renumber(candidate, old, (), self.engine.value(f"SELECT max(id) FROM {ids}"))
+        old = f"(SELECT key, id, since, since AS until, NULL AS content FROM {ids})"
+        self._renumber(
+            candidate,
+            renumbering.versions(candidate.sql, self.strategy),
+            old,
+            self.engine.value(f"SELECT max(id) FROM {ids}"),
+        )
 
     def note_replay(self) -> None:
         """Tell the ledger. Which ids a history now has depends on all that has happened to it, so they are kept too."""
@@ -216,7 +226,7 @@ class Replay:
             return
         ledger, key = self.session.ledgers.of(self.receipts.owner), None
         if self.strategy.mode == "scd2" and state.last_scd_id and self.session.ledgers.writable:
-            ids = f"SELECT key, id, since FROM ({renumbering.versions(self.table.sql, self.strategy)})"
+            ids = f"SELECT key, id, since FROM {renumbering.versions(self.table.sql, self.strategy)}"
             with tempfile.TemporaryDirectory(prefix="eltkit-") as folder:
                 path = Path(folder, "ids.parquet")
                 self.engine.execute(f"COPY ({ids} UNION ALL SELECT NULL, {state.last_scd_id}, NULL) TO {literal(path)}")

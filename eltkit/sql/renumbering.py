@@ -5,37 +5,47 @@ from collections.abc import Sequence
 from eltkit.project.strategy import Strategy
 from eltkit.sql.text import listed, quote
 
+_SAME = 'temp."#same"'
 
-def versions(rows: str, strategy: Strategy, values: Sequence[str] = ()) -> str:
-    """A query for each version's id and interval, with hashes of its key and `values` that don't depend on types."""
-    names = strategy.scd_columns
-    key, others = (", ".join(f"{quote(name)}::VARCHAR" for name in own) for own in (strategy.unique_key, values))
+
+def versions(rows: str, strategy: Strategy, values: Sequence[str] = (), *, as_text: bool = True) -> str:
+    """A query for each version's id and interval, with hashes of its key and `values`.
+
+    Those taken `as_text` are slower, and stay the same when a column gets another type.
+    """
+    names, cast = strategy.scd_columns, "::VARCHAR" if as_text else ""
+    key, others = (", ".join(f"{quote(name)}{cast}" for name in own) for own in (strategy.unique_key, values))
     return (
-        f"SELECT hash({key}) AS key, {quote(names.scd_id)} AS id, {quote(names.valid_from)} AS since, "
-        f"coalesce({quote(names.valid_to)}, 'infinity') AS until, hash({others or 0}) AS content FROM {rows}"
+        f"(SELECT hash({key}) AS key, {quote(names.scd_id)} AS id, {quote(names.valid_from)} AS since, "
+        f"coalesce({quote(names.valid_to)}, 'infinity') AS until, hash({others or 0}) AS content FROM {rows})"
     )
 
 
-def renumber(table: str, strategy: Strategy, new: str, old: str, last_id: int) -> str:
-    """Give each of the `new` versions the id of the `old` one that it continues, or else one after `last_id`.
+def match_starts(new: str, old: str) -> str:
+    """Pair the versions that start at the same time. Its count is that of the pairs."""
+    pairs = f"SELECT a.id, b.id AS kept FROM {new} a JOIN {old} b USING (key, since)"
+    return f"CREATE OR REPLACE TEMP TABLE {_SAME} AS {pairs}"
 
-    That is the one that starts at the same time or, failing that, the first that overlaps it with the same values.
-    """
+
+def match_overlaps(new: str, old: str) -> str:
+    """Pair each other new version with the first old one that overlaps it and has the same values."""
+    return f"""INSERT INTO {_SAME} SELECT arg_min(id, since), kept FROM (
+  SELECT a.id, b.id AS kept, a.since FROM (FROM {new} ANTI JOIN {_SAME} USING (id)) a
+  JOIN (FROM {old} t ANTI JOIN {_SAME} s ON t.id = s.kept) b
+    ON a.key = b.key AND a.content = b.content AND a.since < b.until AND b.since < a.until
+  QUALIFY row_number() OVER (PARTITION BY a.id ORDER BY b.since) = 1
+) GROUP BY kept"""
+
+
+def renumber(table: str, strategy: Strategy, last_id: int) -> str:
+    """Give each version the id of the old one that it was paired with, or else one after `last_id`."""
     scd_id = quote(strategy.scd_columns.scd_id)
-    return f"""UPDATE {table} t SET {scd_id} = ids.wanted FROM (
-  WITH new AS MATERIALIZED ({new}), old AS MATERIALIZED ({old}), same AS (
-    SELECT new.id, old.id AS kept FROM new JOIN old USING (key, since)
-  ), overlapping AS (
-    SELECT a.id, b.id AS kept, a.since FROM (FROM new ANTI JOIN same USING (id)) a
-    JOIN (FROM old ANTI JOIN same ON old.id = same.kept) b
-      ON a.key = b.key AND a.content = b.content AND a.since < b.until AND b.since < a.until
-    QUALIFY row_number() OVER (PARTITION BY a.id ORDER BY b.since) = 1
-  ), matched AS (
-    FROM same UNION ALL SELECT arg_min(id, since), kept FROM overlapping GROUP BY kept
-  )
-  SELECT id, coalesce(kept, {last_id} + count_if(kept IS NULL) OVER (ORDER BY id))::BIGINT AS wanted
-  FROM new LEFT JOIN matched USING (id)
-) ids WHERE t.{scd_id} = ids.id AND ids.wanted <> ids.id"""
+    return f"""UPDATE {table} t SET {scd_id} = s.kept FROM (
+  FROM {_SAME} WHERE id <> kept
+  UNION ALL
+  SELECT id, {last_id} + row_number() OVER (ORDER BY id)
+  FROM (SELECT {scd_id} AS id FROM {table}) ANTI JOIN {_SAME} USING (id)
+) s WHERE t.{scd_id} = s.id"""
 
 
 def keep_in_order(table: str, strategy: Strategy) -> str:
