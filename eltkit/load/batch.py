@@ -105,6 +105,8 @@ class Batch:
         """The leading files that all go after those that are loaded, in this order, or else are all late; and which."""
         # Rows that were set aside are judged with the stored rows of their file, so they go alone.
         file_loads = file_loads[:1] if file_loads[0].decision.joins else file_loads
+        if self.feed.strategy.mode == "append":
+            return file_loads, False
         hopeful = [own for own in file_loads if not own.decided]
         turns = (self.group_place or self.last_place + number for number in count(1))
         expected = [self._expected(own, at, next(turns)) for at, own in enumerate(hopeful)]

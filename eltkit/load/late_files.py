@@ -44,8 +44,6 @@ class LateFiles:
         return in_order(self.session.engine, self.receipts.owner, loads)
 
     def _may_be_late(self, new: Sequence[Receipt]) -> bool:
-        if self.feed.strategy.mode == "append":
-            return False
         owner = self.receipts.owner
         named = goes_by_names(owner) and (owner.order_by or any(dates_in(load.file) for load in new))
         # The others have turns that no file has had.

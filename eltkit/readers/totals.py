@@ -18,7 +18,7 @@ import pyarrow.compute as pc
 from eltkit.project.layout import Layout
 from eltkit.project.names import TOTALS
 from eltkit.readers.base import LINE, NEXT_RECORD, Findings, line_of
-from eltkit.readers.cells import may_have_letters
+from eltkit.readers.cells import bytes_of, may_have_letters
 
 # A note or a count may stand below the totals.
 _LAST_ROWS = 3
@@ -28,7 +28,9 @@ _LONG = 10_000
 _AMOUNT = re.compile(r"[^\w-]{0,2}-?[0-9][0-9.,'\s]*\W{0,2}")
 _PLAIN = r"-?[0-9]{1,99}(\.[0-9]+)?"
 _LETTER = re.compile(r"[^\W\d]")
-_HINT = "(?i)tota|sum|gesamt|sszesen"
+_HINT_BYTES = (b"tota", b"sum", b"gesamt", b"sszesen")
+_HINT = f"(?i){b'|'.join(_HINT_BYTES).decode()}"
+_LOWER, _BELOW_LETTERS = bytes(range(256)).lower(), bytes(range(ord("A")))
 _WORD = (
     r"(?i)(^|[^\pL])((sub|grand)?(totals?|total[et]|totaal)|sum|(zwischen|gesamt)?summ[ae]|gesamt|összesen)($|[^\pL])"
 )
@@ -116,17 +118,23 @@ class TotalsDetector:
     def watching(self, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         for batch in batches:
             if self._wanted and len(batch) and all(type in _TEXTS for type in batch.schema.types[:-1]):
-                part = _part(batch)
-                for labelled, rows in _could_be_totals(batch):
-                    rows = rows[: _MOST_CANDIDATES - self._noted[part, labelled]]
-                    self._noted[part, labelled] += len(rows)
-                    self._note(part, rows, labelled=labelled)
-                tail = [self._tails.get(part, batch[:0]), batch[-_LAST_ROWS:]]
-                self._tails[part] = pa.concat_batches(tail)[-_LAST_ROWS:]
+                self._watch(batch)
             yield batch
         for part, last in self._tails.items():
             for labelled, rows in _could_be_totals(last):
                 self._note(part, rows, labelled=labelled, last=True)
+
+    def _watch(self, batch: pa.RecordBatch) -> None:
+        part = _part(batch)
+        if _LAST_ROWS <= len(batch) < _LONG and _is_plain(batch):
+            self._tails.pop(part, None)
+            return
+        for labelled, rows in _could_be_totals(batch):
+            rows = rows[: _MOST_CANDIDATES - self._noted[part, labelled]]
+            self._noted[part, labelled] += len(rows)
+            self._note(part, rows, labelled=labelled)
+        tail = [self._tails.get(part, batch[:0]), batch[-_LAST_ROWS:]]
+        self._tails[part] = pa.concat_batches(tail)[-_LAST_ROWS:]
 
     def _note(self, part: int, rows: pa.RecordBatch, *, labelled: bool, last: bool = False) -> None:
         if not rows:
@@ -239,6 +247,16 @@ class _Tally:
                 f"line {line_of(position)} is named like a totals row, but is not the sum of those "
                 "above, so it counts as a record. Set footer to leave it out, or to 0 to keep it without a warning"
             )
+
+
+def _is_plain(batch: pa.RecordBatch) -> bool:
+    """Whether it has no empty cell and no word for totals. For a short batch, Arrow's calls cost more than this."""
+    columns = batch.columns[:-1]
+    if any(column.null_count for column in columns):
+        return False
+    # Without its digits and signs, little is left of most records.
+    letters = b"".join(map(bytes_of, columns)).translate(_LOWER, _BELOW_LETTERS)
+    return not any(hint in letters for hint in _HINT_BYTES)
 
 
 def _could_be_totals(batch: pa.RecordBatch) -> Iterator[tuple[bool, pa.RecordBatch]]:

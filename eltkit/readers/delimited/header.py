@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import lru_cache, partial
 from itertools import chain, islice, takewhile
 
 import pyarrow as pa
@@ -306,17 +306,22 @@ def without_repeated_headers(
     """
     names = [name.strip() for name in header if name.strip()] if layout.footer != 0 else []
     own = [squashed(header[at]) if at < len(header) else "" for at in positions]
-    cased = {spelt for name in names for spelt in (name, name.lower(), name.upper(), name.title())}
-    spellings = pa.array([*cased, *(f"\ufeff{name}" for name in cased)], pa.string())
+    spellings = _spellings(tuple(names))
     for batch in batches:
         # A header that starts or ends with a name that is new still has a known one at its other end.
         ends = [batch[at] for at in {0, len(own) - 1} if names and own and may_have_letters(batch[at])]
-        found = [mask for column in ends if (mask := pc.is_in(column, spellings.cast(column.type))).true_count]
-        suspects = batch.filter(pc.or_(found[0], found[-1])) if found else batch[:0]
-        rows = zip(*(column.to_pylist() for column in suspects.columns), strict=True) if found else ()
+        found = [mask for column in ends if (mask := pc.is_in(column, spellings)).true_count]
+        suspects = batch.filter(pc.or_(found[0], found[-1])).columns if found else []
+        rows = zip(*(column.to_pylist() for column in suspects), strict=True)
         if repeats := [row[-1] for row in rows if _is_repeat(row[:-1], row[-1], own, set(map(squashed, names)))]:
             batch = batch.filter(pc.invert(pc.is_in(batch[LINE], pa.array(repeats, pa.int64()))))
         yield batch
+
+
+@lru_cache(16)
+def _spellings(names: tuple[str, ...]) -> pa.Array:
+    cased = {spelt for name in names for spelt in (name, name.lower(), name.upper(), name.title())}
+    return pa.array([*cased, *(f"\ufeff{name}" for name in cased)], pa.string())
 
 
 def _is_repeat(cells: Sequence[str | None], line: int, own: list[str], names: set[str]) -> bool:
