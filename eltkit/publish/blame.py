@@ -34,7 +34,7 @@ def blame(
         return error
     file = receipts[0].file
     unload = f"Or take its rows out: eltkit unload {shlex.quote(f'{file}@{file_id}' if len(loads) > 1 else file)}"
-    advice = unload if feed.strategy.mode == "append" else "Or load a file that corrects the row."
+    advice = unload if feed.strategy.mode == "append" else f"Or load a file that corrects the row. {unload}"
     advice = sentences(error.advice, f"The row came from {file}.", advice)
     named = TableRefusedError(error.cause, advice=advice, by_rows=True, file_id=file_id)
     named.table = error.table

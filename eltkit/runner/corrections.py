@@ -3,6 +3,8 @@
 from eltkit.errors import UsageError
 from eltkit.load.recovery import reload_feeds
 from eltkit.load.unload import find_loads, unload_files
+from eltkit.project.models import Model, keeps_rows
+from eltkit.results import Difference
 from eltkit.runner.plan import RunPlan
 from eltkit.runner.selection import Selection
 from eltkit.session import Session
@@ -29,3 +31,16 @@ class Corrections:
             from eltkit.erase.forget import forget
 
             forget(session, self.feeds, plan.forget, spared=self.selection.excluded)
+            return
+        self._warn_of_kept_rows()
+
+    def _warn_of_kept_rows(self) -> None:
+        """A history or a hand-written incremental model may hold rows that no query could give again."""
+        project = self.session.project
+        changed = [change.name for change in self.session.report.tables if change.diff != Difference()]
+        for node in project.graph.in_order(project.graph.with_descendants(changed)):
+            if isinstance(node, Model) and keeps_rows(node):
+                advice = (
+                    f" To make it again: eltkit run --select {node.name}+ --full-refresh" if node.incremental else ""
+                )
+                self.session.report.warn("kept", f"it keeps what it made of the old rows.{advice}", node=node.name)
