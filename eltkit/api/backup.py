@@ -26,9 +26,9 @@ def backup(
             raise ProjectError("there is no engine file to back up.")
         if (copy := Path(folder, engine.name)).exists():
             raise ProjectError(f"{copy} is there already. Choose another folder.")
-        with run_lock(engine, "backup", (observer or Observer()).waiting):
+        with run_lock(engine, "backup", waiting := (observer or Observer()).waiting):
             # Committed work may be only in the write-ahead log. And the file must be closed while it is read.
-            with closing(connect(profile.engine, root, engine, throwaway=True)) as connection:
+            with closing(connect(profile.engine, root, engine, throwaway=True, waiting=waiting)) as connection:
                 connection.execute(f"CHECKPOINT {CATALOG}")
             # The engine file comes last, so that a folder which has it holds a whole backup.
             copy.parent.mkdir(parents=True, exist_ok=True)

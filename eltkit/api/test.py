@@ -35,7 +35,7 @@ def test(
         report.warn("project", *project.notices)
         with (
             journalled(project, path, "test", report, observer) as journal,
-            opened_for_reading(project, path) as engine,
+            opened_for_reading(project, path, observer) as engine,
         ):
             for result in run_tests(project, engine, items, report, warn_error=warn_error):
                 result.kept = result.kept if path else None

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import duckdb
 
-from eltkit.engine.connection import attach, brief
+from eltkit.engine.connection import attach, brief, lock_timeout
 from eltkit.engine.differences import difference
 from eltkit.engine.engine import Engine
 from eltkit.engine.lock import run_lock
@@ -35,10 +35,12 @@ def engine_copy(project: Project, which: bool | str | Path, observer: Observer |
         raise ProjectError(f"there is no engine file {path.name if path else 'in memory'} to compare with. {advice}")
     with tempfile.TemporaryDirectory(prefix="eltkit-") as folder:
         copy = Path(folder, "before.duckdb")
-        with run_lock(path, "run --dry-run --against", (observer or Observer()).waiting):
+        with run_lock(path, "run --dry-run --against", waiting := (observer or Observer()).waiting):
             # This fails while another program is writing to the file.
             with closing(duckdb.connect()) as probe:
-                attach(probe, path, _BEFORE, read_only=True)
+                attach(
+                    probe, path, _BEFORE, read_only=True, timeout=lock_timeout(project.profile.engine), waiting=waiting
+                )
             for suffix in ("", ".wal"):
                 if Path(f"{path}{suffix}").exists():
                     shutil.copyfile(f"{path}{suffix}", f"{copy}{suffix}")

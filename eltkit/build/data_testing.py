@@ -154,7 +154,7 @@ class Suite:
                 raise EltkitError(f'{self.node} has no column "{own.name}".{suggest(own.name, columns)}', own.place)
         # A check changes no row, so a default must not let a NULL through.
         kept = (replace(f, rules=tuple(r for r in f.rules if r.kind != "default")) for f in self.controlfile.fields)
-        layout = Layout(replace(self.controlfile, positions=tuple(kept)), trim=False)
+        layout = Layout(replace(self.controlfile, positions=tuple(kept), derived=()), trim=False)
         as_feed = Feed(name="", place=self.controlfile.fields[0].place, table="", layout=layout)
         allowed = lookups(self.renderer.project, as_feed, self.engine, lambda other: f"({self.rows_of(other.name)})")
         sources = [columns[name.lower()] for name in self.controlfile.names]

@@ -80,12 +80,13 @@ def reading_engine(
     with ExitStack() as stack:
         if path:
             stack.enter_context(run_lock(path, command, (observer or Observer()).waiting))
-        yield stack.enter_context(opened_for_reading(project, path))
+        yield stack.enter_context(opened_for_reading(project, path, observer))
 
 
 @contextmanager
-def opened_for_reading(project: Project, path: Path | None) -> Iterator[Engine]:
+def opened_for_reading(project: Project, path: Path | None, observer: Observer | None) -> Iterator[Engine]:
     """Open the engine at `path`, or an empty one. The caller holds the run lock."""
-    with closing(connect(project.profile.engine, project.root, path, throwaway=True)) as connection:
+    waiting = (observer or Observer()).waiting
+    with closing(connect(project.profile.engine, project.root, path, throwaway=True, waiting=waiting)) as connection:
         register_functions(project, connection)
         yield Engine(connection)

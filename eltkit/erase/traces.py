@@ -87,7 +87,8 @@ def _blank_history(store: Store, nodes: Collection[str]) -> None:
             said = (name for name in PROSE if isinstance(result.get(name), str | list) and result[name])
             result |= {name: ERASED if isinstance(result[name], str) else [] for name in said if name != "reason"}
             database.execute("UPDATE steps SET result = ? WHERE id = ?", (json.dumps(result), id))
-        database.execute("UPDATE runs SET errors = json_array(:erased) WHERE errors != '[]'", names)
+        concerned = f"nodes = '[]' OR EXISTS (SELECT 1 FROM json_each(nodes) own WHERE own.value {among})"
+        database.execute(f"UPDATE runs SET errors = json_array(:erased) WHERE errors != '[]' AND ({concerned})", names)
         database.execute(f"UPDATE problems SET cause = :erased, advice = NULL WHERE node {among}", names)
         database.execute(
             "UPDATE outbox SET letter = json_set(letter, '$.body', :erased, '$.data', json('{}')) "

@@ -68,7 +68,8 @@ class Ledger:
 
     def write(self) -> None:
         """Add the engine's newest entries to the archive's ledger. Raises LedgerMovedError."""
-        if self._written is None or not self.is_behind:
+        # An archive is not begun for files that have only failed.
+        if self._written is None or not self.is_behind or not (self._written or last_numbers(self.engine)[0]):
             return
         size, tail = self.copy.head.size, _joined(self.copy.lines(self._written))
         # A crash may have left part of a line.

@@ -247,7 +247,9 @@ def _feed(row: dict[str, str], place: SourceLocation, root: Path, read: Callable
 def sparing_derived(strategy: Strategy, controlfile: Controlfile | None) -> Strategy:
     """The strategy that does not compare the fields with a `from` rule, but for the key and `updated_at`."""
     required, derived = {name.lower() for name in strategy.required}, controlfile.derived if controlfile else ()
-    return replace(strategy, uncompared=tuple(field.name for field in derived if field.name.lower() not in required))
+    named = {own.name for own in derived if (rule := own.rule("from")) and rule.args[0] in NAME_ORIGINS}
+    uncompared = tuple(field.name for field in derived if field.name.lower() not in required)
+    return replace(strategy, uncompared=uncompared, dated_by_name=strategy.updated_at in named)
 
 
 def _order_by(given: str, controlfile: Controlfile | None, place: SourceLocation) -> str:

@@ -35,6 +35,8 @@ class Strategy:
     open_end: str | None = None
     # The columns that say where a row came from. A difference in those alone is no change.
     uncompared: tuple[str, ...] = ()
+    # Whether `updated_at` comes from the file's name, and so is also the time at which the keys that it lacks went.
+    dated_by_name: bool = False
 
     @property
     def deletes(self) -> bool:

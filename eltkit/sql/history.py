@@ -94,6 +94,9 @@ SELECT {columns}, "#at", 0 AS "#step", "#at" AS "#from", false AS "#gone" FROM {
         load.find_missing(current),
         f'CREATE OR REPLACE TEMP TABLE {_TOUCHED} AS SELECT DISTINCT {key}, "#file" FROM {DELTA}',
     ]
+    when = load.load_time('"#file"')
+    if load.strategy.dated_by_name:
+        when = f"coalesce((SELECT max({load.moment('s')}) FROM {load.rows} s), {when})"
     # A key that was deleted can return after hard_deletes is turned off too.
     flipped = f"""SELECT {key}, true AS "#now_gone", {load.first_file} AS "#file"
 FROM {current} SEMI JOIN {MISSING} USING ("#row")
@@ -102,7 +105,7 @@ SELECT DISTINCT {key}, false, "#file" FROM {load.rows} s SEMI JOIN (FROM {seen} 
     return [
         *steps,
         f"""CREATE OR REPLACE TEMP TABLE {_EVENTS} AS
-SELECT {columns}, "#file", "#at", "#step" + 1 AS "#step", {load.load_time('"#file"')} AS "#from", "#now_gone" AS "#gone"
+SELECT {columns}, "#file", "#at", "#step" + 1 AS "#step", {when} AS "#from", "#now_gone" AS "#gone"
 FROM (
   FROM {seen} JOIN ({flipped}) USING ({key})
   QUALIFY row_number() OVER (PARTITION BY {key} ORDER BY "#at" DESC, "#step" DESC) = 1

@@ -222,3 +222,13 @@ def test_a_name_that_lacks_its_field_fails_the_file(project):
     project.feed("k N integer\nday N date(%Y%m%d);from(file_name, qr/_(\\d{8})/)\n")
     assert "its name gives no value for day" in project.load("t_new.csv", "k\n1\n").errors[0].message
     assert project.load("t_20261301.csv", "k\n1\n").errors[0].field == "day"
+
+
+def test_snapshots_that_are_dated_by_their_names_give_the_history_of_those_days(project):
+    fields = "k N integer\nday N date(%Y);from(file_name, qr/_(\\d+)/)\n"
+    project.feed(fields, mode="scd2", unique_key="k", updated_at="day", hard_deletes="invalidate", order_by="day")
+    for year, keys in ((2013, "1\n2"), (2019, "1\n2"), (2015, "1")):
+        project.load(f"t_{year}.csv", f"k\n{keys}\n")
+    assert table(project, "(SELECT k, year(valid_from), year(valid_to) FROM t)") == [
+        *[(1, 2013, None), (2, 2013, 2015), (2, 2019, None)]
+    ]
