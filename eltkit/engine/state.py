@@ -49,6 +49,8 @@ class LoadState:
     indexed_by: str | None = None
     # The rules that every stored row has passed, by field.
     rules: dict[str, list[str]] | None = None
+    # A digest of the rules, settings and hooks by which every stored row was read. Empty if they have changed.
+    read_by: str | None = None
 
 
 @dataclass

@@ -185,13 +185,13 @@ def _digest(path: Path, feed: Feed) -> str:
 
 
 def _excerpt(file_load: FileLoad, erased: Collection[int], folder: Path) -> _Rewritten:
-    content, layout, name = file_load.content, file_load.layout, unpacked(file_load.path.name)
-    kept = [position for position in positions_in(content) if position not in erased]
+    content, layout, name = file_load.content, file_load.read_layout, unpacked(file_load.path.name)
+    kept = [position for position in positions_in(content, layout) if position not in erased]
     # Some kinds of workbook can't be written, and become xlsx.
     suffix = Path(rejects_name(name)).suffix if Path(name).suffix else ""
     path = folder / (name if name.endswith(suffix) else name + suffix)
     with path.open("wb") as out:
         file_load.reader.excerpt(content, layout, set(kept), out)
-    if len(now := positions_in(Content(path, layout)) if kept else []) != len(kept):
+    if len(now := positions_in(Content(path, layout), layout) if kept else []) != len(kept):
         raise UnreadableError(f"a copy would have {len(now):,} of the {len(kept):,} records that stay.")
     return _Rewritten(path, erased, dict(zip(kept, now, strict=True)), content is not file_load.original)

@@ -14,7 +14,7 @@ from eltkit.engine.pending import (
     rewrite_pending,
 )
 from eltkit.erase.files import Rewrites
-from eltkit.erase.rows import Subjects, delete_rows, why_unusable
+from eltkit.erase.rows import Subjects, delete_from_model, why_unusable
 from eltkit.erase.traces import ERASED, remove_traces
 from eltkit.errors import ReplayError, UsageError
 from eltkit.load.feed_tables import prepare_table
@@ -58,7 +58,8 @@ def forget(session: Session, feeds: Sequence[Feed], where: str, *, spared: Colle
                 advice=f"Name columns that both have, or see to that model yourself and add --exclude {model.name}.",
             )
     for feed in feeds:
-        _erase(session, feed, where, keepers if feed is feeds[-1] else (), [*feeds, *models], stored)
+        own = project.graph.with_descendants([feed.name])
+        _erase(session, feed, where, [model for model in keepers if model.name in own], [*feeds, *models], stored)
     for node in (*feeds, *stored):
         holders = engine.state(project.table(node)).followers.keys() & project.profile.outputs.keys()
         for name in sorted(holders - set(targets_of(project, node))):
@@ -83,9 +84,8 @@ def _erase(
             replay.note_replay()
         changes = [_change(feed.name, removed, rewrites.count)]
         for model in keepers:
-            changes.append(
-                _change(model.name, delete_rows(engine, session.project.table(model), model.strategy, where))
-            )
+            table, key = session.project.table(model), feed.strategy.unique_key
+            changes.append(_change(model.name, delete_from_model(engine, table, model, where, key)))
         _blank_what_is_owed(session, {node.name for node in nodes})
         erasure = Erasure([node.name for node in nodes], rewrites.archived, rewrites.failed)
         add_pending(engine, [PendingAction(feed.name, erasure, [Wait(model.name, "") for model in stored])])

@@ -1,6 +1,7 @@
 """Finding the records of a file that a `forget` means, whether or not they pass their rules."""
 
 import io
+import re
 from collections.abc import Collection, Iterator
 
 import pyarrow as pa
@@ -10,6 +11,7 @@ from eltkit.erase.rows import Subjects
 from eltkit.load.file_load import FileLoad
 from eltkit.load.replay import Replay
 from eltkit.load.scanner import source_columns
+from eltkit.project.layout import Layout
 from eltkit.project.names import FILE_ID
 from eltkit.project.strategy import Strategy
 from eltkit.readers.base import LINE, Findings, has_real_dates
@@ -67,20 +69,19 @@ def _after_hooks(replay: Replay, file_load: FileLoad, load: Receipt, subjects: S
     hooks = replay.session.project.hooks.get(file_load.feed.name, ())
     if not any(hook.point == "intermediate" and not hook.target for hook in hooks):
         return set()
-    engine, erased = replay.engine, set[int]()
+    erased = set[int]()
     scratch = replay.scratch_table()
     scratch.conform(subjects.table.columns, declared=True)
     for _, staged in replay.reader.read(scratch, [load], {load.serial: file_load.path}):
         erased |= _meeting(subjects, STAGED) if staged else set()
-    engine.drop(scratch.name)
-    engine.forget(scratch.name)
+    replay.discard(scratch)
     return erased - {0}
 
 
-def positions_in(content: Content) -> list[int]:
+def positions_in(content: Content, layout: Layout) -> list[int]:
     """Those of all the file's records, good or bad, in the order that it has them."""
     findings = Findings()
-    batches = reader_for(content, content.layout).read(content, content.layout, findings)
+    batches = reader_for(content, layout).read(content, layout, findings)
     found = [position for batch in batches for position in batch[LINE].to_pylist()]
     return sorted({*found, *findings.bad_lines}, key=findings.order)
 
@@ -101,4 +102,5 @@ def _lines(content: Content) -> Iterator[bytes]:
 
 def _has_any(line: bytes, content: Content, texts: Collection[str]) -> bool:
     text = line.decode(content.layout.encoding, "replace")
-    return any(own in text for own in texts)
+    # Not as a part of a longer word or address, which would be somebody else's.
+    return any(re.search(rf"(?<![\w.@-]){re.escape(own)}(?![\w@-]|\.\w)", text, re.IGNORECASE) for own in texts)

@@ -13,6 +13,7 @@ from eltkit.engine.key_index import KeyIndex
 from eltkit.engine.table import Table
 from eltkit.errors import UsageError
 from eltkit.project.feeds import Feed
+from eltkit.project.models import Model
 from eltkit.project.names import FILE_ID, TableName
 from eltkit.project.strategy import Strategy
 from eltkit.session import Session
@@ -20,7 +21,7 @@ from eltkit.sql.analysis.conditions import has_subquery, sought_texts
 from eltkit.sql.text import listed, literal, qualified, quote
 from eltkit.sql.types import TEXT
 
-_KEYS = 'temp."#forgotten"'
+_KEYS, _MODEL_KEYS, _SHARED_KEYS = (f'temp."#forgotten{own}"' for own in ("", " of a model", " of both"))
 # Shorter texts, and any beyond this many, are not sought in lines that can't be read as records.
 _SHORTEST_TEXT, _MOST_TEXTS = 4, 1000
 
@@ -35,15 +36,15 @@ def why_unusable(engine: Engine, rows: str, where: str) -> str | None:
     return None
 
 
-def _condition(engine: Engine, table: TableName, strategy: Strategy, where: str) -> str:
+def _condition(engine: Engine, table: TableName, strategy: Strategy, where: str, keys: str = _KEYS) -> str:
     """True of the table's rows, and of any with the same columns, that are to go."""
     if not (key := listed(strategy.unique_key)) or not engine.state(table).unique:
         return f"({where}\n)"
     current = f" AND {quote(strategy.scd_columns.is_current)}" if strategy.mode == "scd2" else ""
     engine.execute(
-        f"CREATE OR REPLACE TEMP TABLE {_KEYS} AS SELECT {key} FROM {qualified(table)} WHERE ({where}\n){current}"
+        f"CREATE OR REPLACE TEMP TABLE {keys} AS SELECT {key} FROM {qualified(table)} WHERE ({where}\n){current}"
     )
-    return f"(({where}\n) OR ({key}) IN (SELECT ({key}) FROM {_KEYS}))"
+    return f"(({where}\n) OR ({key}) IN (SELECT ({key}) FROM {keys}))"
 
 
 def _delete(engine: Engine, table: TableName, condition: str) -> int:
@@ -54,9 +55,25 @@ def _delete(engine: Engine, table: TableName, condition: str) -> int:
     return count
 
 
-def delete_rows(engine: Engine, table: TableName, strategy: Strategy, where: str) -> int:
-    """Erase rows from a model's table, and return their count."""
-    return _delete(engine, table, _condition(engine, table, strategy, where))
+def delete_from_model(engine: Engine, table: TableName, model: Model, where: str, feed_key: Sequence[str]) -> int:
+    """Erase rows from a model's table, and return their count. Call it once the feed's `Subjects` are known.
+
+    Where a row that meets the condition has one of the feed's erased keys, the model's other rows of that key go too.
+    """
+    sql, names = qualified(table), {name.lower() for name, _ in engine.state(table).columns}
+    condition = _condition(engine, table, model.strategy, where, _MODEL_KEYS)
+    if feed_key and names.issuperset(map(str.lower, feed_key)):
+        text = ", ".join(f"{quote(name)}::VARCHAR" for name in feed_key)
+        erased = f"SELECT ({text}) AS key FROM {sql} WHERE ({where}\n) INTERSECT SELECT ({text}) FROM {_KEYS}"
+        engine.execute(f"CREATE OR REPLACE TEMP TABLE {_SHARED_KEYS} AS {erased}")
+        condition = f"({condition} OR ({text}) IN (FROM {_SHARED_KEYS}))"
+    elif model.snapshot and names.issuperset(map(str.lower, model.snapshot.unique_key)):
+        key = listed(model.snapshot.unique_key)
+        last = f"QUALIFY row_number() OVER (PARTITION BY {key} ORDER BY {quote(model.snapshot.columns[2])} DESC) = 1"
+        latest = f"SELECT {key} FROM (FROM {sql} {last}) WHERE ({where}\n)"
+        engine.execute(f"CREATE OR REPLACE TEMP TABLE {_SHARED_KEYS} AS {latest}")
+        condition = f"({condition} OR ({key}) IN (SELECT ({key}) FROM {_SHARED_KEYS}))"
+    return _delete(engine, table, condition)
 
 
 class Subjects:

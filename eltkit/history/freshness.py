@@ -76,6 +76,14 @@ def note_positions(store: Store, positions: Mapping[str, Position], now: float) 
                     database.execute("REPLACE INTO lags VALUES (?, ?, ?, ?, ?)", row)
 
 
+def note_renamed(store: Store, old: str, new: str) -> None:
+    """A renamed feed is as fresh as it was."""
+    with store.transaction() as database:
+        database.execute("UPDATE OR REPLACE nodes SET name = ? WHERE name = ?", (new, old))
+        database.execute("UPDATE OR REPLACE lags SET node = ? WHERE node = ?", (new, old))
+        database.execute("UPDATE OR REPLACE failed_names SET feed = ? WHERE feed = ?", (new, old))
+
+
 def note_known(store: Store, names: Collection[str], now: float) -> None:
     """A feed that has never had a file is late from a fixed moment, not from ever later ones."""
     if new := set(names) - {name for (name,) in store.rows("SELECT name FROM nodes")}:

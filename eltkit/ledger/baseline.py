@@ -26,6 +26,7 @@ def start_record(project: Project, engine: Engine, history: Store, feed: Feed) -
     if upgraded := any(load.loaded_at is None for load in loads):
         loads = _completed(project, history, receipts, loads)
         state.clock = max(state.clock, *(load.loaded_at or "" for load in loads))
+        state.load.read_by = ""
         state.load.edited_by = state.load.edited_by or _edited_by(project, history, feed)
         engine.drop(side_table("seen", receipts.table))
     state.load.archive, state.load.borrowed, state.load.begun = archive_of(receipts.owner), False, 0

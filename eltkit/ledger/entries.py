@@ -72,7 +72,7 @@ class Summary:
         match entry["event"]:
             case "load":
                 record.receipts[entry["serial"]] = replace(Receipt(**values), archived=True)
-            case "replace" | "unload" | "erase":
+            case "replace" | "unload" | "restore" | "erase":
                 record.receipts[entry["serial"]] = replace(record.receipts[entry["serial"]], **values)
             case "hold" if "place" in entry:
                 record.failures[entry["name"]] = Failure(entry["place"], entry["open"])

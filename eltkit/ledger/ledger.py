@@ -12,11 +12,13 @@ from pathlib import Path
 
 from eltkit.archive.base import OWN_FOLDER, Archive
 from eltkit.archive.folder import FolderArchive
+from eltkit.engine.changes import side_table
 from eltkit.engine.engine import Engine
 from eltkit.engine.fetched import FetchedFiles
 from eltkit.engine.ledger import LedgerCopy
 from eltkit.engine.pending import drop_for_files, forget_hooked
 from eltkit.engine.receipts import Receipt, Receipts, archive_of, last_numbers, set_last_numbers
+from eltkit.engine.schema import SIDE_TABLES
 from eltkit.errors import LedgerMovedError, MachineError
 from eltkit.ledger.entries import Summary, TableRecord, checked_lines
 from eltkit.project import addresses
@@ -104,6 +106,11 @@ class Ledger:
             record, receipts = summary.tables[table.id], Receipts(self.engine, table, self.feed)
             if not ours or ours[shared:]:
                 self._give_up(table, [own for own in receipts.all() if not _is_among(own, record)])
+            if receipts.last_serial and not record.receipts and table.id not in self.project.scope.feeds:
+                # Its feed has been renamed since.
+                for own in (table, *(side_table(kind, table) for kind in SIDE_TABLES)):
+                    self.engine.drop(own)
+                self.engine.forget(table)
             self.follow(receipts, record, summary)
         for inbox, files in summary.downloads.items():
             FetchedFiles(self.engine, inbox).store(files.values())
@@ -136,6 +143,7 @@ class Ledger:
             applied=applied,
             indexed_by=state.load.indexed_by,
             rules=state.load.rules,
+            read_by=state.load.read_by if applied is None else "",
         )
         state.clock = max([state.clock, *(own.loaded_at or "" for own in record.receipts.values())])
         receipts.become(list(record.receipts.values()), record.failures)

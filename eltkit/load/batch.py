@@ -1,7 +1,7 @@
 """Loading a batch of one feed's files in one transaction, with the outcome that they would have one at a time."""
 
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from datetime import timedelta
 from itertools import count
@@ -11,6 +11,7 @@ from eltkit.engine.key_index import KeyIndex
 from eltkit.engine.receipts import Failure, Receipt, Receipts, last_numbers, set_last_numbers
 from eltkit.engine.table import Table
 from eltkit.errors import MachineError
+from eltkit.load.archive import key_for
 from eltkit.load.derived import Provenance
 from eltkit.load.feed_tables import note_rules
 from eltkit.load.file_load import FileLoad, rejects_line_name
@@ -23,6 +24,7 @@ from eltkit.load.validator import Validated, Validator
 from eltkit.project.feeds import DEFAULT_RULE, Feed
 from eltkit.project.names import FILE_ID
 from eltkit.project.text import storable
+from eltkit.session import Session
 from eltkit.sql.staging import STAGED, Staged
 from eltkit.sql.text import among, listed
 from eltkit.sql.types import Column
@@ -40,12 +42,12 @@ class Batch:
 
     def __init__(
         self,
+        session: Session,
         feed: Feed,
         table: Table,
         receipts: Receipts,
         validator: Validator,
         late_files: LateFiles,
-        key_for: Callable[[FileLoad], str | None],
         group_place: int | None = None,
         hooks: "FileHooks | None" = None,
     ) -> None:
@@ -53,7 +55,7 @@ class Batch:
         # Whether the files are the whole truth between them, not each by itself.
         self.as_one = group_place is not None and feed.strategy.deletes
         self.feed, self.table, self.receipts, self.validator = feed, table, receipts, validator
-        self.engine, self.key_for = table.engine, key_for
+        self.session, self.engine = session, table.engine
         self.last_id, self.last_place = last_numbers(self.engine)
         self.first_id = self.last_id + 1
         self.failures = receipts.failures()
@@ -255,7 +257,8 @@ class Batch:
         receipts = [self._receipt(file_load, at) for at, file_load in enumerate(accepted)]
         set_last_numbers(self.engine, self.last_id, self.last_place)
         self.engine.state(self.table.name, change=True).clock = max(own.loaded_at or "" for own in receipts)
-        note_rules(self.engine, self.table.name, self.feed, anew=self.feed.strategy.mode == "replace" and not late)
+        anew = self.feed.strategy.mode == "replace" and not late
+        note_rules(self.session, self.feed, anew=anew)
         keyed = bool(self.feed.strategy.unique_key)
         if staged := (validated.staged or self.table.stage_nothing()) if keyed else None:
             stamps = {receipt.file_id: receipt.stamp for receipt in receipts}
@@ -317,7 +320,7 @@ class Batch:
             rejected=result.rejected,
             rejects=file_load.rejects and storable(file_load.rejects),
             loaded_at=file_load.provenance.loaded_at.isoformat(" ", "microseconds"),
-            path=self.key_for(file_load),
+            path=key_for(self.session, file_load),
             set_aside=sorted(file_load.findings.bad_lines) if result.rejected else None,
         )
         return file_load.receipt

@@ -1,5 +1,6 @@
 """Adding to a file's records the fields that have a `from` rule."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
@@ -23,12 +24,12 @@ class Provenance:
 
 
 def with_derived(
-    batch: pa.RecordBatch, controlfile: Controlfile, provenance: Provenance, findings: Findings
+    batch: pa.RecordBatch, controlfile: Controlfile, names: Sequence[str], provenance: Provenance, findings: Findings
 ) -> pa.RecordBatch:
-    """They are added as text, so that their rules check and convert them as they do any other."""
-    read = iter(batch.columns)
+    """Add them to a batch of the fields `names`, as text, for their rules to check. Any other field is empty."""
+    read, empty = dict(zip(names, batch.columns, strict=False)), pa.nulls(len(batch), pa.string())
     columns = [
-        _values(own, batch[LINE], provenance, findings) if own.rule("from") else next(read)
+        _values(own, batch[LINE], provenance, findings) if own.rule("from") else read.get(own.name, empty)
         for own in controlfile.columns
     ]
     return batch_of(columns, controlfile.column_names, batch[LINE])

@@ -1,12 +1,12 @@
 """A feed's table and receipts in the engine."""
 
+import hashlib
 from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 
-from eltkit.engine.engine import Engine
-from eltkit.engine.receipts import receipts_of
+from eltkit.engine.receipts import feeds_of, receipts_of
 from eltkit.engine.schema import is_in_step
 from eltkit.engine.table import Table
 from eltkit.errors import EltkitError
@@ -14,7 +14,8 @@ from eltkit.inboxes.incoming import IncomingFile
 from eltkit.load.controlfiles import declared_columns
 from eltkit.project import addresses
 from eltkit.project.feeds import DEFAULT_RULE, Feed
-from eltkit.project.names import TableName
+from eltkit.project.hooks import SHAPING
+from eltkit.project.project import Project
 from eltkit.project.routing import table_for
 from eltkit.project.text import shown
 from eltkit.session import Session
@@ -35,10 +36,23 @@ def prepare_table(session: Session, feed: Feed) -> Table:
     return table
 
 
-def note_rules(engine: Engine, table: TableName, feed: Feed, *, anew: bool = False) -> None:
-    """Keep track of the rules that every stored row has passed. If the rows are all `anew`, those are today's."""
-    load = engine.state(table, change=True).load
-    now = rules_by_field(feed)
+def reading_digest(project: Project, feed: Feed) -> str:
+    """It changes with anything that may make the files of the feed's table give other rows."""
+    parts: list[object] = []
+    for own in feeds_of(project, feed):
+        settings = {
+            name: value for name, value in vars(own.layout).items() if name not in ("controlfile", "read_elsewhere")
+        }
+        hooks = [hook.text for hook in project.hooks.get(own.name, ()) if hook.point in SHAPING and not hook.target]
+        parts += [settings, rules_by_field(own), own.when, hooks, own.strategy.mode, own.strategy.required]
+    return hashlib.sha256(repr(parts).encode()).hexdigest()[:16]
+
+
+def note_rules(session: Session, feed: Feed, *, anew: bool = False) -> None:
+    """Keep track of the rules by which the stored rows were read. If all the rows are `anew`, those are today's."""
+    load = session.engine.state(session.project.table(feed), change=True).load
+    now, digest = rules_by_field(feed), reading_digest(session.project, feed)
+    load.read_by = digest if anew or load.read_by in (None, digest) else ""
     if anew or load.rules is None:
         load.rules = now
     else:

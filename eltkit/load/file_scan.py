@@ -4,6 +4,7 @@ import shutil
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -60,6 +61,8 @@ class FileScan:
         self.provenance = Provenance(self.result.file)
         # The positions of records to pass over, since they were set aside when the file was first loaded.
         self.left_out: Sequence[int] = ()
+        # A file that was loaded before a nullable field joined its controlfile may lack it, and is read without.
+        self.may_lack_fields, self.read_layout = False, layout
         self.trouble: Exception | None = None
         self.number: int | None = None
         self.good_rows = 0
@@ -108,10 +111,16 @@ class FileScan:
                     self._schema, self._batches = self._completed(first[:0]).schema, chain([first], batches)
                 elif any(batch.num_rows for batch in chain([first], batches)):
                     raise DataError("its records have no fields.")
+            if self.may_lack_fields and (controlfile := self.read_layout.controlfile) and self.findings.missing:
+                there = tuple(own for own in controlfile.positions if own.name not in self.findings.missing)
+                if there and all(own.nullable or own in there for own in controlfile.fields):
+                    self.read_layout = replace(self.layout, controlfile=replace(controlfile, positions=there))
+                    self.findings, self._batches = Findings(), None
+                    return self.schema()
         return self._schema
 
     def _records(self, findings: Findings) -> Iterator[pa.RecordBatch]:
-        batches = self.reader.read(self.content, self.layout, findings)
+        batches = self.reader.read(self.content, self.read_layout, findings)
         if share := self.router and self.router.share(self.result.feed or ""):
             batches = share.of(batches, findings)
         order = self.follows.schema() if self.follows and not self.layout.controlfile else None
@@ -128,8 +137,9 @@ class FileScan:
         """The records as they go to the scan."""
         if self.left_out:
             batch = batch.filter(pc.invert(pc.is_in(batch[LINE], pa.array(self.left_out, pa.int64()))))
-        if (controlfile := self.layout.controlfile) and controlfile.derived:
-            return with_derived(batch, controlfile, self.provenance, self.findings)
+        controlfile, read = self.layout.controlfile, self.read_layout.controlfile
+        if controlfile and read and (controlfile.derived or read is not controlfile):
+            return with_derived(batch, controlfile, read.names, self.provenance, self.findings)
         return batch
 
     def check_totals(self, *, passes: bool) -> None:

@@ -61,8 +61,8 @@ class LateFiles:
     def refuse(self, file_load: FileLoad) -> None:
         if error := self._refused.get(file_load.path):
             file_load.needs_force = True
-            cause = "it goes before files that are loaded, and can't be given its place."
-            advice = f"{error.cause[0].upper()}{error.cause[1:].rstrip()} To load it last, retry it with --force."
+            cause = "it goes before files that are loaded, and can't be given its place:"
+            advice = f"{error.cause} To load it last, retry it with --force."
             file_load.findings.fail(cause, advice=advice)
 
     def fit_in(self, table: Table, staged: Staged | None, accepted: Sequence[FileLoad]) -> bool:
@@ -89,10 +89,12 @@ class LateFiles:
                 limit = load.stamp.time
         self.receipts.add([own.receipt for own in accepted if own.receipt])
         if crosses and staged:
-            self._replay_with(table, staged, accepted, by_keys=by_keys)
+            self._replay_with(table, staged, accepted, self._ordered(live), by_keys=by_keys)
         return crosses
 
-    def _replay_with(self, table: Table, staged: Staged, accepted: Sequence[FileLoad], *, by_keys: bool) -> None:
+    def _replay_with(
+        self, table: Table, staged: Staged, accepted: Sequence[FileLoad], earlier: list[Receipt], *, by_keys: bool
+    ) -> None:
         engine, load, key = table.engine, table.load_of(staged), listed(staged.key)
         per_file = f"SELECT {FILE_ID}, count(*) FROM"
         unknown = dict(
@@ -103,7 +105,7 @@ class LateFiles:
         KeyIndex(table).add(staged, joins=bool(accepted[0].decision.joins))
         self._replay.reader.files.arriving = {own.receipt.serial: own.path for own in accepted if own.receipt}
         try:
-            found = self._replay.rebuild(chosen_keys=by_keys)
+            found = self._replay.rebuild(earlier, chosen_keys=by_keys)
         except ReplayError as error:
             self._refused |= dict.fromkeys((file_load.path for file_load in accepted), error)
             raise StartOver from None

@@ -4,7 +4,6 @@ import time
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -150,8 +149,7 @@ class Loader:
             self.validators[feed.name],
             self.late_files[feed.name],
         )
-        key_for, hooks = partial(archive.key_for, self.session), self.hooks.get(feed.name)
-        return Batch(feed, table, receipts, validator, late_files, key_for, group_place, hooks)
+        return Batch(self.session, feed, table, receipts, validator, late_files, group_place, self.hooks.get(feed.name))
 
     def batches(self, commit_with: Callable[[list[FileLoad]], None]) -> Iterator[CommittedBatch]:
         """Load the files, a transaction at a time, and move each to the archive or the fail folder.

@@ -1,10 +1,12 @@
 """Making tables again from the archive: because the engine lacks some of their loads, or because `reload` asks."""
 
 import re
+from collections import defaultdict
 from collections.abc import Sequence
 
-from eltkit.engine.receipts import feeds_of, receipts_of
-from eltkit.errors import plural
+from eltkit.engine.receipts import Receipt, feeds_of, receipts_of
+from eltkit.errors import ReplayError, plural
+from eltkit.inboxes.inbox import as_pulled
 from eltkit.load.replay import Replay, blaming, in_one_transaction
 from eltkit.project.feeds import Feed
 from eltkit.project.profiles import ENGINE_TYPE
@@ -54,12 +56,30 @@ def reload_feeds(session: Session, feeds: Sequence[Feed], *, force: bool) -> Non
     def reload(replay: Replay) -> TableChange:
         applied = session.engine.state(replay.table.name).load.applied
         with blaming(replay.feed):
+            _settle_resends(replay)
             found = replay.rebuild(reshape=True, force=force)
         if applied is not None:
             _resume_pulls(replay, applied)
         return TableChange(name=replay.feed.name, status="reloaded", files=replay.files_read, diff=found)
 
     session.report.tables += in_one_transaction(session, feeds, lambda: [reload(replay) for replay in replays])
+
+
+def _settle_resends(replay: Replay) -> None:
+    """Under another mode or `resend`, a name may have been loaded several times. Appended, each would add its rows."""
+    if replay.strategy.mode != "append":
+        return
+    named = defaultdict[tuple[str, str], list[Receipt]](list)
+    for load in replay.receipts.live():
+        feed = as_pulled(replay.reader.files.feed_of(load))
+        if feed.resend != "add" and not load.original:
+            named[feed.name, load.name].append(load)
+    for *older, last in named.values():
+        if older and not as_pulled(replay.reader.files.feed_of(last)).resend:
+            advice = "In rules.csv, set resend to replace (only the last counts) or to add (they all do)."
+            raise ReplayError(f"{last.name} has been loaded {len(older) + 1} times.", advice=advice)
+        if older:
+            replay.receipts.withdraw([load.file_id for load in older], "replaced")
 
 
 def _borrow(session: Session, feed: Feed) -> None:

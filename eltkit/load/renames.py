@@ -7,6 +7,7 @@ from eltkit.engine.pending import rename_in_pending
 from eltkit.engine.receipts import Receipts, receipts_of, tables_with_receipts
 from eltkit.engine.schema import SIDE_TABLES
 from eltkit.errors import ProjectError
+from eltkit.history.freshness import note_renamed
 from eltkit.inboxes.inbox import kind_of
 from eltkit.ledger.baseline import start_record
 from eltkit.project.feeds import DEFAULT_RULE, Feed
@@ -34,6 +35,8 @@ def follow_renames(session: Session) -> None:
     for feed, name, table in renames:
         with session.engine.transaction():
             _rename(session, feed, name, table)
+        if session.engine_path:
+            note_renamed(session.journal, name, feed.name)
         session.report.notes.append(f"{feed.name} has taken over the rows and receipts of {name}.")
 
 

@@ -4,23 +4,25 @@ import glob
 import re
 import tempfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from itertools import pairwise, takewhile
 from pathlib import Path
 from typing import TypeVar
 
 from eltkit.archive.base import OWN_FOLDER
+from eltkit.engine.changes import side_table
+from eltkit.engine.differences import difference
 from eltkit.engine.key_index import KeyIndex
 from eltkit.engine.receipts import Receipt, feeds_of, receipts_of
 from eltkit.engine.replacement import keep_columns, take_over
-from eltkit.engine.schema import shape_of
+from eltkit.engine.schema import SIDE_TABLES, shape_of
 from eltkit.engine.state import new_token
 from eltkit.engine.table import Table
 from eltkit.engine.width import has_room, make_room, sparing
 from eltkit.errors import DataError, ReplayError
 from eltkit.ledger.order import AmbiguousOrderError, in_order
 from eltkit.load.controlfiles import declared_columns
-from eltkit.load.feed_tables import note_rules
+from eltkit.load.feed_tables import note_rules, reading_digest
 from eltkit.load.rereading import Rereader, units
 from eltkit.project.feeds import Feed
 from eltkit.project.hooks import SHAPING
@@ -28,7 +30,7 @@ from eltkit.project.names import TableName
 from eltkit.results import Difference
 from eltkit.session import Session, StartOver
 from eltkit.sql import renumbering
-from eltkit.sql.text import literal, quote
+from eltkit.sql.text import listed, literal, quote
 from eltkit.sql.types import Column
 
 T = TypeVar("T")
@@ -57,22 +59,73 @@ class Replay:
         shaping = (hook for hook in hooks if hook.point in SHAPING and hook.language == "sql" and not hook.target)
         return not any(name in re.findall(r"\w+", hook.text.lower()) for hook in shaping for name in names)
 
-    def rebuild(self, *, chosen_keys: bool = False, reshape: bool = False, force: bool = False) -> Difference:
+    def rebuild(
+        self, earlier: Sequence[Receipt] = (), *, chosen_keys: bool = False, reshape: bool = False, force: bool = False
+    ) -> Difference:
         """Make the table equal its live loads. With `chosen_keys`, only the keys that its KeyIndex last chose differ.
 
+        The `earlier` loads are those that it has now, in order.
         To `reshape` it is to give it the controlfile's columns and today's mode. `force` undoes the edits of others.
         """
         if not force:
             self.refuse_if_edited()
         index, loads = KeyIndex(self.table), self.ordered()
         only = index.chosen if chosen_keys and index.applies and self.rows_stand_alone else None
+        if earlier and self.engine.state(self.table.name).load.read_by != reading_digest(
+            self.session.project, self.feed
+        ):
+            self._require_same_reading(earlier, only)
         candidate = self._candidate(reshape=reshape)
         self._fill(candidate, index.sharing(loads) if only else loads, only)
+        if reshape and not force:
+            self._require_no_loss(candidate)
         self._keep_ids(candidate, only)
         found = self._take_over(candidate, only, reshape=reshape)
         if not reshape or found != Difference():
             self.note_replay()
         return found
+
+    def _require_same_reading(self, earlier: Sequence[Receipt], only: str | None) -> None:
+        """Only `reload` may apply changed rules to old files. Any other replay would apply them to some rows alone."""
+        trial, state = self._candidate(), self.engine.state(self.table.name)
+        differs = False
+        # The file that is being taken out may be the very one that is lost, or that breaks the rules.
+        with suppress(ReplayError):
+            self._fill(trial, KeyIndex(self.table).sharing(earlier) if only else earlier, only)
+            read = {name for name, _ in declared_columns(self.feed.layout)} or set(dict(trial.columns))
+            if columns := listed(name for name, _ in state.columns if name in read):
+                old, new = (f"(SELECT {columns} FROM {own.sql} WHERE {only or 'true'})" for own in (self.table, trial))
+                differs = difference(self.engine, old, new, ()) != Difference()
+        self.discard(trial)
+        if differs:
+            raise ReplayError(
+                "today's rules or hooks read its files otherwise than they were stored, so some old rows would change.",
+                advice=f"If they all should, first run: eltkit reload --select {self.feed.name}",
+            )
+
+    def _require_no_loss(self, candidate: Table) -> None:
+        """A field that old files lack, beside a column that goes, is most likely that column under a new name."""
+        state, kept = self.engine.state(self.table.name), {name.lower() for name, _ in candidate.columns}
+        going = [name for name, _ in state.columns if name.lower() not in kept and name not in state.shape["own"]]
+        for name in going if self.reader.lacking else ():
+            if self.engine.value(f"SELECT count({quote(name)}) FROM {self.table.sql}"):
+                raise ReplayError(
+                    f"{self.reader.lacking} lacks a field of the controlfile, and the column {name} would go.",
+                    advice=f"Keep {name} in the controlfile as a nullable field or, to let it go, add --force.",
+                )
+
+    def discard(self, scratch: Table) -> None:
+        for name in (scratch.name, *(side_table(kind, scratch.name) for kind in SIDE_TABLES)):
+            self.engine.drop(name)
+        self.engine.forget(scratch.name)
+
+    def restore(self, loads: Sequence[Receipt]) -> int:
+        """Bring back appended loads that a file had replaced, and return their count of rows."""
+        self.table.conform(declared_columns(self.feed.layout), declared=True)
+        before = self.table.count()
+        self._fill(self.table, loads)
+        self.table.note_appended(sorted({load.file_id for load in loads}))
+        return self.table.count() - before
 
     def recover(self) -> Difference:
         """Give the table what its receipts say that it lacks, with the ids that the engine which made them gave."""
@@ -164,9 +217,8 @@ class Replay:
         found = take_over(self.table, candidate, only=only, exact_counts=self.session.dry_run)
         if not only:
             self.receipts.note_edit(None)
-            state = self.engine.state(self.table.name, change=True)
-            state.load.applied = state.load.rules = None
-            note_rules(self.engine, self.table.name, feeds[0])
+            self.engine.state(self.table.name, change=True).load.applied = None
+            note_rules(self.session, feeds[0], anew=True)
         return found
 
     @property

@@ -1,5 +1,6 @@
 """Putting archived files through the load path again: the same readers, rules, shaping hooks and strategies."""
 
+import shlex
 from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
@@ -12,7 +13,6 @@ from eltkit.engine.key_index import KeyIndex
 from eltkit.engine.receipts import Receipt
 from eltkit.engine.table import Table
 from eltkit.errors import DataError, MachineError, ReplayError, plural
-from eltkit.history.file_report import describe_errors
 from eltkit.inboxes.incoming import IncomingFile
 from eltkit.load.archived import ArchivedFiles, expected_digest
 from eltkit.load.derived import Provenance
@@ -24,6 +24,7 @@ from eltkit.project.feeds import Feed, Tolerance
 from eltkit.project.hooks import SHAPING
 from eltkit.project.names import FILE_ID
 from eltkit.project.routing import Route
+from eltkit.results import Fault
 from eltkit.session import Session, StartOver, explain
 from eltkit.sql.staging import STAGED, Staged
 from eltkit.sql.text import listed, nth
@@ -32,8 +33,7 @@ from eltkit.sql.types import Column
 # As for a first load: a batch's errors are held in memory.
 _BATCH_FILES = 2000
 _BATCH_BYTES = 1 << 29
-_QUOTED_ERRORS = 5
-_LEAVE_OUT = "To go on without its rows: eltkit unload {} --force"
+_QUOTED_ERRORS = 3
 
 
 class Rereader:
@@ -46,6 +46,8 @@ class Rereader:
         self.session, self.files = session, ArchivedFiles(session, feed)
         # Kept from one try to the next, so that a hook whose failure is ignored runs no more.
         self._hooks: dict[str, FileHooks] = {}
+        # The last file that has lacked a nullable field.
+        self.lacking: str | None = None
 
     def locate(self, loads: Sequence[Receipt], found: Mapping[int, Path] | None = None) -> Mapping[int, Path]:
         """Each load's file, by serial. Raises ReplayError if the archive lacks one."""
@@ -55,12 +57,12 @@ class Rereader:
                 raise self._altered(missing[0])
             more = f", nor {plural(len(missing) - 1, 'later file')}" if missing[1:] else ""
             cause = f"the archive no longer has {self.files.shown(missing[0])}{more}."
-            raise ReplayError(cause, advice=f"Put it back. {_LEAVE_OUT.format(missing[0].file)}")
+            raise ReplayError(cause, advice=f"Put it back. {_leaving_out(missing[0])}")
         return found
 
     def _altered(self, load: Receipt) -> ReplayError:
         cause = f"{self.files.shown(load)} has been altered: it is not the file that was loaded."
-        return ReplayError(cause, advice=f"Put the original back. {_LEAVE_OUT.format(load.file)}")
+        return ReplayError(cause, advice=f"Put the original back. {_leaving_out(load)}")
 
     def apply(self, table: Table, loads: Sequence[Receipt], paths: Mapping[int, Path], only: str | None = None) -> None:
         """Apply the loads in the order given or, with `only`, just their rows for the keys that meet that condition."""
@@ -150,7 +152,7 @@ class Rereader:
         file_load = FileLoad(incoming, feed, router_for(path, sharers), WorkingCopy(path, load.file))
         file_load.copy.file_scans.append(file_load)
         file_load.result.file, file_load.left_out = load.file, load.set_aside or ()
-        file_load.shaped |= load.shaped
+        file_load.shaped, file_load.may_lack_fields = file_load.shaped or load.shaped, True
         file_load.provenance = Provenance(load.came_as or load.file, datetime.fromisoformat(load.loaded_at or ""))
         return file_load
 
@@ -164,15 +166,31 @@ class Rereader:
             intact = False
         if not intact:
             raise self._altered(load)
+        if file_load.read_layout is not file_load.layout:
+            self.lacking = load.file
         # The first release only counted the rows that it set aside.
         known = load.rejected if load.set_aside is None else len(set(findings.bad_lines).intersection(load.set_aside))
         if findings.fatal or findings.bad_rows != known:
-            result = replace(file_load.conclude(), status="failed")
-            errors = describe_errors(result, _QUOTED_ERRORS).partition("\n")[2]
-            if not findings.fatal and findings.bad_rows < known:
-                errors = f"  {plural(known, 'row')} were set aside from it, and it is not known which."
-            advice = f"Have the controlfile take it as it is. {_LEAVE_OUT.format(load.file)}"
-            raise ReplayError(f"{self.files.shown(load)} does not load under today's rules:\n{errors}\n", advice=advice)
+            cause = f"{plural(known, 'row')} were set aside from it, and it is not known which."
+            if findings.fatal or findings.bad_rows > known:
+                errors = "; ".join(map(_described, findings.errors[:_QUOTED_ERRORS]))
+                cause = f"{plural(findings.error_count, 'error')}: {errors.removesuffix('.')}."
+            advice = f"Change the rules so that it does. {_leaving_out(load)}"
+            raise ReplayError(f"{self.files.shown(load)} does not load under today's rules. {cause}", advice=advice)
+
+
+def _described(fault: Fault) -> str:
+    place = [
+        f"line {fault.line}" if fault.line else "",
+        fault.field,
+        "" if fault.value is None else f'"{fault.value[:60]}"',
+    ]
+    return f"{' '.join(filter(None, place))}: {fault.cause}".removeprefix(": ")
+
+
+def _leaving_out(load: Receipt) -> str:
+    name = shlex.quote(f"{load.original or load.name}@{load.file_id}")
+    return f"To go on without its rows: eltkit unload {name} --force"
 
 
 def units(loads: Sequence[Receipt], *, together: bool) -> list[list[Receipt]]:

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from pathlib import Path
 
@@ -21,22 +22,28 @@ from eltkit.results import Difference, FileResult, TableChange
 from eltkit.session import Session
 from eltkit.sql.text import among, qualified
 
-# The loads to take out, by feed and then by `file_id`.
-Unloads = dict[str, dict[int, Receipt]]
+
+@dataclass
+class Unloads:
+    """The loads to take out, by feed and then by `file_id`. Those `picked` were named singly, and not by their name."""
+
+    loads: dict[str, dict[int, Receipt]] = field(default_factory=lambda: defaultdict(dict))
+    picked: set[int] = field(default_factory=set)
 
 
 def find_loads(session: Session, chosen: Collection[str], names: Sequence[str]) -> Unloads:
     """The loads that `names` stand for among those of the `chosen` feeds. Raises UsageError."""
     feeds = [feed for name, feed in session.project.feeds.items() if name in chosen]
-    found: Unloads = defaultdict(dict)
+    found = Unloads()
     for name in names:
-        for feed, loads in _find(session, feeds, name):
-            found[feed.name] |= {load.file_id: load for load in loads}
+        for feed, loads in _find(session, feeds, name, found.picked):
+            found.loads[feed.name] |= {load.file_id: load for load in loads}
     return found
 
 
-def unload_files(session: Session, unloads: Unloads, *, force: bool) -> None:
+def unload_files(session: Session, wanted: Unloads, *, force: bool) -> None:
     """Take the loads out of their tables, in one transaction. Raises ReplayError."""
+    unloads = wanted.loads
     replays = [Replay(session, session.project.feeds[name]) for name in unloads]
     for replay in replays:
         loads = list(unloads[replay.feed.name].values())
@@ -48,7 +55,7 @@ def unload_files(session: Session, unloads: Unloads, *, force: bool) -> None:
         archive_stranded(session, replay.feed, stranded if session.engine_path else ())
 
     def work() -> list[TableChange]:
-        return [_take_out(replay, unloads[replay.feed.name].keys()) for replay in replays]
+        return [_take_out(replay, unloads[replay.feed.name].keys(), wanted.picked, force=force) for replay in replays]
 
     rows = {name: _row_counts(session, name, loads) for name, loads in unloads.items()}
     session.report.tables += in_one_transaction(session, [replay.feed for replay in replays], work)
@@ -81,13 +88,28 @@ def _require_way_back(replay: Replay, loads: Sequence[Receipt]) -> None:
         raise ReplayError(cause, advice="To unload it all the same, add --force.")
 
 
-def _take_out(replay: Replay, file_ids: Collection[int]) -> TableChange:
+def _revived(replay: Replay, gone: Sequence[Receipt], *, force: bool) -> list[Receipt]:
+    """Make live again, and return, the appended loads whose place these had taken."""
+    loads, back = replay.receipts.all(), list[Receipt]()
+    for load in (load for load in gone if not load.original):
+        earlier = [own for own in loads if own.name == load.name and own.serial < load.serial]
+        if (
+            last := next((own for own in reversed(earlier) if own.state != "unloaded"), None)
+        ) and last.state == "replaced":
+            back += (own for own in loads if own.file_id == last.file_id and own.state == "replaced")
+    if force and len(replay.reader.files.find(back, proved=True)) < len(back):
+        return []
+    replay.receipts.amend("restore", [(load, {"state": "live"}) for load in back])
+    return back
+
+
+def _take_out(replay: Replay, file_ids: Collection[int], picked: Collection[int], *, force: bool) -> TableChange:
     session, receipts, feed = replay.session, replay.receipts, replay.feed
     with blaming(feed):
         gone = [load for load in receipts.live() if load.file_id in file_ids]
-        before = [load for load in replay.ordered() if load.file_id not in file_ids]
-        last = replay.ordered()[-1]
+        earlier = replay.ordered()
         receipts.withdraw(file_ids, "unloaded")
+        back = _revived(replay, [load for load in gone if load.file_id in picked], force=force)
         left = {(load.name, load.digest) for load in receipts.live()}
         receipts.set_failures({rejects_line_name(*own): None for own in {(a.name, a.digest) for a in gone} - left})
         if session.engine.state(receipts.table).load.applied is not None:
@@ -98,12 +120,13 @@ def _take_out(replay: Replay, file_ids: Collection[int]) -> TableChange:
         index = KeyIndex(table := prepare_table(session, feed))
         if feed.strategy.mode == "append" and replay.rows_stand_alone:
             found = Difference(rows_removed=table.remove_files(sorted(file_ids)))
-        elif feed.strategy.deletes and not feed.strategy.unique_key and not _is_in(gone, last):
+            found.rows_added = replay.restore(back) if back else 0
+        elif feed.strategy.deletes and not feed.strategy.unique_key and not _is_in(gone, earlier[-1]):
             found = Difference()
         else:
-            by_keys = before == replay.ordered() and index.choose_files(gone)
+            steady = [load for load in earlier if load.file_id not in file_ids] == replay.ordered()
+            found = replay.rebuild(earlier, chosen_keys=steady and index.choose_files(gone))
             index.remove(file_ids)
-            found = replay.rebuild(chosen_keys=by_keys)
     return TableChange(name=feed.name, status="unloaded", files=replay.files_read, diff=found)
 
 
@@ -112,8 +135,8 @@ def _is_in(loads: Sequence[Receipt], last: Receipt) -> bool:
     return any(load is last or (load.delivery and load.delivery == last.delivery) for load in loads)
 
 
-def _find(session: Session, feeds: list[Feed], given: str) -> list[tuple[Feed, list[Receipt]]]:
-    """The loads that `given` names: one feed's, or those of each feed that shares the file."""
+def _find(session: Session, feeds: list[Feed], given: str, picked: set[int]) -> list[tuple[Feed, list[Receipt]]]:
+    """The loads that `given` names: one feed's, or those of each feed that shares the file. It adds to `picked`."""
     file, _, number = given.rpartition("@")
     file, only = (file, int(number)) if file and number.isdecimal() else (given, None)
     name, receipts = unpacked(Path(file).name), [receipts_of(session.project, session.engine, feed) for feed in feeds]
@@ -126,8 +149,10 @@ def _find(session: Session, feeds: list[Feed], given: str) -> list[tuple[Feed, l
     ids = sorted({receipt.file_id for _, loaded in found for receipt in loaded})
     if only is not None:
         found = [(feed, own) for feed, loaded in found if (own := [r for r in loaded if r.file_id == only])]
+        picked.add(only)
     elif len(Path(file).parts) > 1 and (path := session.project.root / file).is_file():
         found = [(feed, own) for feed, loaded in found if (own := _loads_of(path, feed, loaded))]
+        picked.update(load.file_id for _, loaded in found for load in loaded)
     if not found:
         choices = ", ".join(f"{name}@{file_id}" for file_id in ids[-10:])
         raise UsageError(f"{given} is not among the loads of {name}. By file_id, choose from: {choices}.")

@@ -225,6 +225,9 @@ def _feed(row: dict[str, str], place: SourceLocation, root: Path, read: Callable
         others = [other.name for other in path.parent.glob("*")]
         raise ProjectError(f"there is no controlfiles/{row['controlfile']}.{suggest(path.name, others)}", place)
     controlfile = read(path) if "controlfile" in row else own_controlfile(row["name"], root)
+    if not controlfile and "renamed_from" in row:
+        # A rename must not turn the feed's rules off.
+        controlfile = own_controlfile(row["renamed_from"], root)
     strategy = parse_strategy(row, "replace" if row["name"] == DEFAULT_RULE else "append", place)
     if controlfile:
         for field in controlfile.columns:

@@ -182,6 +182,8 @@ class Publisher:
                 whole = replace(
                     whole, adopt=changes.adoption(engine, source, standing, adopt=self.adopt, succeeds=succeeds)
                 )
+                if (held := standing.cursor) and whole.from_files and not state.knows(held.version, held.token):
+                    whole = replace(whole, recovered=True)
                 needed = changes.narrowed(engine, reader, source, whole, standing)
                 delivery = whole if repair and (not needed or needed.scope == "delta") else needed
                 cursor, takes_whole = standing.cursor, bool(delivery and delivery.scope != "delta")

@@ -37,6 +37,8 @@ class Findings:
         self.footer: list[str] = []
         # The fields that no nested record has a key for. True if they have some unknown key in its place.
         self.absent: dict[str, bool] = {}
+        # The fields that the header lacks, if that has ended the reading.
+        self.missing: list[str] = []
         # What to call each sheet, or each member of an archive, where there are several.
         self.parts: list[str] = []
         # In a file that feeds share, whether a bad record is this feed's to report.

@@ -39,6 +39,7 @@ def match_fields(names: Sequence[str], layout: Layout, findings: Findings, line:
     used = {at for positions in found.values() for at in positions}
     unknown = [name.strip() for at, name in enumerate(names) if at not in used and name.strip()]
     if missing := [name for name, positions in found.items() if not positions]:
+        findings.missing = missing
         others = f" Its other columns are {', '.join(unknown)}." if 0 < len(unknown) <= 12 else ""
         hint = f" Is it {near}?" if (near := nearest(missing[0], unknown)) else others
         raise DataError(f"the header lacks {', '.join(missing)}, which {controlfile.path} needs.{hint}", line)

@@ -68,5 +68,6 @@ def _absorb(own: Findings, at: int, findings: Findings) -> None:
     findings.bad_rows += own.bad_rows
     findings.fatal |= own.fatal
     findings.absent |= own.absent
+    findings.missing += own.missing
     for warning in own.warnings:
         findings.warn(f"{name}: {warning}")

@@ -121,6 +121,8 @@ class Delivery:
     lengths: Mapping[str, int] = field(default_factory=dict)
     # In place of `rows`, which is then empty. Only a database takes one.
     query: Query | None = None
+    # Whether the engine was made from the archive. A column that it lacks may then only have left the controlfile.
+    recovered: bool = False
 
     @property
     def layout(self) -> str:

@@ -143,3 +143,23 @@ def test_the_command_asks_first(project, answer, status, left):
     done = project.cli("forget", "--select", "t", "--where", "k = 1", input=answer)
     assert "1 row removed; 1 file rewritten" in done.stderr
     assert (done.returncode, len(project.rows("FROM t"))) == (status, left)
+
+
+@pytest.mark.parametrize("key", ["k", "k as id"])
+def test_a_keys_earlier_values_leave_a_snapshot_too(project, key):
+    project.feed(FIELDS, mode="upsert", unique_key="k")
+    config = f"{{{{ config(unique_key='{key.split()[-1]}', strategy='check', check_cols='all') }}}}"
+    query = f"select {key}, mail from {{{{ ref('t') }}}}"
+    project.write("snapshots/s.sql", f"{{% snapshot s %}}{config} {query} {{% endsnapshot %}}")
+    project.model("added", "select k, mail from {{ ref('t') }}", materialized="incremental")
+    for number, mail in enumerate(["former@example.com", GONE]):
+        project.load(f"t_{number}.csv", f"k,mail\n1,{mail}\n2,{KEPT}\n")
+    forget(project)
+    assert (holders(project), holders(project, "former@"), project.column("SELECT mail FROM s")) == ([], [], [KEPT])
+
+
+def test_a_line_that_cannot_be_read_goes_only_for_the_whole_text(project):
+    project.feed(FIELDS)
+    project.load("t_1.csv", f"wrong,header\n1,{GONE.upper()}\n2,not{GONE}\n")
+    forget(project)
+    assert (project.root / "data/fail/t_1.csv").read_text() == f"wrong,header\n2,not{GONE}\n"

@@ -232,3 +232,62 @@ def test_snapshots_that_are_dated_by_their_names_give_the_history_of_those_days(
     assert table(project, "(SELECT k, year(valid_from), year(valid_to) FROM t)") == [
         *[(1, 2013, None), (2, 2013, 2015), (2, 2019, None)]
     ]
+
+
+@pytest.mark.parametrize(("resend", "values"), [("replace", ["b"]), ("add", ["a", "b"]), ("", ["b"])])
+def test_a_reload_into_append_mode_goes_by_resend(project, resend, values):
+    project.feed(SHORT, mode="upsert", unique_key="k")
+    for value in "ab":
+        project.load("t_1.csv", f"k,v\n1,{value}\n")
+    project.feed(resend=resend)
+    assert eltkit.reload(project.root).ok == bool(resend)
+    assert project.column("SELECT v FROM t ORDER BY v") == values
+
+
+@pytest.mark.parametrize(("name", "left"), [("t_1.csv@2", [(1, "a", 1)]), ("t_1.csv", [])])
+def test_unloading_just_a_correction_brings_back_the_file_that_it_replaced(project, pg, name, left):
+    project.feed(SHORT, resend="replace")
+    for value in "ab":
+        project.load("t_1.csv", f"k,v\n1,{value}\n", target="pg")
+    assert eltkit.unload(name, project.root, target="pg").ok
+    assert pg("TABLE t") == left
+    (project.root / "warehouse.duckdb").unlink()
+    assert (project.run().ok, table(project)) == (True, left)
+
+
+def test_only_a_reload_applies_changed_rules_to_stored_rows(project):
+    project.feed(SHORT, mode="upsert", unique_key="k")
+    load_all(project, {"t_20260101.csv": "k,v\n1,a\n", "t_20260103.csv": "k,v\n1,c\n2,c\n"})
+    project.write("hooks/t.intermediate.sql", "UPDATE {{ staged }} SET v = upper(v)")
+    assert "otherwise than they were stored" in project.load("t_20260102.csv", "k,v\n1,b\n").errors[0].message
+    assert "eltkit reload" in eltkit.unload("t_20260101.csv", project.root).errors[0]
+    assert eltkit.reload(project.root).ok and eltkit.retry(project_dir=project.root).ok
+    assert project.column("SELECT v FROM t") == ["C", "C"]
+
+
+def test_old_files_may_lack_a_nullable_field_that_was_added_later(project):
+    project.feed(SHORT, mode="upsert", unique_key="k")
+    project.load("t_20260101.csv", "k,v\n1,a\n2,a\n")
+    project.write("controlfiles/t.ctl", f"tel Y integer\n{SHORT}")
+    project.load("t_20260103.csv", "k,v,tel\n1,c,3\n")
+    assert project.load("t_20260102.csv", "k,v,tel\n1,b,2\n").status == "loaded"
+    assert eltkit.forget("v = 'a' and k = 1", project.root, select="t").ok and eltkit.reload(project.root).ok
+    assert table(project, "(SELECT k, v, tel FROM t)") == [(1, "c", 3), (2, "a", None)]
+    project.write("controlfiles/t.ctl", "k N integer\ntel Y integer\nrenamed Y text\n")
+    assert "the column v would go" in eltkit.reload(project.root).errors[0]
+
+
+def test_a_renamed_feed_keeps_the_controlfile_of_its_old_name(project):
+    project.feed(SHORT)
+    project.load("t_1.csv", "k,v\n1,a\n")
+    project.feed(name="w", files="t_*", renamed_from="t")
+    assert project.load("t_2.csv", "k,v\nx,a\n").status == "failed"
+    assert eltkit.status(project.root).feeds[0].last_file == "t_1.csv"
+
+
+def test_a_recovered_engine_leaves_a_target_the_column_that_has_left_the_controlfile(project, pg):
+    project.feed(f"{SHORT}w Y text\n", mode="upsert", unique_key="k")
+    project.load("t_1.csv", "k,v,w\n1,a,kept\n", target="pg")
+    project.write("controlfiles/t.ctl", SHORT)
+    (project.root / "warehouse.duckdb").unlink()
+    assert (project.run(target="pg").ok, pg("SELECT w FROM t")) == (True, [("kept",)])

@@ -96,6 +96,7 @@ class Definition:
             del types[name]
             if own := table.column(name):
                 lost.add(name)
+            if own and not self.delivery.recovered:
                 self.lost.append(own)
                 self.sent.warnings.append(f"{table.name} keeps its column {name}, now empty: the engine has lost it")
         self.notes["lost"] = sorted(lost - current)
