@@ -14,6 +14,16 @@ MARKED_FIXTURES = {
 }
 
 
+@pytest.fixture(autouse=True)
+def no_real_cloud(request, monkeypatch):
+    """A test that reaches for AWS by mistake gets dummy keys and a closed port on loopback."""
+    monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+    if not request.node.get_closest_marker("real_warehouse"):
+        monkeypatch.setenv("AWS_ENDPOINT_URL", "http://127.0.0.1:9")
+        monkeypatch.setenv("AWS_ACCESS_KEY_ID", "dummy")
+        monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "dummy")
+
+
 @pytest.fixture
 def project(tmp_path):
     return Workspace(tmp_path / "project")

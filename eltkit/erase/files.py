@@ -119,7 +119,9 @@ class Rewrites:
                 archive.store(new.path, draft := archive.key_for(name, digest))
                 self.archived.append((feed.name, draft, key))
                 stays = name == path.name and not archive.remote
-                self._amend(feed, _digest(path, feed), {"rewritten": digest, "path": key if stays else draft}, new)
+                self._amend(
+                    feed, _digest(path, feed), {"rewritten": digest, "path": storable(key if stays else draft)}, new
+                )
         return [(load, len(new.erased) if new else 0) for load in live]
 
     def _amend(self, feed: Feed, digest: str, values: dict[str, object], new: _Rewritten) -> None:

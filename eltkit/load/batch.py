@@ -320,7 +320,7 @@ class Batch:
             rejected=result.rejected,
             rejects=file_load.rejects and storable(file_load.rejects),
             loaded_at=file_load.provenance.loaded_at.isoformat(" ", "microseconds"),
-            path=key_for(self.session, file_load),
+            path=storable(key_for(self.session, file_load) or "") or None,
             set_aside=sorted(file_load.findings.bad_lines) if result.rejected else None,
         )
         return file_load.receipt

@@ -136,7 +136,7 @@ def test_retention_deletes_only_what_is_asked_and_old(project, monkeypatch):
         ("name,sla\na,25:00", "time of day"),
         ("name,notify\na,ops", "not an e-mail address"),
         ("name,inbox\na,sfpt://host/in", "Did you mean"),
-        ("name,archive\na,s3://bucket/old", "after_load"),
+        ("name,archive\na,sftp://host/old", "after_load"),
         ("name,cursor\na,id", "does nothing where the inbox is a folder"),
         ("name,reply\na,data/incoming", "must not be an inbox"),
         ("name,reply,reply_template\na,out,none.j2", "no template"),

@@ -69,7 +69,7 @@ def test_a_whole_job_imports_with_a_misspelt_closing_tag_and_runs(project):
     assert project.run(select="rain").ok
     assert project.rows("SELECT count(*), max(file_id) FROM met.rainfall") == [(4, 2)]
     assert project.column("FROM wettest") == [2.5]
-    assert sorted(path.name for path in (project.root / "done").iterdir()) == ["rain_1.csv.gz", "rain_2.csv.gz"]
+    assert sorted(path.name for path in (project.root / "done").glob("*.gz")) == ["rain_1.csv.gz", "rain_2.csv.gz"]
     project.drop("rain_3.csv", "Station,Day,Rain\nKEW ,31.02.2026,1\n")
     project.drop("rain_4.csv", GOOD.replace("03", "05"))
     report = project.run()

@@ -291,3 +291,10 @@ def test_a_recovered_engine_leaves_a_target_the_column_that_has_left_the_control
     project.write("controlfiles/t.ctl", SHORT)
     (project.root / "warehouse.duckdb").unlink()
     assert (project.run(target="pg").ok, pg("SELECT w FROM t")) == (True, [("kept",)])
+
+
+def test_a_name_that_is_not_text_is_found_again(project):
+    project.feed(SHORT)
+    project.load("t_caf\udce9.csv", "k,v\n1,a\n")
+    (project.root / "warehouse.duckdb").unlink()
+    assert (project.run().ok, table(project)) == (True, [(1, "a", 1)])

@@ -159,11 +159,24 @@ def test_typed_values_arrive_exactly(project, place):
 
 
 @pytest.mark.slow
+def test_an_engine_that_is_made_from_the_archive_goes_on_with_no_adopting(project, place):
+    project.feed(FIELDS)
+    project.drop("t_1.csv", FIRST)
+    send(project, "t_2.csv", SECOND)
+    assert eltkit.unload("t_1.csv", project.root).ok
+    (project.root / "warehouse.duckdb").unlink()
+    publish(project)
+    assert_equal(project, place, "id", "v", "file_id")
+    assert len(place.rows("t")) < 6
+
+
+@pytest.mark.slow
 def test_another_engine_file_is_refused_until_it_has_the_same_files_and_adopts(project, place):
     project.feed(FIELDS)
     project.drop("t_1.csv", FIRST)
     send(project, "t_2.csv", SECOND)
     (project.root / "warehouse.duckdb").unlink()
+    (project.root / "data/archive/.ledger/warehouse.jsonl").unlink()
     project.load("t_2.csv", SECOND)
     project.drop("t_1.csv", FIRST)
     assert "another engine file" in refusal(project)

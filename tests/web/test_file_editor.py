@@ -215,16 +215,17 @@ def test_rows_that_were_set_aside_are_mended_and_join_their_files_story(project,
     )
 
 
-def test_file_that_would_undo_a_later_one_loads_only_when_forced(project, serve):
-    project.feed("a N integer", mode="replace")
+def test_file_that_cannot_take_its_place_loads_only_when_forced(project, serve):
+    project.feed("a N integer", mode="replace", unique_key="a")
     project.load("t_1.csv", "a\nx\n")
     project.load("t_2.csv", "a\n2\n")
+    (project.root / "data/archive/t_2.csv").unlink()
     site = serve()
     page = site.get("/failed/file", feed="t", name="t_1.csv")
     assert "It did not load" in words(site.settled(site.submit(page, RESUBMIT | {"text-2-1": "1"})))
     assert project.column("SELECT a FROM t") == [2]
     page = site.get("/failed/file", feed="t", name="t_1.csv")
-    assert "it would undo t_2.csv" in words(page)
+    assert "no longer has data/archive/t_2.csv" in words(page)
     assert 'value="force"' in page.text
     site.settled(site.submit(page, {"action": "force"}))
     assert project.column("SELECT a FROM t") == [1]
