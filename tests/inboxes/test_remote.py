@@ -99,7 +99,8 @@ def test_a_file_that_is_left_in_place_is_downloaded_once(project, remote):
     report = project.run()
     assert statuses(report) == {"t_1.csv": "loaded", "t_2.csv": "failed"}
     assert "other.csv stays" in report.warnings[0]
-    assert (project.run().files, remote.downloads) == ([], ["t_1.csv", "t_2.csv"])
+    # S3 fetches several files at once, in no fixed order.
+    assert (project.run().files, sorted(remote.downloads)) == ([], ["t_1.csv", "t_2.csv"])
     remote.put("t_1.csv", "v\n11\n")
     assert statuses(project.run()) == {"t_1.csv": "loaded"}
     assert project.column("SELECT v FROM t") == [11]
