@@ -11,10 +11,10 @@ from importlib import import_module
 from pathlib import Path
 
 from benchmarks import workloads
-from benchmarks.harness import Bench, measure
+from benchmarks.datasets import KINDS
+from benchmarks.harness import OURS, UNRANKED, Bench, measure
 
 HERE = Path(__file__).parent
-OURS = ("eltkit", "floor")
 
 
 def install_peers(folder):
@@ -24,17 +24,19 @@ def install_peers(folder):
     return folder.absolute()
 
 
-def row(name, timings):
+def row(name, data, timings):
     ours, floor = timings["eltkit"], timings.get("floor")
     peers = sorted((timing.seconds, peer) for peer, timing in timings.items() if peer not in OURS)
+    best = next((seconds for seconds, peer in peers if peer not in UNRANKED), None)
     cells = [
         f"`{name}`",
+        data,
         f"{ours.seconds:.2f}",
         f"{ours.megabytes:,.0f}",
         f"{floor.seconds:.2f}" if floor else "",
         f"{ours.seconds / floor.seconds:.2f}" if floor else "",
         "; ".join(f"{peer} {seconds:.2f}" for seconds, peer in peers),
-        f"{ours.seconds / peers[0][0]:.2f}" if peers else "",
+        f"{ours.seconds / best:.2f}" if best else "",
     ]
     return "| " + " | ".join(cells) + " |"
 
@@ -50,6 +52,7 @@ def main():
         "--peers", nargs="?", type=Path, const=HERE / ".cache/peers", help="with the peers, in this venv"
     )
     parser.add_argument("--only", help="contenders, separated by commas")
+    parser.add_argument("--data", default=",".join(KINDS), help="kinds of data, separated by commas (%(default)s)")
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--days", type=int, default=70, help="of 72,000 rows each")
     parser.add_argument("--memory-limit", help="the engine's, such as 1GB")
@@ -60,7 +63,7 @@ def main():
     if options.names and not names:
         parser.error("no such workload")
     compileall.compile_dir(HERE.parent / "eltkit", quiet=1)
-    print("| Workload | eltkit, s | Peak MB | Floor, s | To floor | Peers, s | To best peer |\n|" + "---|" * 7)
+    print("| Workload | Data | eltkit, s | Peak MB | Floor, s | To floor | Peers, s | To best peer |\n|" + "---|" * 8)
     results = {}
     with ExitStack() as stack:
         settings = {"memory_limit": options.memory_limit} if options.memory_limit else {}
@@ -69,8 +72,10 @@ def main():
         for name in names or [name for name, workload in known.items() if workload.by_default]:
             entered = [contender for contender in known[name].contenders if peers or contender in OURS]
             chosen = [c for c in entered if not options.only or c in ("eltkit", *options.only.split(","))]
-            results[name] = measure(bench, known[name], chosen, options.repeats)
-            print(row(name, results[name]), flush=True)
+            for data in options.data.split(",") if known[name].any_data else [""]:
+                bench.data = KINDS[data or "prices"]
+                timings = results.setdefault(name, {})[data] = measure(bench, known[name], chosen, options.repeats)
+                print(row(name, data, timings), flush=True)
     if options.json:
         options.json.write_text(json.dumps(results, default=vars, indent=1) + "\n")
 

@@ -4,6 +4,8 @@ import json
 import sys
 from pathlib import Path
 
+from benchmarks.harness import UNRANKED
+
 LABELS, BARS, ROW = 90, 440, 46
 
 
@@ -15,12 +17,17 @@ def bar(top, seconds, longest, colour, label):
     )
 
 
+def against_best_peer(timings):
+    theirs, peer = min((timing["seconds"], who) for who, timing in timings.items() if who not in UNRANKED)
+    return timings["eltkit"]["seconds"], theirs, peer
+
+
 def chart(results):
-    """Each pair of bars has its own scale: the slower one fills the width."""
+    """Each workload is shown on the data where eltkit does worst. The slower bar of each pair fills the width."""
     parts = []
-    for number, (name, timings) in enumerate(results.items()):
-        peers = ((timing["seconds"], who) for who, timing in timings.items() if who not in ("eltkit", "floor"))
-        (theirs, peer), ours, top = min(peers), timings["eltkit"]["seconds"], 12 + number * ROW
+    for number, (name, by_data) in enumerate(results.items()):
+        ours, theirs, peer = max(map(against_best_peer, by_data.values()), key=lambda found: found[0] / found[1])
+        top = 12 + number * ROW
         parts.append(f'<text x="10" y="{top + 21}" font-weight="bold">{name}</text>')
         parts.append(bar(top, ours, max(ours, theirs), "#3b5bdb", "eltkit"))
         parts.append(bar(top + 17, theirs, max(ours, theirs), "#adb5bd", peer))

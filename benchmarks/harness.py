@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
+from benchmarks.datasets import DataSet, prices
 from tests.support.postgres import Database, running_server
 
 QUIET = {
@@ -18,8 +19,12 @@ QUIET = {
     "DBT_SEND_ANONYMOUS_USAGE_STATS": "false",
     "RUNTIME__DLTHUB_TELEMETRY": "false",
     "SQLMESH__DISABLE_ANONYMIZED_ANALYTICS": "true",
+    "SLING_DISABLE_TELEMETRY": "true",
 }
 ENVIRONMENT = {name: value for name, value in os.environ.items() if name != "PYTHONDONTWRITEBYTECODE"} | QUIET
+OURS = ("eltkit", "floor")
+# Floe runs no rule and leaves dates as text, so its time is shown but is not the one to beat.
+UNRANKED = (*OURS, "Floe")
 ELTKIT = str(Path(sys.executable).with_name("eltkit"))
 
 
@@ -32,6 +37,7 @@ class Bench:
     peers: Path | None
     stack: ExitStack
     engine_settings: dict = field(default_factory=dict)
+    data: DataSet = prices
 
     @cached_property
     def server(self):
@@ -57,11 +63,15 @@ class Trial:
 
 @dataclass(frozen=True)
 class Workload:
-    """Each contender is `prepare(bench, folder, stack) -> Trial`. Names other than eltkit and floor are peers."""
+    """Each contender is `prepare(bench, folder, stack) -> Trial`. Names other than eltkit and floor are peers.
+
+    A workload with `any_data` works on `bench.data`, and is run for each kind. The others are given prices.
+    """
 
     name: str
     contenders: dict[str, Callable[[Bench, Path, ExitStack], Trial]]
     by_default: bool = True
+    any_data: bool = False
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,8 @@ import duckdb
 import psutil
 import yaml
 
-from benchmarks import prices
+from benchmarks import datasets
+from benchmarks.datasets import prices
 from benchmarks.harness import ELTKIT, ENVIRONMENT, Bench
 from benchmarks.projects import eltkit_project
 
@@ -23,7 +24,7 @@ STAGES = 5
 
 def sample(bench):
     query = prices.rows(0, DAYS)
-    return prices.written(bench, f"prices_1_{DAYS}.csv.gz", query, "FORMAT csv, COMPRESSION gzip")
+    return datasets.written(bench, f"prices_1_{DAYS}.csv.gz", query, "FORMAT csv, COMPRESSION gzip")
 
 
 def prepare(bench, folder, files, keep_rows):
@@ -71,7 +72,7 @@ def main():
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(dir=bench.cache)))
         prepare(bench, folder, options.files, options.keep_rows)
         stages = watch(folder, options.files)
-        found = duckdb.sql(prices.TOTALS.format(f"'{folder}/lake/prices/*.parquet'")).fetchall()
+        found = duckdb.sql(prices.totals_of(f"'{folder}/lake/prices/*.parquet'")).fetchall()
         assert found == [(rows * options.files, cents * options.files, days)], found
     print("| Million rows | Seconds | Engine file, peak MB | Memory, peak MB |\n|---|---|---|---|")
     for stage, (seconds, disk, memory) in stages.items():

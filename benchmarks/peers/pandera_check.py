@@ -1,31 +1,34 @@
-"""The controlfile's rules in pandera, on Polars. Usage: pandera_check.py FILE"""
+"""The controlfile's rules in pandera, on Polars. Usage: pandera_check.py DATA FILE"""
 
+import json
 import sys
 
 import pandera.polars as pa
 import polars as pl
 
+TYPES = {"VARCHAR": pl.String, "BIGINT": pl.Int64, "DOUBLE": pl.Float64, "BOOLEAN": pl.Boolean}
+TYPES |= {"DATE": pl.Date, "TIMESTAMP": pl.Datetime("us"), "DECIMAL(12,4)": pl.Decimal(12, 4)}
+CHECKS = {
+    "longest": lambda longest: pa.Check.str_length(max_value=longest),
+    "least": pa.Check.ge,
+    "most": pa.Check.le,
+    "pattern": pa.Check.str_matches,
+    "values": pa.Check.isin,
+}
+ISO = {"DATE": "%Y-%m-%d", "TIMESTAMP": "%Y-%m-%d %H:%M:%S"}
 
-def text(longest):
-    return pa.Column(pl.String, pa.Check.str_length(max_value=longest))
+
+def column(field):
+    checks = [check(field[rule]) for rule, check in CHECKS.items() if field[rule] not in (None, [])]
+    return pa.Column(TYPES[field["type"]], checks, nullable=field["nullable"])
 
 
-schema = pa.DataFrameSchema(
-    {
-        "grid_point": text(8),
-        "trading_date": pa.Column(pl.Date),
-        "trading_period": pa.Column(pl.Int64, pa.Check.in_range(1, 50)),
-        "market_time": pa.Column(pl.String, pa.Check.str_matches(r"^([01]?\d|2[0-3])(:[0-5]\d){1,2}$")),
-        "price": pa.Column(pl.Float64, pa.Check.ge(0)),
-        "island": text(2),
-        "area": text(2),
-        "market_flag": text(1),
-        "runtime": pa.Column(pl.Datetime),
-    }
-)
-scan = pl.scan_csv(sys.argv[1], infer_schema=False, schema_overrides={"trading_period": pl.Int64, "price": pl.Float64})
-frame = scan.with_columns(
-    pl.col("trading_date").str.to_date("%d/%m/%Y", strict=False),
-    pl.col("runtime").str.to_datetime("%d/%m/%Y %H:%M:%S", strict=False),
-).collect()
+def parsed(field):
+    return pl.col(field["name"]).str.strptime(TYPES[field["type"]], field["format"] or ISO[field["type"]], strict=False)
+
+
+fields = json.loads(sys.argv[1])["fields"]
+as_read = {field["name"]: pl.String if field["type"] in ISO else TYPES[field["type"]] for field in fields}
+frame = pl.scan_csv(sys.argv[2], schema=as_read).with_columns(parsed(f) for f in fields if f["type"] in ISO).collect()
+schema = pa.DataFrameSchema({field["name"]: column(field) for field in fields})
 print(f"{len(schema.validate(frame, lazy=True)):,} rows")

@@ -3,7 +3,6 @@
 import subprocess
 import sys
 
-from benchmarks import prices
 from benchmarks.harness import Trial, Workload
 from benchmarks.projects import published_in, says
 from benchmarks.workloads import loading
@@ -15,26 +14,27 @@ print(csv.read_csv(sys.argv[1], convert_options=options).num_rows)"""
 
 def only_splitting(bench, *_):
     """Importing the two libraries, and splitting the file into text on every core."""
-    command = [sys.executable, "-c", SPLIT, str(prices.big_file(bench)), *prices.TYPES]
+    command = [sys.executable, "-c", SPLIT, str(loading.one(bench)), *bench.data.types]
     return Trial(command, says(str(loading.row_count(bench))))
 
 
 def only_the_server(bench, folder, stack):
     """Postgres taking rows that are in its binary form already."""
-    database, file = bench.database(stack), prices.big_file(bench)
-    psql = loading.psql_with_table(database)
+    data, database, file = bench.data, bench.database(stack), loading.one(bench)
+    psql = loading.psql_with_table(data, database)
     steps = [
-        loading.copy_from(file),
-        f"\\copy prices TO '{folder}/rows' (FORMAT binary)",
-        "TRUNCATE prices",
+        loading.copy_from(data, file),
+        f"\\copy {data.name} TO '{folder}/rows' (FORMAT binary)",
+        f"TRUNCATE {data.name}",
         "CHECKPOINT",
     ]
     subprocess.run([*psql, *(f"--command={step}" for step in steps)], check=True, capture_output=True)
-    return Trial([*psql, "-c", "\\copy prices FROM 'rows' (FORMAT binary)"], published_in(database, "prices", file))
+    command = [*psql, "-c", f"\\copy {data.name} FROM 'rows' (FORMAT binary)"]
+    return Trial(command, published_in(data, database, data.name, file))
 
 
 MAIN = {workload.name: workload.contenders["eltkit"] for workload in loading.WORKLOADS}
 WORKLOADS = [
-    Workload(f"bound:{name}", {"eltkit": MAIN[name], "floor": floor}, by_default=False)
+    Workload(f"bound:{name}", {"eltkit": MAIN[name], "floor": floor}, by_default=False, any_data=True)
     for name, floor in {"validate": only_splitting, "postgres": only_the_server}.items()
 ]

@@ -3,7 +3,8 @@
 import shutil
 from functools import partial
 
-from benchmarks import prices
+from benchmarks import datasets
+from benchmarks.datasets import prices
 from benchmarks.harness import ELTKIT, Trial, Workload
 from benchmarks.projects import deliver, eltkit_project
 from benchmarks.workloads.inboxes import connect
@@ -31,7 +32,7 @@ def loading(kind, bench, folder, stack):
         (path := folder / "prices_1.zip").write_bytes(content)
         connect(folder, {"type": "zip", "password": PASSPHRASE})
     deliver(folder, path)
-    return Trial([ELTKIT, "run"], holds(folder, bench.days * prices.ROWS_A_DAY))
+    return Trial([ELTKIT, "run"], holds(folder, bench.days * datasets.ROWS_A_DAY))
 
 
 def gpg_alone(bench, folder, stack):

@@ -1,16 +1,16 @@
 """The commands that work on files, other than `run`, each on ten rows and on the file of `shape:clean`."""
 
-import shutil
 from functools import partial
 
-from benchmarks import prices
+from benchmarks import datasets
+from benchmarks.datasets import prices
 from benchmarks.harness import ELTKIT, Trial, Workload, call
 from benchmarks.projects import deliver, eltkit_project, says
 from benchmarks.workloads.width import clean, count, holds
 
 
 def ten_rows(bench):
-    return prices.written(bench, "prices_ten.csv", prices.rows(0, 1) + " LIMIT 10")
+    return datasets.written(bench, "prices_ten.csv", prices.rows(0, 1) + " LIMIT 10")
 
 
 def waiting(source, bench, folder, **settings):
@@ -34,7 +34,7 @@ def validate(source, bench, folder, _):
 def retry(source, bench, folder, _):
     waiting(source, bench, folder, controlfile="missing N text\n")
     call([ELTKIT, "run"], folder, status=1)
-    shutil.copy(prices.CONTROLFILE, folder / "controlfiles/prices.ctl")
+    (folder / "controlfiles/prices.ctl").write_text(prices.controlfile)
     return Trial([ELTKIT, "retry"], holds(folder, 10 if source is ten_rows else count(bench)))
 
 

@@ -7,7 +7,8 @@ from functools import partial
 
 import yaml
 
-from benchmarks import prices
+from benchmarks import datasets
+from benchmarks.datasets import prices
 from benchmarks.harness import ELTKIT, Trial, Workload
 from benchmarks.projects import eltkit_project, stored_in
 from benchmarks.workloads.width import holds
@@ -67,7 +68,7 @@ def fetch(serve, bench, folder, stack, *, small, **settings):
     eltkit_project(bench, folder, inbox=url, settle="0", **settings)
     connect(folder, connection)
     source = prices.small_files(bench) / "*.gz" if small else files[0]
-    return Trial([ELTKIT, "run"], stored_in(folder / "warehouse.duckdb", "prices", source))
+    return Trial([ELTKIT, "run"], stored_in(prices, folder / "warehouse.duckdb", "prices", source))
 
 
 def queue(bench, folder, stack):
@@ -81,7 +82,7 @@ def queue(bench, folder, stack):
 
 
 def sqlite(bench, folder, _):
-    rows = bench.days * prices.ROWS_A_DAY
+    rows = bench.days * datasets.ROWS_A_DAY
     numbers = f"WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < {rows})"
     with closing(sqlite3.connect(folder / "erp.db")) as erp:
         erp.execute(

@@ -1,20 +1,26 @@
-"""Checking, storing and publishing price files."""
+"""Checking, storing and publishing files, of each kind of data."""
 
 import sys
 from functools import partial
 from pathlib import Path
 
-from benchmarks import prices
+import duckdb
+
+from benchmarks.datasets import ROWS_A_DAY, DataSet
 from benchmarks.harness import ELTKIT, Trial, Workload, call
-from benchmarks.peers import dbt_prices
+from benchmarks.peers import dbt_load, floe_load, sling_load
 from benchmarks.projects import deliver, eltkit_project, published_in, says, stored_in
 
 PEERS = Path(__file__).parents[1] / "peers"
 POSTGRES_TYPES = {"VARCHAR": "text", "DOUBLE": "float8"}
 
 
+def one(bench):
+    return bench.data.big_file(bench)
+
+
 def many(bench):
-    return prices.small_files(bench) / "*.gz"
+    return bench.data.small_files(bench) / "*.gz"
 
 
 def each(pattern):
@@ -26,118 +32,143 @@ def in_duckdb(statement, file=":memory:"):
 
 
 def row_count(bench):
-    return bench.days * prices.ROWS_A_DAY
+    return bench.days * ROWS_A_DAY
 
 
 def eltkit_validate(bench, folder, _):
     eltkit_project(bench, folder)
-    deliver(folder, prices.big_file(bench))
+    deliver(folder, one(bench))
     return Trial([ELTKIT, "validate"], says(f"1 valid. {row_count(bench):,} rows"))
 
 
 def floor_validate(bench, *_):
-    query = f"SELECT count(COLUMNS(*)) FROM {prices.typed_scan(prices.big_file(bench))}"
+    query = f"SELECT count(COLUMNS(*)) FROM {bench.data.typed_scan(one(bench))}"
     return Trial(in_duckdb(query), says(str(row_count(bench))))
 
 
 def pandera_validate(bench, *_):
-    command = [bench.peer("python"), str(PEERS / "pandera_check.py"), str(prices.big_file(bench))]
+    command = [bench.peer("python"), str(PEERS / "pandera_check.py"), bench.data.described(), str(one(bench))]
     return Trial(command, says(f"{row_count(bench):,} rows"))
 
 
-def eltkit_load(source, bench, folder, _):
+def stored(bench, source, file, schema="main"):
+    return stored_in(bench.data, file, f"{schema}.{bench.data.name}", source(bench))
+
+
+def load_eltkit(source, bench, folder, _):
     eltkit_project(bench, folder)
     deliver(folder, *each(source(bench)))
-    return Trial([ELTKIT, "run"], stored_in(folder / "warehouse.duckdb", "prices", source(bench)))
+    return Trial([ELTKIT, "run"], stored(bench, source, folder / "warehouse.duckdb"))
 
 
-def floor_load(source, bench, folder, _):
-    command = in_duckdb(f"CREATE TABLE prices AS FROM {prices.typed_scan(source(bench))}", "floor.duckdb")
-    return Trial(command, stored_in(folder / "floor.duckdb", "prices", source(bench)))
+def load_floor(source, bench, folder, _):
+    statement = f"CREATE TABLE {bench.data.name} AS FROM {bench.data.typed_scan(source(bench))}"
+    return Trial(in_duckdb(statement, "floor.duckdb"), stored(bench, source, folder / "floor.duckdb"))
 
 
 def dlt_command(bench, pattern, destination, disposition="append"):
-    return [bench.peer("python"), str(PEERS / "dlt_load.py"), str(pattern), destination, disposition]
+    script = str(PEERS / "dlt_load.py")
+    return [bench.peer("python"), script, bench.data.described(), str(pattern), destination, disposition]
 
 
-def dlt_load(source, bench, folder, _):
+def load_dlt(source, bench, folder, _):
     command = dlt_command(bench, source(bench), "bench.duckdb")
-    return Trial(command, stored_in(folder / "bench.duckdb", "loaded.prices", source(bench)))
+    return Trial(command, stored(bench, source, folder / "bench.duckdb", "loaded"))
 
 
-def dbt_load(source, bench, folder, _):
-    command = dbt_prices.project(bench, folder)
+def load_dbt(source, bench, folder, _):
+    command = dbt_load.project(bench, folder)
     call(command(source(bench), "parse"), folder)
-    return Trial(command(source(bench)), stored_in(folder / "bench.duckdb", "prices", source(bench)))
+    return Trial(command(source(bench)), stored(bench, source, folder / "bench.duckdb"))
 
 
-def psql_with_table(database):
-    columns = ", ".join(f"{name} {POSTGRES_TYPES.get(type, type)}" for name, type in prices.TYPES.items())
-    database(f"CREATE TABLE prices ({columns})")
-    login = f"host=127.0.0.1 port={database.port} user=postgres dbname={database.name} options=-cDateStyle=DMY"
+def load_floe(source, bench, folder, _):
+    def check(_):
+        assert duckdb.sql(f"SELECT count(*) FROM '{folder}/accepted/*.parquet'").fetchall() == [(row_count(bench),)]
+
+    return Trial(floe_load.command(bench, folder, source(bench)), check)
+
+
+def psql_with_table(data, database):
+    columns = ", ".join(f"{name} {POSTGRES_TYPES.get(type, type)}" for name, type in data.types.items())
+    database(f"CREATE TABLE {data.name} ({columns})")
+    order = "MDY" if any((field.format or "").startswith("%m") for field in data.fields) else "DMY"
+    login = f"host=127.0.0.1 port={database.port} user=postgres dbname={database.name} options=-cDateStyle={order}"
     return ["psql", "-X", login]
 
 
-def copy_from(file):
-    return f"\\copy prices FROM '{file}' (FORMAT csv, HEADER)"
+def copy_from(data, file):
+    return f"\\copy {data.name} FROM '{file}' (FORMAT csv, HEADER)"
 
 
 def floor_postgres(bench, _, stack):
-    database, file = bench.database(stack), prices.big_file(bench)
-    return Trial([*psql_with_table(database), "-c", copy_from(file)], published_in(database, "prices", file))
+    data, database, file = bench.data, bench.database(stack), one(bench)
+    command = [*psql_with_table(data, database), "-c", copy_from(data, file)]
+    return Trial(command, published_in(data, database, data.name, file))
 
 
-def to_postgres(start, table, change, bench, folder, stack):
+def to_postgres(start, schema, change, bench, folder, stack):
     """With no `change`, the big file is timed. Otherwise it is loaded first, and the change is upserted onto it."""
-    database, base = bench.database(stack), prices.big_file(bench)
+    data, database, base = bench.data, bench.database(stack), one(bench)
     command = start(bench, folder, database, upsert=change is not None)
+    published = partial(published_in, data, database, f"{schema}.{data.name}")
     if not change:
-        return Trial(command(base), published_in(database, table, base))
+        return Trial(command(base), published(base))
     call(command(base), folder)
     database("VACUUM ANALYZE")
     database("CHECKPOINT")
-    expected = [base, change(bench)] if change is prices.next_day else [change(bench)]
-    return Trial(command(change(bench)), published_in(database, table, *expected))
+    file = change(data, bench)
+    return Trial(command(file), published(base, file) if change is DataSet.next_day else published(file))
 
 
 def start_eltkit(bench, folder, database, *, upsert):
-    eltkit_project(
-        bench, folder, database, **({"mode": "upsert", "unique_key": ";".join(prices.KEY)} if upsert else {})
-    )
+    settings = {"mode": "upsert", "unique_key": ";".join(bench.data.key)} if upsert else {}
+    eltkit_project(bench, folder, database, **settings)
     return lambda file: deliver(folder, file) or [ELTKIT, "run", "--target", "pg"]
 
 
 def start_dlt(bench, folder, database, *, upsert):
     address = f"postgresql://postgres:unused@127.0.0.1:{database.port}/{database.name}"
     # A merge is only needed once there are rows to merge with.
-    later = partial(dlt_command, bench, destination=address, disposition="merge")
-    return lambda file: later(file) if file != prices.big_file(bench) else dlt_command(bench, file, address)
+    return lambda file: dlt_command(bench, file, address, "append" if file == one(bench) else "merge")
 
 
 def start_dbt(bench, folder, database, *, upsert):
-    command = dbt_prices.project(bench, folder, database, upsert=upsert)
+    command = dbt_load.project(bench, folder, database, upsert=upsert)
     return lambda file: call(command(file, "parse"), folder) and command(file)
 
 
-def loading(name, source):
-    contenders = {"eltkit": eltkit_load, "floor": floor_load, "dlt": dlt_load, "dbt-duckdb": dbt_load}
-    return Workload(name, {who: partial(prepare, source) for who, prepare in contenders.items()})
+def start_sling(bench, folder, database, *, upsert):
+    def command(file):
+        stream = sling_load.stream(bench.data, bench.data.name, upsert=file != one(bench))
+        return sling_load.command(bench, folder, database, {file: stream})
+
+    return command
+
+
+def loading(name, source, **more):
+    contenders = {"eltkit": load_eltkit, "floor": load_floor, "dlt": load_dlt, "dbt-duckdb": load_dbt} | more
+    return Workload(name, {who: partial(prepare, source) for who, prepare in contenders.items()}, any_data=True)
 
 
 def publishing(name, change, **more):
     starts = {
-        "eltkit": (start_eltkit, "prices"),
-        "dlt": (start_dlt, "loaded.prices"),
-        "dbt-duckdb": (start_dbt, "main.prices"),
+        "eltkit": (start_eltkit, "public"),
+        "dlt": (start_dlt, "loaded"),
+        "dbt-duckdb": (start_dbt, "main"),
+        "Sling": (start_sling, "public"),
     }
-    return Workload(name, {who: partial(to_postgres, *start, change) for who, start in starts.items()} | more)
+    contenders = {who: partial(to_postgres, *start, change) for who, start in starts.items()}
+    return Workload(name, contenders | more, any_data=True)
 
 
 WORKLOADS = [
-    Workload("validate", {"eltkit": eltkit_validate, "floor": floor_validate, "pandera": pandera_validate}),
-    loading("load", prices.big_file),
+    Workload(
+        "validate", {"eltkit": eltkit_validate, "floor": floor_validate, "pandera": pandera_validate}, any_data=True
+    ),
+    loading("load", one, Floe=load_floe),
     loading("files", many),
     publishing("postgres", None, floor=floor_postgres),
-    publishing("daily", prices.next_day),
-    publishing("restate", prices.restated),
+    publishing("daily", DataSet.next_day),
+    publishing("restate", DataSet.restated),
 ]

@@ -10,7 +10,8 @@ from pathlib import Path
 import duckdb
 import pyarrow as pa
 
-from benchmarks import prices
+from benchmarks import datasets
+from benchmarks.datasets import prices
 from benchmarks.harness import Trial, Workload
 from benchmarks.peers.read_file import WIDTHS
 from benchmarks.projects import says
@@ -51,7 +52,7 @@ TEXTS = {
 
 
 def query(count):
-    return f"{prices.rows(0, count // prices.ROWS_A_DAY + 1)} LIMIT {count}"
+    return f"{prices.rows(0, count // datasets.ROWS_A_DAY + 1)} LIMIT {count}"
 
 
 def records(count):
@@ -87,12 +88,12 @@ def sample(bench, kind):
     """The file, and its count of records."""
     if kind == "excel":
         count = 500_000 * bench.days // 70
-        return prices.cached(bench, f"excel-{count}.xlsx", partial(write_workbook, count)), count
+        return datasets.cached(bench, f"excel-{count}.xlsx", partial(write_workbook, count)), count
     suffix, _, record, between, _ = TEXTS.get(kind, TEXTS["csv"])
     count = 100_000_000 * bench.days // 70 // len(record.format_map(next(records(1))) + between)
     if kind == "parquet":
-        return prices.written(bench, f"parquet-{count}.parquet", query(count), "FORMAT parquet"), count
-    return prices.cached(bench, f"{kind}-{count}.{suffix}", partial(write_text, kind, count)), count
+        return datasets.written(bench, f"parquet-{count}.parquet", query(count), "FORMAT parquet"), count
+    return datasets.cached(bench, f"{kind}-{count}.{suffix}", partial(write_text, kind, count)), count
 
 
 def trial(who, kind, bench, *_):

@@ -6,19 +6,19 @@ import re
 import shutil
 from functools import partial
 
-from benchmarks import prices
+from benchmarks.datasets import prices
 from benchmarks.harness import ELTKIT, Trial, Workload, call
 from benchmarks.projects import deliver, eltkit_project, stored_in
 from benchmarks.workloads.loading import each, many
 
-UPSERT = {"mode": "upsert", "unique_key": ";".join(prices.KEY)}
+UPSERT = {"mode": "upsert", "unique_key": ";".join(prices.key)}
 SCD2 = UPSERT | {"mode": "scd2"}
 
 
 def first_load(source, settings, bench, folder, _):
     eltkit_project(bench, folder, **settings)
     deliver(folder, *each(source(bench)))
-    return Trial([ELTKIT, "run"], stored_in(folder / "warehouse.duckdb", "prices", source(bench)))
+    return Trial([ELTKIT, "run"], stored_in(prices, folder / "warehouse.duckdb", "prices", source(bench)))
 
 
 def after_loading(command, source, settings, bench, folder, stack):
@@ -30,9 +30,7 @@ def after_loading(command, source, settings, bench, folder, stack):
         # A reload that finds nothing to change would be the easy case. This one changes a quarter of the rows.
         header, row = (folder / "rules.csv").read_text().splitlines()
         (folder / "rules.csv").write_text(f"{header},null\n{row},AK\n")
-        (folder / "controlfiles/prices.ctl").write_text(
-            re.sub(r"(?m)^area +N", "area Y", prices.CONTROLFILE.read_text())
-        )
+        (folder / "controlfiles/prices.ctl").write_text(re.sub(r"(?m)^area +N", "area Y", prices.controlfile))
     return Trial([ELTKIT, command], trial.check)
 
 

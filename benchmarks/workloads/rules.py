@@ -6,7 +6,7 @@
 
 from functools import partial
 
-from benchmarks import prices
+from benchmarks import datasets
 from benchmarks.harness import ELTKIT, Trial, Workload
 from benchmarks.projects import deliver, eltkit_project
 from benchmarks.workloads.width import holds
@@ -61,14 +61,14 @@ def loaded(name, bench, folder, _):
     lines, settings, top, bottom = _LINES.get(name, ("", {}, "", ""))
     replaced = ", ".join(f"{sql} AS {column}" for column, sql in ({"placed": _PLACED} | {field: written}).items())
     query = f"SELECT * REPLACE ({replaced}) FROM ({_ORDERS.format(rows=rows)})"
-    table = prices.written(bench, f"orders_{name}_{rows}.csv", query)
+    table = datasets.written(bench, f"orders_{name}_{rows}.csv", query)
 
     def make(path):
         path.write_bytes(top.encode() + table.read_bytes() + bottom.format(rows=rows).encode())
 
     controlfile = "".join(f"{column} Y {own}\n" for column, own in (_FIELDS | {field: rules}).items()) + lines
     eltkit_project(bench, folder, controlfile=controlfile, **settings)
-    deliver(folder, prices.cached(bench, f"prices_rule_{name}_{rows}.csv", make))
+    deliver(folder, datasets.cached(bench, f"prices_rule_{name}_{rows}.csv", make))
     return Trial([ELTKIT, "run"], holds(folder, rows - rows // 3 if "deleted_when" in settings else rows))
 
 

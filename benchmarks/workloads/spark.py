@@ -5,7 +5,7 @@ from functools import partial
 
 import duckdb
 
-from benchmarks import prices
+from benchmarks import datasets
 from benchmarks.harness import Trial, Workload, call
 from benchmarks.projects import says
 from benchmarks.workloads.targets import SEND, stored
@@ -49,7 +49,7 @@ def lake(bench, folder, stack):
 
 def check(bench, folder, _):
     (rows,) = duckdb.connect().execute(f"SELECT sum(n) FROM '{folder}/lake/m/*.parquet'").fetchone()
-    assert rows == bench.days * prices.ROWS_A_DAY
+    assert rows == bench.days * datasets.ROWS_A_DAY
 
 
 def built(bench, folder, stack):

@@ -8,7 +8,8 @@ from functools import partial
 import duckdb
 import yaml
 
-from benchmarks import prices
+from benchmarks import datasets
+from benchmarks.datasets import prices
 from benchmarks.harness import ELTKIT, ENVIRONMENT, Trial, Workload, call
 from benchmarks.projects import deliver, eltkit_project, says
 
@@ -91,7 +92,7 @@ def publish(make_output, bench, folder, stack, rows=None):
     # A broker holds a transaction in memory, so it gets one day.
     file = prices.next_day(bench) if rows else None
     stored(make_output, bench, folder, stack, file, partition_by="trading_date")
-    return Trial([*SEND, "--json"], says(f'"rows_sent": {rows or bench.days * prices.ROWS_A_DAY},'))
+    return Trial([*SEND, "--json"], says(f'"rows_sent": {rows or bench.days * datasets.ROWS_A_DAY},'))
 
 
 def verify(make_output, bench, folder, stack):
@@ -103,7 +104,7 @@ def verify(make_output, bench, folder, stack):
 def with_trigger(bench, _, stack):
     """Its rows are read back before the commit."""
     database = bench.database(stack)
-    columns = ", ".join(f"{name} {type.replace('DOUBLE', 'float8')}" for name, type in prices.TYPES.items())
+    columns = ", ".join(f"{name} {type.replace('DOUBLE', 'float8')}" for name, type in prices.types.items())
     database(f"""CREATE TABLE prices ({columns});
         CREATE FUNCTION nothing() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RETURN NULL; END';
         CREATE TRIGGER watch AFTER INSERT ON prices EXECUTE FUNCTION nothing()""")
@@ -118,10 +119,10 @@ def wide(bench, folder, stack):
         "trading_period": "integer",
         "trading_date": "date(%d/%m/%Y)",
     }
-    columns, rows = list(kinds.items()) * 50, bench.days * prices.ROWS_A_DAY * 9 // 200
+    columns, rows = list(kinds.items()) * 50, bench.days * datasets.ROWS_A_DAY * 9 // 200
     listed = ", ".join(f"{name} AS c{at}" for at, (name, _) in enumerate(columns))
     query = f"SELECT {listed} FROM ({prices.rows(0, bench.days)}) LIMIT {rows}"
-    file = prices.written(bench, f"prices_wide_target_{bench.days}.csv", query)
+    file = datasets.written(bench, f"prices_wide_target_{bench.days}.csv", query)
     controlfile = "".join(f"c{at} N {rule}\n" for at, (_, rule) in enumerate(columns))
     stored(OUTPUTS["postgres"], bench, folder, stack, file, controlfile=controlfile)
     return Trial([*SEND, "--json"], says(f'"rows_sent": {rows},'))
@@ -138,7 +139,7 @@ def many_tables(bench, folder, stack, *, busy):
 
 
 def ten_rows(bench):
-    return prices.written(bench, "prices_ten.csv", prices.rows(0, 1) + " LIMIT 10")
+    return datasets.written(bench, "prices_ten.csv", prices.rows(0, 1) + " LIMIT 10")
 
 
 def pushed(bench, folder, stack, *, models):
@@ -171,7 +172,7 @@ print(at, "rows")
 
 def bare_xlsx(bench, folder, stack):
     stored(OUTPUTS["xlsx"], bench, folder, stack)
-    return Trial([sys.executable, "-c", BARE_XLSX], says(f"{bench.days * prices.ROWS_A_DAY} rows"))
+    return Trial([sys.executable, "-c", BARE_XLSX], says(f"{bench.days * datasets.ROWS_A_DAY} rows"))
 
 
 def bare_load_data(bench, folder, stack):
@@ -195,13 +196,13 @@ def bare_load_data(bench, folder, stack):
     ]
     call([*client, "TRUNCATE prices"], folder)
     load = "LOAD DATA LOCAL INFILE 'rows.tsv' INTO TABLE prices; SELECT ROW_COUNT()"
-    return Trial([*client, load], says(str(bench.days * prices.ROWS_A_DAY)))
+    return Trial([*client, load], says(str(bench.days * datasets.ROWS_A_DAY)))
 
 
 FLOORS = {"target:xlsx": {"floor": bare_xlsx}, "target:mysql": {"floor": bare_load_data}}
 TRIALS = {
     **{f"target:{name}": partial(publish, make) for name, make in OUTPUTS.items()},
-    "target:queue": partial(publish, queue, rows=prices.ROWS_A_DAY),
+    "target:queue": partial(publish, queue, rows=datasets.ROWS_A_DAY),
     "target:postgres-with-a-trigger": partial(publish, with_trigger),
     "target:postgres-200-columns": wide,
     "target:postgres-1000-tables": partial(many_tables, busy=True),

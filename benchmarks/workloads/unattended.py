@@ -2,7 +2,8 @@
 
 from functools import partial
 
-from benchmarks import prices
+from benchmarks import datasets
+from benchmarks.datasets import prices
 from benchmarks.harness import ELTKIT, Trial, Workload, call
 from benchmarks.projects import deliver, eltkit_project, says
 from benchmarks.workloads.width import holds
@@ -11,7 +12,7 @@ HOOKED_FILES = 200
 
 
 def pull(bench, folder, stack, *, again):
-    database, rows = bench.database(stack), bench.days * prices.ROWS_A_DAY
+    database, rows = bench.database(stack), bench.days * datasets.ROWS_A_DAY
     orders = "SELECT i AS id, 'GP' || i % 250 AS point, (i % 9999 / 100.0)::numeric(8, 2) AS price, "
     orders += "timestamp '2026-01-01' + i / 250 * interval '5 min' AS changed FROM generate_series({}, {}) i"
     database(f"CREATE TABLE prices AS {orders.format(1, rows)}")
@@ -20,8 +21,8 @@ def pull(bench, folder, stack, *, again):
     eltkit_project(bench, folder, database, controlfile, inbox="postgres://pg", cursor="changed")
     if again:
         call([ELTKIT, "run"], folder)
-        database(f"INSERT INTO prices {orders.format(rows + 1, rows + prices.ROWS_A_DAY)}")
-    return Trial([ELTKIT, "run"], holds(folder, rows + prices.ROWS_A_DAY * again))
+        database(f"INSERT INTO prices {orders.format(rows + 1, rows + datasets.ROWS_A_DAY)}")
+    return Trial([ELTKIT, "run"], holds(folder, rows + datasets.ROWS_A_DAY * again))
 
 
 def hooked(bench, folder, _):

@@ -11,11 +11,12 @@ from functools import partial
 
 import duckdb
 
-from benchmarks import prices
+from benchmarks import datasets
+from benchmarks.datasets import prices
 from benchmarks.harness import ELTKIT, Trial, Workload, call
 from benchmarks.projects import deliver, eltkit_project, says
 
-KEY = ";".join(prices.KEY)
+KEY = ";".join(prices.key)
 
 
 def days(bench):
@@ -23,16 +24,16 @@ def days(bench):
 
 
 def count(bench):
-    return days(bench) * prices.ROWS_A_DAY
+    return days(bench) * datasets.ROWS_A_DAY
 
 
 def clean(bench):
-    return prices.written(bench, f"prices_1_{days(bench)}.csv", prices.rows(0, days(bench)))
+    return datasets.written(bench, f"prices_1_{days(bench)}.csv", prices.rows(0, days(bench)))
 
 
 def rewritten(name, change, suffix=""):
     def source(bench):
-        return prices.cached(
+        return datasets.cached(
             bench,
             f"prices_{name}_{days(bench)}.csv{suffix}",
             lambda path: path.write_bytes(change(clean(bench).read_bytes())),
@@ -44,7 +45,7 @@ def rewritten(name, change, suffix=""):
 def selected(name, select, options="FORMAT csv", suffix="csv"):
     def source(bench):
         query = select.format(f"({prices.rows(0, days(bench))})")
-        return prices.written(bench, f"prices_{name}_{days(bench)}.{suffix}", query, options)
+        return datasets.written(bench, f"prices_{name}_{days(bench)}.{suffix}", query, options)
 
     return source
 
@@ -66,7 +67,7 @@ def loaded(source, bench, folder, _, *, controlfile=None, share=1, **settings):
 def big_with_a_bad_row(bench):
     island = "if(row_number() OVER () = 50000, 'South', island)"
     query = f"SELECT * REPLACE ({island} AS island) FROM ({prices.rows(0, bench.days)})"
-    return prices.written(bench, f"prices_one_south_{bench.days}.csv", query)
+    return datasets.written(bench, f"prices_one_south_{bench.days}.csv", query)
 
 
 def refused(source, share, bench, folder, _):
@@ -80,7 +81,7 @@ def changed(bench, folder, _, **settings):
     """The same rows again, with 1% of the prices changed."""
     call(loaded(clean, bench, folder, None, **settings).command, folder)
     query = prices.rows(0, days(bench), "hash(-n) % 100 = 0")
-    deliver(folder, prices.written(bench, f"prices_3_{days(bench)}.csv", query))
+    deliver(folder, datasets.written(bench, f"prices_3_{days(bench)}.csv", query))
     return Trial([ELTKIT, "run"], says("1 loaded"))
 
 
@@ -94,7 +95,7 @@ def snapshots(bench, folder, _, **settings):
         for number in range(1000):
             (path / f"prices_{number}.csv").write_text(header + "".join(lines[number * 250 : number * 250 + 250]))
 
-    deliver(folder, *prices.cached(bench, "snapshots", make).iterdir())
+    deliver(folder, *datasets.cached(bench, "snapshots", make).iterdir())
     return Trial([ELTKIT, "run"], says("1,000 loaded"))
 
 
@@ -103,10 +104,10 @@ def many_feeds(bench, folder, _, *, busy):
     eltkit_project(bench, folder)
     names = [f"feed_{number}_x" for number in range(1000)]
     (folder / "rules.csv").write_text("name\n" + "\n".join(names))
-    sample = prices.written(bench, "ten.csv", prices.rows(0, 1) + " LIMIT 10")
+    sample = datasets.written(bench, "ten.csv", prices.rows(0, 1) + " LIMIT 10")
     (folder / "data/incoming").mkdir(parents=True)
     for name in names:
-        shutil.copy(prices.CONTROLFILE, folder / f"controlfiles/{name}.ctl")
+        (folder / f"controlfiles/{name}.ctl").write_text(prices.controlfile)
     call([ELTKIT, "run"], folder)
     for name in names[: None if busy else 1]:
         shutil.copy2(sample, folder / f"data/incoming/{name}.csv")
@@ -125,8 +126,8 @@ def long_history(command, expected, bench, folder, _):
         call([ELTKIT, "run"], path)
         shutil.rmtree(path / "data")
 
-    shutil.copytree(prices.cached(bench, "long_history", make), folder, dirs_exist_ok=True)
-    deliver(folder, prices.cached(bench, "prices_new.csv", lambda path: path.write_text("k\n-1\n")))
+    shutil.copytree(datasets.cached(bench, "long_history", make), folder, dirs_exist_ok=True)
+    deliver(folder, datasets.cached(bench, "prices_new.csv", lambda path: path.write_text("k\n-1\n")))
     return Trial([ELTKIT, *command], says(expected))
 
 
@@ -156,7 +157,7 @@ DBA_TABLE = (
 VARIED = """
   strftime(make_timestamp((hash(grid_point, runtime) % 1e15::BIGINT)::BIGINT), '%d/%m/%Y %H:%M:%S') AS runtime,
   runtime[12:16] || ':' || lpad((hash(price) % 60)::VARCHAR, 2, '0') AS market_time"""
-LOOKAHEAD = prices.CONTROLFILE.read_text().replace("qr/^", "qr/^(?!99)")
+LOOKAHEAD = prices.controlfile.replace("qr/^", "qr/^(?!99)")
 TRIALS = {
     "shape:clean": partial(loaded, clean),
     "shape:python-api": through_the_api,
