@@ -7,6 +7,7 @@ from functools import cache
 from typing import TYPE_CHECKING, Any
 
 from eltkit.errors import MachineError, ProjectError, SourceLocation, suggest
+from eltkit.pandas_import import reveal_pandas
 
 if TYPE_CHECKING:
     from importlib.metadata import EntryPoint
@@ -54,8 +55,11 @@ def require(kind: str, name: str, place: SourceLocation | None = None) -> None:
 @cache
 def load(kind: str, name: str) -> Any:
     require(kind, name)
+    point = available(kind)[name]
+    if not point.module.startswith("eltkit."):
+        reveal_pandas()
     with extras():
-        return available(kind)[name].load()
+        return point.load()
 
 
 @contextmanager

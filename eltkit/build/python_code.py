@@ -6,8 +6,11 @@ import traceback
 from pathlib import Path
 from types import ModuleType
 
+from eltkit.pandas_import import reveal_pandas
+
 
 def run_module(tree: ast.Module, root: Path, path: str) -> ModuleType:
+    reveal_pandas()
     module = ModuleType(f"<{path}>")
     module.__file__ = str(root / path)
     # A dataclass looks its module up by name.

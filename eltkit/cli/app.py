@@ -13,7 +13,9 @@ from typer.core import TyperGroup
 
 from eltkit.cli import commands
 from eltkit.cli.dbt_flags import without_dbt_flags
+from eltkit.cli.plain_values import PlainCommand, convert_plainly
 from eltkit.errors import suggest
+from eltkit.pandas_import import hide_pandas
 
 _FROM_DBT = {"list": " Use: eltkit ls", "clean": " compile and deps clear out their own old files."}
 _DBT_OPTIONS = {
@@ -41,12 +43,16 @@ def build_command(name: str) -> Any:
         else (function.__doc__ or "").splitlines()[0].split(". ")[0].rstrip(".") + "."
     )
     single = typer.Typer(add_completion=False, rich_markup_mode=None)
-    single.command(name, short_help=summary)(function)
+    single.command(name, cls=PlainCommand, short_help=summary)(function)
     return typer.main.get_command(single)
 
 
 class _LazyGroup(TyperGroup):
     """The group of all commands. It builds only the one that is called, and gives advice on dbt's other names."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        convert_plainly(self.get_params(ctx))
+        return super().parse_args(ctx, args)
 
     def list_commands(self, ctx: Any) -> list[str]:
         return COMMANDS
@@ -120,6 +126,7 @@ def main() -> None:
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     # Start-up makes many objects and next to no garbage, and at the exit none needs collecting.
     gc.set_threshold(200_000)
+    hide_pandas()
     # Typer does this itself only along with its own --show-completion, which takes no shell.
     completion_init()
     try:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from eltkit import plugins
+from eltkit.pandas_import import reveal_pandas
 from eltkit.project import values
 from eltkit.project.names import TableName
 from eltkit.project.profiles import Output
@@ -21,6 +22,8 @@ class AlchemyTarget(AheadTarget):
     rights = "The login must be able to create, alter, read and write tables, and to create temporary ones."
 
     def __init__(self, output: Output, root: Path) -> None:
+        # Some drivers use it.
+        reveal_pandas()
         with plugins.extras():
             from eltkit.targets.alchemy.backends import backend_for
         settings = read_settings(output, _SETTINGS)

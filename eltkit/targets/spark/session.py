@@ -12,6 +12,7 @@ import pyarrow as pa
 
 from eltkit import plugins
 from eltkit.errors import PassingError, TargetError
+from eltkit.pandas_import import reveal_pandas
 from eltkit.targets.spark.generator import quoted
 from eltkit.targets.spark.settings import SEMANTICS
 
@@ -65,6 +66,7 @@ class Spark:
 
     @contextmanager
     def _using(self) -> Iterator[Any]:
+        reveal_pandas()
         with plugins.extras():
             from py4j.protocol import Py4JError, Py4JJavaError
             from pyspark.errors import PySparkException
