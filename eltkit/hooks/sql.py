@@ -20,7 +20,6 @@ from eltkit.project.dbt.context import Names
 from eltkit.project.dbt.objects import QueryResult, Relation
 from eltkit.project.feeds import Feed
 from eltkit.project.hooks import SHAPING, Hook
-from eltkit.project.jinja import blaming, compile_template, run
 from eltkit.project.node import Node
 from eltkit.project.project import Project
 from eltkit.session import Session
@@ -137,6 +136,8 @@ def render(
     literal: Callable[[object], str],
 ) -> str:
     """A hook's SQL. `tables` are `this` and `staged`. `table_sql` and `literal` write in the dialect where it runs."""
+    from eltkit.project.jinja import blaming, compile_template, run
+
     project = session.project
 
     def ref(name: str) -> Relation:

@@ -4,7 +4,7 @@ import traceback
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
-from functools import cache
+from functools import cache, lru_cache
 from types import TracebackType
 from typing import Any, NoReturn
 
@@ -100,6 +100,8 @@ def _unknown_filter(value: object, name: str) -> NoReturn:
     raise ValueError(f'there is no filter "{name}".{suggest(name, environment().filters)}')
 
 
+# Many models may have one hook, and a feed's hook is rendered for each of its files.
+@lru_cache(maxsize=256)
 def compile_template(source: str, place: SourceLocation, *, lenient: bool = False, prefix: str = "") -> Template:
     """Compile Jinja source. `place` is a whole file, whose bytecode is cached, or the line of a setting.
 

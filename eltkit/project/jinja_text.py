@@ -9,11 +9,10 @@ from typing import TYPE_CHECKING, Any
 
 from eltkit.errors import EltkitError, ProjectError, SourceLocation, suggest
 from eltkit.project.dbt.objects import Returned
+from eltkit.project.plain_calls import OPENING, PlainCall, plain_parts
 
 if TYPE_CHECKING:
     import jinja2
-
-_OPENING = re.compile(r"\{[{%#]")
 
 
 class Template:
@@ -31,6 +30,10 @@ class Template:
 
         return compile_template(self.text, self.place, lenient=self.package is not None)
 
+    @cached_property
+    def _plain_parts(self) -> list[str | PlainCall] | None:
+        return plain_parts(self.text)
+
     def render(self, names: Mapping[str, Any]) -> str:
         return str(self.value(names))
 
@@ -38,6 +41,8 @@ class Template:
         """The text, or what the template passes to `return()`."""
         if not has_jinja(self.text):
             return self.text
+        if (text := self._without_jinja(names)) is not None:
+            return text
         from eltkit.project.jinja import run
 
         with blaming(self.place, names):
@@ -46,9 +51,26 @@ class Template:
             except Returned as returned:
                 return returned.value
 
+    def _without_jinja(self, names: Mapping[str, Any]) -> str | None:
+        """The text, if the template has only plain calls, and no macro has taken the name of one."""
+        if (parts := self._plain_parts) is None:
+            return None
+        called = {part.function for part in parts if isinstance(part, PlainCall)}
+        with blaming(self.place, names):
+            functions = {name: names.get(name) for name in called}
+        if any(found is None or type(found).__module__.startswith("jinja2.") for found in functions.values()):
+            return None
+
+        def result(call: PlainCall) -> str:
+            positional, named = call.arguments()
+            with blaming(SourceLocation(self.place.path, self.place.line or call.line), names):
+                return str(functions[call.function](*positional, **named))  # type: ignore[misc]
+
+        return "".join(part if isinstance(part, str) else result(part) for part in parts)
+
 
 def has_jinja(value: object) -> bool:
-    return isinstance(value, str) and _OPENING.search(value) is not None
+    return isinstance(value, str) and OPENING.search(value) is not None
 
 
 def rendered(value: Any, names: Mapping[str, Any], place: SourceLocation) -> Any:
