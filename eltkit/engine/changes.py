@@ -126,7 +126,8 @@ class ChangeLog:
   SELECT {key}, {first} AS "#first" FROM {entries} GROUP BY ALL
   HAVING "#first" <= coalesce(min("#version") FILTER ("#operation" = 'written'), "#first")
 )"""
-        if not self.engine.value(f"SELECT EXISTS (FROM {removed})"):
+        some_went = self.engine.value(f"""SELECT count(*) FROM {entries} WHERE "#operation" = 'gone'""")
+        if not some_went or not self.engine.value(f"SELECT EXISTS (FROM {removed})"):
             return Delta(rows if state.unique else f"{rows} UNION ALL {added} ANTI JOIN {touched}", None, None)
         before = (
             f"SELECT {listed((name for name, _ in state.columns), 't')} FROM {entries} t JOIN {removed} s ON {same}"

@@ -1,7 +1,8 @@
 """Writing to a feed's or model's table, with each change logged for those that follow it."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
 from eltkit.engine import checksums, schema
@@ -13,10 +14,13 @@ from eltkit.project.strategy import Strategy
 from eltkit.results import Counts
 from eltkit.sql import positions, strategies
 from eltkit.sql.history import OBSERVATION_COLUMNS
-from eltkit.sql.plan import Load
+from eltkit.sql.plan import Load, Plan
 from eltkit.sql.staging import Staged, create_staged
 from eltkit.sql.text import among, listed, qualified, quote
 from eltkit.sql.types import Column
+
+# Up to this many rows, a table's keys can be searched in less time than a merge takes to plan.
+_SMALL_TABLE = 100_000
 
 
 class Table:
@@ -71,15 +75,17 @@ class Table:
     def apply(self, staged: Staged) -> dict[int, Counts]:
         """Apply staged rows, whose repeats are settled. Returns each file's counts, which may lack `unchanged`."""
         load, state = self.load_of(staged), self.engine.state(self.name, change=True)
-        plan = strategies.plan(load, into_empty=not self.engine.value(f"SELECT EXISTS (FROM {self.sql})"))
+        plan = strategies.plan(load, into_empty=self._meets_nothing(load))
         self.engine.execute(*plan.steps)
         counts: dict[int, Counts] = defaultdict(Counts)
         for file, inserted, updated, deleted in self.engine.rows(plan.counts):
             counts[file].add(Counts(inserted=inserted, updated=updated, deleted=deleted))
         for file, unchanged in self.engine.rows(plan.unchanged) if plan.unchanged else ():
             counts[file].unchanged = unchanged
+        if plan.tell_all and not any(own.updated or own.deleted for own in counts.values()):
+            plan = replace(plan, gone=None)
         # The first replace counts even if it changes nothing here: a target may have adopted rows to lose.
-        if not (self.strategy.mode == "replace" and not state.replaced) and not self._changes(plan.gone, plan.rows):
+        if not (self.strategy.mode == "replace" and not state.replaced) and not self._changes(plan, counts.values()):
             return counts
         going = plan.gone and positions.rows_at(self.sql, self.names, plan.gone)
         self.begin_version(gone=going, added=plan.rows)
@@ -97,8 +103,18 @@ class Table:
                 state.clock = str(load.now)
         return counts
 
-    def _changes(self, gone: str | None, rows: str) -> bool:
-        return bool(self.engine.value(f"SELECT EXISTS ({rows})" + (f" OR EXISTS ({gone})" if gone else "")))
+    def _meets_nothing(self, load: Load) -> bool:
+        """Whether the staged rows are known to leave every stored row alone."""
+        if not (stored := self.count()):
+            return True
+        query = strategies.meets_stored_key(load) if stored <= _SMALL_TABLE else None
+        return query is not None and not self.engine.value(query)
+
+    def _changes(self, plan: Plan, counts: Iterable[Counts]) -> bool:
+        if plan.tell_all:
+            return any(own.inserted or own.updated or own.deleted for own in counts)
+        either = f"EXISTS ({plan.rows})" + (f" OR EXISTS ({plan.gone})" if plan.gone else "")
+        return bool(self.engine.value(f"SELECT {either}"))
 
     def begin_version(self, *, gone: str | None = None, added: str | None = None) -> None:
         """Start a version in which the rows of these queries go and come."""

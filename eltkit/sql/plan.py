@@ -25,6 +25,7 @@ class Plan:
 
     `counts` gives, for each file, the rows inserted, updated and deleted. `gone` is None if no row goes.
     Where records may delete, `unchanged` gives each file's count of those that change nothing.
+    If the counts `tell_all`, no row comes that they leave out, and none goes but as updated or deleted.
     """
 
     steps: Sequence[str]
@@ -32,6 +33,7 @@ class Plan:
     gone: str | None
     rows: str
     unchanged: str | None = None
+    tell_all: bool = False
 
 
 @dataclass(frozen=True)

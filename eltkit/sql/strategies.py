@@ -1,20 +1,30 @@
 """The strategies. Each turns staged rows into a plan, for feeds and models alike."""
 
+from dataclasses import replace
+
 from eltkit.sql import change_files, history
 from eltkit.sql.plan import DELTA, Load, Plan
-from eltkit.sql.text import listed, quote
+from eltkit.sql.text import listed, quote, same_key
 
 
 def append(load: Load) -> Plan:
     counts = f'SELECT "#file", count(*), 0, 0 FROM {load.rows} GROUP BY ALL'
-    return Plan([], counts, None, f"SELECT {listed(load.written)} FROM {load.rows}")
+    return Plan([], counts, None, f"SELECT {listed(load.written)} FROM {load.rows}", tell_all=True)
 
 
 def merge(load: Load) -> Plan:
     """Upsert, insert_new and keyed replace: only rows that are new or differ are written."""
     stored = current_rows(load)
     rows = f'SELECT {listed(load.written)} FROM {DELTA} WHERE "#last"'
-    return load.changes_plan([load.find_changes(stored), load.find_missing(stored)], rows)
+    return replace(load.changes_plan([load.find_changes(stored), load.find_missing(stored)], rows), tell_all=True)
+
+
+def meets_stored_key(load: Load) -> str | None:
+    """A query for whether a staged key is stored. None unless, if none is, the rows load as into an empty table."""
+    strategy = load.strategy
+    if not load.key or strategy.deletes or strategy.deleted_when or strategy.mode == "scd2" or load.staged.overlap:
+        return None
+    return f"SELECT EXISTS (FROM {load.rows} s SEMI JOIN {load.table} t ON {same_key(load.key)})"
 
 
 def plan(load: Load, *, into_empty: bool) -> Plan:
