@@ -133,7 +133,7 @@ class Survey:
         batches = sample.batches(findings)
         first = next(batches)
         totals = TotalsDetector(sample.layout, findings)
-        for lot in grouped(totals.watching(batch for own in ([first], batches) for batch in own), storing=False):
+        for lot in grouped(totals.watching(batch for own in ([first], batches) for batch in own)):
             rows += lot.num_rows
             for name, own in fields.items():
                 own.profile.add(lot[name], lot[LINE], sample.name)

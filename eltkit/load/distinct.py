@@ -16,7 +16,7 @@ from eltkit.readers.base import LINE, counted_from, line_of
 from eltkit.readers.cells import NO_TEXT
 from eltkit.sql import money
 from eltkit.sql.checks import CONVERTED, CompiledField
-from eltkit.sql.scan import converting, passing_query, proving_query
+from eltkit.sql.scan import converting, proving_query
 from eltkit.sql.slow_patterns import PatternTimeoutError, search_each
 from eltkit.sql.text import quote
 
@@ -25,10 +25,9 @@ _FEWEST_ROWS = 100_000
 _SAMPLE, _MOST_DISTINCT = 16_000, 2_000
 
 
-def repetitive(cells: Sequence[CompiledField], group: pa.Table) -> list[CompiledField]:
-    """The cells that are worth `with_proved`, if the groups to come are like this one."""
-    costly = [cell for cell in cells if cell.is_costly and len(group) >= _FEWEST_ROWS]
-    return [cell for cell in costly if len(group[cell.at][:_SAMPLE].unique()) <= _MOST_DISTINCT]
+def is_repetitive(cell: CompiledField, group: pa.Table) -> bool:
+    """Whether a cell is worth `with_proved`, if the groups to come are like this one."""
+    return cell.is_costly and len(group) >= _FEWEST_ROWS and len(group[cell.at][:_SAMPLE].unique()) <= _MOST_DISTINCT
 
 
 def with_proved(engine: Engine, cells: Sequence[CompiledField], groups: Iterator[pa.Table]) -> Iterator[pa.Table]:
@@ -46,23 +45,6 @@ def with_proved(engine: Engine, cells: Sequence[CompiledField], groups: Iterator
                 group = group.append_column(name, pa.chunked_array(spread))
             yield group
             del group, columns, spread
-
-
-def doubtful(
-    engine: Engine, cells: Sequence[CompiledField], few: Sequence[CompiledField], groups: Iterator[pa.Table]
-) -> Iterator[pa.Table]:
-    """The groups from the first that has a bad value on. Of the `few` cells, only distinct values are looked at."""
-    others = [cell for cell in cells if cell.checks and cell not in few]
-    with closing(engine.reader()) as connection:
-        parts = [_Texts(connection, part) for part in (few, others) if part]
-        query = connection.sql(passing_query({part.name: part.cells for part in parts}))
-        for group in groups:
-            for part in parts:
-                part.fill([group[cell.at].unique() if cell in few else group[cell.at] for cell in part.cells])
-            if not query.fetchall()[0][0]:
-                yield group
-                break
-    yield from groups
 
 
 class _Texts:

@@ -82,6 +82,6 @@ def _passes(engine: Engine, cell: CompiledField, line: str, texts: list[str]) ->
         tried.checks = [check for check in tried.checks if check.alone]
         rows = f"(SELECT unnest([{', '.join(map(literal, texts))}]) AS {tried.raw})"
         with closing(engine.reader()) as connection:
-            return bool(connection.execute(passing_query({rows: [tried]})).fetchall()[0][0])
+            return bool(connection.execute(passing_query(tried, rows)).fetchall()[0][0])
     except (ProjectError, duckdb.Error):
         return False

@@ -11,9 +11,10 @@ from eltkit.engine.engine import Engine, columns_of
 from eltkit.engine.width import WIDE
 from eltkit.errors import MachineError
 from eltkit.load.control_records import totals_needed
-from eltkit.load.distinct import doubtful, first_currency, matches, repetitive, with_proved
+from eltkit.load.distinct import first_currency, matches
 from eltkit.load.file_scan import FileScan
 from eltkit.load.proposals import is_nearly_all, proposals
+from eltkit.load.shortcuts import Shortcuts
 from eltkit.load.stream import Stream, for_storing, grouped, peek
 from eltkit.readers.base import LINE, Findings
 from eltkit.results import Fault
@@ -72,20 +73,15 @@ def scan(
                     progress(file_scan)
                     yield pa.RecordBatch.from_arrays([*batch.columns, *added], schema=wire)
 
-    groups, given = grouped(batches(), storing=bool(sink)), wire
-    proved, groups = peek(groups, partial(repetitive, cells), list[CompiledField]())
-    row_by_row = not totals and all(check.alone for cell in cells for check in cell.checks)
-    if proved and not sink and row_by_row and all(cell.source_type == TEXT for cell in cells if cell.checks):
-        proved, groups = peek(
-            doubtful(engine, cells, proved, groups), partial(repetitive, cells), list[CompiledField]()
-        )
-    if proved:
-        given, groups = peek(with_proved(engine, proved, groups), lambda group: group.schema, wire)
+    groups, given = grouped(batches()), wire
+    shortcuts, groups = peek(groups, partial(Shortcuts.like, cells), Shortcuts({}, []))
+    if proved := shortcuts.checks:
+        given, groups = peek(shortcuts.applied(engine, groups), lambda group: group.schema, wire)
     statement = scan_statement(cells, sink, examples=limit, all_lines=all_lines, proved=proved, totals=totals)
     engine.execute(f"{CREATE_FAULTS}; {CREATE_TOTALS}" if totals else CREATE_FAULTS)
     # A statement may hold all its rows at once. That is too much if they are very wide, and needless if no rule
     # looks at other rows.
-    apart = len(cells) > WIDE and row_by_row
+    apart = len(cells) > WIDE and not totals and all(check.alone for cell in cells for check in cell.checks)
     stored = 0
     for lot in ([group] for group in groups) if apart else [groups]:
         joined = (batch for group in lot for batch in (for_storing(group) if sink else group.to_batches()))

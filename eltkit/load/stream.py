@@ -15,16 +15,16 @@ _ROW_GROUP = 122_880
 _GROUP_BYTES = 24 << 20
 
 
-def grouped(batches: Iterator[pa.RecordBatch], *, storing: bool) -> Iterator[pa.Table]:
-    """The same rows in larger lots, each a whole number of the engine's row groups unless the rows are very wide."""
-    # Each lot costs a query, so the larger the better, but storing needs memory of its own.
-    held, size, most = [], 0, _GROUP_BYTES * (1 if storing else 1.5)
+def grouped(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.Table]:
+    """The same rows in lots of a whole number of the engine's row groups, unless the rows are very wide."""
+    held, size, rows = [], 0, 0
     for batch in batches:
         held.append(batch)
-        if (size := size + batch.get_total_buffer_size()) >= most:
+        size, rows = size + batch.get_total_buffer_size(), rows + len(batch)
+        if size >= _GROUP_BYTES or rows >= _ROW_GROUP:
             table = pa.Table.from_batches(held)
             end = len(table) // _ROW_GROUP * _ROW_GROUP or len(table)
-            held, size = table[end:].to_batches(), size * (len(table) - end) // len(table)
+            held, size, rows = table[end:].to_batches(), size * (rows - end) // rows, rows - end
             yield table[:end]
             del table
     if any(map(len, held)):
@@ -38,8 +38,7 @@ def peek(groups: Iterator[pa.Table], look: Callable[[pa.Table], T], otherwise: T
 
 
 def for_storing(group: pa.Table) -> Iterator[pa.RecordBatch]:
-    for start in range(0, len(group), _ROW_GROUP):
-        yield pa.concat_batches(group.slice(start, _ROW_GROUP).to_batches())
+    yield from group.combine_chunks().to_batches(_ROW_GROUP)
 
 
 class Stream:

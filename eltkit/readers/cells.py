@@ -21,8 +21,9 @@ def is_text(data: bytes) -> bool:
         return False
     try:
         if not data.isascii():
-            data.decode()
-    except UnicodeDecodeError:
+            # Unlike `decode`, this makes no copy and lets other threads run.
+            as_one_value(data, pa.large_string()).validate(full=True)
+    except pa.ArrowInvalid:
         return False
     return True
 
@@ -37,12 +38,24 @@ def bytes_of(column: pa.Array) -> bytes:
     return bytes(buffer.to_pybytes()) if buffer else b""
 
 
+def as_bytes(data: bytes | pa.Buffer) -> pa.Array:
+    return pa.Array.from_buffers(pa.uint8(), len(data), [None, pa.py_buffer(data)])
+
+
+def as_one_value(data: bytes | pa.Buffer, type: pa.DataType) -> pa.Array:
+    """An array of a large text or binary type, whose only value is these bytes."""
+    return pa.Array.from_buffers(type, 1, [None, pa.array([0, len(data)], pa.int64()).buffers()[1], pa.py_buffer(data)])
+
+
+def byte_range(column: pa.Array) -> tuple[int, int]:
+    """The lowest and highest of a text column's bytes, or 255 and 0 if it has none. A slice has its parent's."""
+    ends = pc.min_max(as_bytes(column.buffers()[2] or b""))
+    return (ends[0].as_py(), ends[1].as_py()) if ends[0].is_valid else (255, 0)
+
+
 def may_have_letters(column: pa.Array) -> bool:
     """A quick look at a text column's bytes, which rules out one that holds only numbers and dates."""
-    data = column.buffers()[2] if column.type in (pa.string(), pa.large_string()) else None
-    return data is not None and (
-        pc.max(pa.Array.from_buffers(pa.uint8(), data.size, [None, data])).as_py() or 0
-    ) >= ord("A")
+    return column.type in (pa.string(), pa.large_string()) and byte_range(column)[1] >= ord("A")
 
 
 def why_not_text(value: str, layout: Layout) -> str:

@@ -18,7 +18,7 @@ import pyarrow.compute as pc
 from eltkit.project.layout import Layout
 from eltkit.project.names import TOTALS
 from eltkit.readers.base import LINE, NEXT_RECORD, Findings, line_of
-from eltkit.readers.cells import bytes_of, may_have_letters
+from eltkit.readers.cells import as_one_value, bytes_of, may_have_letters
 
 # A note or a count may stand below the totals.
 _LAST_ROWS = 3
@@ -277,9 +277,11 @@ def _could_be_totals(batch: pa.RecordBatch) -> Iterator[tuple[bool, pa.RecordBat
 
 def _holds_hint(column: pa.Array) -> bool:
     """One search through all of a column's bytes costs far less than one for each value."""
-    data = column.buffers()[2]
-    whole = pa.Array.from_buffers(pa.large_binary(), 1, [None, pa.array([0, data.size]).buffers()[1], data])
-    return bool(pc.match_substring_regex(whole, _HINT).true_count)
+    data = bytes_of(column)
+    # Codes and ids seldom have all the letters of a hint, and one letter is found many times faster than a word.
+    if not any(all(letter in data or letter - 32 in data for letter in hint) for hint in _HINT_BYTES):
+        return False
+    return bool(pc.match_substring_regex(as_one_value(data, pa.large_binary()), _HINT).true_count)
 
 
 def _part(batch: pa.RecordBatch) -> int:

@@ -1,7 +1,7 @@
 """A controlfile's fields as SQL: each one's conversion, and its checks in the order that they are reported."""
 
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 
@@ -31,7 +31,8 @@ class Check:
     `sql` is true or false, never NULL. `cause` words the error. A check `of_row` reads other fields too.
 
     A check is `alone` if the field's text is all that it reads. A `fatal` one fails the file, whatever `max_errors`
-    says, since it can't tell which row is the wrong one.
+    says, since it can't tell which row is the wrong one. A check `of_type` asks only that the text converts exactly,
+    and one with `re2` only that it matches that pattern.
     """
 
     sql: str
@@ -40,6 +41,8 @@ class Check:
     alone: bool = True
     rule: str | None = None
     fatal: bool = False
+    of_type: bool = False
+    re2: str | None = None
 
 
 @dataclass(frozen=True)
@@ -99,9 +102,9 @@ class CompiledField(FieldValue):
             return self.value
         return hmac_of(f"{self.value}::VARCHAR", hash_key(self.field, trial=self.context.trial))
 
-    def steps_unless_proved(self) -> Steps:
-        """The same steps, at no cost where the value is known already. Checks on other rows need the text anyway."""
-        needs_text = self.context.strategy.deleted_when or not all(check.alone for check in self.checks)
+    def steps_unless_proved(self, passed: Collection[Check]) -> Steps:
+        """The same steps, at no cost where the value is known already. A check not yet `passed` may need the text."""
+        needs_text = self.context.strategy.deleted_when or not all(check in passed for check in self.checks)
         first = next(at for at, step in enumerate(self.steps, 1) if self.text in step) if needs_text else 0
         lazy = (
             {name: f"CASE WHEN {self.proved} IS NULL THEN {sql} END" for name, sql in own.items()}
@@ -200,7 +203,7 @@ class CompiledField(FieldValue):
         cause = _cause(rule, self.layout)
         if marked := self.field.rule("money"):
             cause = partial(_why_no_amount, cause, marked.args)
-        return Check(self._unless_empty(conversion.exact(text, value), shortcut), cause)
+        return Check(self._unless_empty(conversion.exact(text, value), shortcut), cause, of_type=rule is self.typed_by)
 
     def _money_check(self, rule: Rule) -> Check | None:
         """The rule's own list says that its currencies are one. Without a list, the file's first amount decides."""
@@ -233,7 +236,8 @@ class CompiledField(FieldValue):
             name = f"#match{self.at}_{len(self.slow_patterns)}"
             self.slow_patterns[name] = pattern
             test = f"coalesce({quote(name)}, true)"
-        return Check(self._unless_empty(test), lambda _: f"does not match {rule.text}", alone=in_engine)
+        cause = f"does not match {rule.text}"
+        return Check(self._unless_empty(test), lambda _: cause, alone=in_engine, re2=pattern.re2 if in_engine else None)
 
     def _number(self, text: str) -> str:
         return f"{literal(text)}::DOUBLE" if self.type == "DOUBLE" or family(self.type) != "number" else text

@@ -51,6 +51,13 @@ class FieldValue:
     def empty(self) -> str:
         return "false" if self.default else f"{self.given} IS NULL"
 
+    @property
+    def is_read_as_written(self) -> bool:
+        """Whether its rules are given the very text that arrives, in one step, with nothing respelt first."""
+        respelt = self.typed_by and self.spelt(self.conversion(self.typed_by)) != self.text
+        changed = self.given != self.raw or self._has_real_dates or self.field.rule("convert")
+        return self.source_type == TEXT and not (respelt or changed or self.moment)
+
     def shown(self, raw: str | None) -> str:
         return (raw or "").removeprefix(REAL_DATE)
 

@@ -6,7 +6,7 @@ from itertools import count, zip_longest
 
 from eltkit.project.names import FILE_ID
 from eltkit.sql import deleting
-from eltkit.sql.checks import CONVERTED, FILE, LINE, CompiledField
+from eltkit.sql.checks import CONVERTED, FILE, LINE, Check, CompiledField
 from eltkit.sql.text import all_of, nth, quote
 from eltkit.sql.types import TEXT
 
@@ -15,6 +15,9 @@ FAULTS, TOTALS = '"#faults"', '"#totals"'
 # Which sheet or member of its file a record is in. RECORDS has this column only if there are `totals`.
 PART = '"#part"'
 EXAMPLES_OF_A_RULE = 20
+# For some cells, the checks that a record has passed already if that cell's `proved` column is not NULL.
+Proved = Mapping[CompiledField, Collection[Check]]
+_NONE_PROVED: Proved = {}
 CREATE_FAULTS = (
     f"CREATE OR REPLACE TEMP TABLE {FAULTS} (file BIGINT, broken INTEGER, count BIGINT, lines BIGINT[], "
     "examples STRUCT(line BIGINT, cells VARCHAR[], texts VARCHAR[], broken INTEGER[])[])"
@@ -39,7 +42,7 @@ def scan_statement(
     *,
     examples: int,
     all_lines: bool = False,
-    proved: Collection[CompiledField] = (),
+    proved: Proved = _NONE_PROVED,
     totals: Sequence[str] = (),
 ) -> str:
     """The statement that reads RECORDS, and writes to FAULTS what is wrong with each file.
@@ -47,7 +50,7 @@ def scan_statement(
     A file's row with no `broken` has the count of its bad rows, and the first `examples`. The checks are numbered
     through all the cells. Each that is the first to fail for some cell has a row too, with that count and such cells.
     Each part of a file gets the aggregates in `totals`, over its good and bad rows, written to TOTALS.
-    For the `proved` cells, RECORDS also has the columns of `proving_query`.
+    For the `proved` cells, RECORDS also has columns like those of `proving_query`.
     """
     if not totals and not any(cell.checks or cell.field.rules for cell in cells):
         # Each step below takes memory for every column, which tells with thousands of them.
@@ -56,7 +59,7 @@ def scan_statement(
     flags = [[quote(f"#ok{cell.at}_{number}") for number in range(len(cell.checks))] for cell in cells]
     passed = [flag for own in flags for flag in own]
     tests = [
-        _unless_proved(cell, "true", check.sql) if check.alone and cell in proved else check.sql
+        _unless_proved(cell, "true", check.sql) if check in proved.get(cell, ()) else check.sql
         for cell in cells
         for check in cell.checks
     ]
@@ -134,14 +137,10 @@ def proving_query(cells: Sequence[CompiledField], texts: str) -> str:
     return f"{converting(cells, texts)}\n{_select([*columns, LINE], CONVERTED)}"
 
 
-def passing_query(tables: Mapping[str, Sequence[CompiledField]]) -> str:
-    """Whether every text passes its checks, in tables that each hold some of the cells."""
-    failures = (
-        f"({converting(cells, table)}\nSELECT count(*) FROM {CONVERTED} "
-        f"WHERE NOT {all_of([check.sql for cell in cells for check in cell.checks])})"
-        for table, cells in tables.items()
-    )
-    return f"SELECT {' + '.join(failures)} = 0"
+def passing_query(cell: CompiledField, texts: str) -> str:
+    """Whether every one of a cell's texts passes its checks."""
+    passes = all_of([check.sql for check in cell.checks])
+    return f"{converting([cell], texts)}\nSELECT count(*) = 0 FROM {CONVERTED} WHERE NOT {passes}"
 
 
 def _unless_proved(cell: CompiledField, known: str, otherwise: str) -> str:
@@ -179,10 +178,10 @@ def no_currencies(cells: Sequence[CompiledField]) -> list[str]:
     return [f"NULL::VARCHAR AS {quote(cell.first_currency)}" for cell in cells if cell.first_currency]
 
 
-def converting(cells: Sequence[CompiledField], records: str, proved: Collection[CompiledField] = ()) -> str:
+def converting(cells: Sequence[CompiledField], records: str, proved: Proved = _NONE_PROVED) -> str:
     """A WITH clause that ends in CONVERTED, which has the `records` with each cell's steps and value."""
     known = {cell for cell in proved if cell.type != TEXT}
-    steps = (cell.steps_unless_proved() if cell in known else cell.steps for cell in cells)
+    steps = (cell.steps_unless_proved(proved[cell]) if cell in known else cell.steps for cell in cells)
     layers = [
         [f"{sql} AS {name}" for step in layer for name, sql in step.items()]
         for layer in zip_longest(*steps, fillvalue={})

@@ -1,11 +1,11 @@
-"""Rules that run once for each distinct value give what they give row by row."""
+"""Rules that run once for each distinct value, or for a whole column at once, give what they give row by row."""
 
 import random
 
 import pytest
 
 import eltkit
-from eltkit.load import distinct, scanner, stream
+from eltkit.load import distinct, shortcuts, stream
 from tests.support.workspace import places
 
 FIELDS = {
@@ -20,13 +20,17 @@ FIELDS = {
     "flag Y boolean": (["Y", "false", ""], ["maybe"]),
     "ratio Y float": (["1e-3", "0", "-0.0", ""], ["nan", "1_0"]),
     "serial Y integer;unique": ([""] * 50, ["1", "01", "2"]),
+    "count Y integer;range(-5,);in(-5,0,12);default(0)": (["-5", "012", "-0", ""], ["-6", "3", "1.0", "1-"]),
+    "cost Y decimal(5,2);range(0,);hash(ELTKIT_HASH_KEY)": (["1.25", "3", "999.99", ""], ["1.255", "1000", "-1", "."]),
+    "seen Y timestamp": (["2026-01-01 10:00:00", "2026-01-01T10:00:00.25", ""], ["2026-02-30 10:00:00"]),
+    "mail Y varchar(6);qr/^[^@]+@[a-z]+$/": (["a@b", "é.c@de", ""], ["a@", "@b", "abcd@efg"]),
 }
 
 
 def prices(chance, count):
     pools = FIELDS.values()
     rows = (
-        ",".join(chance.choice(bad if chance.random() < 0.02 else good) for good, bad in pools) for _ in range(count)
+        ",".join(chance.choice(bad if chance.random() < 0.008 else good) for good, bad in pools) for _ in range(count)
     )
     return "\n".join([",".join(field.split()[0] for field in FIELDS), *rows]) + "\n"
 
@@ -35,9 +39,12 @@ def prices(chance, count):
 @pytest.mark.parametrize("mode", ["append", "validate"])
 def test_they_give_the_same_rows_and_errors(project, monkeypatch, block_size, mode):
     text, outcomes, used = prices(random.Random(mode), 3000), [], []
-    monkeypatch.setattr(scanner, "with_proved", lambda *given: used.append(given[1]) or distinct.with_proved(*given))
-    for name, fewest in (("plain", 10**9), ("proved", 1)):
-        monkeypatch.setattr(distinct, "_FEWEST_ROWS", fewest)
+    applied = shortcuts.Shortcuts.applied
+    monkeypatch.setattr(shortcuts.Shortcuts, "applied", lambda own, *given: used.append(own) or applied(own, *given))
+    monkeypatch.setenv("ELTKIT_HASH_KEY", "k" * 32)
+    for name, repeated, bulk in (("plain", 10**9, 10**9), ("repeated", 1, 10**9), ("bulk", 10**9, 1)):
+        monkeypatch.setattr(distinct, "_FEWEST_ROWS", repeated)
+        monkeypatch.setattr(shortcuts, "_FEWEST_ROWS", bulk)
         project.feed("\n".join(FIELDS), name=name, max_errors="50%")
         if mode == "validate":
             (result,), rows = eltkit.validate(project.drop(f"{name}.csv", text), project.root).files, []
@@ -45,9 +52,9 @@ def test_they_give_the_same_rows_and_errors(project, monkeypatch, block_size, mo
             result = project.load(f"{name}.csv", text)
             rows = project.rows(f"SELECT COLUMNS(* EXCLUDE (file_id))::VARCHAR FROM {name} ORDER BY ALL")
         outcomes.append((result.status, result.rows, result.rejected, result.errors, rows))
-    assert outcomes[0] == outcomes[1]
+    assert outcomes[0] == outcomes[1] == outcomes[2]
     assert 100 < outcomes[0][2] < 1000
-    assert [len(cells) for cells in used] == [len(FIELDS)]
+    assert [(len(own.repeated), len(own.in_bulk)) for own in used] == [(len(FIELDS), 0), (0, len(FIELDS) - 2)]
 
 
 @pytest.mark.slow
@@ -62,9 +69,8 @@ def test_they_give_the_same_rows_and_errors(project, monkeypatch, block_size, mo
     ],
 )
 @pytest.mark.parametrize("at", [0, 1500, 2999])
-def test_validate_finds_the_one_bad_value_among_groups_that_it_passes_over(
-    project, monkeypatch, block_size, row, field, at
-):
+def test_the_one_bad_value_is_found_among_groups_that_are_proved(project, monkeypatch, block_size, row, field, at):
+    monkeypatch.setattr(shortcuts, "_FEWEST_ROWS", 1)
     monkeypatch.setattr(distinct, "_FEWEST_ROWS", 1)
     monkeypatch.setattr(distinct, "_MOST_DISTINCT", 9)
     project.feed("day N date(%d/%m/%Y)\nn Y integer\ncode N varchar(2)\n")

@@ -5,7 +5,7 @@ import random
 import pytest
 
 from eltkit.readers import base
-from eltkit.readers.delimited import splitter
+from eltkit.readers.delimited import splitter, vectorised
 from tests.support.files import read_file
 
 PLAIN = ["a", "b1", "", " x ", "é", "1.5", "5%", " "]
@@ -38,3 +38,12 @@ def test_splitting_at_once_gives_what_record_by_record_does(tmp_path, monkeypatc
             patch.setattr(splitter.Splitter, "_split", lambda *_: None)
             expected = outcome(path, settings)
         assert outcome(path, settings) == expected, path.read_bytes()
+
+
+def test_the_quick_look_at_quotes_passes_only_what_the_full_pattern_does(monkeypatch):
+    chance = random.Random(0)
+    chunks = {"".join(chance.choices('""",,a\n\r ', k=chance.randint(1, 10))).encode() for _ in range(6000)}
+    quick = [chunk for chunk in chunks if b'"' in chunk and vectorised._strictly_quoted(chunk, b",", b'"')]
+    monkeypatch.setattr(vectorised, "_strictly_quoted", lambda *_: False)
+    assert len(quick) > 200
+    assert [chunk for chunk in quick if not vectorised._well_quoted(chunk, b",", b'"')] == []

@@ -1,15 +1,12 @@
 """A shortcut may only ever pass what the full rule passes."""
 
-import random
-
 import duckdb
 import pyarrow as pa
 import pytest
 
-from eltkit.readers.cells import SPACES
 from eltkit.sql import conversions
+from tests.support.near_misses import near_misses
 
-NOISE = [*"0123456789" * 2, *"+-._eExb ,:/\t\n\r\v\f", "\u00a0", "\u0661", "inf", "nan", "00", "e400", "epoch", ""]
 CASES = {
     "integer": (conversions.integer(), ["0", "12", "-305", "9223372036854775807"]),
     "float": (conversions.double(), ["0", "1.5", "-12.25", "1e5", ".5", "1e-320"]),
@@ -28,18 +25,6 @@ CASES = {
         }.items()
     },
 }
-
-
-def near_misses(samples, seed):
-    """The samples after up to three edits each, trimmed as a reader would."""
-    chance, found = random.Random(seed), set(samples)
-    for _ in range(30_000):
-        text = chance.choice(samples)
-        for _ in range(chance.randint(1, 3)):
-            at = chance.randrange(len(text) + 1)
-            text = text[:at] + chance.choice(NOISE) + text[at + chance.randint(0, 1) :]
-        found.add(text.strip(SPACES))
-    return sorted(found - {""})
 
 
 @pytest.mark.parametrize("name", [name for name, (conversion, _) in CASES.items() if conversion.shortcut])

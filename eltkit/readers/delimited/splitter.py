@@ -1,9 +1,7 @@
 """Splitting delimited text into batches, chunk by chunk: on Arrow's fast path where possible, else record by record."""
 
-from collections import deque
-from collections.abc import Callable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
-from typing import NamedTuple, TypeVar
+from collections.abc import Iterator
+from typing import NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -15,14 +13,10 @@ from eltkit.readers.content import LONGEST_RECORD, Chunks, TooLongError, last_li
 from eltkit.readers.delimited.header import TableShape
 from eltkit.readers.delimited.irregular import RecordValidator
 from eltkit.readers.delimited.vectorised import IrregularLines, separate_irregular, split_chunk, whole_records
+from eltkit.readers.prefetch import prefetch
 
 _SAMPLE = 1 << 16
-T = TypeVar("T")
-R = TypeVar("R")
-
-# More threads than this only wait for the one that reads the file.
-_MOST_THREADS = 6
-# Enough to keep them busy while the engine works on what came before.
+# Enough to keep the threads busy while the engine works on what came before.
 _PREFETCHED = 8
 
 
@@ -61,7 +55,7 @@ class Splitter:
     def batches(self, first: bytes, rest: Chunks) -> Iterator[pa.RecordBatch]:
         chunks, unfinished, wanted = self._chunks(first, rest), b"", 0
         if not rest.final and not self.rejoins:
-            chunks = prefetch(self._with_split, chunks)
+            chunks = prefetch(self._with_split, chunks, _PREFETCHED)
         for data, final, split in chunks:
             if split and not unfinished:
                 yield self._placed(split)
@@ -149,24 +143,3 @@ class Splitter:
     def _batch(self, columns: list[pa.Array], lines: pa.Array) -> pa.RecordBatch:
         batch = batch_of([nulled(columns[at], self.layout) for at in self.shape.positions], self.shape.names, lines)
         return without_blank_rows(batch, columns)
-
-
-def prefetch(work: Callable[[T], R], items: Iterator[T]) -> Iterator[R]:
-    """Like `map`, on several threads and only a little in advance. An error from `items` comes in its turn."""
-    threads = min(pa.cpu_count(), _MOST_THREADS)
-    pool, started = ThreadPoolExecutor(threads), deque[Future[R]]()
-    try:
-        while True:
-            try:
-                item = next(items)
-            except Exception as end:
-                while started:
-                    yield started.popleft().result()
-                if isinstance(end, StopIteration):
-                    return
-                raise
-            started.append(pool.submit(work, item))
-            if len(started) > _PREFETCHED:
-                yield started.popleft().result()
-    finally:
-        pool.shutdown(wait=False, cancel_futures=True)

@@ -9,7 +9,7 @@ from pyarrow import csv
 
 from eltkit.project.layout import Quoting
 from eltkit.readers.base import counted_from
-from eltkit.readers.cells import bytes_of, is_text
+from eltkit.readers.cells import as_bytes, byte_range, bytes_of, is_text
 from eltkit.readers.content import count_lines
 from eltkit.readers.delimited.header import TableShape
 
@@ -66,7 +66,7 @@ def split_chunk(
     except pa.ArrowInvalid:
         return None
     columns = [column.chunk(0) if column.num_chunks == 1 else column.combine_chunks() for column in table.columns]
-    broken = quote and any(b"\n" in text or b"\r" in text for text in map(bytes_of, columns))
+    broken = quote and any(byte_range(column)[0] <= ord("\r") for column in columns)
     lines = count_lines(data) + (not data.endswith((b"\n", b"\r"))) if broken else table.num_rows
     starts = counted_from(0, table.num_rows)
     if lines != table.num_rows:
@@ -121,9 +121,26 @@ def _count(columns: list[pa.Array], part: bytes) -> pa.Array:
 
 def _well_quoted(data: bytes, mark: bytes, quote: bytes) -> bool:
     """Arrow would join `"a"b` to ab, and let an open quote run to the end."""
+    if _strictly_quoted(data, mark, quote):
+        return True
     field = _field(mark, quote)
     pattern = rf"\A{field}(?:[\r\n{_byte(mark)}]{field})*\z"
     return bool(pc.match_substring_regex(pa.scalar(data, pa.binary()), pattern).as_py())
+
+
+def _strictly_quoted(data: bytes, mark: bytes, quote: bytes) -> bool:
+    """Whether quotes open and close fields by turns. This looks only beside the quotes, which is much quicker."""
+    bytes_, edges = as_bytes(data), mark + quote + b"\r\n"
+    is_quote = pc.equal(bytes_, pa.scalar(quote[0], pa.uint8()))
+    # A doubled quote counts as one that closes and one that opens.
+    before = b"\n"[: data.startswith(quote)] + _picked(bytes_[:-1], is_quote[1:])
+    after = _picked(bytes_[1:], is_quote[:-1])
+    return not (len(before) % 2 or before[::2].translate(None, edges) or after[1::2].translate(None, edges))
+
+
+def _picked(bytes_: pa.Array, chosen: pa.Array) -> bytes:
+    picked = bytes_.filter(chosen)
+    return bytes(picked.buffers()[1][: len(picked)])
 
 
 def _byte(byte: bytes) -> str:
