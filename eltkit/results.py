@@ -156,7 +156,8 @@ class TableChange:
 class ModelResult(Counts):
     """A model's outcome.
 
-    `reason` says why the model was rebuilt. `partitions` counts those recomputed, if it was not all of them.
+    `reason` says why the model was rebuilt. `partitions` counts those recomputed, if it was not all of them. A table
+    model that `followed` the change worked out only the rows which that could reach.
     """
 
     name: str
@@ -166,6 +167,7 @@ class ModelResult(Counts):
     message: str | None = None
     reason: str | None = None
     partitions: int | None = None
+    followed: bool = False
     diff: Difference | None = None
     seconds: float = 0.0
 

@@ -14,6 +14,7 @@ from eltkit.build.data_testing import Suite, keep_failures
 from eltkit.build.external import stored_rows
 from eltkit.build.job import Job, assess
 from eltkit.build.model_sql import Compiled, Renderer, located, model_sql
+from eltkit.build.new_rows import NewRows
 from eltkit.build.staleness import Fingerprint, Staleness, test_fingerprints
 from eltkit.build.storing import write_model
 from eltkit.engine.connection import brief
@@ -209,7 +210,7 @@ class Builder:
                     if hooks and scripts_of(self.project, job.name, "post"):
                         self._queue_post_scripts(hooks.node)
                 if job.sql is not None:
-                    job.build = replace(job.build, token=engine.state(job.table).token)
+                    job.build = replace(job.build, token=engine.state(job.table).token, rows=job.result.rows)
                 if job.build != engine.state(job.table).build:
                     engine.state(job.table, change=True).build = job.build
         except StartOver:
@@ -250,6 +251,7 @@ class Builder:
         fingerprint = Fingerprint.of(reads, settings, controlfile, inputs.versions, session, volatile=inputs.volatile)
         if job.sql is None and fingerprint.matches(job.build.tested) and job.name not in self._failing:
             return None
+        suite.new_rows = NewRows(self.staleness, engine, job.name, inputs, job.build)
         job.build = replace(job.build, tested=fingerprint.digest, test_dependencies=inputs.dependencies)
         return suite
 
@@ -257,7 +259,11 @@ class Builder:
         job.verdicts += suite.run()
         self.judge(job)
         untested = job.build.untested and bool(job.skipped or job.failed)
-        job.build = replace(job.build, failed=job.failed, untested=untested)
+        job.build = replace(job.build, failed=job.failed, untested=untested, test_positions={}, clean_tests=[])
+        if (new_rows := suite.new_rows) and not any(v.result.status == "failed" and not v.rows for v in job.verdicts):
+            new_rows.close()
+            if new_rows.clean:
+                job.build = replace(job.build, test_positions=new_rows.positions, clean_tests=new_rows.clean)
         # A warning is given again in each run.
         if any(verdict.result.status != "passed" for verdict in job.verdicts):
             job.build = replace(job.build, tested=None)

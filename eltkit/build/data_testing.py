@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import duckdb
 
 from eltkit.build.model_sql import Compiled, Renderer, check_query, located
+from eltkit.build.new_rows import NewRows
 from eltkit.engine.connection import brief
 from eltkit.engine.engine import Engine
 from eltkit.engine.rules import lookups, slow_pattern_checks
@@ -49,6 +50,7 @@ class Suite:
     tests: Sequence[DataTest]
     controlfile: Controlfile | None = None
     in_transaction: bool = False
+    new_rows: NewRows | None = None
     queries: dict[str, Compiled] = field(init=False)
 
     def __post_init__(self) -> None:
@@ -99,12 +101,21 @@ class Suite:
             if ";" in sql:
                 check_query(self.engine.connection, sql)
             limit = "" if test.limit is None else f" LIMIT {test.limit}"
-            count = self.engine.value(f"SELECT {test.fail_calc or 'count(*)'} FROM (FROM ({sql}\n){limit})")
+            query = f"SELECT {test.fail_calc or 'count(*)'} FROM (FROM ({sql}\n){limit})"
+            (count,) = self.engine.rows(query)[0] if test.fail_calc or limit else self._counts(query, sql, 1)
             return [self._judge(test, count or 0)]
         except (duckdb.Error, EltkitError) as error:
             raise _CannotRunError(
                 self._result(test), located(sql, error) if isinstance(error, duckdb.Error) else error
             ) from None
+
+    def _counts(self, query: str, failing: str, width: int) -> Sequence[Any]:
+        """The `width` counts that `query` gives. They are all 0 just if the query `failing` has no rows."""
+        new_rows = self.new_rows
+        counts = [0] * width if new_rows and new_rows.prove_clean(failing) else self.engine.rows(query)[0]
+        if new_rows and not any(counts):
+            new_rows.note_clean(failing)
+        return counts
 
     def _judge(self, test: DataTest, count: Any) -> Verdict:
         def met(threshold: str) -> bool:
@@ -130,7 +141,7 @@ class Suite:
             rows = self.rows_of(self.node)
             cells = self._cells(rows)
             scan = RowScan(rows, checks, cells, dict(slow_pattern_checks(self.engine, rows, cells)))
-            counts = self.engine.rows(scan.counts())[0]
+            counts = self._counts(scan.counts(), scan.faults(), len(checks) + len(cells))
             verdicts = [self._judge(test, count) for test, count in zip(tests, counts, strict=False)]
             broken = [self._broken(scan, *pair) for pair in zip(cells, counts[len(tests) :], strict=True) if pair[1]]
         except EltkitError as error:

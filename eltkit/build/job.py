@@ -3,9 +3,11 @@
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 
+from eltkit.build import contracts, costs, reading
 from eltkit.build.attached import AttachedTable
 from eltkit.build.data_testing import Verdict
 from eltkit.build.external import outdated_files
+from eltkit.build.following import Following, WholeRebuildError
 from eltkit.build.model_sql import Compiled, Renderer, check_query
 from eltkit.build.outside import rows_digest
 from eltkit.build.partitions import Partitions
@@ -17,6 +19,7 @@ from eltkit.project.names import TableName
 from eltkit.project.python_models import is_deterministic
 from eltkit.results import CheckResult, ModelResult
 from eltkit.sql.text import qualified
+from eltkit.sql.types import Column
 
 
 @dataclass
@@ -42,6 +45,7 @@ class Job:
     # The signature of each file that its SQL reads, from before it was digested.
     files: Mapping[str, str] = field(default_factory=dict)
     partitions: Partitions | None = None
+    following: Following | None = None
     attached: AttachedTable | None = None
     verdicts: list[Verdict] = field(default_factory=list)
     skipped: list[CheckResult] = field(default_factory=list)
@@ -55,6 +59,10 @@ class Job:
     def inputs(self) -> Collection[str]:
         """The ids of the tables that its SQL reads."""
         return self.build.inputs.keys()
+
+    def rebuild_whole(self, cause: object) -> None:
+        """Have the report say why the model is not built in part."""
+        self.result.message = f"Rebuilt whole: {cause}."
 
     def fail(self, message: str) -> None:
         old = self.result
@@ -103,11 +111,42 @@ def assess(job: Job, sql: Compiled, renderer: Renderer, staleness: Staleness) ->
     if model.incremental and method == "partitions":
         job.partitions = Partitions(staleness, engine, model, model.incremental.key[0], inputs)
         if cause := job.partitions.plan(sql, whole=bool(redefined or hooked or outside_writes)):
-            job.result.message = f"Rebuilt whole: {cause}."
+            job.rebuild_whole(cause)
+    if _is_plain_table(model) and not (hooked or inputs.volatile or job.table.id in inputs.tokens):
+        now = _plan_following(job, staleness, engine, inputs, now, whole=bool(redefined or outside_writes))
     if model.kind == "seed":
         now = replace(now, dbt_types=job.build.dbt_types or refresh or not (job.build.sql and engine.kind(job.table)))
-    job.build = replace(now, unit_tested=job.build.unit_tested)
+    tested = {name: getattr(job.build, name) for name in ("unit_tested", "test_positions", "clean_tests")}
+    job.build = replace(now, **tested)
     job.result.status, job.result.reason = "built", reason
+
+
+def _is_plain_table(model: Model) -> bool:
+    """Whether the model's table is just the rows of a SQL query."""
+    special = model.kind == "seed" or model.script or model.snapshot or model.external
+    return model.materialized == "table" and model.strategy.mode == "replace" and not special
+
+
+def _plan_following(
+    job: Job, staleness: Staleness, engine: Engine, inputs: Inputs, now: BuildState, *, whole: bool
+) -> BuildState:
+    """Have a table model follow the change if it can. Returns `now` with what its next build needs to do so."""
+    assert job.model and job.sql is not None
+    if not (positions := reading.positions_in(engine, reading.tables_of(staleness, inputs), costs.FEWEST_ROWS)):
+        return now
+    sql = contracts.in_order(staleness.project, job.model, engine, job.sql)
+    following = Following(staleness, job.name, sql, inputs, job.build, positions)
+    if whole:
+        following.look_ahead(engine)
+    else:
+        try:
+            following.plan(engine, [Column(*column) for column in engine.state(job.table).columns])
+            job.following = following
+        except WholeRebuildError as cause:
+            job.rebuild_whole(cause)
+    if following.is_hopeless:
+        return replace(now, partition_keys=following.keys)
+    return replace(now, positions=positions, shape=following.shape(engine), partition_keys=following.keys)
 
 
 def _follows_sources(engine: Engine, inputs: Inputs, staleness: Staleness) -> bool:

@@ -1,7 +1,10 @@
 """Storing a query's rows as a view, a table, or by one of eltkit's strategies. All inside the open transaction."""
 
+from collections.abc import Sequence
+
+from eltkit.build import costs
 from eltkit.build.outside import rows_digest
-from eltkit.engine import schema
+from eltkit.engine import row_changes, schema
 from eltkit.engine.keys import conflicting_rows, settle_repeats, spelt
 from eltkit.engine.table import Table
 from eltkit.errors import DataError, plural
@@ -9,9 +12,11 @@ from eltkit.project.models import Model
 from eltkit.project.names import TableName
 from eltkit.results import ModelResult
 from eltkit.sql import staging
-from eltkit.sql.exact import beyond
+from eltkit.sql.exact import beyond, unmatched
+from eltkit.sql.positions import numbered
 from eltkit.sql.staging import STAGED, Staged
 from eltkit.sql.text import qualified
+from eltkit.sql.types import Column
 
 
 def protect_stored_rows(table: Table, model: Model) -> None:
@@ -42,19 +47,46 @@ def replace(table: Table, sql: str, result: ModelResult, *, compare: bool = Fals
     engine, state = table.engine, table.engine.state(table.name)
     before = table.count() if engine.kind(table.name) == "TABLE" else None
     # Comparing costs less than sending every row to a target again.
-    compare = before is not None and (compare or bool(state.followers)) and not state.key
+    logged = before is not None and logs_differences(table, before)
+    needed = any(not follower.optional for follower in state.followers.values())
+    compare = before is not None and (compare or logged or needed) and not state.key
     fresh = TableName(table.name.schema, f"{table.name.name}#new") if compare else table.name
     result.rows = rows = engine.create(fresh, "TABLE", f"AS {sql}")
     if compare:
         columns = engine.describe(qualified(fresh))
-        alike = rows == before and [list(column) for column in columns] == state.columns
-        if alike and not engine.rows(f"FROM {beyond(qualified(fresh), table.sql, columns)} LIMIT 1"):
-            result.unchanged = rows
+        same_columns, differs = [list(column) for column in columns] == state.columns, True
+        if logged := logged and same_columns and rows <= costs.MOST_COMPARED:
+            differs = _log_differences(table, qualified(fresh), columns)
+        elif same_columns and rows == before:
+            differs = bool(engine.rows(f"FROM {beyond(qualified(fresh), table.sql, columns)} LIMIT 1"))
         engine.rename(fresh, table.name)
-        if alike and result.unchanged == rows:
+        if not differs:
+            result.unchanged = rows
             return
     result.inserted, result.deleted = rows, before or 0
-    note_new_definition(table)
+    if not logged:
+        note_new_definition(table)
+
+
+def logs_differences(table: Table, rows: int | None) -> bool:
+    """Whether a table of so many rows is compared with its replacement, so that the models after it can follow."""
+    state = table.engine.state(table.name)
+    wanted = any(follower.optional for follower in state.followers.values())
+    plain = not state.key and table.strategy.mode == "replace" and not table.strategy.unique_key
+    return wanted and plain and rows is not None and rows <= costs.MOST_COMPARED
+
+
+def _log_differences(table: Table, fresh: str, columns: Sequence[Column]) -> bool:
+    """Start a version with the rows that differ as its change, if any do."""
+    engine, differing = table.engine, unmatched(numbered(table.sql, table.names), fresh, columns)
+    engine.execute(f"CREATE OR REPLACE TEMP TABLE {row_changes.CHANGE} AS {differing}")
+    if any(counts := row_changes.tally(engine)):
+        row_changes.note_change(table, counts)
+        # Another program may have edited the earlier rows, so a target is not to rely on them.
+        state = engine.state(table.name, change=True)
+        state.replaced = state.version
+    engine.execute(f"DROP TABLE {row_changes.CHANGE}")
+    return any(counts)
 
 
 def replace_by_digest(table: Table, sql: str, result: ModelResult, content: str) -> str:

@@ -194,6 +194,4 @@ def release_logs(project: Project, engine: Engine) -> None:
     if idle:
         with engine.transaction():
             for table, name in idle:
-                version = engine.state(table).version
-                ChangeLog(engine, table).follow(name, ConsumerOffset(version, version))
-                engine.state(table, change=True).followers.pop(name)
+                ChangeLog(engine, table).unfollow([name])

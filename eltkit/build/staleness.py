@@ -68,7 +68,8 @@ class Inputs:
 
     `tokens` has each table's token and each view's SQL fingerprint, and `views` has each view's SQL. `outside` has a
     digest of each table, view or set of files that eltkit does not fill, and `signatures` says how those files were.
-    `dependencies` is the analysis of the query itself, by its digest, to be stored for the next run.
+    `dependencies` is the analysis of the query itself, by its digest, to be stored for the next run. `roundabout` is
+    a table that is not plainly named as schema.table, or a view that eltkit did not make.
     """
 
     tokens: dict[str, str] = field(default_factory=dict)
@@ -77,6 +78,7 @@ class Inputs:
     signatures: dict[str, str] = field(default_factory=dict)
     volatile: str | None = None
     dependencies: dict[str, QueryDependencies] = field(default_factory=dict)
+    roundabout: str | None = None
 
     @property
     def versions(self) -> dict[str, str]:
@@ -105,6 +107,11 @@ class Staleness:
         except ProjectError:
             # Only a dry run gets this far without the variables in its engine's path.
             return ""
+
+    @property
+    def conditions(self) -> list[str | None]:
+        """What may change the result of any query, though its SQL and the versions of its tables are the same."""
+        return [self._settings, self.session, self.epoch]
 
     def definition(self, model: Model, sql: str) -> tuple[Fingerprint, Fingerprint]:
         """The fingerprints of a model's SQL and of its config. `sql` is what a full refresh would run."""
@@ -180,9 +187,13 @@ class Staleness:
     def _table(self, engine: Engine, address: outside.Address, found: Inputs, built: BuildState) -> bool:
         """Add the table or view at `address`, and say whether there is one."""
         if address[0] == CATALOG and self._own(engine, TableName(*address[-2:]), found):
+            found.roundabout = address[-1]
             return True
         if not (entry := outside.find(engine, address)) or (name := f"/{entry.label}") in found.outside:
             return bool(entry)
+        # A plan names a table without its database.
+        if entry.is_view or (entry.database != CATALOG and TableName(entry.schema, entry.name).id in self.tables):
+            found.roundabout = entry.label
         if not entry.is_local:
             found.volatile = found.volatile or f"{entry.label}, which eltkit can't watch"
         elif entry.is_view:

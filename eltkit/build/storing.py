@@ -11,6 +11,7 @@ import duckdb
 
 from eltkit.build import contracts, incremental, materialize, model_hooks
 from eltkit.build.external import Export
+from eltkit.build.following import WholeRebuildError
 from eltkit.build.job import Job
 from eltkit.build.model_sql import Renderer, located
 from eltkit.build.outside import rows_digest
@@ -124,6 +125,8 @@ def _try_next_run(renderer: Renderer, model: Model) -> None:
 def _store(project: Project, job: Job, model: Model, table: Table, sql: str) -> None:
     """Put the rows of `sql` in the table, as the model's config says."""
     result = job.result
+    if _follow(job, table):
+        return
     if model.kind == "seed":
         # Only now, since Arrow is slow to import.
         from eltkit.build.seeds import seed_query
@@ -149,11 +152,26 @@ def _store(project: Project, job: Job, model: Model, table: Table, sql: str) -> 
         _replace(job, table, sql)
 
 
+def _follow(job: Job, table: Table) -> bool:
+    """Change just the rows that the inputs' changes reach, if the job can. Returns whether it did."""
+    if not job.following:
+        return False
+    before = table.engine.state(table.name).build
+    try:
+        job.following.build(table, job.result)
+    except WholeRebuildError as cause:
+        job.rebuild_whole(cause)
+        return False
+    if table.engine.state(table.name).token == before.token:
+        job.build = replace(job.build, content=before.content)
+    return True
+
+
 def _replace(job: Job, table: Table, sql: str) -> None:
     """Replace the table's rows. If they are found to be the same, it keeps its version, and its readers are spared."""
     state, content = table.engine.state(table.name), None
     token, earlier = state.token, state.build.content
-    if job.content:
+    if job.content and not materialize.logs_differences(table, state.build.rows):
         content = materialize.replace_by_digest(table, sql, job.result, job.content)
     else:
         materialize.replace(table, sql, job.result, compare=job.routine)

@@ -32,6 +32,8 @@ class Workers:
             self.wait()
             self.done(self.builder.execute(job, self.engine))
         else:
+            # A model that names this table without ref() must not see it change under its plan.
+            self.wait([other.name for other, _ in self._running.values() if job.table.id in other.inputs])
             while len(self._running) >= self.size:
                 self._reap()
             fork = self._idle.pop() if self._idle else Fork(self.engine)

@@ -103,11 +103,12 @@ def failed_like(file: FileResult, first: FileResult) -> str:
 
 def _model(model: ModelResult) -> str:
     size = model.materialized if model.rows is None else f"{model.materialized}, {plural(model.rows, 'row')}"
-    counts = _counts(model) if model.materialized != "table" or model.updated else None
+    counts = _counts(model) if model.materialized != "table" or model.updated or model.followed else None
     if model.status == "built":
         parts = None if model.partitions is None else f"{plural(model.partitions, 'partition')} recomputed"
         reason = model.reason and f"({printable(model.reason)})"
-        return _line(model.status, model.name, size, parts, counts, reason, _lines(model.message))
+        way = "followed the change" if model.followed else None
+        return _line(model.status, model.name, size, way, parts, counts, reason, _lines(model.message))
     return _line(model.status, model.name, _lines(model.message))
 
 

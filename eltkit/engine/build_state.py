@@ -3,9 +3,9 @@
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
-from eltkit.sql.analysis.dependencies import Locality, QueryDependencies
+from eltkit.sql.analysis.dependencies import Locality, PartitionKeys, QueryDependencies
 
 # The fields whose keys in the engine file differ from their names.
 _STORED_KEYS = {
@@ -18,6 +18,14 @@ _STORED_KEYS = {
     "fetched_from": "fetched",
     "fetched_query": "mark",
 }
+
+
+class Position(NamedTuple):
+    """The version at which a table was read, with its token and its count of rows."""
+
+    version: int
+    token: str
+    rows: int
 
 
 @dataclass(frozen=True)
@@ -61,6 +69,16 @@ class BuildState:
     # For a partitioned model: which partitions an input row can reach, and the version of each input that was read.
     locality: Locality | None = None
     input_versions: Mapping[str, int] = field(default_factory=dict)
+    # The table's count of rows after the build.
+    rows: int | None = None
+    # For a table model that may follow the change: where it read each input, a fingerprint of its query with the
+    # columns of those, and the columns that partition it.
+    positions: Mapping[str, Position] = field(default_factory=dict)
+    shape: str | None = None
+    partition_keys: PartitionKeys | None = None
+    # Likewise for the tests: where they read each table, and a fingerprint of each that then found no failing row.
+    test_positions: Mapping[str, Position] = field(default_factory=dict)
+    clean_tests: list[str] = field(default_factory=list)
     # For a model that runs in a target: the target that gave these rows, and the fingerprint of the query there.
     fetched_from: str | None = None
     fetched_query: str | None = None
@@ -73,6 +91,8 @@ class BuildState:
                 | {"files": found.files}
                 for digest, found in stored[key].items()
             }
+        if self.rows is not None:
+            stored["rows"] = self.rows
         if locality := self.locality:
             stored["locality"] = {"keys": locality.keys, "reasons": locality.reasons, "shape": locality.fingerprint}
         return stored
@@ -94,4 +114,8 @@ class BuildState:
             }
         if locality := values.get("locality"):
             values["locality"] = Locality(locality["keys"], locality["reasons"], locality["shape"])
+        if keys := values.get("partition_keys"):
+            values["partition_keys"] = PartitionKeys(**keys)
+        for name in {"positions", "test_positions"} & values.keys():
+            values[name] = {id: Position(*position) for id, position in values[name].items()}
         return cls(**values)

@@ -2,8 +2,10 @@
 
 An entry has the table's columns, of which usually only the key is filled, and an operation:
 `gone` (rows under the key were removed), `written` (rows under it were added), `row` (just this row was added).
+In a table with no key, `gone` stands for just that row.
 """
 
+from collections.abc import Collection
 from dataclasses import dataclass
 
 from eltkit.engine.engine import Engine
@@ -51,7 +53,7 @@ class ChangeLog:
     def begin_version(self) -> None:
         """Start a version whose changes will be logged, if anything follows the table."""
         state = self._state
-        if self.engine.kind(self.name) and not self._detailed:
+        if self.engine.kind(self.name) and not self._indispensable:
             # Past this size, comparing the whole table is as cheap as following the log.
             most = f"greatest({_SMALL_LOG}, (SELECT count(*) FROM {qualified(self.table)}))"
             if self.engine.value(f"SELECT count(*) > {most} FROM {self.log}"):
@@ -67,7 +69,7 @@ class ChangeLog:
 
     def discard(self) -> None:
         """Drop the entries, unless a follower can't do without them. Any other is then matched with the whole table."""
-        if self.engine.kind(self.name) and not self._detailed:
+        if self.engine.kind(self.name) and not self._indispensable:
             self.clear()
 
     def clear(self) -> None:
@@ -79,25 +81,53 @@ class ChangeLog:
     def _detailed(self) -> bool:
         return any(follower.detailed for follower in self._state.followers.values())
 
+    @property
+    def _indispensable(self) -> bool:
+        return any(follower.detailed and not follower.optional for follower in self._state.followers.values())
+
     def record(self, operation: str, rows: str) -> None:
         """`rows` is a query with the table's columns."""
         state = self._state
+        if operation == "gone" and self._detailed and not self._indispensable and self._is_much(rows):
+            self.dismiss_optional()
         if state.floor == state.version:
             return
         if not self.engine.kind(self.name):
             shape = f"""AS SELECT *, 0::BIGINT AS "#version", '' AS "#operation" FROM {qualified(self.table)} LIMIT 0"""
             self.engine.create(self.name, "TABLE", shape)
-        whole = operation == "row" or (operation == "gone" and self._detailed)
+        whole = operation == "row" or (operation == "gone" and (self._detailed or not state.key))
         columns = "*" if whole else ("" if state.unique else "DISTINCT ") + listed(state.key)
         marks = f"""{state.version} AS "#version", '{operation}' AS "#operation\""""
         self.engine.execute(f"INSERT INTO {self.log} BY NAME SELECT {columns}, {marks} FROM ({rows})")
 
+    def _is_much(self, rows: str) -> bool:
+        """Whether to log these rows whole would cost more than any follower could gain by it."""
+        count = self.engine.value(f"SELECT count(*) FROM ({rows})")
+        return bool(
+            count > _SMALL_LOG and 4 * count > self.engine.value(f"SELECT count(*) FROM {qualified(self.table)}")
+        )
+
     def follow(self, name: str, follower: ConsumerOffset) -> None:
         """Note how far a follower has come, and drop the entries that all have passed."""
+        self._state.followers[name] = follower
+        self._trim(self._state.floor)
+
+    def unfollow(self, names: Collection[str]) -> None:
+        """Keep no more entries for these followers."""
+        for name in names:
+            del self._state.followers[name]
+        if names:
+            self._trim(self._state.version)
+
+    def dismiss_optional(self) -> None:
+        """Have the followers to which the log is optional read the whole table, since it will lack what they need."""
+        self.unfollow([name for name, follower in self._state.followers.items() if follower.optional])
+
+    def _trim(self, unneeded: int) -> None:
+        """Drop the entries that every follower has passed or, if none can use the log, those up to `unneeded`."""
         state = self._state
-        state.followers[name] = follower
         needed = [other.version for other in state.followers.values() if other.version >= state.floor]
-        if (floor := min(needed, default=state.floor)) == state.version:
+        if (floor := min(needed, default=unneeded)) == state.version:
             self.clear()
         elif floor > state.floor:
             state.floor = floor
@@ -107,7 +137,8 @@ class ChangeLog:
     def since(self, version: int) -> Delta | None:
         """None if the log doesn't go back that far."""
         state, table = self.engine.state(self.table), qualified(self.table)
-        if version < state.floor:
+        # A table with no key has none by which to name the rows that a replace took out. See `row_changes`.
+        if version < state.floor or (not state.key and state.replaced > version):
             return None
         if not self.engine.kind(self.name):
             return Delta(f"FROM {table} LIMIT 0", None, None)

@@ -43,6 +43,8 @@ def _run_plain(log: ChangeLog, tree: exp.Expr, statement: str) -> bool:
     returning = f'WITH "#rows" AS ({_bare(statement)} RETURNING *) FROM "#rows"'
     if not engine.value(f"CREATE OR REPLACE TEMP TABLE {_EDITED} AS {returning}"):
         return False
+    if not isinstance(tree, exp.Insert):
+        log.dismiss_optional()
     log.begin_version()
     if _sets_key(tree, state.key) or (isinstance(tree, exp.Insert) and _repeats_key(log)):
         distrust(engine, log.table)

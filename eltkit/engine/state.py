@@ -18,7 +18,8 @@ def new_token() -> str:
 class ConsumerOffset:
     """How far a target or model has read a table's change log: to `version`, or to `offered` if that got through.
 
-    One that is `detailed` needs the rows that were removed, and can't fall back on reading the whole table.
+    One that is `detailed` needs the rows that were removed. Unless the log is `optional` to it, it can't fall back on
+    reading the whole table.
     """
 
     version: int
@@ -26,6 +27,7 @@ class ConsumerOffset:
     detailed: bool = False
     # Whether it has yet to take the whole table, so that `version` only says where its changes will start.
     awaits_whole: bool = False
+    optional: bool = False
 
 
 @dataclass

@@ -135,6 +135,7 @@ class Table:
         rows = f"FROM {self.sql} WHERE {condition}"
         if not (file_ids := [file_id for (file_id,) in self.engine.rows(f"SELECT DISTINCT {FILE_ID} {rows}")]):
             return 0
+        self.log.dismiss_optional()
         self.begin_version(gone=rows)
         for operation in ("gone", "written"):
             self.log.record(operation, f"SELECT unnest({file_ids}) AS {FILE_ID}")

@@ -10,6 +10,7 @@ from eltkit.build.functions import register_functions
 from eltkit.build.job import Job
 from eltkit.build.model_hooks import run_project_hooks, run_start_hooks
 from eltkit.build.partitions import release_logs
+from eltkit.build.reading import keep_logs
 from eltkit.build.workers import Workers
 from eltkit.engine.pending import PostScripts, pending_actions
 from eltkit.engine.released import ReleasedFiles
@@ -108,6 +109,7 @@ class Pipeline:
         """Run the project's end hooks, and complete the report on the models."""
         report, project = self.session.report, self.session.project
         release_logs(project, self.session.engine)
+        keep_logs(project, self.session.engine)
         run_project_hooks(self.builder.renderer, "on-run-end")
         position = {name: at for at, name in enumerate(project.graph.order)}
         report.models.sort(key=lambda result: position[result.name])

@@ -38,6 +38,14 @@ def beyond(rows: str, others: str, columns: Sequence[Column], shown: Sequence[st
     return f"(SELECT {picked} FROM {rows} EXCEPT ALL SELECT {picked} FROM {others})"
 
 
+def unmatched(old: str, new: str, columns: Sequence[Column]) -> str:
+    """A query for the rows of which `old` and `new` have different counts. Those of `old` keep their `#row`."""
+    names = ", ".join(quote(name) for name, _ in columns)
+    both = f'SELECT "#row", {names} FROM {old} UNION ALL SELECT NULL, {names} FROM {new}'
+    surplus = f"""sum(if("#row" IS NULL, 1, -1)) OVER (PARTITION BY {", ".join(exactly(columns))})"""
+    return f"FROM ({both}) QUALIFY {surplus} <> 0"
+
+
 def checksum(table: str, columns: Sequence[Column], *, in_order: bool = False) -> str:
     """A query for a table's count of rows, and a sum that any change to them alters."""
     values = ["rowid"] if in_order else []

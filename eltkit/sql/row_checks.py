@@ -2,11 +2,12 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import zip_longest
 
 from eltkit.project.dbt.objects import RowCheck
 from eltkit.sql.checks import CONVERTED, FILE, LINE, CompiledField
 from eltkit.sql.scan import converting, no_currencies
-from eltkit.sql.text import all_of, quote
+from eltkit.sql.text import all_of, any_of, quote
 
 _ROW = '"#row"'
 
@@ -24,13 +25,26 @@ class RowScan:
 
     def counts(self) -> str:
         """A query for the count of failures of each check, then of each field."""
+        counted = [f'DISTINCT "#what{at}"' if check.distinct else "*" for at, check in enumerate(self.checks)]
+        pairs = zip_longest(counted, self._failed, fillvalue="*")
+        return self._flagged(", ".join(f"count({what}) FILTER ({failed})" for what, failed in pairs))
+
+    def faults(self) -> str:
+        """A query with a row for each row that `counts` would count."""
+        known = [f' AND "#what{at}" IS NOT NULL' if check.distinct else "" for at, check in enumerate(self.checks)]
+        failures = (f"({failed}{more})" for failed, more in zip_longest(self._failed, known, fillvalue=""))
+        return f"{self._flagged('1')} WHERE {any_of(failures)}"
+
+    @property
+    def _failed(self) -> list[str]:
+        """For each check, then each field, the condition on a flagged row that fails it."""
+        return [*(f'"#bad{at}"' for at in range(len(self.checks))), *(f'NOT "#ok{cell.at}"' for cell in self.cells)]
+
+    def _flagged(self, selected: str) -> str:
         given = [f'({check.condition}\n) AS "#bad{at}"' for at, check in enumerate(self.checks)]
         given += [f'{check.distinct} AS "#what{at}"' for at, check in enumerate(self.checks) if check.distinct]
-        counted = [f'DISTINCT "#what{at}"' if check.distinct else "*" for at, check in enumerate(self.checks)]
-        counts = [f'count({what}) FILTER ("#bad{at}")' for at, what in enumerate(counted)]
-        counts += [f'count(*) FILTER (NOT "#ok{cell.at}")' for cell in self.cells]
         flags = "".join(f', {all_of(check.sql for check in cell.checks)} AS "#ok{cell.at}"' for cell in self.cells)
-        return f"{self._converted(given)}\nSELECT {', '.join(counts)} FROM (SELECT *{flags} FROM {CONVERTED})"
+        return f"{self._converted(given)}\nSELECT {selected} FROM (SELECT *{flags} FROM {CONVERTED})"
 
     def _judged(self, cell: CompiledField) -> str:
         passed = f'[{", ".join(check.sql for check in cell.checks)}] AS "#passed"'

@@ -35,6 +35,12 @@ def is_nested(type: str) -> bool:
     return type.endswith("]") or type.startswith(("STRUCT", "MAP", "UNION", "VARIANT", "TUPLE"))
 
 
+def is_discrete(type: str) -> bool:
+    """Whether two values are equal only if they are the same, unlike -0.0 and 0.0, or 30 days and 1 month."""
+    plain = type in (TEXT, "BOOLEAN", "UUID", "TIME") or type.startswith("ENUM(")
+    return not is_nested(type) and (plain or (family(type) in ("number", "moment") and type not in FLOATS))
+
+
 def holds(wide: str, narrow: str) -> bool:
     """Whether `wide` is of the same family as `narrow`, and has room for every one of its values."""
     if wide == narrow:

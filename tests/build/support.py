@@ -25,6 +25,14 @@ def succeed(project, **options):
     return report
 
 
+def follow_at_any_size(monkeypatch):
+    """Have models and tests follow every change that they can, though a rebuild would be cheaper."""
+    monkeypatch.setattr("eltkit.build.costs.FEWEST_ROWS", 0)
+    monkeypatch.setattr("eltkit.build.costs.FEWEST_TESTED", 0)
+    monkeypatch.setattr("eltkit.build.costs.is_small_change", lambda *_: True)
+    monkeypatch.setattr("eltkit.build.costs.is_small_part", lambda *_: True)
+
+
 def texts(project, query):
     """Sorted rows, each as one text."""
     rows = project.rows(f"select coalesce(columns(*)::varchar, 'NULL') from ({query})")

@@ -2,12 +2,14 @@
 
 import csv
 import io
+import random
 from datetime import datetime
 
 from hypothesis import strategies as st
 
 from tests.invariants.reference import BAD, Design
 from tests.support.plain_modes import DELETED_WHEN, GONE, is_deletion
+from tests.support.random_queries import random_query
 
 CONTROLFILE = "k N integer\na Y text\nb Y integer\nday N timestamp\n"
 _WITH_HABITS = """k N integer
@@ -45,7 +47,7 @@ _HOOKS = {
     "post": ("t.post.sh", 'basename "$ELTKIT_FILE" >> posted.txt'),
 }
 # Each model's config, and its query in the project's present edition.
-MODELS = {
+_MODELS = {
     "sums": ({"materialized": "table"}, "SELECT a, sum(b * {edition})::BIGINT AS n FROM {t} GROUP BY a"),
     "keyed": ({"materialized": "table", "unique_key": "k"}, "SELECT k, max(a) AS a, count(*) AS n FROM {t} GROUP BY k"),
     "daily": (
@@ -86,6 +88,7 @@ def designs(draw, passing=None):
         in_folders=draw(st.booleans()),
         has_checksums=draw(st.booleans()),
         encrypted=draw(st.sampled_from([False, False, True])),
+        seed=draw(st.integers(0, 10**6)),
     )
 
 
@@ -109,12 +112,24 @@ def write_project(project, design, edition=1, name="t", renamed_from=None):
         for feed in design.feeds:
             project.write(f"hooks/{hook.format(feed=feed)}", body)
     if design.passing is None:
-        write_models(project, edition, name)
+        write_models(project, design, edition, name)
 
 
-def write_models(project, edition, feed="t"):
-    for name, (config, sql) in MODELS.items():
-        project.model(name, sql.format(t=f"{{{{ ref('{feed}') }}}}", edition=edition), **config)
+def models(design, edition, relation=str):
+    """Each model's config and query. `relation` spells the name of a feed or a model."""
+    rng, feed = random.Random(f"{design.seed} {edition}"), relation("t")
+    found = {name: (config, sql.format(t=feed, edition=edition)) for name, (config, sql) in _MODELS.items()}
+    for name, tables in (("first_drawn", [feed]), ("next_drawn", [feed, relation("first_drawn")])):
+        found[name] = {"materialized": "table"}, random_query(rng, tables, depth=1)
+    return found
+
+
+def write_models(project, design, edition, feed="t"):
+    def ref(name):
+        return f"{{{{ ref('{feed if name == 't' else name}') }}}}"
+
+    for name, (config, sql) in models(design, edition, ref).items():
+        project.model(name, sql, **config)
 
 
 def csv_text(design, rows, *, banner=False):

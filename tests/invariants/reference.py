@@ -29,6 +29,8 @@ class Design:
     in_folders: bool = False
     has_checksums: bool = False
     encrypted: bool = False
+    # What the queries of the random models are drawn by.
+    seed: int = 0
     # Whether `keep_rows` is N now. None in a project that has models, which need the rows in the engine.
     passing: bool | None = None
 

@@ -29,6 +29,7 @@ from hypothesis.stateful import (
 )
 
 import eltkit
+from tests.build.support import follow_at_any_size
 from tests.invariants import drawn_project as drawn
 from tests.invariants.reference import BAD, Reference
 from tests.support import encryption, places
@@ -341,7 +342,7 @@ class Deliveries(RuleBasedStateMachine):
     def edit_models(self, broken):
         self.taken["edit"] += 1
         self.edition, self.broken = self.edition + 1, broken and not self._may_hold_up()
-        drawn.write_models(self.project, self.edition)
+        drawn.write_models(self.project, self.design, self.edition)
         if self.broken:
             self.project.model("sums", "SELECT nothing FROM {{ ref('t') }}", materialized="table")
         self.run()
@@ -389,6 +390,7 @@ class Deliveries(RuleBasedStateMachine):
             self.owed.add(name)
 
     def _judge(self, report):
+        self.events["followed"] += sum(model.followed for model in report.models)
         self._check_messages(report)
         self.ran = True
         for name in sorted(self.inbox.keys() - self.missing.keys(), key=lambda name: int(name[2:])):
@@ -414,7 +416,8 @@ class Deliveries(RuleBasedStateMachine):
         if self._has_dated_history():
             # A version that is deleted at its own time lasts for a microsecond.
             columns = "k, a, b, valid_from, " + ("date_trunc('second', valid_to)" if design.changes else "valid_to")
-        built = [name for name in drawn.MODELS if design.passing is None and not (self.broken and name == "sums")]
+        models = drawn.models(design, self.edition)
+        built = [name for name in models if design.passing is None and not (self.broken and name == "sums")]
         with self.project.engine() as engine:
 
             def rows(sql):
@@ -423,7 +426,7 @@ class Deliveries(RuleBasedStateMachine):
             for feed in design.feeds:
                 assert rows(f"SELECT {columns} FROM {feed}") == Counter(self.reference.rows(feed))
             for name in built:
-                assert rows(f"FROM {name}") == rows(drawn.MODELS[name][1].format(t="t", edition=self.edition))
+                assert rows(f"FROM {name}") == rows(models[name][1])
             for table in [*design.feeds, *built] if design.target and not self.down else ():
                 ours = Counter(map(_with_times, engine.execute(f"FROM {table}").fetchall()))
                 assert Counter(map(_with_times, self._in_target(f"SELECT * FROM {table}"))) == ours
@@ -532,6 +535,7 @@ def _with_times(row):
 @pytest.mark.parametrize(("kind", "share"), [(Deliveries, 1), (PassingDeliveries, 0.5)], ids=["kept", "passing"])
 def test_the_invariants_hold_through_any_events(postgres_server, kind, share, monkeypatch):
     monkeypatch.setattr("eltkit.engine.released.PORTION_ROWS", 4)
+    follow_at_any_size(monkeypatch)
     wanted, events = int(int(os.environ.get("ELTKIT_TEST_EVENTS", 400)) * share), Counter()
     limits = settings(
         max_examples=wanted // STEPS,
@@ -541,10 +545,11 @@ def test_the_invariants_hold_through_any_events(postgres_server, kind, share, mo
         phases=[Phase.generate],
         suppress_health_check=list(HealthCheck),
     )
-    with crashing_runs() as run, encryption.keyring() as supplier:
+    with crashing_runs("follow") as run, encryption.keyring() as supplier:
         machine = seed(int(os.environ.get("ELTKIT_TEST_SEED", 1)))(
             lambda: kind(postgres_server.port, run, events, supplier)
         )
         run_state_machine_as_test(machine, settings=limits)
     print(dict(events))
     assert events["loaded"] > 0 and events["failed"] > 0
+    assert events["followed"] > 0 or kind is PassingDeliveries

@@ -16,9 +16,12 @@ from tests.support.workspace import REPOSITORY
 
 
 @contextmanager
-def crashing_runs():
-    """Yields `run(root, step)`, which gives the exit status: -9 if it was killed. Step 0 is never reached."""
-    command = [sys.executable, "-m", __name__]
+def crashing_runs(*habits):
+    """Yields `run(root, step)`, which gives the exit status: -9 if it was killed. Step 0 is never reached.
+
+    With the habit `follow`, models follow the change however small their inputs are.
+    """
+    command = [sys.executable, "-m", __name__, *habits]
     with subprocess.Popen(command, cwd=REPOSITORY, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as parent:
 
         def run(root, step=0, command="run", **options):
@@ -74,6 +77,12 @@ def _run(root, fatal_step, command, options):
 def _serve():
     from eltkit import plugins
 
+    if "follow" in sys.argv:
+        from pytest import MonkeyPatch
+
+        from tests.build.support import follow_at_any_size
+
+        follow_at_any_size(MonkeyPatch())
     for kind, name in (("readers", "csv"), ("targets", "postgres")):
         plugins.load(kind, name)
     for request in sys.stdin:

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -55,6 +55,18 @@ class Locality:
     fingerprint: str | None = None
 
 
+@dataclass(frozen=True)
+class PartitionKeys:
+    """The `Locality` of all the columns by which a query's result can be partitioned, by the id of the input table.
+
+    `keys` has, for each such column, SQL over one input row for each of its values that the row can reach.
+    """
+
+    keys: dict[str, dict[str, list[str]]] = field(default_factory=dict)
+    reasons: dict[str, str] = field(default_factory=dict)
+    fingerprint: str | None = None
+
+
 class QueryAnalyzer:
     """Finds the dependencies of queries. `deterministic` has the functions that are known not to be volatile."""
 
@@ -74,7 +86,7 @@ class QueryAnalyzer:
         found = QueryDependencies()
         try:
             tree = json.loads(text)
-            _walk(tree, frozenset(), found)
+            _walk(tree, frozenset(), lambda node, ctes: _note(node, ctes, found))
         except RecursionError:
             tree = {"error": True}
         if tree["error"] or not tree.get("statements"):
@@ -87,6 +99,21 @@ class QueryAnalyzer:
         return found
 
 
+def table_references(connection: DuckDBPyConnection, sql: str) -> list[Mapping[str, Any]]:
+    """The parser's node for each place where a query names a table or a view."""
+    found: list[Mapping[str, Any]] = []
+    tree = json.loads(connection.execute(f"SELECT {_tree(literal(sql))}").fetchall()[0][0])
+    _walk(tree, frozenset(), lambda node, ctes: found.append(node) if _names_table(node, ctes) else None)
+    return found
+
+
+def _names_table(node: Mapping[str, Any], ctes: frozenset[str]) -> bool:
+    if node.get("type") != "BASE_TABLE":
+        return False
+    path = node["qualified_name"]["path"]
+    return len(path) > 1 or path[0].lower() not in ctes
+
+
 def _tree(sql: str) -> str:
     return f"json_serialize_sql({sql}, skip_null := true, skip_empty := true)"
 
@@ -97,22 +124,22 @@ def _deterministic_functions(connection: DuckDBPyConnection) -> list[str]:
     return [name for (name,) in found.fetchall()]
 
 
-def _walk(node: Any, ctes: frozenset[str], found: QueryDependencies) -> None:
+def _walk(node: Any, ctes: frozenset[str], visit: Callable[[Mapping[str, Any], frozenset[str]], None]) -> None:
     if isinstance(node, list):
         for item in node:
-            _walk(item, ctes, found)
+            _walk(item, ctes, visit)
     elif isinstance(node, dict):
         for cte in node.get("cte_map", {}).get("map", ()):
-            _walk(cte["value"], ctes, found)
+            _walk(cte["value"], ctes, visit)
             ctes |= {cte["key"].lower()}
         if node.get("type") == "RECURSIVE_CTE_NODE":
             ctes |= {node["cte_name"].lower()}
-        _note(node, ctes, found)
+        visit(node, ctes)
         for key, value in node.items():
             if key == "function" and node.get("type") == "TABLE_FUNCTION":
-                _walk(value.get("arguments"), ctes, found)
+                _walk(value.get("arguments"), ctes, visit)
             elif key != "cte_map" and isinstance(value, list | dict):
-                _walk(value, ctes, found)
+                _walk(value, ctes, visit)
 
 
 def _note(node: Mapping[str, Any], ctes: frozenset[str], found: QueryDependencies) -> None:
@@ -121,7 +148,7 @@ def _note(node: Mapping[str, Any], ctes: frozenset[str], found: QueryDependencie
         found.volatile = "a random sample"
     if kind == "BASE_TABLE":
         path = node["qualified_name"]["path"]
-        if path not in found.tables and (len(path) > 1 or path[0].lower() not in ctes):
+        if path not in found.tables and _names_table(node, ctes):
             found.tables.append(path)
     elif kind == "SHOW_REF":
         found.volatile = "the catalog"

@@ -5,6 +5,7 @@ that no other partition changes. So the partition column is followed down to eac
 past only those steps that keep rows of different partitions apart.
 """
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 
 import sqlglot
@@ -38,7 +39,13 @@ class _NotLocalError(Exception):
 
 def locality(sql: str, column: str, views: Mapping[str, str], tables: Mapping[TableName, Sequence[str]]) -> Locality:
     """Trace the partition `column` to the query's tables. `views` has their SQL by id, and `tables` their columns."""
-    found = Locality()
+    return localities(sql, [column], views, tables)[0]
+
+
+def localities(
+    sql: str, wanted: Sequence[str], views: Mapping[str, str], tables: Mapping[TableName, Sequence[str]]
+) -> list[Locality]:
+    """The locality of each of the `wanted` columns, by itself."""
     try:
         schema: dict[str, dict[str, dict[str, str]]] = {}
         for table, columns in tables.items():
@@ -55,13 +62,17 @@ def locality(sql: str, column: str, views: Mapping[str, str], tables: Mapping[Ta
         if tree.find(exp.Collate, exp.Columns):
             raise _NotLocalError("it has COLLATE or COLUMNS()")
         stored = {name.lower() for columns in tables.values() for name in columns}
-        _Tracer(found, stored).query(tree, exp.column(column.lower(), quoted=True))
+        return [_traced(tree, column, [table.id for table in tables], stored) for column in wanted]
     except (SqlglotError, RecursionError, _NotLocalError) as error:
         reason = str(error) if isinstance(error, _NotLocalError) else "its SQL can't be analysed"
-        return Locality(reasons={table.id: reason for table in tables})
-    for table in tables:
-        if table.id not in found.keys:
-            found.reasons.setdefault(table.id, f"{column} does not come from it")
+        return [Locality(reasons={table.id: reason for table in tables}) for _ in wanted]
+
+
+def _traced(tree: exp.Expr, column: str, tables: Sequence[str], stored: set[str]) -> Locality:
+    _Tracer(found := Locality(), stored).query(tree, exp.column(column.lower(), quoted=True))
+    for id in tables:
+        if id not in found.keys:
+            found.reasons.setdefault(id, f"{column} does not come from it")
     return Locality({id: keys for id, keys in found.keys.items() if id not in found.reasons}, found.reasons)
 
 
@@ -194,7 +205,9 @@ def _in_source_terms(key: exp.Expr, select: exp.Select) -> exp.Expr:
         if not isinstance(node, exp.Column):
             return node
         found = [column for column in select.selects if column.alias_or_name == node.name]
-        if len(found) != 1:
+        names = [column.alias_or_name for column in select.selects]
+        # DuckDB numbers a name that is given twice, and the result may be another column's name.
+        if len(found) != 1 or names.count(re.sub(r"(_\d+)+$", "", node.name)) > 1:
             raise _NotLocalError(f"the column {node.name} can't be traced")
         if any(earlier.find(exp.Explode, exp.Unnest) for earlier in select.selects[: found[0].index]):
             raise _NotLocalError(f"an UNNEST before {node.name} may give any number of columns")
