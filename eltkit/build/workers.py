@@ -44,10 +44,10 @@ class Workers:
         """Whether the job writes nothing but its own table, in a schema that exists."""
         plain = job.model and job.sql is not None and not job.failed and not (job.partitions or job.sql.writes)
         plain = plain and job.model and not job.model.script
-        return bool(plain and self.size > 1 and self.engine.has_schema(job.table.schema) and self._connections_alike)
+        return bool(plain and self.size > 1 and self.engine.has_schema(job.table.schema) and self.connections_alike)
 
     @cached_property
-    def _connections_alike(self) -> bool:
+    def connections_alike(self) -> bool:
         """Whether a new connection behaves like the main one. A hook or setting may affect only its own."""
         project = self.builder.project
         hooked = any(model.has_hooks or name in project.hooks for name, model in project.models.items())

@@ -157,8 +157,8 @@ class ChangeLog:
   SELECT {key}, {first} AS "#first" FROM {entries} GROUP BY ALL
   HAVING "#first" <= coalesce(min("#version") FILTER ("#operation" = 'written'), "#first")
 )"""
-        some_went = self.engine.value(f"""SELECT count(*) FROM {entries} WHERE "#operation" = 'gone'""")
-        if not some_went or not self.engine.value(f"SELECT EXISTS (FROM {removed})"):
+        some_went = self.engine.rows(f"""SELECT 1 FROM {entries} WHERE "#operation" = 'gone' LIMIT 1""")
+        if not some_went or not self.engine.rows(f"FROM {removed} LIMIT 1"):
             return Delta(rows if state.unique else f"{rows} UNION ALL {added} ANTI JOIN {touched}", None, None)
         before = (
             f"SELECT {listed((name for name, _ in state.columns), 't')} FROM {entries} t JOIN {removed} s ON {same}"

@@ -13,8 +13,8 @@ from eltkit.project.names import TableName
 from eltkit.sql.text import qualified, quote
 
 
-def _sum(engine: Engine, rows: str) -> int:
-    return int(engine.value(f"SELECT coalesce(sum(hash(hash(*COLUMNS(*)))), 0) FROM ({rows})"))
+def _sum(engine: Engine, rows: str, values: str = "*COLUMNS(*)") -> int:
+    return int(engine.value(f"SELECT sum(hash(hash({values}))) FROM ({rows})") or 0)
 
 
 def _known(engine: Engine, table: TableName) -> int | None:
@@ -27,7 +27,7 @@ def after(engine: Engine, table: TableName, *, gone: str | None = None, added: s
     if (total := _known(engine, table)) is None:
         return None
     columns = ", ".join(f"{quote(name)}::{type}" for name, type in engine.state(table).columns)
-    less, more = (_sum(engine, f"SELECT {columns} FROM ({rows})") if rows else 0 for rows in (gone, added))
+    less, more = (_sum(engine, rows, columns) if rows else 0 for rows in (gone, added))
     return total - less + more
 
 

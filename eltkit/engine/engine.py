@@ -31,6 +31,9 @@ class Facts:
 class Engine:
     """The open engine file: its statements, its transactions, its catalog, and each table's state."""
 
+    # Whether other transactions may have committed since the open one began. It can't change the rows that they did.
+    has_old_snapshot = False
+
     def __init__(
         self, connection: duckdb.DuckDBPyConnection, digests: Digests | None = None, output: str | None = None
     ) -> None:
@@ -77,8 +80,8 @@ class Engine:
     def insert(self, table: str, rows: list[dict[str, Any]]) -> None:
         """Add rows of bookkeeping in one statement. Bound parameters cost a statement each."""
         if len(rows) == 1:
-            values = ", ".join("NULL" if value is None else literal(str(value)) for value in rows[0].values())
-            self.execute(f"INSERT INTO {table} ({listed(rows[0])}) VALUES ({values})")
+            given = {name: literal(str(value)) for name, value in rows[0].items() if value is not None}
+            self.execute(f"INSERT INTO {table} ({listed(given)}) VALUES ({', '.join(given.values())})")
         elif rows:
             shape = literal(json.dumps([dict.fromkeys(rows[0], "VARCHAR")]))
             unpacked = f"unnest(from_json({literal(json.dumps(rows))}, {shape}), recursive := true)"
@@ -116,6 +119,11 @@ class Engine:
     def transaction(self) -> Iterator[None]:
         """Commits tables and their state together. Never swallow a DuckDB error inside: the commit would be lost."""
         self.connection.begin()
+        with self._until_commit():
+            yield
+
+    @contextmanager
+    def _until_commit(self) -> Iterator[None]:
         self._old_kinds, self.pending_checks = {}, {}
         try:
             yield
@@ -128,6 +136,13 @@ class Engine:
         if saved:
             self.saved_states().update(saved)
             self._changed = set()
+
+    def in_turn(self, action: Callable[["Engine"], None]) -> None:
+        """Change the bookkeeping that all tables share. A draft puts that off until just before its commit."""
+        action(self)
+
+    def require_turn(self) -> None:
+        """Call it before work that reaches beyond one table and its own bookkeeping. It ends a draft."""
 
     def run_checks(self) -> None:
         """Make the pending checks now, so that a failure is put down to the SQL that has just run."""
@@ -185,7 +200,11 @@ class Engine:
 
     def _save_states(self) -> dict[str, str]:
         texts = {id: self._states[id].to_json() for id in self._changed}
-        if old := [id for id in texts if id in self.saved_states()]:
+        old = [id for id in texts if id in self.saved_states()]
+        if len(old) == len(texts) == 1:
+            self.execute(f"UPDATE {SCHEMA}.tables SET state = {literal(texts[old[0]])} WHERE id = {literal(old[0])}")
+            return texts
+        if old:
             self.execute(f"DELETE FROM {SCHEMA}.tables WHERE id IN ({', '.join(map(literal, old))})")
         if values := ", ".join(f"({literal(id)}, {literal(text)})" for id, text in texts.items()):
             self.execute(f"INSERT INTO {SCHEMA}.tables VALUES {values}")

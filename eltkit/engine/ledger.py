@@ -61,14 +61,18 @@ class LedgerCopy:
 
     def lines(self, start: int = 0) -> list[str]:
         """Those that end after the byte `start`."""
+        if (newest := self.engine.remembered.get(f"{_LINES} {self.archive}")) and newest[0] == start:
+            return [head.line for head in newest[1]]
         return [
             line for (line,) in self.engine.rows(f"SELECT line FROM {self._own} AND size > {start} ORDER BY number")
         ]
 
     def record(self, entries: Sequence[Entry]) -> None:
-        head, added = self.head, []
+        head, added = self.head, list[Head]()
         if entries and not head.number:
             entries = [{"event": "start", "format": FORMAT}, *entries]
+        # The lines that the archive's ledger is about to ask for, with the byte at which they start.
+        self.engine.remembered[f"{_LINES} {self.archive}"] = head.size, added
         for entry in entries:
             added.append(head := head.after(line_for(entry, head)))
         self._insert(added)
@@ -76,6 +80,7 @@ class LedgerCopy:
     def become(self, lines: Iterable[str], *, shared: int) -> None:
         """Take the archive's lines in place of these. The first `shared` are the same."""
         head, all_heads = Head(), []
+        self.engine.remembered.pop(f"{_LINES} {self.archive}", None)
         for line in lines:
             all_heads.append(head := head.after(line))
         self.engine.execute(f"DELETE FROM {self._own} AND number > {shared}")

@@ -13,6 +13,7 @@ from eltkit.sql.text import among, literal, qualified
 
 _PENDING = TableName(SCHEMA, "dues")
 _HOOKED = TableName(SCHEMA, "hooked")
+_LAST_NUMBER = f"{_PENDING.id} last"
 
 
 class Wait(NamedTuple):
@@ -82,8 +83,16 @@ class PendingAction(Generic[D]):
 
 
 def add_pending(engine: Engine, actions: Sequence[PendingAction[Details]]) -> None:
-    last = engine.value(f"SELECT coalesce(max(number), 0) FROM {qualified(_PENDING)}") if actions else 0
-    _insert(engine, [replace(action, number=at) for at, action in enumerate(actions, last + 1)])
+    if actions:
+        last = last_pending_number(engine)
+        _insert(engine, [replace(action, number=at) for at, action in enumerate(actions, last + 1)])
+        engine.remembered[_LAST_NUMBER] = last + len(actions)
+
+
+def last_pending_number(engine: Engine) -> int:
+    if _LAST_NUMBER not in engine.remembered:
+        engine.remembered[_LAST_NUMBER] = engine.value(f"SELECT coalesce(max(number), 0) FROM {qualified(_PENDING)}")
+    return int(engine.remembered[_LAST_NUMBER])
 
 
 def _insert(engine: Engine, actions: Sequence[PendingAction[Details]]) -> None:

@@ -3,8 +3,9 @@
 import os
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import MISSING, dataclass, fields, replace
 from datetime import datetime
+from functools import partial
 from typing import Any, Literal
 
 from eltkit.engine.engine import Engine
@@ -16,7 +17,6 @@ from eltkit.project.feeds import Feed
 from eltkit.project.names import TableName
 from eltkit.project.project import Project
 from eltkit.project.routing import packed_names
-from eltkit.sql.plan import MISSING
 from eltkit.sql.staging import LoadStamp
 from eltkit.sql.text import among, literal
 
@@ -89,15 +89,30 @@ class Failure:
 def last_numbers(engine: Engine) -> tuple[int, int]:
     """The last `file_id` and the last place that were given out."""
     if _COUNTERS not in engine.remembered:
-        engine.remembered[_COUNTERS] = engine.rows(f"SELECT file_id, place FROM {_COUNTERS}")[0]
+        engine.remembered[_COUNTERS] = engine.rows(f"SELECT max(file_id), max(place) FROM {_COUNTERS}")[0]
     file_id, place = engine.remembered[_COUNTERS]
     return file_id, place
 
 
 def set_last_numbers(engine: Engine, file_id: int, place: int) -> None:
-    if (file_id, place) != last_numbers(engine):
-        engine.execute(f"UPDATE {_COUNTERS} SET file_id = {file_id}, place = {place}")
+    def store(engine: Engine) -> None:
+        if engine.has_old_snapshot:
+            # An update would clash with those since. Here the numbers only rise, and the highest count.
+            engine.execute(f"INSERT INTO {_COUNTERS} VALUES ({file_id}, {place})")
+        else:
+            engine.execute(f"UPDATE {_COUNTERS} SET file_id = {file_id}, place = {place}")
         engine.remembered[_COUNTERS] = file_id, place
+
+    if (file_id, place) != last_numbers(engine):
+        engine.in_turn(store)
+        engine.remembered[_COUNTERS] = file_id, place
+
+
+def compact_numbers(engine: Engine) -> None:
+    """Leave one row of those that drafts have added."""
+    file_id, place = last_numbers(engine)
+    with engine.transaction():
+        engine.execute(f"DELETE FROM {_COUNTERS}", f"INSERT INTO {_COUNTERS} VALUES ({file_id}, {place})")
 
 
 class Receipts:
@@ -106,16 +121,34 @@ class Receipts:
     def __init__(self, engine: Engine, table: TableName, owner: Feed, other_feeds: Collection[str] = ()) -> None:
         self.engine, self.table, self.owner = engine, table, owner
         self._own = f"tbl = {literal(table.id)}"
-        self._others = _among_texts("feed", other_feeds)
+        self._other_feeds, self._others = other_feeds, _among_texts("feed", other_feeds)
+
+    def lend_to(self, draft: Engine, numbers: tuple[int, int]) -> None:
+        """Tell a draft of this table what is known, and the `last_numbers` that it is to expect at its turn."""
+        id = self.table.id
+        draft.remembered[_COUNTERS] = numbers
+        draft.remembered[_RECEIPTS] = {id: self.last_serial} if self.last_serial else {}
+        draft.remembered[_FAILURES] = failures = {id: self.failures()}
+
+        def take_back(main: Engine) -> None:
+            self._changed()
+            self._last_serials.update(draft.remembered[_RECEIPTS])
+            if draft.remembered.get(_FAILURES) is not failures:
+                main.remembered.pop(_FAILURES, None)
+
+        draft.in_turn(take_back)
 
     def record(self, event: str, *details: Mapping[str, Any]) -> None:
         """Add an entry to the ledger for each of `details`."""
-        state, ledger = self.engine.state(self.table).load, LedgerCopy(self.engine, archive_of(self.owner))
+        self.engine.in_turn(partial(self._record, event, details))
+
+    def _record(self, event: str, details: Sequence[Mapping[str, Any]], engine: Engine) -> None:
+        state, ledger = engine.state(self.table).load, LedgerCopy(engine, archive_of(self.owner))
         if state.borrowed or not details:
             return
         entries = [{"event": event, **table_entry(self.owner), **own} for own in details]
         if not state.archive:
-            self.engine.state(self.table, change=True)
+            engine.state(self.table, change=True)
             state.archive, state.begun = ledger.archive, max(ledger.head.number, 1) + 1
             entries.insert(0, {"event": "begin", **table_entry(self.owner)})
         ledger.record(entries)
@@ -146,8 +179,10 @@ class Receipts:
         )
 
     def _select(self, condition: str) -> list[Receipt]:
-        columns = ", ".join(field.name for field in fields(Receipt))
-        return [Receipt(*row) for row in self.engine.rows(f"SELECT {columns} FROM {_RECEIPTS} WHERE {condition}")]
+        # Naming so many columns would take longer than the query does.
+        found = self.engine.connection.execute(f"SELECT * EXCLUDE (tbl) FROM {_RECEIPTS} WHERE {condition}")
+        names = [name for name, *_ in found.description]
+        return [Receipt(**dict(zip(names, row, strict=True))) for row in found.fetchall()]
 
     @property
     def _last_serials(self) -> dict[str, int]:
@@ -160,6 +195,9 @@ class Receipts:
 
     def named(self, names: Collection[str]) -> list[Receipt]:
         """The live receipts under these canonical names, oldest first."""
+        if (known := self.engine.remembered.get(f"{_RECEIPTS} {self.table.id}")) is not None:
+            wanted = set(names)
+            return [own for own in known if own.name in wanted and own.feed not in self._other_feeds]
         return self._find(f"{_among_texts('name', names)} AND NOT {self._others}")
 
     def of_file(self, name: str) -> list[Receipt]:
@@ -246,6 +284,9 @@ class Receipts:
     def mark_archived(self, files: Collection[str]) -> None:
         waiting = f"{self._own} AND NOT archived AND {_among_texts('file', files)}"
         self.engine.execute(f"UPDATE {_RECEIPTS} SET archived = true WHERE {waiting}")
+        if (known := self.engine.remembered.get(key := f"{_RECEIPTS} {self.table.id}")) is not None:
+            moved = set(files)
+            self.engine.remembered[key] = [replace(own, archived=True) if own.file in moved else own for own in known]
 
     def failures(self) -> dict[str, Failure]:
         if _FAILURES not in self.engine.remembered:

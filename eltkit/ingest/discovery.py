@@ -12,12 +12,12 @@ from eltkit.errors import EltkitError
 from eltkit.inboxes.folders import copy_file
 from eltkit.inboxes.inbox import Inbox, claim, inboxes_of
 from eltkit.inboxes.incoming import IncomingFile, queues_in
-from eltkit.inboxes.tree import Disk
+from eltkit.inboxes.tree import Disk, Tree
 from eltkit.ingest.readiness import NAMED_FILES, Readiness, StabilityTracker, check_readiness
 from eltkit.project.feeds import Feed
 from eltkit.project.routing import Route
 from eltkit.project.text import shown, storable
-from eltkit.results import Check, FileResult
+from eltkit.results import Check, FileResult, Report
 from eltkit.session import FAULTS, Session, explain
 
 if TYPE_CHECKING:
@@ -63,6 +63,7 @@ class Discovery:
         self._polls = self.watching
         self._inboxes: dict[str, Inbox] = {}
         self._listings: dict[Path, _Listing] = {}
+        self._glimpses: dict[Path, _Listing] = {}
         self._had_input: set[Path] = set()
         for inbox in inboxes_of(session.project):
             self._inboxes |= {feed.name: inbox for feed in inbox.feeds}
@@ -72,6 +73,7 @@ class Discovery:
     def forget_listings(self) -> None:
         """Call it when a script may have brought files, to any folder."""
         self._listings.clear()
+        self._glimpses.clear()
         self._polls = False
 
     def describe_idle(self, feeds: Collection[str]) -> Iterator[str]:
@@ -104,6 +106,14 @@ class Discovery:
         self._report_waiting(inbox, feed, routes, found)
         files = [IncomingFile(inbox.folder / name, routes[name]) for name in found.ready]
         return files, listing.complete and (self.watching or not found.waiting)
+
+    def glimpse(self, feed: Feed) -> list[IncomingFile]:
+        """The files that `take_files` is likely to give for a feed of a local folder. Nothing is taken or reported."""
+        inbox = self._inboxes[feed.name]
+        if not (listing := self._listings.get(inbox.folder) or self._glimpses.get(inbox.folder)):
+            found = Tree().whole(inbox, Disk(inbox), {})
+            listing = self._glimpses[inbox.folder] = _Listing(found.files, queues_in(inbox, found, Report()), True)
+        return [IncomingFile(inbox.folder / name, route) for name, route in listing.routes.get(feed.queue, {}).items()]
 
     def _listing(self, inbox: Inbox, feed: Feed) -> _Listing:
         if inbox.folder not in self._listings:

@@ -79,6 +79,8 @@ class Batch:
             for file_load in file_loads:
                 file_load.decision = replace(file_load.decision, duplicate_of=None)
         file_loads, late = self._leading(file_loads)
+        if late:
+            self.engine.require_turn()
         self._before_reading(file_loads)
         rows_before = self.table.count() if self.feed.strategy.deletes else 0
         pending: deque[FileScan] = deque(file_load for file_load in file_loads if not file_load.decided)

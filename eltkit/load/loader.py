@@ -11,7 +11,7 @@ from eltkit.engine.receipts import Receipt, last_numbers, receipts_of, set_last_
 from eltkit.engine.released import ReleasedFiles
 from eltkit.engine.rules import lookups
 from eltkit.engine.schema import awaits_first_file
-from eltkit.engine.width import has_room, make_room, sparing
+from eltkit.engine.width import WIDE, has_room, make_room, sparing
 from eltkit.errors import EltkitError, LedgerMovedError, MachineError, plural
 from eltkit.inboxes.inbox import as_pulled
 from eltkit.inboxes.incoming import IncomingFile
@@ -170,6 +170,32 @@ class Loader:
         else:
             while self.queue:
                 yield self._commit(None, commit_with)
+
+    def load_in_draft(self) -> list[FileLoad]:
+        """Load the files of a feed that has no team or hooks, in the draft that is the session's engine.
+
+        It gets through only if all of them go in one batch, and are accepted whole.
+        """
+        (feed,), engine = self.team, self.session.engine
+        self._put_in_order()
+        self.validators = {feed.name: self._validator(feed)}
+        if self._width(file_loads := self._next_loads()) > WIDE:
+            engine.require_turn()
+        handled = self._batch(feed).load(file_loads)
+        if len(handled) < len(self.queue) or any(
+            own.result.status != "loaded" or own.result.rejected for own in handled
+        ):
+            engine.require_turn()
+        return handled
+
+    def take_over(self, commit: Callable[[Sequence[IncomingFile]], list[FileLoad]]) -> bool:
+        """Have the files committed as they were loaded ahead, and move them. If it returns false, nothing happened."""
+        start = time.perf_counter()
+        if not (file_loads := commit(self.files)):
+            return False
+        self.queue = deque(file_loads)
+        self._finish(file_loads, start)
+        return True
 
     def _whole_groups(self) -> list[LoadGroup]:
         """The groups that have all their parts. The queue gets their loads first, and the others are reported."""

@@ -1,11 +1,12 @@
 """Streaming files through the scan statement: many at once, each judged alone."""
 
 from collections import defaultdict, deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from eltkit.engine.engine import Engine, columns_of
 from eltkit.engine.width import WIDE
@@ -14,8 +15,8 @@ from eltkit.load.control_records import totals_needed
 from eltkit.load.distinct import first_currency, matches
 from eltkit.load.file_scan import FileScan
 from eltkit.load.proposals import is_nearly_all, proposals
-from eltkit.load.shortcuts import Shortcuts
-from eltkit.load.stream import Stream, for_storing, grouped, peek
+from eltkit.load.shortcuts import FEWEST_ROWS, Shortcuts
+from eltkit.load.stream import Stream, for_storing, grouped, peek, whole_if_short
 from eltkit.readers.base import LINE, Findings
 from eltkit.results import Fault
 from eltkit.sql.causes import totals_hint
@@ -73,25 +74,47 @@ def scan(
                     progress(file_scan)
                     yield pa.RecordBatch.from_arrays([*batch.columns, *added], schema=wire)
 
-    groups, given = grouped(batches()), wire
+    statement = partial(scan_statement, cells, examples=limit, all_lines=all_lines, totals=totals)
+    row_by_row = not totals and all(check.alone for cell in cells for check in cell.checks)
+    short, groups = whole_if_short(grouped(batches()), FEWEST_ROWS)
+    stored, storing = 0, sink
+    if short is not None and sink and row_by_row:
+        # Planning takes longer than so few rows do, and half of it is for reporting faults. So that waits for one.
+        plain = [cell for cell in cells if _gains_by_ascii(cell) and _is_ascii(short[cell.at])]
+        stored, storing = _run(engine, statement(sink, reports=False, in_ascii=plain), wire, [short], stores=True), None
+        if stored == len(short):
+            return taken
     shortcuts, groups = peek(groups, partial(Shortcuts.like, cells), Shortcuts({}, []))
+    given = wire
     if proved := shortcuts.checks:
         given, groups = peek(shortcuts.applied(engine, groups), lambda group: group.schema, wire)
-    statement = scan_statement(cells, sink, examples=limit, all_lines=all_lines, proved=proved, totals=totals)
     engine.execute(f"{CREATE_FAULTS}; {CREATE_TOTALS}" if totals else CREATE_FAULTS)
+    sql = statement(storing, proved=proved)
     # A statement may hold all its rows at once. That is too much if they are very wide, and needless if no rule
     # looks at other rows.
-    apart = len(cells) > WIDE and not totals and all(check.alone for cell in cells for check in cell.checks)
-    stored = 0
-    for lot in ([group] for group in groups) if apart else [groups]:
-        joined = (batch for group in lot for batch in (for_storing(group) if sink else group.to_batches()))
-        stored += Stream(given, joined).run(engine.connection, RECORDS, statement)[0][0]
+    for lot in ([group] for group in groups) if len(cells) > WIDE and row_by_row else [groups]:
+        written = _run(engine, sql, given, lot, stores=bool(storing))
+        stored += written if storing else 0
     _take_faults(engine, taken, cells)
     for _, at, values, types in engine.rows(f"FROM {TOTALS}") if totals else ():
         parts[at].totals = dict(zip(totals, zip(values, types, strict=True), strict=True))
     if sink and stored != (expected := sum(file_scan.good_rows for file_scan in taken)):
         raise MachineError(f"the engine stored {stored:,} of {expected:,} good rows. Nothing was committed.")
     return taken
+
+
+def _gains_by_ascii(cell: CompiledField) -> bool:
+    return cell.is_read_as_written and any(check.for_ascii for check in cell.checks)
+
+
+def _is_ascii(texts: pa.ChunkedArray) -> bool:
+    return not pc.string_is_ascii(texts).combine_chunks().false_count
+
+
+def _run(engine: Engine, statement: str, schema: pa.Schema, groups: Iterable[pa.Table], *, stores: bool) -> int:
+    """Stream the groups through a statement, and return its count."""
+    batches = (batch for group in groups for batch in (for_storing(group) if stores else group.to_batches()))
+    return int(Stream(schema, batches).run(engine.connection, RECORDS, statement)[0][0])
 
 
 def _take_faults(engine: Engine, file_scans: Sequence[FileScan], cells: Sequence[CompiledField]) -> None:

@@ -13,7 +13,7 @@ from eltkit.sql.checks import Check, CompiledField
 from eltkit.sql.types import TEXT
 
 # With fewer rows, a proof costs more than it saves.
-_FEWEST_ROWS = 20_000
+FEWEST_ROWS = 20_000
 _AHEAD = 1
 
 
@@ -27,7 +27,7 @@ class Shortcuts:
     @classmethod
     def like(cls, cells: Sequence[CompiledField], group: pa.Table) -> "Shortcuts":
         """The best ones, if the groups to come are like this one."""
-        proofs = {cell: proof for cell in cells if len(group) >= _FEWEST_ROWS and (proof := proof_for(cell))}
+        proofs = {cell: proof for cell in cells if len(group) >= FEWEST_ROWS and (proof := proof_for(cell))}
         # Arrow's casts cost less than finding out which values are alike. Its patterns cost more.
         others = (cell for cell in cells if cell not in proofs or cell.type == TEXT)
         repeated = [cell for cell in others if is_repetitive(cell, group)]

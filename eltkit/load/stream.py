@@ -37,6 +37,14 @@ def peek(groups: Iterator[pa.Table], look: Callable[[pa.Table], T], otherwise: T
     return look(held[0]) if held else otherwise, chain((held.pop() for _ in range(len(held))), groups)
 
 
+def whole_if_short(groups: Iterator[pa.Table], most: int) -> tuple[pa.Table | None, Iterator[pa.Table]]:
+    """The only group, if there is just one and it has fewer than `most` rows; and all the groups."""
+    held = list(islice(groups, 1))
+    held += islice(groups, 1) if held and len(held[0]) < most else ()
+    only = held[0] if len(held) == 1 and len(held[0]) < most else None
+    return only, chain((held.pop(0) for _ in range(len(held))), groups)
+
+
 def for_storing(group: pa.Table) -> Iterator[pa.RecordBatch]:
     yield from group.combine_chunks().to_batches(_ROW_GROUP)
 

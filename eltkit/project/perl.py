@@ -41,10 +41,14 @@ _NOT_FOR_RE2 = re.compile(r"\\[bBWSHV]|\[:\^|\[:(print|graph|punct|blank|cntrl):
 
 @dataclass(frozen=True)
 class Pattern:
-    """One pattern in both spellings. `re2` is None where RE2 would give another answer."""
+    """One pattern in both spellings. `re2` is None where RE2 would give another answer.
+
+    `re2_for_ascii` is the same for ASCII text. It leaves out the other letters, which take milliseconds to compile.
+    """
 
     re2: str | None
     python: str
+    re2_for_ascii: str
 
     def compiled(self) -> "regex.Pattern[str]":
         import regex
@@ -59,7 +63,7 @@ def translate(perl: str, flags: str = "") -> Pattern:
 
     source = f"(?{flags}){perl}" if flags else perl
     multiline = re.search(r"\(\?[a-z]*m[a-z]*[-:)]", source) is not None
-    re2, python, fit, class_start = "", "", True, None
+    re2, for_ascii, python, fit, class_start = "", "", "", True, None
     for token in _TOKEN.finditer(source):
         text = token[0]
         if class_start is None:
@@ -82,9 +86,10 @@ def translate(perl: str, flags: str = "") -> Pattern:
         # In RE2 this spelling consumes the last newline, which matters only if more of the pattern follows.
         fit &= not (at_end and source[token.end() :].lstrip(")")[:1] not in ("", "|"))
         fit &= not _NOT_FOR_RE2.fullmatch(both) and r"\S" not in both and not both.startswith("[:^")
-        re2 += r"\n?\z" if at_end else both
+        re2 += (own := r"\n?\z" if at_end else both)
+        for_ascii += text if text in (r"\w", r"\W") or text in _POSIX.keys() - {"[:space:]"} else own
         python += r"(?=\n?\Z)" if at_end else {r"\z": r"\Z"}.get(both, both)
-    pattern = Pattern(re2 if fit else None, python)
+    pattern = Pattern(re2 if fit else None, python, for_ascii)
     try:
         pattern.compiled()
     except (regex.error, RecursionError, OverflowError) as error:

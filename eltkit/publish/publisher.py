@@ -1,5 +1,6 @@
 """Serving one target. Linked tables go in one transaction, and a fault that may pass is tried again."""
 
+import copy
 import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
@@ -7,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, suppress
 from dataclasses import replace
 from functools import partial
+from queue import SimpleQueue
 from typing import TYPE_CHECKING, TypeVar
 
 import duckdb
@@ -26,7 +28,7 @@ from eltkit.publish.ownership import owner_of, require_unclaimed
 from eltkit.publish.recalled import Recalled
 from eltkit.results import Publication
 from eltkit.session import Session, explain
-from eltkit.targets.base import Delivery, Sent, TableRefusedError, Target
+from eltkit.targets.base import Delivery, Sent, Standing, TableRefusedError, Target, open_target
 
 if TYPE_CHECKING:
     from eltkit.publish.target_hooks import TargetHooks
@@ -34,6 +36,8 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 _BACKOFF = Backoff(0.25, 30)
+# A further connection costs about as much as sending this many small tables.
+_GROUPS_A_CONNECTION = 3
 
 
 class Publisher:
@@ -49,32 +53,63 @@ class Publisher:
         self.hooks: dict[str, TargetHooks] = {}
         # Those of the portions that came before.
         self._committed_hooks: list[TargetHooks] = []
+        # How the tables stood at the start, if publishing one can't affect another. Each serves for one try.
+        self._unrelated: dict[TableName, Standing] = {}
 
     def publish(self, names: set[str], *, repair: bool = False) -> list[Publication]:
         """With `repair`, the cursors are not trusted: whole tables are matched against the engine's."""
-        results: list[Publication] = []
         groups = self.session.project.graph.linked_groups(names)
         with self.lock:
             for node in (node for group in groups for node in group):
                 succession.stamp(self.session, node)
-        with closing(self.target):
-            settled = (
-                self._survey([node for group in groups for node in group]) if len(names) > 1 and not repair else set()
-            )
-            for group in groups:
+        waiting, outcomes = SimpleQueue[int | None](), dict[int, list[Publication]]()
+
+        def serve(publisher: Publisher) -> None:
+            while (at := waiting.get()) is not None:
                 start = time.perf_counter()
-                self.session.observer.progress(f"Publishing to {self.name}", len(results), None)
-                outcome = self._publish_group(group, settled, repair)
+                self.session.observer.progress(f"Publishing to {self.name}", len(outcomes), None)
+                outcomes[at] = outcome = publisher._publish_group(groups[at], settled, repair)
+                share = (time.perf_counter() - start) / lanes / sum(own.rows_sent + 1 for own in outcome)
                 for result in outcome:
-                    result.seconds = (
-                        (time.perf_counter() - start) * (result.rows_sent + 1) / sum(r.rows_sent + 1 for r in outcome)
-                    )
-                results += outcome
+                    result.seconds = share * (result.rows_sent + 1)
+
+        # The target is closed first, since a pooler may keep the other connections waiting for this one.
+        with ThreadPoolExecutor() as pool, closing(self.target):
+            nodes = [node for group in groups for node in group]
+            settled = self._survey(nodes) if len(names) > 1 and not repair else set()
+            lanes = self._lanes(sum(any(node.name not in settled for node in group) for group in groups))
+            for at in [*range(len(groups)), *[None] * lanes]:
+                waiting.put(at)
+            others = [pool.submit(self._beside, serve, nodes[0]) for _ in range(lanes - 1)]
+            serve(self)
+        for other in others:
+            other.result()
+        results, self._unrelated = [result for at in range(len(groups)) for result in outcomes[at]], {}
         # If this is lost, the log only keeps its entries until the next publish.
         with self.lock, suppress(duckdb.Error):
             self.follow(self._unsaved)
         self._unsaved = {}
         return results
+
+    def _lanes(self, due: int) -> int:
+        """How many connections are to send so many groups."""
+        most = self.target.most_connections if self._unrelated else 1
+        return max(min(most, due // _GROUPS_A_CONNECTION), 1)
+
+    def _beside(self, serve: Callable[["Publisher"], None], node: Node) -> None:
+        """Take a share of the work on a connection of its own, if the target grants one."""
+        other = copy.copy(self)
+        other.target = open_target(self.destination.output, self.session.project.root)
+        with closing(other.target):
+            try:
+                other.target.inspect(node.table_in(self.target.schema))
+            except TargetError:
+                return
+            serve(other)
+
+    @property
+    def _has_hooks(self) -> bool:
+        return any(hook.target == self.name for own in self.session.project.hooks.values() for hook in own)
 
     def _survey(self, nodes: Sequence[Node]) -> set[str]:
         """Those that the target is known to have already. Any fault is left for its own table's turn."""
@@ -84,6 +119,8 @@ class Publisher:
             standings = self.target.survey(list(tables.values())) if isinstance(self.target, Target) else {}
         except Exception:
             return set()
+        related = self._has_hooks or any(own.referenced or own.intercepts for own in standings.values())
+        self._unrelated = dict(standings) if standings and self.target.most_connections > 1 and not related else {}
         with self.lock:
             for node in nodes if standings else ():
                 standing, state = standings[tables[node.name]], engine.state(project.table(node))
@@ -183,7 +220,7 @@ class Publisher:
         return list(zip(planned, planned.values(), sent, strict=True))
 
     def _deliver(self, planned: Mapping[str, Delivery]) -> list[Sent]:
-        if not any(hook.target == self.name for own in self.session.project.hooks.values() for hook in own):
+        if not self._has_hooks:
             return self.target.publish(list(planned.values()))
         from eltkit.publish.target_hooks import TargetHooks, calls_for
 
@@ -195,7 +232,7 @@ class Publisher:
     def _plan(self, reader: duckdb.DuckDBPyConnection, node: Node, repair: bool, *, goes_on: bool) -> Delivery | None:
         engine, source, table = self.session.engine, self.session.project.table(node), node.table_in(self.target.schema)
         try:
-            standing = self.target.inspect(table)
+            standing = self._unrelated.pop(table, None) or self.target.inspect(table)
             with self.lock:
                 state = engine.state(source)
             if state.former and not (standing.exists or standing.cursor) and isinstance(self.target, Target):

@@ -1,8 +1,8 @@
 """A feed's turn in a run: its files are found and loaded or, if it is a job, its hooks are run."""
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Sequence
-from contextlib import closing
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import closing, contextmanager
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -17,8 +17,10 @@ from eltkit.ingest.discovery import Discovery
 from eltkit.load.feed_tables import default_feeds
 from eltkit.project.destinations import has_listeners
 from eltkit.project.feeds import Feed
+from eltkit.project.node import Node
 from eltkit.results import Check
 from eltkit.runner.chains import Chains, calls_for
+from eltkit.runner.look_ahead import LookAhead
 from eltkit.runner.plan import RunPlan
 from eltkit.runner.releasing import pass_on
 from eltkit.runner.selection import Selection
@@ -33,6 +35,8 @@ if TYPE_CHECKING:
 class FeedTurns:
     """The ingest and load stages of one run. Making one refuses an inbox that serves another engine."""
 
+    _ahead: LookAhead
+
     def __init__(self, session: Session, plan: RunPlan, selection: Selection, chains: Chains) -> None:
         self.session, self.plan, self.selection, self.chains = session, plan, selection, chains
         wanted = with_teams(session.project, selection.possible if plan.takes_input else ())
@@ -44,6 +48,19 @@ class FeedTurns:
         self._hooks_seen = 0
         # The feeds that looked for input and had none. Jobs are not among them.
         self._idle: list[str] = []
+
+    @contextmanager
+    def looking_ahead(
+        self, nodes: Sequence[Node], due: Collection[str], threads: Callable[[], int]
+    ) -> Iterator[LookAhead]:
+        """Call it around a pass through these nodes. `threads` says how many loads may run at once."""
+
+        def is_plain(feed: Feed) -> bool:
+            calls = self.selection.next.get(feed.name) or feed.name in self.chains.callers
+            return feed.name in due and not calls and not (self.plan.watch and feed.operations.schedule)
+
+        with closing(LookAhead(self.session, self.discovery, nodes, is_plain, threads)) as self._ahead:
+            yield self._ahead
 
     def find_corrections(self) -> Callable[[], object]:
         """Put first in line the files that the plan retries. Returns what makes its changes to loaded ones."""
@@ -149,6 +166,8 @@ class FeedTurns:
 
         with closing(Loader(self.session, feed, files)) as loader:
             try:
+                if files and self._ahead.commit(loader, partial(self._commit_with, loader.team, planned)):
+                    return True
                 loader.prepare(unready)
                 return not files or self._load_batches(loader, planned)
             except (ProjectError, LedgerMovedError):

@@ -190,25 +190,33 @@ class Pipeline:
         """Returns whether a feed's `next` has added to the work."""
         graph = self.session.project.graph
         todo = graph.in_order(graph.with_ancestors(self.due) - self.done - self._held())
-        for node in todo:
-            self.done.add(node.name)
-            if isinstance(node, Model):
-                with self._contained(node):
-                    self._build(node, last=node is todo[-1])
-            elif isinstance(node, Feed) and not self.stopped:
-                self.workers.wait()
-                if not self.feeds.recover(node):
-                    self.broken[node.name] = f"{node.name} could not be recovered from the archive"
-                    continue
-                loaded = False
-                with self._contained(node):
-                    loaded = node.name in self.due and self._load(node)
-                if not awaits_first_file(self.session.project, self.session.engine, node):
-                    self._check(node.name)
-                if loaded and node.name not in self.broken and self._call_next(node):
+        with self.feeds.looking_ahead(todo, self.due, self._load_threads) as ahead:
+            for at, node in enumerate(todo):
+                ahead.reach(at)
+                self.done.add(node.name)
+                if isinstance(node, Model):
+                    with self._contained(node):
+                        self._build(node, last=node is todo[-1])
+                elif isinstance(node, Feed) and not self.stopped and self._visit(node):
                     return True
         self.workers.wait()
         return False
+
+    def _visit(self, feed: Feed) -> bool:
+        """Give a feed its turn, and test it. Returns whether its `next` has added to the work."""
+        self.workers.wait()
+        if not self.feeds.recover(feed):
+            self.broken[feed.name] = f"{feed.name} could not be recovered from the archive"
+            return False
+        loaded = False
+        with self._contained(feed):
+            loaded = feed.name in self.due and self._load(feed)
+        if not awaits_first_file(self.session.project, self.session.engine, feed):
+            self._check(feed.name)
+        return loaded and feed.name not in self.broken and self._call_next(feed)
+
+    def _load_threads(self) -> int:
+        return self.workers.size if self.workers.connections_alike else 1
 
     @contextmanager
     def _contained(self, node: Node) -> Iterator[None]:

@@ -32,7 +32,8 @@ class Check:
 
     A check is `alone` if the field's text is all that it reads. A `fatal` one fails the file, whatever `max_errors`
     says, since it can't tell which row is the wrong one. A check `of_type` asks only that the text converts exactly,
-    and one with `re2` only that it matches that pattern.
+    and one with `re2` only that it matches that pattern. `for_ascii` gives the same verdict on ASCII text, and is far
+    quicker to prepare.
     """
 
     sql: str
@@ -43,6 +44,7 @@ class Check:
     fatal: bool = False
     of_type: bool = False
     re2: str | None = None
+    for_ascii: str | None = None
 
 
 @dataclass(frozen=True)
@@ -230,14 +232,16 @@ class CompiledField(FieldValue):
 
     def _qr_check(self, rule: Rule) -> Check:
         pattern = perl.translate(*rule.args)
-        if in_engine := pattern.re2 is not None and self.context.in_re2(pattern.re2):
-            test = f"regexp_matches({self.text}, {literal(pattern.re2)})"
-        else:
-            name = f"#match{self.at}_{len(self.slow_patterns)}"
-            self.slow_patterns[name] = pattern
-            test = f"coalesce({quote(name)}, true)"
         cause = f"does not match {rule.text}"
-        return Check(self._unless_empty(test), lambda _: cause, alone=in_engine, re2=pattern.re2 if in_engine else None)
+        if pattern.re2 is not None and self.context.in_re2(pattern.re2):
+            test, for_ascii = (
+                self._unless_empty(f"regexp_matches({self.text}, {literal(own)})")
+                for own in (pattern.re2, pattern.re2_for_ascii)
+            )
+            return Check(test, lambda _: cause, re2=pattern.re2, for_ascii=for_ascii if for_ascii != test else None)
+        name = f"#match{self.at}_{len(self.slow_patterns)}"
+        self.slow_patterns[name] = pattern
+        return Check(self._unless_empty(f"coalesce({quote(name)}, true)"), lambda _: cause, alone=False)
 
     def _number(self, text: str) -> str:
         return f"{literal(text)}::DOUBLE" if self.type == "DOUBLE" or family(self.type) != "number" else text

@@ -100,6 +100,9 @@ class Load:
             else f"NULL::{type} AS {quote(name)}"
             for name, type in self.stored
         ]
+        if list(self.stored) == list(self.staged.columns):
+            # It is in most of a load's statements, and each name takes time to plan.
+            columns = [listed(self.staged.names)]
         if self.staged.from_files:
             columns.append(f"{self.staged.file_id} AS {FILE_ID}")
         if self.strategy.deleted_when:
@@ -168,8 +171,9 @@ WITH taken AS (
 SELECT *, "#file" = max("#file") OVER (PARTITION BY {listed(self.key)}) AS "#last" FROM changes"""
 
     def changes_plan(self, steps: Sequence[str], rows: str) -> Plan:
-        """For steps that fill DELTA and MISSING: the stored rows that they name go, and `rows` come."""
-        gone = f'SELECT "#row" FROM {DELTA} WHERE "#row" IS NOT NULL AND "#last" UNION ALL FROM {MISSING}'
+        """For steps that fill DELTA and, if the mode deletes, MISSING: the rows that they name go, and `rows` come."""
+        gone = f'SELECT "#row" FROM {DELTA} WHERE "#row" IS NOT NULL AND "#last"'
+        gone += f" UNION ALL FROM {MISSING}" if self.strategy.deletes else ""
         return Plan(steps, self.counts('"#new"', 'NOT "#new"'), gone, rows)
 
     def find_missing(self, stored_rows: str) -> str:
@@ -180,8 +184,8 @@ SELECT *, "#file" = max("#file") OVER (PARTITION BY {listed(self.key)}) AS "#las
 
     def counts(self, inserted: str, updated: str, source: str = DELTA, *, deleted: str = "false") -> str:
         """Count each file's rows that meet the conditions. `count_if` would give NULL if all were NULL."""
+        missing = f" UNION ALL SELECT {self.first_file}, 0, 0, count(*) FROM {MISSING}" if self.strategy.deletes else ""
         return (
             f'SELECT "#file", count(*) FILTER ({inserted}), count(*) FILTER ({updated}), count(*) FILTER ({deleted}) '
-            f'FROM {source} GROUP BY "#file" '
-            f"UNION ALL SELECT {self.first_file}, 0, 0, count(*) FROM {MISSING}"
+            f'FROM {source} GROUP BY "#file"{missing}'
         )

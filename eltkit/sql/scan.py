@@ -44,6 +44,8 @@ def scan_statement(
     all_lines: bool = False,
     proved: Proved = _NONE_PROVED,
     totals: Sequence[str] = (),
+    reports: bool = True,
+    in_ascii: Collection[CompiledField] = (),
 ) -> str:
     """The statement that reads RECORDS, and writes to FAULTS what is wrong with each file.
 
@@ -51,6 +53,8 @@ def scan_statement(
     through all the cells. Each that is the first to fail for some cell has a row too, with that count and such cells.
     Each part of a file gets the aggregates in `totals`, over its good and bad rows, written to TOTALS.
     For the `proved` cells, RECORDS also has columns like those of `proving_query`.
+    Unless it `reports`, it only stores the good rows, which takes half as long to plan. The cells `in_ascii` are known
+    to have no other characters.
     """
     if not totals and not any(cell.checks or cell.field.rules for cell in cells):
         # Each step below takes memory for every column, which tells with thousands of them.
@@ -59,7 +63,9 @@ def scan_statement(
     flags = [[quote(f"#ok{cell.at}_{number}") for number in range(len(cell.checks))] for cell in cells]
     passed = [flag for own in flags for flag in own]
     tests = [
-        _unless_proved(cell, "true", check.sql) if check in proved.get(cell, ()) else check.sql
+        _unless_proved(cell, "true", check.sql)
+        if check in proved.get(cell, ())
+        else (cell in in_ascii and check.for_ascii) or check.sql
         for cell in cells
         for check in cell.checks
     ]
@@ -71,6 +77,11 @@ def scan_statement(
         tests = [deleting.sparing(test, own.name, own.text, strategy) for test, own in zip(tests, owners, strict=True)]
         converted = f"(SELECT *, {deleting.verdict(condition)} AS {deleting.DELETES} FROM {CONVERTED}) AS {CONVERTED}"
         kept, marks = [*kept, deleting.DELETES], [deleting.DELETES, f"{LINE} AS {deleting.ORDER}"]
+    values = [*(f"{cell.stored} AS {cell.value}" for cell in cells), *marks] if sink else []
+    if sink and not reports:
+        # Inside CASE, no test is handed down to Arrow as a filter.
+        good = f"{converted} WHERE CASE WHEN {all_of(tests)} THEN true END"
+        return f"{converting(cells, RECORDS, proved)}\n{_storing(sink, values, good)}"
     # MATERIALIZED still streams. Without it, each of the two readers below would run the checks for itself.
     shared = f"""{converting(cells, RECORDS, proved)}, "#checked" AS (
 {_select([*kept, *(f"{test} AS {flag}" for test, flag in zip(tests, passed, strict=True))], converted)}
@@ -82,7 +93,6 @@ def scan_statement(
         texts, types = (", ".join(form.format(total) for total in totals) for form in ("({})::VARCHAR", "typeof({})"))
         inserts.append(f'INSERT INTO {TOTALS} SELECT {FILE}, {PART}, [{texts}], [{types}] FROM "#judged" GROUP BY 1, 2')
     if sink:
-        values = [*(f"{cell.stored} AS {cell.value}" for cell in cells), *marks]
         inserts.append(_storing(sink, values, '"#judged" WHERE "#good"'))
     earlier = "".join(f', "#written{at}" AS (\n{insert}\n)' for at, insert in enumerate(inserts[:-1]))
     return f"{shared}{earlier}\n{inserts[-1]}"

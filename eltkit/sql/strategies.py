@@ -16,7 +16,8 @@ def merge(load: Load) -> Plan:
     """Upsert, insert_new and keyed replace: only rows that are new or differ are written."""
     stored = current_rows(load)
     rows = f'SELECT {listed(load.written)} FROM {DELTA} WHERE "#last"'
-    return replace(load.changes_plan([load.find_changes(stored), load.find_missing(stored)], rows), tell_all=True)
+    steps = [load.find_changes(stored), *([load.find_missing(stored)] if load.strategy.deletes else [])]
+    return replace(load.changes_plan(steps, rows), tell_all=True)
 
 
 def meets_stored_key(load: Load) -> str | None:

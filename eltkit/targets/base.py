@@ -94,8 +94,9 @@ class Standing:
     columns: Mapping[str, str] = field(default_factory=dict)
     remade: bool = False
     disturbed: bool = False
-    # Whether another table's foreign key points at it.
+    # Whether another table's foreign key points at it, and whether a trigger or a rule acts on its rows.
     referenced: bool = False
+    intercepts: bool = False
     # Where a publish is not one transaction: who has begun the table's first, and the version and token of one that
     # was cut short and that a change from the cursor can finish.
     claimant: Owner | None = None
@@ -253,6 +254,8 @@ class Target(ABC):
     keeps_adopted_rows: ClassVar[bool] = False
     # Whether it can take and compare a `portion`, and needs no rows but a delta's own to make that change.
     takes_portions: ClassVar[bool] = False
+    # How many instances may publish unrelated tables at once. It needs a `survey` that tells which those are.
+    most_connections: ClassVar[int] = 1
     schema: str
 
     @abstractmethod

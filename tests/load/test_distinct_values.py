@@ -44,7 +44,7 @@ def test_they_give_the_same_rows_and_errors(project, monkeypatch, block_size, mo
     monkeypatch.setenv("ELTKIT_HASH_KEY", "k" * 32)
     for name, repeated, bulk in (("plain", 10**9, 10**9), ("repeated", 1, 10**9), ("bulk", 10**9, 1)):
         monkeypatch.setattr(distinct, "_FEWEST_ROWS", repeated)
-        monkeypatch.setattr(shortcuts, "_FEWEST_ROWS", bulk)
+        monkeypatch.setattr(shortcuts, "FEWEST_ROWS", bulk)
         project.feed("\n".join(FIELDS), name=name, max_errors="50%")
         if mode == "validate":
             (result,), rows = eltkit.validate(project.drop(f"{name}.csv", text), project.root).files, []
@@ -70,7 +70,7 @@ def test_they_give_the_same_rows_and_errors(project, monkeypatch, block_size, mo
 )
 @pytest.mark.parametrize("at", [0, 1500, 2999])
 def test_the_one_bad_value_is_found_among_groups_that_are_proved(project, monkeypatch, block_size, row, field, at):
-    monkeypatch.setattr(shortcuts, "_FEWEST_ROWS", 1)
+    monkeypatch.setattr(shortcuts, "FEWEST_ROWS", 1)
     monkeypatch.setattr(distinct, "_FEWEST_ROWS", 1)
     monkeypatch.setattr(distinct, "_MOST_DISTINCT", 9)
     project.feed("day N date(%d/%m/%Y)\nn Y integer\ncode N varchar(2)\n")

@@ -18,6 +18,7 @@ from eltkit.targets.relational.target import SqlTarget
 
 class PostgresTarget(SqlTarget):
     sender, writer = PostgresSender, PostgresWriter
+    most_connections = 4
     capabilities = Capabilities(is_source=True, runs_models=True)
 
     def __init__(self, output: Output, root: Path) -> None:

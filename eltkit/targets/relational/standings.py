@@ -37,6 +37,7 @@ def standings(
                     remade=_remade(notes, own, cursors.table),
                     disturbed=own.name in refilled or _disturbed(notes, own, connection.dialect),
                     referenced=own.referenced,
+                    intercepts=own.intercepts,
                 )
                 if own
                 else Standing(cursor, exists=False, has_rows=False)
