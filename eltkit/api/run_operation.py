@@ -9,7 +9,7 @@ from eltkit.build.functions import register_functions
 from eltkit.build.model_sql import Renderer
 from eltkit.build.operations import find_macro, run_macro, run_sql
 from eltkit.errors import UsageError
-from eltkit.project.dbt.context import Invocation
+from eltkit.project.dbt.rendering import Invocation
 from eltkit.project.project import read_project
 from eltkit.publish.hand_edits import notice_hand_edits, update_checksums
 from eltkit.results import Observer, Report

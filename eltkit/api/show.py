@@ -14,7 +14,7 @@ from eltkit.build.python_models import run_python
 from eltkit.engine.engine import columns_of
 from eltkit.engine.released import partly_held
 from eltkit.errors import ProjectError, SourceLocation
-from eltkit.project.dbt.context import Invocation
+from eltkit.project.dbt.rendering import Invocation
 from eltkit.project.jinja_text import Template
 from eltkit.project.project import read_project
 from eltkit.results import Observer

@@ -9,7 +9,8 @@ from eltkit.build.model_hooks import run_project_hooks
 from eltkit.build.model_sql import Renderer
 from eltkit.build.previews import reading_engine
 from eltkit.build.source_freshness import measure, verdict
-from eltkit.project.dbt.context import Invocation, Names
+from eltkit.project.dbt.context import Names
+from eltkit.project.dbt.rendering import Invocation
 from eltkit.project.masking import mask_for
 from eltkit.project.project import read_project
 from eltkit.project.source_freshness import read_freshness

@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-from eltkit.project.dbt.context import Invocation
+from eltkit.project.dbt.rendering import Invocation
 from eltkit.project.dbt.switches import switched_on
 from eltkit.project.project import Project
 

@@ -7,7 +7,7 @@ from eltkit.artifacts.identities import Identities
 from eltkit.artifacts.manifest import manifest
 from eltkit.artifacts.nodes import Describer
 from eltkit.artifacts.run_results import results
-from eltkit.project.dbt.context import Description
+from eltkit.project.dbt.rendering import Description
 from eltkit.project.project import Project
 from eltkit.results import Report
 

@@ -12,7 +12,7 @@ from eltkit.artifacts.manifest import manifest
 from eltkit.artifacts.nodes import Describer
 from eltkit.artifacts.run_results import result, results
 from eltkit.artifacts.sources import freshness_result
-from eltkit.project.dbt.context import Invocation
+from eltkit.project.dbt.rendering import Invocation
 from eltkit.project.project import Project
 from eltkit.project.source_freshness import Reading
 from eltkit.project.text import shown

@@ -25,7 +25,7 @@ from eltkit.engine.table import Table
 from eltkit.errors import EltkitError
 from eltkit.history.problems import entries
 from eltkit.project.data_tests import DataTest
-from eltkit.project.dbt.context import Invocation
+from eltkit.project.dbt.rendering import Invocation
 from eltkit.project.destinations import scripts_of, targets_of
 from eltkit.project.models import Model
 from eltkit.project.names import TableName

@@ -11,8 +11,9 @@ from eltkit.engine.connection import brief
 from eltkit.engine.engine import Engine
 from eltkit.errors import EltkitError, SourceLocation, suggest
 from eltkit.hooks.sql import fetch, in_dry_run, only_reads, run_statement
-from eltkit.project.dbt.context import Description, Invocation, Names
+from eltkit.project.dbt.context import Names
 from eltkit.project.dbt.objects import QueryResult, Relation
+from eltkit.project.dbt.rendering import Description, Invocation
 from eltkit.project.jinja_text import Template
 from eltkit.project.models import Model
 from eltkit.project.node import Node

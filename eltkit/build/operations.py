@@ -10,8 +10,9 @@ from eltkit.build.model_sql import Renderer
 from eltkit.engine.connection import brief
 from eltkit.engine.engine import Engine
 from eltkit.errors import EltkitError, ProjectError, SourceLocation, UsageError, suggest
-from eltkit.project.dbt.context import Names, Scope
+from eltkit.project.dbt.context import Names
 from eltkit.project.dbt.objects import QueryResult, call_macro
+from eltkit.project.dbt.scope import Scope
 from eltkit.project.jinja_text import Template, blaming
 from eltkit.sql.analysis.tokens import tokenize
 

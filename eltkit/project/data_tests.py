@@ -8,10 +8,11 @@ from typing import Any
 from eltkit.errors import ProjectError, SourceLocation, suggest
 from eltkit.project import values
 from eltkit.project.config import Config, mapping
-from eltkit.project.dbt.context import PREFIXES, Names, Scope
+from eltkit.project.dbt.context import Names
 from eltkit.project.dbt.generic_tests import GENERIC_TESTS
 from eltkit.project.dbt.objects import Relation, RowCheck, call_macro, quoted
 from eltkit.project.dbt.project_file import DbtProject
+from eltkit.project.dbt.scope import PREFIXES, Scope
 from eltkit.project.jinja_text import Template, blaming, rendered
 from eltkit.project.models import feeds_behind
 from eltkit.project.sources import Source

@@ -4,7 +4,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from eltkit.errors import ProjectError, SourceLocation
-from eltkit.project.dbt.context import Names, Scope
+from eltkit.project.dbt.context import Names
+from eltkit.project.dbt.scope import Scope
 from eltkit.project.jinja_text import Template, rendered
 from eltkit.project.yaml_file import Section
 

@@ -11,9 +11,10 @@ from eltkit.errors import ProjectError, SourceLocation
 from eltkit.project import values
 from eltkit.project.config import HOOKS, Config, hooks, mapping
 from eltkit.project.controlfile import Controlfile, read_controlfile
-from eltkit.project.dbt.context import PREFIXES, Names, Scope
+from eltkit.project.dbt.context import Names
 from eltkit.project.dbt.objects import Relation, call_macro
 from eltkit.project.dbt.project_file import DbtProject
+from eltkit.project.dbt.scope import PREFIXES, Scope
 from eltkit.project.external import EXTERNAL_SETTINGS, External, parse_external
 from eltkit.project.jinja_text import Template, blaming
 from eltkit.project.materializations import (

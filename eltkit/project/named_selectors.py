@@ -6,7 +6,8 @@ from typing import Any
 
 from eltkit.errors import ProjectError, SourceLocation
 from eltkit.project import values
-from eltkit.project.dbt.context import Names, Scope
+from eltkit.project.dbt.context import Names
+from eltkit.project.dbt.scope import Scope
 from eltkit.project.jinja_text import rendered
 from eltkit.project.yaml_file import read_yaml
 

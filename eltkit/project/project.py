@@ -11,9 +11,10 @@ from eltkit.project.complaints import misspelling_of
 from eltkit.project.config import hooks
 from eltkit.project.controlfile import Controlfile
 from eltkit.project.data_tests import DataTest, generic_tests, singular_tests
-from eltkit.project.dbt.context import Names, Scope
+from eltkit.project.dbt.context import Names
 from eltkit.project.dbt.macros import read_macros
 from eltkit.project.dbt.project_file import DbtProject
+from eltkit.project.dbt.scope import Scope
 from eltkit.project.default_rule import with_default_rule_expanded
 from eltkit.project.exposures import Exposure, read_exposures
 from eltkit.project.feeds import RULES, Feed, read_feeds

@@ -10,7 +10,7 @@ from typing import Any, Protocol
 
 from eltkit.errors import ProjectError, SourceLocation, suggest
 from eltkit.project.data_tests import DataTest
-from eltkit.project.dbt.context import Scope
+from eltkit.project.dbt.scope import Scope
 from eltkit.project.exposures import Exposure
 from eltkit.project.graph import Graph, reach
 from eltkit.project.models import Model, feeds_behind

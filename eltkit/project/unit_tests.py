@@ -9,8 +9,9 @@ from typing import Any
 from eltkit.errors import ProjectError, SourceLocation, suggest
 from eltkit.project import values
 from eltkit.project.config import Config
-from eltkit.project.dbt.context import Names, Scope
+from eltkit.project.dbt.context import Names
 from eltkit.project.dbt.project_file import DbtProject
+from eltkit.project.dbt.scope import Scope
 from eltkit.project.jinja_text import Template
 from eltkit.project.models import Model
 from eltkit.project.text import read_text

@@ -19,7 +19,7 @@ from eltkit.errors import EltkitError, LedgerMovedError, ProjectError, plural
 from eltkit.inboxes.inbox import kind_of
 from eltkit.load.feed_tables import create_missing_tables
 from eltkit.project.data_tests import DataTest
-from eltkit.project.dbt.context import Invocation
+from eltkit.project.dbt.rendering import Invocation
 from eltkit.project.feeds import Feed
 from eltkit.project.models import Model
 from eltkit.project.node import Node
