@@ -11,10 +11,10 @@ from dataclasses import dataclass
 from eltkit.engine.engine import Engine
 from eltkit.engine.migrations import SCHEMA
 from eltkit.engine.state import ConsumerOffset, TableState
-from eltkit.project.names import TableName
+from eltkit.project.names import FILE_ID, TableName
 from eltkit.sql.text import all_of, listed, qualified, quote
 
-_SMALL_LOG = 10_000
+_SMALL_LOG, _LARGE_TABLE = 10_000, 1_000_000
 
 
 def side_table(kind: str, table: TableName) -> TableName:
@@ -36,6 +36,11 @@ class Delta:
     rows: str
     gone: str | None
     withdrawn: str | None
+
+
+def _has_file_ids(state: TableState) -> bool:
+    """Whether each row has a key of its own, and the id of its file beside that."""
+    return state.unique and FILE_ID in state.shape.get("own", ()) and FILE_ID not in state.key
 
 
 class ChangeLog:
@@ -97,6 +102,7 @@ class ChangeLog:
             self.engine.create(self.name, "TABLE", shape)
         whole = operation == "row" or (operation == "gone" and (self._detailed or not state.key))
         columns = "*" if whole else ("" if state.unique else "DISTINCT ") + listed(state.key)
+        columns += f", {FILE_ID}" if operation == "written" and _has_file_ids(state) else ""
         marks = f"""{state.version} AS "#version", '{operation}' AS "#operation\""""
         self.engine.execute(f"INSERT INTO {self.log} BY NAME SELECT {columns}, {marks} FROM ({rows})")
 
@@ -134,6 +140,23 @@ class ChangeLog:
             if self.engine.kind(self.name):
                 self.engine.execute(f'DELETE FROM {self.log} WHERE "#version" <= {floor}')
 
+    def _holding(self, entries: str, touched: str) -> str:
+        """The table or, if it is large, the rows of the files that are known to have every key of these entries.
+
+        Keys that come in no order are all over a table's blocks, but a file's rows lie together.
+        """
+        state, table = self.engine.state(self.table), qualified(self.table)
+        if not _has_file_ids(state) or self.engine.value(f"SELECT count(*) FROM {table}") < _LARGE_TABLE:
+            return table
+        counted = f"SELECT min({FILE_ID}) FILTER (\"#operation\" = 'written'), count(DISTINCT ({listed(state.key)}))"
+        first, keys = self.engine.rows(f"{counted} FROM {entries}")[0]
+        later = f"(FROM {table} WHERE {FILE_ID} >= {first or 0})"
+        return (
+            later
+            if first and self.engine.value(f"SELECT count(*) FROM {later} t SEMI JOIN {touched}") == keys
+            else table
+        )
+
     def since(self, version: int) -> Delta | None:
         """None if the log doesn't go back that far."""
         state, table = self.engine.state(self.table), qualified(self.table)
@@ -150,7 +173,7 @@ class ChangeLog:
         key, sign = listed(state.key), "=" if state.unique else "IS NOT DISTINCT FROM"
         same = all_of(f"s.{quote(name)} {sign} t.{quote(name)}" for name in state.key)
         touched = f"""(FROM {entries} WHERE "#operation" <> 'row') s ON {same}"""
-        rows = f"SELECT {columns} FROM {table} t SEMI JOIN {touched}"
+        rows = f"SELECT {columns} FROM {self._holding(entries, touched)} t SEMI JOIN {touched}"
         # A key whose first entry is `written` was never in the copy.
         first = """min("#version") FILTER ("#operation" = 'gone')"""
         removed = f"""(

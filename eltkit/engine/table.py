@@ -15,12 +15,14 @@ from eltkit.results import Counts
 from eltkit.sql import positions, strategies
 from eltkit.sql.history import OBSERVATION_COLUMNS
 from eltkit.sql.plan import Load, Plan
-from eltkit.sql.staging import Staged, create_staged
+from eltkit.sql.staging import STAGED, Staged, create_staged
 from eltkit.sql.text import among, listed, qualified, quote
 from eltkit.sql.types import Column
 
 # Up to this many rows, a table's keys can be searched in less time than a merge takes to plan.
 _SMALL_TABLE = 100_000
+# Many rows meet a large table in shares of this size. Each share scans both sides again, so there are only a few.
+_SHARE_ROWS, _MOST_SHARES = 2_000_000, 3
 
 
 class Table:
@@ -75,7 +77,10 @@ class Table:
     def apply(self, staged: Staged) -> dict[int, Counts]:
         """Apply staged rows, whose repeats are settled. Returns each file's counts, which may lack `unchanged`."""
         load, state = self.load_of(staged), self.engine.state(self.name, change=True)
-        plan = strategies.plan(load, into_empty=self._meets_nothing(load))
+        stored = self.count()
+        coming = self.engine.value(f"SELECT count(*) FROM {STAGED}") if stored > _SMALL_TABLE else 0
+        load = replace(load, shares=self._shares(min(stored, coming)))
+        plan = strategies.plan(load, into_empty=self._meets_nothing(load, stored, coming))
         self.engine.execute(*plan.steps)
         counts: dict[int, Counts] = defaultdict(Counts)
         for file, inserted, updated, deleted in self.engine.rows(plan.counts):
@@ -103,11 +108,22 @@ class Table:
                 state.clock = str(load.now)
         return counts
 
-    def _meets_nothing(self, load: Load) -> bool:
+    def _shares(self, rows: int) -> int:
+        """Under a collation, which a model's column may have, equal keys may fall into different shares."""
+        if (
+            rows <= _SHARE_ROWS
+            or not self.from_files
+            or self.engine.value("SELECT current_setting('default_collation')")
+        ):
+            return 1
+        return min(-(-rows // _SHARE_ROWS), _MOST_SHARES)
+
+    def _meets_nothing(self, load: Load, stored: int, coming: int) -> bool:
         """Whether the staged rows are known to leave every stored row alone."""
-        if not (stored := self.count()):
+        if not stored:
             return True
-        query = strategies.meets_stored_key(load) if stored <= _SMALL_TABLE else None
+        # To look for a few keys reads no other column, and so costs a fraction of a merge.
+        query = strategies.meets_stored_key(load) if 8 * coming <= stored else None
         return query is not None and not self.engine.value(query)
 
     def _changes(self, plan: Plan, counts: Iterable[Counts]) -> bool:

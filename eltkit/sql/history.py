@@ -50,7 +50,7 @@ FROM {current} JOIN (
   SELECT "#row", "#began" AS "#ended" FROM versions WHERE "#earliest" AND "#began" IS NOT NULL
   UNION ALL SELECT "#row", {load.first_file} FROM {MISSING}
 ) USING ("#row")"""
-    steps = [load.find_changes(current, tracked(load), (scd_id, valid_from)), load.find_missing(current), rows]
+    steps = [*load.find_changes(current, tracked(load), (scd_id, valid_from)), load.find_missing(current), rows]
     return load.changes_plan(steps, f"FROM {_ROWS} ORDER BY {scd_id}")
 
 

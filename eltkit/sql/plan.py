@@ -48,6 +48,8 @@ class Load:
     next_id: int
     # Whether a column that the rows lack is NULL in them, as a key is that a JSON record lacks.
     whole: bool = False
+    # In how many shares of their keys the rows meet the stored ones. A join holds one side of its share in memory.
+    shares: int = 1
 
     @property
     def strategy(self) -> Strategy:
@@ -141,27 +143,30 @@ class Load:
             return f"coalesce({self.moment('s')} {recency} {self.moment('t')}, true)"
         return "true"
 
-    def find_changes(self, stored_rows: str, tracked: Sequence[Column] = (), carried: Sequence[str] = ()) -> str:
+    def find_changes(self, stored_rows: str, tracked: Sequence[Column] = (), carried: Sequence[str] = ()) -> list[str]:
         """Fills DELTA with the staged rows that change their key's row, each with `carried` from the stored one.
 
         `#row` is the stored row, `#new` marks a key's first row, `#starts` a change in `tracked`, and `#last` the
         row that remains.
         """
-        joined = f"FROM {self.rows} s LEFT JOIN {stored_rows} t ON {same_key(self.key)}"
         columns = ", ".join(['t."#row"', 's."#file"', self.merged, *(f"t.{name}" for name in carried)])
         new, create = 't."#row" IS NULL', f"CREATE OR REPLACE TEMP TABLE {DELTA} AS"
         if not self.staged.overlap:
             marks = f'{new} AS "#new", {new} OR {differs(tracked)} AS "#starts", true AS "#last"'
-            return f"{create}\nSELECT {columns}, {marks}\n{joined}\nWHERE {new} OR {self.overwrites()}"
+            return [
+                f"{f'INSERT INTO {DELTA}' if at else create}\nSELECT {columns}, {marks}\n"
+                f"{self._joined(stored_rows, at)}\nWHERE {new} OR {self.overwrites()}"
+                for at in range(self.shares)
+            ]
 
         # Each row that isn't outdated meets the one before it, or the stored row if it is the first.
         so_far = f'OVER (PARTITION BY {listed(self.key, "s")} ORDER BY s."#file")'
         newest = f"{self.moment('s')} >= max({self.moment('s')}) {so_far}"
         taken = f"row_number() {so_far} = 1" if self.strategy.mode == "insert_new" else newest
-        return f"""{create}
+        statement = f"""{create}
 WITH taken AS (
   SELECT {columns}, {new} OR {differs(tracked)} AS "#would_start", {new} OR {differs(self.compared)} AS "#would_change"
-  {joined} WHERE {new} OR {self._may_overwrite(">=")} QUALIFY {taken}
+  {self._joined(stored_rows)} WHERE {new} OR {self._may_overwrite(">=")} QUALIFY {taken}
 ), changes AS (
   SELECT *, row_number() OVER earlier = 1 AS "#first", "#first" AND "#row" IS NULL AS "#new",
     CASE WHEN "#first" THEN "#would_start" ELSE {differs_from_previous(tracked)} END AS "#starts"
@@ -169,6 +174,14 @@ WITH taken AS (
   QUALIFY CASE WHEN "#first" THEN "#would_change" ELSE {differs_from_previous(self.compared)} END
 )
 SELECT *, "#file" = max("#file") OVER (PARTITION BY {listed(self.key)}) AS "#last" FROM changes"""
+        return [statement]
+
+    def _joined(self, stored_rows: str, share: int | None = None) -> str:
+        """The staged rows `s`, or one share of them, each with the stored row `t` that has its key."""
+        sides = [self.rows, stored_rows]
+        if share is not None and self.shares > 1:
+            sides = [f"(FROM {rows} WHERE hash({listed(self.key)}) % {self.shares} = {share})" for rows in sides]
+        return f"FROM {sides[0]} s LEFT JOIN {sides[1]} t ON {same_key(self.key)}"
 
     def changes_plan(self, steps: Sequence[str], rows: str) -> Plan:
         """For steps that fill DELTA and, if the mode deletes, MISSING: the rows that they name go, and `rows` come."""

@@ -16,7 +16,7 @@ def merge(load: Load) -> Plan:
     """Upsert, insert_new and keyed replace: only rows that are new or differ are written."""
     stored = current_rows(load)
     rows = f'SELECT {listed(load.written)} FROM {DELTA} WHERE "#last"'
-    steps = [load.find_changes(stored), *([load.find_missing(stored)] if load.strategy.deletes else [])]
+    steps = [*load.find_changes(stored), *([load.find_missing(stored)] if load.strategy.deletes else [])]
     return replace(load.changes_plan(steps, rows), tell_all=True)
 
 

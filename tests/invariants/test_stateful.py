@@ -536,6 +536,9 @@ def _with_times(row):
 def test_the_invariants_hold_through_any_events(postgres_server, kind, share, monkeypatch):
     monkeypatch.setattr("eltkit.engine.released.PORTION_ROWS", 4)
     follow_at_any_size(monkeypatch)
+    # These few rows take the ways that are meant for millions.
+    for name, rows in (("table._SMALL_TABLE", 1), ("table._SHARE_ROWS", 1), ("changes._LARGE_TABLE", 0)):
+        monkeypatch.setattr(f"eltkit.engine.{name}", rows)
     wanted, events = int(int(os.environ.get("ELTKIT_TEST_EVENTS", 400)) * share), Counter()
     limits = settings(
         max_examples=wanted // STEPS,
