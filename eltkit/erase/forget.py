@@ -22,7 +22,7 @@ from eltkit.erase.hashed import with_hashes
 from eltkit.erase.rows import Subjects, delete_from_model, line_fields, why_unusable
 from eltkit.erase.traces import ERASED, remove_traces
 from eltkit.errors import ReplayError, UsageError
-from eltkit.load.feed_tables import prepare_table
+from eltkit.load.feed_tables import prepare_table, reading_digest
 from eltkit.load.hash_keys import require_same_keys
 from eltkit.load.recall import Recall
 from eltkit.load.recovery import recover
@@ -73,6 +73,9 @@ def forget(session: Session, feeds: Sequence[Feed], where: str, *, spared: Colle
     for feed in feeds:
         own = project.graph.with_descendants([feed.name])
         _erase(session, feed, where, [model for model in keepers if model.name in own], [*feeds, *models], stored)
+    for feed in feeds:
+        if len({frozenset(project.feeds[name].strategy.unique_key) for name in feed.sharers}) > 1:
+            _follow_sharers(session, feed, [*feeds, *models], stored)
     for node in (*feeds, *stored):
         holders = engine.state(project.table(node)).followers.keys() & project.profile.outputs.keys()
         for name in sorted(holders - set(targets_of(project, node))):
@@ -134,6 +137,27 @@ def _erase(
         session.report.warn("kept", cause, node=feed.name)
     if session.engine_path:
         remove_traces(session)
+
+
+def _follow_sharers(session: Session, feed: Feed, nodes: Sequence[Node], stored: Sequence[Model]) -> None:
+    """A record that went for another feed's key may have a row here too. A replay of the files takes that out."""
+    engine, replay = session.engine, Replay(session, feed)
+    if session.dry_run or not any(load.rewritten for load in replay.receipts.live()):
+        return
+    as_read = engine.state(replay.table.name).load.read_by == reading_digest(session.project, feed)
+    if not (as_read and feed.keep_rows and _can_replay(session, feed)):
+        cause = "it may still have the row of a record that was erased for another feed's key."
+        session.report.warn("kept", cause, node=feed.name, advice=f"Run: eltkit reload --select {feed.name}")
+        return
+
+    def work() -> list[TableChange]:
+        with blaming(feed):
+            found = Replay(session, feed).rebuild()
+        erasure = Erasure([node.name for node in nodes])
+        add_pending(engine, [PendingAction(feed.name, erasure, [Wait(model.name, "") for model in stored])])
+        return [_change(feed.name, removed)] if (removed := found.rows_removed - found.rows_added) > 0 else []
+
+    session.report.tables += in_one_transaction(session, [feed], work)
 
 
 def _change(name: str, removed: int, files: int = 0) -> TableChange:

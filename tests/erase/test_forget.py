@@ -280,6 +280,16 @@ def test_a_rewritten_shared_file_still_may_not_keep_a_record_whose_row_goes(proj
     assert "so they would stay" in report.errors[0]
 
 
+@pytest.mark.parametrize("modes", [("upsert,k", "append,"), ("append,", "upsert,k"), ("upsert,mail", "scd2,k")])
+def test_an_earlier_record_that_goes_for_one_feeds_key_leaves_the_other_feed_too(project, modes):
+    share_records(project, *modes)
+    project.drop("all_3.csv", "k,mail\n1,new@example.com\n3,third\n")
+    assert project.run().ok
+    assert eltkit.forget("mail in ('new@example.com', 'third')", project.root, select=["t", "u"]).ok
+    assert holders(project) == []
+    assert [project.column(f"SELECT mail FROM {name} ORDER BY k") for name in "tu"] == [[KEPT, "other"]] * 2
+
+
 def test_a_condition_on_a_line_number_is_refused(project):
     share_records(project, "append,", "append,")
     with pytest.raises(eltkit.ProjectError, match=r"from\(line\)"):
