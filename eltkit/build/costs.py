@@ -4,12 +4,17 @@ from eltkit.engine.row_changes import Tally
 
 # With fewer rows than this in each input, the statements that follow a change take longer than a rebuild.
 FEWEST_ROWS = 20_000
-# Likewise for tests, which only read.
-FEWEST_TESTED = 250_000
+# Likewise for work that does little but read: a test, or a model whose own table is smaller than that.
+FEWEST_READ = 250_000
 # From this many rows, a query is analysed as it is built whole, since that is slow anyhow. Otherwise it is on demand.
 ANALYSED_AHEAD = 1_000_000
 # A table that is rebuilt is compared with its earlier rows if it has at most this many.
 MOST_COMPARED = 250_000
+
+
+def is_worth_following(input_rows: int, rows: int | None) -> bool:
+    """Whether a model whose table has `rows` can gain by it, given the rows of its largest input."""
+    return input_rows >= FEWEST_READ or rows is None or rows >= FEWEST_ROWS
 
 
 def is_small_change(counts: Tally, rows: int) -> bool:
@@ -18,5 +23,5 @@ def is_small_change(counts: Tally, rows: int) -> bool:
 
 
 def is_small_part(recomputed: int, rows: int) -> bool:
-    """Whether to recompute so many of a table's `rows`. Each costs several times what it does in a rebuild."""
-    return recomputed <= max(FEWEST_ROWS, rows / 4)
+    """Whether to recompute so many of a table's `rows`. To exchange many costs several times what a rebuild does."""
+    return recomputed <= rows / (2 if recomputed <= FEWEST_ROWS else 4)

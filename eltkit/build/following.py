@@ -88,7 +88,7 @@ class Following:
             self._additive = additive
         for id, change in self._changes.items():
             if (change.withdrawn or not self._adds(id)) and id not in (keys := self._find_keys(engine)).keys:
-                cause = f"a changed row of {self._name(id)} could reach any of its rows"
+                cause = f"there is no proof of which rows a change in {self._name(id)} reaches"
                 raise WholeRebuildError(f"{cause}: {keys.reasons[id]}" if keys.reasons.get(id) else cause)
         if culprit := plan.order_dependence(self._changes):
             raise WholeRebuildError(f"{culprit} with no ORDER BY depends on the order of its input")
@@ -102,12 +102,14 @@ class Following:
     def _find_changes(self, engine: Engine) -> None:
         now, before = self.inputs.versions, self.before.inputs
         for id in (id for id in {**now, **before} if now.get(id) != before.get(id)):
+            if id in self.inputs.views:
+                raise WholeRebuildError(f"the SQL of {self._name(id)} changed")
             if id not in self.tables:
                 raise WholeRebuildError(f"it is not known which rows of {self._name(id)} changed")
             if not (position := self.before.positions.get(id)):
                 raise WholeRebuildError("this is its first build from large inputs")
             if not (change := reading.change_since(engine, self.tables[id], reading.MODEL + self.name, position)):
-                raise WholeRebuildError(f"it is not known which rows of {self._name(id)} changed")
+                raise WholeRebuildError(f"{self._name(id)} was replaced whole, or changed too much to be logged")
             self._changes[id] = change
         if self.before.shape != self.shape(engine):
             raise WholeRebuildError("the columns of an input changed")

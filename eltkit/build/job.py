@@ -134,6 +134,8 @@ def _plan_following(
     assert job.model and job.sql is not None
     if not (positions := reading.positions_in(engine, reading.tables_of(staleness, inputs), costs.FEWEST_ROWS)):
         return now
+    if not costs.is_worth_following(max(position.rows for position in positions.values()), job.build.rows):
+        return now
     sql = contracts.in_order(staleness.project, job.model, engine, job.sql)
     following = Following(staleness, job.name, sql, inputs, job.build, positions)
     if whole:

@@ -21,7 +21,7 @@ class NewRows:
     def __init__(self, staleness: Staleness, engine: Engine, name: str, inputs: Inputs, before: BuildState) -> None:
         self.engine, self.follower, self.views, self.before = engine, reading.TESTS + name, inputs.views, before
         self.tables = {} if inputs.volatile or inputs.roundabout else reading.tables_of(staleness, inputs)
-        self.positions = reading.positions_in(engine, self.tables, costs.FEWEST_TESTED)
+        self.positions = reading.positions_in(engine, self.tables, costs.FEWEST_READ)
         columns = [(id, engine.state(table).columns) for id, table in self.tables.items()]
         self._context = digest(self.views, columns, staleness.conditions)
         self._held, self._substitution = reading.StagedChanges(engine), Substitution(engine.connection, self.views)

@@ -28,7 +28,7 @@ def succeed(project, **options):
 def follow_at_any_size(monkeypatch):
     """Have models and tests follow every change that they can, though a rebuild would be cheaper."""
     monkeypatch.setattr("eltkit.build.costs.FEWEST_ROWS", 0)
-    monkeypatch.setattr("eltkit.build.costs.FEWEST_TESTED", 0)
+    monkeypatch.setattr("eltkit.build.costs.FEWEST_READ", 0)
     monkeypatch.setattr("eltkit.build.costs.is_small_change", lambda *_: True)
     monkeypatch.setattr("eltkit.build.costs.is_small_part", lambda *_: True)
 

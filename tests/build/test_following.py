@@ -174,7 +174,7 @@ def test_random_chains_equal_their_full_refresh_here_and_in_the_target(project, 
     [
         (f"from {T} order by v", "it orders its rows"),
         (f"select rowid as position, id from {T}", "it uses rowid"),
-        (f"select id, rank() over (order by v) as place from {T}", "a changed row of t could reach any of its rows"),
+        (f"select id, rank() over (order by v) as place from {T}", "no proof of which rows a change in t reaches"),
         (f"select day, first(v) as v from {T} group by day", "first() with no ORDER BY"),
     ],
 )
