@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property, reduce
+from itertools import compress
 from typing import Literal
 
 import pyarrow as pa
@@ -251,12 +252,16 @@ class _Tally:
 
 
 def _is_plain(batch: pa.RecordBatch) -> bool:
-    """Whether it has no empty cell and no word for totals. For a short batch, Arrow's calls cost more than this."""
+    """Whether `_could_be_totals` would find no row. For a short batch, Arrow's calls cost more than this."""
     columns = batch.columns[:-1]
-    if any(column.null_count for column in columns):
-        return False
     # Without its digits and signs, little is left of most records.
-    letters = b"".join(map(bytes_of, columns)).translate(_LOWER, _BELOW_LETTERS)
+    words = [bytes_of(column).translate(_LOWER, _BELOW_LETTERS) for column in columns]
+    if any(column.null_count for column in columns):
+        # Totals would leave a blank in the first column or the first with words, and the last rows are judged alone.
+        named = next(compress(columns, words), columns[0])
+        if columns[0].null_count or named.null_count or not _LETTER.search(named[-1].as_py()):
+            return False
+    letters = b"".join(words)
     return not any(hint in letters for hint in _HINT_BYTES)
 
 

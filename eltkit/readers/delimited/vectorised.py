@@ -16,6 +16,7 @@ from eltkit.readers.delimited.header import TableShape
 # Stands in for a delimiter that Arrow can't take.
 _STAND_IN = b"\x1f"
 _MOST_REPEATS = 1000
+_SHORT = 1 << 18
 
 
 class IrregularLines(NamedTuple):
@@ -66,7 +67,8 @@ def split_chunk(
     except pa.ArrowInvalid:
         return None
     columns = [column.chunk(0) if column.num_chunks == 1 else column.combine_chunks() for column in table.columns]
-    broken = quote and any(byte_range(column)[0] <= ord("\r") for column in columns)
+    # In a short chunk, to count the lines is quicker than to see whether a value has a line break.
+    broken = quote and (len(data) < _SHORT or any(byte_range(column)[0] <= ord("\r") for column in columns))
     lines = count_lines(data) + (not data.endswith((b"\n", b"\r"))) if broken else table.num_rows
     starts = counted_from(0, table.num_rows)
     if lines != table.num_rows:
