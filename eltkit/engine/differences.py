@@ -1,11 +1,10 @@
-"""Counting exactly how one table differs from another."""
+"""Counting how one table differs from another."""
 
 from collections.abc import Sequence
 
 from eltkit.engine.engine import Engine
-from eltkit.engine.exchange import alike
 from eltkit.results import Difference
-from eltkit.sql.exact import beyond
+from eltkit.sql.exact import row_hash
 from eltkit.sql.text import listed, quote
 from eltkit.sql.types import TEXT, Column
 
@@ -31,14 +30,15 @@ def difference(engine: Engine, old: str, new: str, key: Sequence[str]) -> Differ
     ]
     names = [name for name, _ in shared]
     picked = ", ".join(f"{quote(name)}{'::VARCHAR' if type == TEXT else ''} AS {quote(name)}" for name, type in shared)
-    added, removed = (
-        beyond(f"(SELECT {picked or 1} FROM {one})", f"(SELECT {picked or 1} FROM {other})", shared, names)
-        for one, other in ((new, old), (old, new))
+    keyed = bool(key) and all(name.lower() in names for name in key)
+    # Hashes stand for the rows, which would otherwise all be held in memory.
+    hashes = f"{row_hash(shared)} AS content, {f'hash({listed(key)})' if keyed else 0} AS key"
+    sides = (
+        f"SELECT {hashes}, {sign} AS n FROM (SELECT {picked or 1} FROM {rows})" for rows, sign in ((new, 1), (old, -1))
     )
-    both = "0"
-    if key and all(name.lower() in names for name in key):
-        both = f"(SELECT count(*) FROM (SELECT {listed(key)} FROM added) s SEMI JOIN removed t ON {alike(key)})"
-    counts = f"SELECT (SELECT count(*) FROM added), (SELECT count(*) FROM removed), {both}"
-    more, fewer, diff.rows_changed = engine.rows(f"WITH added AS {added}, removed AS {removed} {counts}")[0]
+    uneven = f"SELECT key, sum(n) AS n FROM ({' UNION ALL '.join(sides)}) GROUP BY content, key HAVING sum(n) <> 0"
+    changed = "sum(n) FILTER (n > 0 AND key IN (SELECT key FROM uneven WHERE n < 0))" if keyed else "0"
+    counts = f"SELECT sum(n) FILTER (n > 0), -sum(n) FILTER (n < 0), {changed} FROM uneven"
+    more, fewer, diff.rows_changed = (count or 0 for count in engine.rows(f"WITH uneven AS ({uneven}) {counts}")[0])
     diff.rows_added, diff.rows_removed = more - diff.rows_changed, fewer - diff.rows_changed
     return diff

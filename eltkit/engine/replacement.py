@@ -7,7 +7,7 @@ from eltkit.engine.changes import side_table
 from eltkit.engine.differences import column_changes, difference
 from eltkit.engine.table import Table
 from eltkit.results import Difference
-from eltkit.sql.exact import exactly
+from eltkit.sql.exact import row_hash
 from eltkit.sql.text import listed, qualified, quote, same_key
 
 _DIFFERING = 'temp."#differing"'
@@ -44,7 +44,7 @@ def take_over(table: Table, candidate: Table, *, only: str | None, exact_counts:
 
 def _change_rows(table: Table, candidate: Table, stored: str, only: str | None) -> Difference:
     engine, state = table.engine, table.engine.state(table.name)
-    key, row = f"hash({listed(state.key)})", f"hash(hash({', '.join(exactly(engine.describe(table.sql)))}))"
+    key, row = f"hash({listed(state.key)})", row_hash(engine.describe(table.sql))
     old, new = (f"(SELECT {key} AS key, {row} AS hash FROM {rows})" for rows in (stored, candidate.sql))
     if len({engine.rows(f"SELECT count(*), sum(hash) FROM {rows}")[0] for rows in (old, new)}) == 1:
         return Difference()

@@ -46,11 +46,16 @@ def unmatched(old: str, new: str, columns: Sequence[Column]) -> str:
     return f"FROM ({both}) QUALIFY {surplus} <> 0"
 
 
-def checksum(table: str, columns: Sequence[Column], *, in_order: bool = False) -> str:
-    """A query for a table's count of rows, and a sum that any change to them alters."""
-    values = ["rowid"] if in_order else []
+def row_hash(columns: Iterable[Column], *first: str) -> str:
+    """A hash of the `first` values and of these columns, which any change to one of them alters."""
+    values = list(first)
     for name, type in columns:
         # DuckDB's hash of a 128-bit number is the same for 0 and -1.
         wide = type in ("HUGEINT", "UHUGEINT", "UUID") or (decimal_digits(type) or (0,))[0] > 18
         values += [f"{quote(name)}::VARCHAR"] if wide else aspects(quote(name), type)
-    return f"SELECT count(*), sum(hash(hash({', '.join(values)}))) FROM {table}"
+    return f"hash(hash({', '.join(values) or 1}))"
+
+
+def checksum(table: str, columns: Sequence[Column], *, in_order: bool = False) -> str:
+    """A query for a table's count of rows, and a sum that any change to them alters."""
+    return f"SELECT count(*), sum({row_hash(columns, *['rowid'] if in_order else [])}) FROM {table}"
