@@ -16,6 +16,8 @@ def merge(load: Load) -> Plan:
     """Upsert, insert_new and keyed replace: only rows that are new or differ are written."""
     stored = current_rows(load)
     rows = f'SELECT {listed(load.written)} FROM {DELTA} WHERE "#last"'
+    # In their earlier order, which is likely a target's too, so that it updates its pages one after another.
+    rows += ' ORDER BY "#row"' if load.shares > 1 else ""
     steps = [*load.find_changes(stored), *([load.find_missing(stored)] if load.strategy.deletes else [])]
     return replace(load.changes_plan(steps, rows), tell_all=True)
 
