@@ -23,6 +23,9 @@ if TYPE_CHECKING:
 # Larger files keep every core busy by themselves, and several at once would take too much memory.
 _MOST_BYTES = 4 << 20
 _LOADS_A_THREAD = 3
+# The engine holds what is committed in memory until no transaction is open. So after files of this size, with some more
+# counted for each feed, no load is begun until the others have ended.
+_BYTES_IN_A_ROW, _BYTES_A_FEED = 64 << 20, 400 << 10
 
 
 class LookAhead:
@@ -46,6 +49,7 @@ class LookAhead:
         self._loads: deque[EarlyLoad] = deque()
         # How many feeds have had files since the last wrong guess. No more loads than that are begun ahead.
         self._streak = len(nodes)
+        self._bytes = 0
         self._pool: ThreadPoolExecutor | None = None
         self._idle: list[duckdb.DuckDBPyConnection] = []
 
@@ -76,7 +80,7 @@ class LookAhead:
         from eltkit.load.early import EarlyLoad, stands_alone
 
         if not self._loads:
-            self._next = self._at
+            self._next, self._bytes = self._at, 0
         wanted: list[tuple[Feed, Sequence[IncomingFile]]] = []
         while self._next < len(self.nodes) and self._has_room(len(self._loads) + len(wanted)):
             feed = self.nodes[self._next]
@@ -86,9 +90,11 @@ class LookAhead:
                 if not stands_alone(self.session, feed):
                     break
                 files = present_files if self._next == self._at else self.discovery.glimpse(feed)
-                if not _are_small(files):
+                if not _are_new(files) or (size := sum(file.path.stat().st_size for file in files)) > _MOST_BYTES:
                     break
-                wanted += [(feed, files)] if files else []
+                if files:
+                    wanted.append((feed, files))
+                    self._bytes += size + _BYTES_A_FEED
             self._next += 1
         if not self._loads and (len(wanted) < 2 or self.threads() < 2):
             return
@@ -100,7 +106,8 @@ class LookAhead:
             self._loads.append(EarlyLoad(self.session, feed, files, numbers, connection, self._pool))
 
     def _has_room(self, count: int) -> bool:
-        return count < self._streak and (count < 2 or count < _LOADS_A_THREAD * self.threads())
+        few = count < self._streak and (count < 2 or count < _LOADS_A_THREAD * self.threads())
+        return few and self._bytes < _BYTES_IN_A_ROW
 
     def _discard(self) -> None:
         # From the last, so that those which have yet to start never do.
@@ -119,8 +126,6 @@ class LookAhead:
                 compact_numbers(self.session.engine)
 
 
-def _are_small(files: Sequence[IncomingFile]) -> bool:
-    """Whether these are new files, and not much between them. Rows that were set aside concern other loads."""
-    if any(file.retried or file.route.original for file in files):
-        return False
-    return sum(file.path.stat().st_size for file in files) <= _MOST_BYTES
+def _are_new(files: Sequence[IncomingFile]) -> bool:
+    """A file that is retried, or has rows that were set aside, concerns other loads."""
+    return not any(file.retried or file.route.original for file in files)

@@ -87,6 +87,22 @@ def test_any_morning_ends_as_it_would_on_one_thread(tmp_path, taken_over, seed):
     assert ending(projects[3], feeds)[0] == rows
 
 
+def test_loads_pause_now_and_then_so_that_the_engine_can_write_its_file(project, taken_over, monkeypatch):
+    monkeypatch.setattr("eltkit.runner.look_ahead._BYTES_IN_A_ROW", 1 << 20)
+    project.output("local", project.outputs["local"] | {"settings": {"checkpoint_threshold": "1KB"}})
+    feeds, logged, finish = furnish(project, ["upsert,k,"] * 9), [], Loader._finish
+    log = project.root / "warehouse.duckdb.wal"
+
+    def measuring(*given):
+        finish(*given)
+        logged.append(log.stat().st_size if log.exists() else 0)
+
+    monkeypatch.setattr(Loader, "_finish", measuring)
+    deliver(project, feeds, 1)
+    assert project.run(threads=2).ok and taken_over == feeds
+    assert max(logged[2::3]) <= 1024
+
+
 def test_a_fatal_test_leaves_the_files_of_later_feeds_waiting(project, taken_over):
     feeds = furnish(project, ["append,,"] * 5)
     project.write("tests/none.sql", "{{ config(severity='fatal') }} from {{ ref('f1') }}")
