@@ -147,7 +147,7 @@ def _follow_sharers(session: Session, feed: Feed, nodes: Sequence[Node], stored:
     as_read = engine.state(replay.table.name).load.read_by == reading_digest(session.project, feed)
     if not (as_read and feed.keep_rows and _can_replay(session, feed)):
         cause = "it may still have the row of a record that was erased for another feed's key."
-        session.report.warn("kept", cause, node=feed.name, advice=f"Run: eltkit reload --select {feed.name}")
+        session.report.fail("feed", cause, node=feed.name, advice=f"Run: eltkit reload --select {feed.name}")
         return
 
     def work() -> list[TableChange]:

@@ -290,6 +290,14 @@ def test_an_earlier_record_that_goes_for_one_feeds_key_leaves_the_other_feed_too
     assert [project.column(f"SELECT mail FROM {name} ORDER BY k") for name in "tu"] == [[KEPT, "other"]] * 2
 
 
+def test_a_feed_with_another_key_that_cannot_be_replayed_fails_it(project):
+    share_records(project, "upsert,k", "append,")
+    project.write("controlfiles/u.ctl", FIELDS + "at N integer;from(line)\nnote Y text;optional\n")
+    report = eltkit.forget(f"mail = '{GONE}'", project.root, select=["t", "u"])
+    assert [error for error in report.errors if "eltkit reload --select u" in error] == report.errors != []
+    assert eltkit.reload(project.root, select="u").ok and holders(project) == []
+
+
 def test_a_condition_on_a_line_number_is_refused(project):
     share_records(project, "append,", "append,")
     with pytest.raises(eltkit.ProjectError, match=r"from\(line\)"):
