@@ -53,6 +53,10 @@ class ReplayError(EltkitError):
     """A table can't be made again from the archive. Nothing was changed."""
 
 
+class NeedsReloadError(ReplayError):
+    """A replay is refused, and a `reload` of the feed would let it through."""
+
+
 class LedgerMovedError(MachineError):
     """Another engine has added to the ledger first. What this one was about to add does not count."""
 

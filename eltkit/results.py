@@ -11,6 +11,8 @@ from eltkit.errors import sentences
 T = TypeVar("T")
 # The fields of results that may quote a query, a row or a program's output.
 PROSE = ("message", "cause", "reason", "output", "rows", "examples", "errors", "error_groups")
+# The subject of a feed's problem when the fault is its inbox's, and so stops the other feeds that read there.
+WHOLE_INBOX = "inbox"
 
 
 @dataclass
@@ -144,12 +146,15 @@ class Difference:
 
 @dataclass(kw_only=True)
 class TableChange:
-    """What a replay or an erasure did to a table. `files` counts those that were read again, or were rewritten."""
+    """What a replay or an erasure did to a table. `files` counts those that were read again, or were rewritten.
+
+    `diff` is None if a dry run could not work it out.
+    """
 
     name: str
     status: Literal["reloaded", "recovered", "unloaded", "erased"]
     files: int
-    diff: Difference
+    diff: Difference | None
 
 
 @dataclass(kw_only=True)
@@ -174,7 +179,10 @@ class ModelResult(Counts):
 
 @dataclass(kw_only=True)
 class CheckResult:
-    """A test's verdict. `rows` are the first few that fail it, and the table `kept` has the rest."""
+    """A test's verdict. `rows` are the first few that fail it, and the table `kept` has the rest.
+
+    A test that `followed` the change read only the rows that had come since it last passed.
+    """
 
     name: str
     model: str
@@ -184,6 +192,7 @@ class CheckResult:
     failures: int = 0
     rows: list[dict[str, str | None]] = field(default_factory=list)
     kept: str | None = None
+    followed: bool = False
     message: str | None = None
 
 

@@ -7,9 +7,10 @@ from functools import partial
 
 import duckdb
 
+from benchmarks.datasets import written
 from benchmarks.harness import ELTKIT, Trial, Workload, call
 from benchmarks.peers import dbt_load
-from benchmarks.projects import deliver, eltkit_project
+from benchmarks.projects import deliver, eltkit_project, says
 
 # For each kind of data: what is joined to the seed, and what is ranked.
 JOINED = {"prices": "area", "orders": "country", "sensors": "healthy"}
@@ -51,8 +52,8 @@ def write(folder, name, text):
     (folder / name).write_text(text)
 
 
-def start_eltkit(bench, folder):
-    eltkit_project(bench, folder)
+def start_eltkit(bench, folder, database=None, **settings):
+    eltkit_project(bench, folder, database, **settings)
     for name in MODELS:
         write(folder, f"models/{name}.sql", "{{ config(materialized='table') }}\n" + query(bench.data, name, ref))
     return lambda file: deliver(folder, file) or [ELTKIT, "run"], "warehouse.duckdb"
@@ -78,18 +79,21 @@ def start_dbt(bench, folder):
     return built, "bench.duckdb"
 
 
-def next_day(start, bench, folder, _):
-    data = bench.data
-    base, new = data.big_file(bench), data.next_day(bench)
-    codes = duckdb.sql(
-        f"SELECT DISTINCT {JOINED[data.name]}::VARCHAR FROM {data.typed_scan(new)} ORDER BY 1"
-    ).fetchall()
+def write_seed(bench, folder):
+    rows = bench.data.typed_scan(bench.data.next_day(bench))
+    codes = duckdb.sql(f"SELECT DISTINCT {JOINED[bench.data.name]}::VARCHAR FROM {rows} ORDER BY 1").fetchall()
     # The first code keeps the column from being taken for another type than text.
     write(
         folder,
         "seeds/regions.csv",
         "code,region\nnone,R\n" + "".join(f"{c},R{at % 3}\n" for at, (c,) in enumerate(codes)),
     )
+
+
+def next_day(start, bench, folder, _):
+    data = bench.data
+    base, new = data.big_file(bench), data.next_day(bench)
+    write_seed(bench, folder)
     command, file = start(bench, folder)
     call(command(base), folder)
 
@@ -106,8 +110,27 @@ def next_day(start, bench, folder, _):
     return Trial(command(new), check)
 
 
+def corrected_day(bench, folder, stack):
+    """The feed is upserted, the new day also corrects 720 rows of an earlier one, and all goes to Postgres."""
+    data, target = bench.data, ["--target", "pg"]
+    rows = f"({data.rows(bench.days, 1)}) UNION ALL ({data.rows(3, 1, 'true')} LIMIT 720)"
+    write_seed(bench, folder)
+    database = bench.database(stack)
+    command, _ = start_eltkit(bench, folder, database, mode="upsert", unique_key=";".join(data.key))
+    call([*command(data.big_file(bench)), *target], folder)
+    database("VACUUM ANALYZE")
+    database("CHECKPOINT")
+
+    def check(output):
+        says("720 updated")(output)
+        call([ELTKIT, "verify", *target], folder)
+
+    return Trial([*command(written(bench, f"{data.name}_4_{bench.days}.csv", rows)), *target], check)
+
+
 WORKLOADS = [
+    Workload("correct:mart-to-postgres", {"eltkit": corrected_day}, by_default=False, any_data=True),
     Workload(
         "mart", {"eltkit": partial(next_day, start_eltkit), "dbt-duckdb": partial(next_day, start_dbt)}, any_data=True
-    )
+    ),
 ]

@@ -9,9 +9,9 @@ from eltkit.engine.lock import run_lock
 from eltkit.errors import UsageError, suggest
 from eltkit.history import dismissals
 from eltkit.history.failed_files import FailFolders
-from eltkit.history.overview import overview
+from eltkit.history.overview import nodes_of, overview
 from eltkit.history.search import reading
-from eltkit.project.project import read_project
+from eltkit.project.project import Project, read_project
 from eltkit.results import Observer, Problem, Report
 from eltkit.session import reporting
 
@@ -35,10 +35,10 @@ def dismiss(
         if path:
             stack.enter_context(run_lock(path, "dismiss", (observer or Observer()).waiting))
         found = overview(project, store, folders, now).problems
-        known = [name for problem in found for name in _names(problem)]
+        known = [name for problem in found for name in _names(problem, project)]
         for name in (name for name in wanted if name not in known):
             raise UsageError(f'no open problem is named "{name}".{suggest(name, known)}')
-        chosen = [problem for problem in found if all or not set(wanted).isdisjoint(_names(problem))]
+        chosen = [problem for problem in found if all or not set(wanted).isdisjoint(_names(problem, project))]
         dismissals.dismiss(store, project.root, folders, chosen, now)
         report.notes += [f"{'dismissed':<10} {str(problem).splitlines()[0]}" for problem in chosen]
         if not chosen:
@@ -46,8 +46,10 @@ def dismiss(
     return report
 
 
-def _names(problem: Problem) -> list[str]:
+def _names(problem: Problem, project: Project) -> list[str]:
     """A file goes by any end of its path."""
     parts = (problem.file or "").rstrip("/").split("/")
     ends = ("/".join(parts[start:]) for start in reversed(range(len(parts))))
-    return list(filter(None, [*ends, problem.file, problem.node, problem.subject, problem.target, problem.code]))
+    return list(
+        filter(None, [*ends, problem.file, *nodes_of(problem, project), problem.subject, problem.target, problem.code])
+    )

@@ -7,7 +7,7 @@ from pathlib import Path
 from eltkit.history.failed_files import FailFolders
 from eltkit.history.freshness import FeedStatus, TargetStatus
 from eltkit.history.heartbeat import Heartbeat
-from eltkit.history.overview import overview
+from eltkit.history.overview import nodes_of, overview
 from eltkit.history.search import Run, reading
 from eltkit.inboxes.kept import name_of
 from eltkit.notify.outbox import Outbox
@@ -86,10 +86,11 @@ def status(project_dir: str | Path = ".", *, target: str | None = None, now: flo
             failed.setdefault(problem.node, []).append(
                 storable(name_of(project.root / (problem.file or ""), project.feeds[problem.node], project))
             )
-        elif problem.node and problem.code not in ("late", "publish") and problem.node not in causes:
+        elif problem.node and problem.code not in ("late", "publish"):
             # A failed test says more than the failure of its model does.
             own = [other for other in view.problems if other.node == problem.node and other.code == "test"]
-            causes[problem.node] = (own or [problem])[0].cause.splitlines()[0]
+            for name in nodes_of(problem, project):
+                causes.setdefault(name, (own or [problem])[0].cause.splitlines()[0])
     last_run = next(iter(view.runs), None)
     return Status(view.feeds, view.targets, last_run, unsent, failed, causes, view.watch, view.problems)
 

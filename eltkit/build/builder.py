@@ -15,7 +15,7 @@ from eltkit.build.external import stored_rows
 from eltkit.build.job import Job, assess
 from eltkit.build.model_sql import Compiled, Renderer, located, model_sql
 from eltkit.build.new_rows import NewRows
-from eltkit.build.staleness import Fingerprint, Staleness, test_fingerprints
+from eltkit.build.staleness import Fingerprint, Staleness, incremental_fingerprint, test_fingerprints
 from eltkit.build.storing import write_model
 from eltkit.engine.connection import brief
 from eltkit.engine.engine import Engine
@@ -104,9 +104,14 @@ class Builder:
                 assess(job, sql, self.renderer, self.staleness)
                 self._require_rows(model, job)
             self.unit_test(job, sql)
-            job.build = replace(job.build, tests=test_fingerprints(self.project, model, self.excluded))
+            job.build = replace(
+                job.build,
+                tests=test_fingerprints(self.project, model, self.excluded),
+                incremental_sql=incremental_fingerprint(self.renderer, model, sql),
+            )
         except (duckdb.Error, EltkitError) as error:
             self.blame(job, error)
+        self.session.engine.hook_state.undo()
         job.result.seconds = time.perf_counter() - start
         return job
 
@@ -140,15 +145,27 @@ class Builder:
         parents = [self.project.graph.nodes[name] for name in (job.model.parents if job.model else ())]
         shapes = [self.session.engine.state(self.project.table(parent)).columns for parent in parents]
         given = {name for test in tests for name, fixture in test.given.items() if fixture.rows is not None}
-        fingerprint = Fingerprint.of(sql, self.project.scope.vars, tests, written, shapes)
+        overridden = [self._overridden(job.model, test) for test in tests if test.overrides and job.model]
+        fingerprint = Fingerprint.of(
+            sql, self.project.scope.vars, tests, written, shapes, overridden, self.staleness.behaviour
+        )
+        # An ephemeral model is never built, so nothing shows whether the real rows that it reads have changed.
+        has_new_rows = job.sql or job.result.materialized == "ephemeral"
         if (
             job.name in self._failing
             or not fingerprint.matches(job.build.unit_tested)
-            or (job.sql and not given.issuperset(parent.name for parent in parents))
+            or (has_new_rows and not given.issuperset(parent.name for parent in parents))
         ):
             job.verdicts += [run_unit_test(self.project, self.session.engine, test) for test in tests]
             job.build = replace(job.build, unit_tested=fingerprint.digest)
             self.judge(job)
+
+    def _overridden(self, model: Model, test: UnitTest) -> str:
+        """The model's SQL under the test's overrides, which may reach an environment variable that it does not."""
+        try:
+            return Renderer(self.project, overrides=test.overrides).model(model)
+        except EltkitError as error:
+            return str(error)
 
     def tests(self, name: str, kind: type[Any]) -> list[Any]:
         return [
@@ -170,10 +187,16 @@ class Builder:
     def execute(self, job: Job, engine: Engine) -> Job:
         """Build and test the job's table in one transaction, with its hooks. A failure is recorded in the job."""
         if job.failed or job.sql is None or not job.model or job.name not in self.project.hooks:
-            return self._execute(job, engine, None)
+            self._execute(job, engine, None)
+        else:
+            self._execute_with_hooks(job, engine, job.model)
+        engine.hook_state.undo()
+        return job
+
+    def _execute_with_hooks(self, job: Job, engine: Engine, model: Model) -> None:
         from eltkit.hooks.executor import Hooks, run_post_scripts
 
-        hooks, result, verdicts = Hooks(self.session, job.model), job.result, job.verdicts
+        hooks, result, verdicts = Hooks(self.session, model), job.result, job.verdicts
 
         def attempt() -> None:
             job.result, job.verdicts = replace(result), list(verdicts)
@@ -184,7 +207,6 @@ class Builder:
             run_post_scripts(self.session, [job.name])
         except Exception as error:
             self.blame(job, error)
-        return job
 
     def _execute(self, job: Job, engine: Engine, hooks: "Hooks | None") -> Job:
         if job.failed or not (job.sql is not None or job.verdicts or self.has_tests(job.name)):
@@ -247,8 +269,11 @@ class Builder:
         engine, reads = suite.engine, suite.as_one_query()
         inputs = self.staleness.inputs(engine, reads, engine.state(job.table).build)
         settings = [(t.severity, t.warn_if, t.error_if, t.limit, t.fail_calc) for t in suite.tests]
-        session = self.staleness.epoch + (self.staleness.session or "")
-        fingerprint = Fingerprint.of(reads, settings, controlfile, inputs.versions, session, volatile=inputs.volatile)
+        conditions = self.staleness.conditions
+        fingerprint = Fingerprint.of(
+            reads, settings, controlfile, inputs.versions, conditions, volatile=inputs.volatile
+        )
+        job.build = replace(job.build, rendered_tests=suite.fingerprints())
         if job.sql is None and fingerprint.matches(job.build.tested) and job.name not in self._failing:
             return None
         suite.new_rows = NewRows(self.staleness, engine, job.name, inputs, job.build)

@@ -10,6 +10,7 @@ import duckdb
 
 from eltkit.build.model_sql import Compiled, Renderer, check_query, located
 from eltkit.build.new_rows import NewRows
+from eltkit.build.staleness import digest
 from eltkit.engine.connection import brief
 from eltkit.engine.engine import Engine
 from eltkit.engine.rules import lookups, slow_pattern_checks
@@ -52,6 +53,8 @@ class Suite:
     in_transaction: bool = False
     new_rows: NewRows | None = None
     queries: dict[str, Compiled] = field(init=False)
+    # Whether the new rows were enough for the last query.
+    _followed: bool = field(default=False, init=False)
 
     def __post_init__(self) -> None:
         assert self.renderer.engine
@@ -65,6 +68,9 @@ class Suite:
         blank = Template("", self.tests[0].place if self.tests else self.renderer.project.graph.nodes[name].place)
         return self.renderer.render(blank, produce=lambda names: f"SELECT * FROM {relation_of(name, names)}")
 
+    def fingerprints(self) -> list[str]:
+        return [digest(sql)[:12] for sql in self.queries.values() if sql.is_repeatable]
+
     def as_one_query(self) -> str:
         """A query that reads all that the tests read. Parsing it costs less than parsing each test."""
         queries: list[str] = list(self.queries.values())
@@ -76,12 +82,19 @@ class Suite:
 
     def run(self) -> list[Verdict]:
         shared = [test for test in self.tests if self._shares_scan(test)]
-        steps = [partial(self._scan, shared)] if shared or self.controlfile else []
+        # One test with a standing warning must not make the others read every row.
+        steady = [test for test in shared if self.new_rows and self.new_rows.was_clean(self.queries[test.name])]
+        steady, doubtful = steady or shared, [test for test in shared if steady and test not in steady]
+        steps = [partial(self._scan, steady, self.controlfile)] if steady or self.controlfile else []
+        steps += [partial(self._scan, doubtful, None)] if doubtful else []
         steps += [partial(self._alone, test) for test in self.tests if not self._shares_scan(test)]
         verdicts: list[Verdict] = []
         for step in steps:
+            self._followed = False
             try:
-                verdicts += step()
+                for verdict in step():
+                    verdict.result.followed = self._followed
+                    verdicts.append(verdict)
             except _CannotRunError as error:
                 verdicts.append(Verdict(error.result))
                 if self.in_transaction:
@@ -102,19 +115,22 @@ class Suite:
                 check_query(self.engine.connection, sql)
             limit = "" if test.limit is None else f" LIMIT {test.limit}"
             query = f"SELECT {test.fail_calc or 'count(*)'} FROM (FROM ({sql}\n){limit})"
-            (count,) = self.engine.rows(query)[0] if test.fail_calc or limit else self._counts(query, sql, 1)
+            (count,) = self.engine.rows(query)[0] if test.fail_calc or limit else self._counts(query, sql, [sql])
             return [self._judge(test, count or 0)]
         except (duckdb.Error, EltkitError) as error:
             raise _CannotRunError(
                 self._result(test), located(sql, error) if isinstance(error, duckdb.Error) else error
             ) from None
 
-    def _counts(self, query: str, failing: str, width: int) -> Sequence[Any]:
-        """The `width` counts that `query` gives. They are all 0 just if the query `failing` has no rows."""
+    def _counts(self, query: str, failing: str, parts: Sequence[str]) -> Sequence[Any]:
+        """The counts that `query` gives. Each is 0 if its part has no rows, and all are just if `failing` has none."""
         new_rows = self.new_rows
-        counts = [0] * width if new_rows and new_rows.prove_clean(failing) else self.engine.rows(query)[0]
-        if new_rows and not any(counts):
-            new_rows.note_clean(failing)
+        self._followed = bool(new_rows and new_rows.prove_clean(failing, parts))
+        counts = [0] * len(parts) if self._followed else self.engine.rows(query)[0]
+        if new_rows:
+            faulty = {part for part, count in zip(parts, counts, strict=True) if count}
+            for part in (part for part in dict.fromkeys(parts) if part not in faulty):
+                new_rows.note_clean(part)
         return counts
 
     def _judge(self, test: DataTest, count: Any) -> Verdict:
@@ -128,33 +144,37 @@ class Suite:
             return Verdict(result)
         threshold = test.error_if if fails else test.warn_if
         result.status = "failed" if fails else "warned"
-        result.message = (
-            plural(result.failures, "failure") + (f", which is {threshold}" if threshold != "!=0" else "") + "."
-        )
+        found = plural(result.failures, "failure") if result.failures == count else f"a result of {count}"
+        result.message = found + (f", which is {threshold}" if threshold != "!=0" else "") + "."
         return with_rows(self.engine, result, self.queries[test.name], test.limit)
 
-    def _scan(self, tests: list[DataTest]) -> list[Verdict]:
+    def _scan(self, tests: list[DataTest], controlfile: Controlfile | None) -> list[Verdict]:
         checks = [_within(self.queries[test.name].body, test.where) for test in tests]
-        path = self.controlfile.path if self.controlfile else ""
+        path = controlfile.path if controlfile else ""
         whole = CheckResult(name=f"{self.node}.ctl", model=self.node, place=path)
         try:
             rows = self.rows_of(self.node)
-            cells = self._cells(rows)
+            cells = self._cells(rows) if controlfile else []
             scan = RowScan(rows, checks, cells, dict(slow_pattern_checks(self.engine, rows, cells)))
-            counts = self._counts(scan.counts(), scan.faults(), len(checks) + len(cells))
-            verdicts = [self._judge(test, count) for test, count in zip(tests, counts, strict=False)]
+            parts: list[str] = [self.queries[test.name] for test in tests]
+            parts += [replace(scan, checks=()).faults()] * len(cells) if cells else []
+            counts, verdicts = self._counts(scan.counts(), scan.faults(), parts), []
+            for test, check, count in zip(tests, checks, counts, strict=False):
+                by_value = count and check.distinct
+                verdicts.append(self._judge(test, self.engine.value(scan.wrong_values(check)) if by_value else count))
             broken = [self._broken(scan, *pair) for pair in zip(cells, counts[len(tests) :], strict=True) if pair[1]]
         except EltkitError as error:
             raise _CannotRunError(whole, error) from None
         except duckdb.Error as error:
-            if tests and not self.in_transaction and not self.controlfile:
-                return replace(self, tests=[replace(test, fail_calc="count(*)") for test in tests]).run()
+            if tests and not self.in_transaction and not controlfile:
+                apart = [replace(test, fail_calc="count(*)") for test in tests]
+                return replace(self, tests=apart, controlfile=None).run()
             named = re.search(r'"([^"]+)"', brief(error))
             at_fault = next((t for t, c in zip(tests, checks, strict=True) if named and named[1] in c.condition), None)
-            at_fault = at_fault or (None if self.controlfile else tests[0])
+            at_fault = at_fault or (None if controlfile else tests[0])
             message = brief(error).replace("Candidate bindings:", "Nearest columns:").replace("#row.", "")
             raise _CannotRunError(self._result(at_fault) if at_fault else whole, EltkitError(message)) from None
-        return verdicts + (broken or ([Verdict(whole)] if self.controlfile else []))
+        return verdicts + (broken or ([Verdict(whole)] if controlfile else []))
 
     def _cells(self, rows: str) -> list[CompiledField]:
         if not self.controlfile:

@@ -91,7 +91,7 @@ class Following:
                 cause = f"there is no proof of which rows a change in {self._name(id)} reaches"
                 raise WholeRebuildError(f"{cause}: {keys.reasons[id]}" if keys.reasons.get(id) else cause)
         if culprit := plan.order_dependence(self._changes):
-            raise WholeRebuildError(f"{culprit} with no ORDER BY depends on the order of its input")
+            raise WholeRebuildError(f"{culprit} depends on the order of its input")
 
     def _name(self, id: str) -> str:
         return self.staleness.tables[id].name if id in self.staleness.tables else id.removeprefix("/")
@@ -109,7 +109,8 @@ class Following:
             if not (position := self.before.positions.get(id)):
                 raise WholeRebuildError("this is its first build from large inputs")
             if not (change := reading.change_since(engine, self.tables[id], reading.MODEL + self.name, position)):
-                raise WholeRebuildError(f"{self._name(id)} was replaced whole, or changed too much to be logged")
+                examples = "as after a replace, an edit in SQL or a very large change"
+                raise WholeRebuildError(f"it is not known which rows of {self._name(id)} changed, {examples}")
             self._changes[id] = change
         if self.before.shape != self.shape(engine):
             raise WholeRebuildError("the columns of an input changed")

@@ -37,11 +37,12 @@ def extend(table: Table, settings: Incremental, sql: str, result: ModelResult) -
     table.conform(staged.columns, declared=False)
     key_by(table, settings.key)
     load = table.load_of(staged)
-    result.add(exchange(table, _superseded(table, settings), f"SELECT {listed(load.written)} FROM {load.rows}"))
+    rows_as_stored = f"SELECT {listed(load.written)} FROM {load.rows}"
+    result.add(exchange(table, _superseded(table, settings, rows_as_stored), rows_as_stored))
     return warnings
 
 
-def _superseded(table: Table, settings: Incremental) -> str | None:
+def _superseded(table: Table, settings: Incremental, rows: str) -> str | None:
     """A query for the positions of the stored rows that new ones replace. As in dbt, a NULL key matches nothing."""
     if not settings.key:
         return None
@@ -49,7 +50,7 @@ def _superseded(table: Table, settings: Incremental) -> str | None:
     limits = " AND ".join(f"({sql})" for sql in settings.incremental_predicates) or "true"
     old = f'SELECT "#row", {stored} FROM {numbered(table.sql, table.names)} AS DBT_INCREMENTAL_TARGET WHERE {limits}'
     same = same_key(f"#key{at}" for at in range(len(settings.key)))
-    return f'SELECT "#row" FROM ({old}) t SEMI JOIN (SELECT {stored} FROM {STAGED}) s ON {same}'
+    return f'SELECT "#row" FROM ({old}) t SEMI JOIN (SELECT {stored} FROM ({rows})) s ON {same}'
 
 
 def _follow_schema(table: Table, settings: Incremental) -> list[str]:
@@ -85,6 +86,10 @@ def _keep_unmerged_columns(table: Table, settings: Incremental) -> None:
         if name.lower() not in map(str.lower, staged.names):
             raise DataError(f'the merge names "{name}", which is not a column.{suggest(name, staged.names)}')
     stored = {name.lower() for name, _ in table.engine.describe(table.sql)} - set(map(str.lower, staged.key))
+    # The query's own types may be too narrow for the stored values.
+    table.conform(staged.columns, declared=False)
+    if not set(table.columns).issuperset(staged.columns):
+        materialize.stage(table, f"SELECT {listed(staged.names)} FROM {table.load_of(staged).rows}")
     frozen = stored - set(map(str.lower, only)) if only else stored & set(map(str.lower, never))
     if kept := ", ".join(f"{quote(name)} = t.{quote(name)}" for name in staged.names if name.lower() in frozen):
         table.engine.execute(f"UPDATE {STAGED} s SET {kept} FROM {table.sql} t WHERE {same_key(staged.key)}")

@@ -18,8 +18,11 @@ from eltkit.project.models import Model
 from eltkit.project.names import TableName
 from eltkit.project.python_models import is_deterministic
 from eltkit.results import CheckResult, ModelResult
+from eltkit.sql.analysis.tokens import orders_rows
 from eltkit.sql.text import qualified
 from eltkit.sql.types import Column
+
+_OUTSIDE_WRITES = "another program wrote to the engine"
 
 
 @dataclass
@@ -39,6 +42,8 @@ class Job:
     sql: Compiled | None = None
     continues: bool = False
     routine: bool = False
+    # Whether the order of its rows is a part of its result, as a seed's is and that of a query with ORDER BY.
+    ordered: bool = False
     # Whether to keep a digest of the table's rows, and the digest of those that it has now, if that is known.
     digested: bool = False
     content: str | None = None
@@ -90,6 +95,7 @@ def assess(job: Job, sql: Compiled, renderer: Renderer, staleness: Staleness) ->
         reason = reason or "it has hooks"
     method = model.incremental.method if model.incremental else None
     job.continues = bool(method) and engine.kind(job.table) == "TABLE" and not refresh
+    job.ordered = model.kind == "seed" or orders_rows(sql)
     outside_writes = job.build.epoch != now.epoch
     if model.stores_rows and not (model.incremental or model.snapshot or model.strategy.unique_key or hooked):
         job.digested = bool(engine.digests) and _follows_sources(engine, inputs, staleness)
@@ -112,13 +118,13 @@ def assess(job: Job, sql: Compiled, renderer: Renderer, staleness: Staleness) ->
         job.partitions = Partitions(staleness, engine, model, model.incremental.key[0], inputs)
         if cause := job.partitions.plan(sql, whole=bool(redefined or hooked or outside_writes)):
             job.rebuild_whole(cause)
-    if _is_plain_table(model) and not (hooked or inputs.volatile or job.table.id in inputs.tokens):
-        now = _plan_following(job, staleness, engine, inputs, now, whole=bool(redefined or outside_writes))
+    job.result.status, job.result.reason = "built", reason
+    if _is_plain_table(model):
+        now = _plan_following(job, staleness, engine, inputs, now, redefined=bool(redefined), hooked=hooked)
     if model.kind == "seed":
         now = replace(now, dbt_types=job.build.dbt_types or refresh or not (job.build.sql and engine.kind(job.table)))
     tested = {name: getattr(job.build, name) for name in ("unit_tested", "test_positions", "clean_tests")}
     job.build = replace(now, **tested)
-    job.result.status, job.result.reason = "built", reason
 
 
 def _is_plain_table(model: Model) -> bool:
@@ -128,7 +134,7 @@ def _is_plain_table(model: Model) -> bool:
 
 
 def _plan_following(
-    job: Job, staleness: Staleness, engine: Engine, inputs: Inputs, now: BuildState, *, whole: bool
+    job: Job, staleness: Staleness, engine: Engine, inputs: Inputs, now: BuildState, *, redefined: bool, hooked: bool
 ) -> BuildState:
     """Have a table model follow the change if it can. Returns `now` with what its next build needs to do so."""
     assert job.model and job.sql is not None
@@ -136,9 +142,15 @@ def _plan_following(
         return now
     if not costs.is_worth_following(max(position.rows for position in positions.values()), job.build.rows):
         return now
+    lasting = _lasting_obstacle(job, inputs, hooked=hooked)
+    obstacle = lasting or (_OUTSIDE_WRITES if job.build.epoch != now.epoch else None)
+    if obstacle and not redefined and obstacle != job.result.reason:
+        job.rebuild_whole(obstacle)
+    if lasting:
+        return now
     sql = contracts.in_order(staleness.project, job.model, engine, job.sql)
     following = Following(staleness, job.name, sql, inputs, job.build, positions)
-    if whole:
+    if redefined or obstacle:
         following.look_ahead(engine)
     else:
         try:
@@ -151,6 +163,15 @@ def _plan_following(
     return replace(now, positions=positions, shape=following.shape(engine), partition_keys=following.keys)
 
 
+def _lasting_obstacle(job: Job, inputs: Inputs, *, hooked: bool) -> str | None:
+    """Why the model, as it is written, can follow no change."""
+    if hooked:
+        return "it has hooks"
+    if inputs.volatile:
+        return f"it uses {inputs.volatile}"
+    return "it reads its own table" if job.table.id in inputs.tokens else None
+
+
 def _follows_sources(engine: Engine, inputs: Inputs, staleness: Staleness) -> bool:
     """Whether a model may be rebuilt for a change that eltkit can't see into, and so may well get the same rows."""
     parents = (engine.state(staleness.project.table(staleness.tables[id])) for id in inputs.tokens)
@@ -161,7 +182,7 @@ def _known_content(job: Job, engine: Engine, *, outside_writes: bool) -> str | N
     """The digest of the stored table, if it has one and is still as it was built."""
     if not job.build.content or engine.kind(job.table) != "TABLE" or not is_as_built(engine, job.table):
         return None
-    edited = outside_writes and rows_digest(engine, qualified(job.table)) != job.build.content
+    edited = outside_writes and rows_digest(engine, qualified(job.table), in_order=job.ordered) != job.build.content
     return None if edited else job.build.content
 
 
@@ -174,7 +195,7 @@ def _routine(model: Model, sql: Compiled, *, outside_writes: bool) -> str | None
         return "its template writes to the engine"
     # Rows that were appended can't be checked by appending them again.
     appends = method and model.strategy.mode == "append"
-    return "another program wrote to the engine" if outside_writes and not appends else None
+    return _OUTSIDE_WRITES if outside_writes and not appends else None
 
 
 def _without_ref(model: Model, tables: list[str], staleness: Staleness) -> Iterator[str]:

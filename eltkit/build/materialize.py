@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from eltkit.build import costs
-from eltkit.build.outside import rows_digest
+from eltkit.build.outside import collations, rows_digest
 from eltkit.engine import row_changes, schema
 from eltkit.engine.keys import conflicting_rows, settle_repeats, spelt
 from eltkit.engine.table import Table
@@ -42,8 +42,11 @@ def note_new_definition(table: Table) -> None:
     table.note_replaced()
 
 
-def replace(table: Table, sql: str, result: ModelResult, *, compare: bool = False) -> None:
-    """Replace the table with the query's rows. With `compare`, a table that gets the same rows keeps its version."""
+def replace(table: Table, sql: str, result: ModelResult, *, compare: bool = False, ordered: bool = False) -> None:
+    """Replace the table with the query's rows. With `compare`, a table that gets the same rows keeps its version.
+
+    If they are `ordered`, they must be in the same order too.
+    """
     engine, state = table.engine, table.engine.state(table.name)
     before = table.count() if engine.kind(table.name) == "TABLE" else None
     # Comparing costs less than sending every row to a target again.
@@ -55,10 +58,13 @@ def replace(table: Table, sql: str, result: ModelResult, *, compare: bool = Fals
     if compare:
         columns = engine.describe(qualified(fresh))
         same_columns, differs = [list(column) for column in columns] == state.columns, True
+        same_columns = same_columns and collations(engine, qualified(fresh)) == collations(engine, table.sql)
         if logged := logged and same_columns and rows <= costs.MOST_COMPARED:
             differs = _log_differences(table, qualified(fresh), columns)
         elif same_columns and rows == before:
             differs = bool(engine.rows(f"FROM {beyond(qualified(fresh), table.sql, columns)} LIMIT 1"))
+        if not differs and ordered and not _is_in_order_of(table, qualified(fresh)):
+            differs, logged = True, False
         engine.rename(fresh, table.name)
         if not differs:
             result.unchanged = rows
@@ -66,6 +72,10 @@ def replace(table: Table, sql: str, result: ModelResult, *, compare: bool = Fals
     result.inserted, result.deleted = rows, before or 0
     if not logged:
         note_new_definition(table)
+
+
+def _is_in_order_of(table: Table, other: str) -> bool:
+    return rows_digest(table.engine, table.sql, in_order=True) == rows_digest(table.engine, other, in_order=True)
 
 
 def logs_differences(table: Table, rows: int | None) -> bool:
@@ -89,11 +99,11 @@ def _log_differences(table: Table, fresh: str, columns: Sequence[Column]) -> boo
     return any(counts)
 
 
-def replace_by_digest(table: Table, sql: str, result: ModelResult, content: str) -> str:
+def replace_by_digest(table: Table, sql: str, result: ModelResult, content: str, *, ordered: bool) -> str:
     """As `replace`, for a table whose rows have the digest `content`. Returns that of the new rows."""
     before = table.count()
     result.rows = table.engine.create(table.name, "TABLE", f"AS {sql}")
-    if (digest := rows_digest(table.engine, table.sql)) == content:
+    if (digest := rows_digest(table.engine, table.sql, in_order=ordered)) == content:
         result.unchanged = result.rows
     else:
         result.inserted, result.deleted = result.rows, before
@@ -130,6 +140,22 @@ def merge(table: Table, rows: int, result: ModelResult, *, anew: bool) -> None:
     table.conform(staged.columns, declared=False)
     result.add(table.apply(staged)[0])
     result.unchanged = rows - copies - result.inserted - result.updated
+
+
+def replace_by_key(table: Table, sql: str, result: ModelResult, *, ordered: bool, afresh: bool) -> None:
+    """Give the table the query's rows, and log just those that differ.
+
+    With `afresh` the table is then made anew, as one with no key always is, so that it loses any index of a hook's.
+    """
+    engine, token, rows = table.engine, table.engine.state(table.name).token, stage(table, sql)
+    if engine.kind(table.name) == "TABLE" and collations(engine, table.sql) != collations(engine, STAGED):
+        result.deleted = table.count()
+        engine.drop(table.name)
+    merge(table, rows, result, anew=True)
+    if ordered or afresh:
+        if ordered and engine.state(table.name).token == token and not _is_in_order_of(table, STAGED):
+            table.note_replaced()
+        engine.create(table.name, "TABLE", f"AS FROM {STAGED}")
 
 
 def check_keys(table: Table, staged: Staged) -> int:

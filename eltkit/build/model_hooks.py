@@ -13,7 +13,13 @@ from eltkit.errors import EltkitError, SourceLocation
 from eltkit.hooks.sql import in_dry_run, run_statement
 from eltkit.project.jinja_text import Template
 from eltkit.project.models import Model
+from eltkit.sql.analysis.tokens import tokenize
 from eltkit.sql.text import literal, quote
+
+_HIDING_MACROS = """
+    SELECT function_name, parameters, macro_definition FROM duckdb_functions()
+    QUALIFY NOT internal AND bool_or(internal) OVER (PARTITION BY lower(function_name)) ORDER BY ALL
+"""
 
 
 @dataclass(frozen=True)
@@ -53,15 +59,20 @@ def execute(renderer: Renderer, statement: Statement) -> None:
 
 
 def run_start_hooks(renderer: Renderer) -> str | None:
-    """Run on-run-start. Returns a digest of the settings that it changed and the users' types, or None for neither."""
+    """Run on-run-start. Returns a digest of what it did that may change any query's result, if it did any such thing.
+
+    That is the settings that it changed, the users' types, and its macros that hide a built-in function.
+    """
     if not (engine := renderer.engine):
         return None
-    changed = []
+    changed: list[object] = []
     if renderer.project.run_hooks.get("on-run-start"):
         settings = "SELECT name, value FROM duckdb_settings() ORDER BY name"
         before = engine.rows(settings)
-        run_project_hooks(renderer, "on-run-start")
+        ran = run_project_hooks(renderer, "on-run-start")
         changed = [setting for setting in engine.rows(settings) if setting not in before]
+        if any(token.text.upper() in ("MACRO", "FUNCTION") for sql in ran for token in tokenize(sql)[:5]):
+            changed += engine.rows(_HIDING_MACROS)
     own = "SELECT database_name, schema_name, type_name FROM duckdb_types() WHERE NOT internal ORDER BY ALL"
     types = [(name, _definition(engine, name)) for name in engine.rows(own)]
     return digest(changed, types) if changed or types else None
@@ -75,14 +86,18 @@ def _dotted(parts: Sequence[str]) -> str:
     return ".".join(map(quote, parts))
 
 
-def run_project_hooks(renderer: Renderer, point: str) -> None:
-    """Run the hooks of `point`. Each statement has its own transaction, since one can write to only one database."""
-    engine = renderer.engine
+def run_project_hooks(renderer: Renderer, point: str) -> list[str]:
+    """Run the hooks of `point`, and return their statements.
+
+    Each statement has its own transaction, since one can write to only one database.
+    """
+    engine, ran = renderer.engine, []
     assert engine
     for hook in renderer.project.run_hooks.get(point, ()):
         with engine.transaction():
             found = list(statements(renderer, [hook], None))
         for statement in found:
+            ran.append(statement.parsed.query)
             try:
                 with engine.transaction():
                     execute(renderer, statement)
@@ -90,3 +105,5 @@ def run_project_hooks(renderer: Renderer, point: str) -> None:
                 # A dry run attaches other databases so, and leaves out what would go to them.
                 if not (renderer.invocation.dry_run and "attached in read-only mode" in str(error)):
                     raise
+    engine.hook_state.keep()
+    return ran

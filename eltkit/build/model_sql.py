@@ -43,6 +43,11 @@ class Compiled(str):
     writes = False
     nodes: Collection[str]
 
+    @property
+    def is_repeatable(self) -> bool:
+        """Whether another run would render the same text, as it may not if the template has read the clock."""
+        return self.used.isdisjoint(("run_started_at", "invocation_id", "modules"))
+
 
 @dataclass
 class TemplateQueries:

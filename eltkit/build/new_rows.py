@@ -1,6 +1,6 @@
 """Letting a test that judges one row at a time pass over the rows that it has already passed."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from eltkit.build import costs, reading
 from eltkit.build.staleness import Inputs, Staleness, digest
@@ -20,22 +20,39 @@ class NewRows:
 
     def __init__(self, staleness: Staleness, engine: Engine, name: str, inputs: Inputs, before: BuildState) -> None:
         self.engine, self.follower, self.views, self.before = engine, reading.TESTS + name, inputs.views, before
-        self.tables = {} if inputs.volatile or inputs.roundabout else reading.tables_of(staleness, inputs)
+        self._analyzer, self._inputs = staleness.analyzer, inputs
+        self.tables = {} if inputs.roundabout else reading.tables_of(staleness, inputs)
         self.positions = reading.positions_in(engine, self.tables, costs.FEWEST_READ)
         columns = [(id, engine.state(table).columns) for id, table in self.tables.items()]
         self._context = digest(self.views, columns, staleness.conditions)
         self._held, self._substitution = reading.StagedChanges(engine), Substitution(engine.connection, self.views)
         self._added: dict[str, str | None] = {}
+        self._were_clean = set(before.clean_tests)
         # A fingerprint of each query that has found no row.
         self.clean: list[str] = []
 
     def note_clean(self, sql: str) -> None:
-        if self.positions:
+        if self.positions and self._depends_only_on_tables(sql):
             self.clean.append(digest(sql, self._context))
 
-    def prove_clean(self, sql: str) -> bool:
-        """Whether the new rows are enough to show that the query has no rows."""
-        if not self.positions or digest(sql, self._context) not in self.before.clean_tests:
+    def _depends_only_on_tables(self, sql: str) -> bool:
+        """The `inputs` are those of all the tests. If one of those reads the clock or a file, it may be another."""
+        if not (self._inputs.volatile or self._inputs.outside):
+            return True
+        analyses = (self._analyzer.analyze(self.engine.connection, own) for own in (sql, *self.views.values()))
+        return all(
+            not (own.volatile or own.files)
+            and all(len(path) > 1 for path in own.tables)
+            and all(table.id in self._inputs.tokens for table in own.names)
+            for own in analyses
+        )
+
+    def was_clean(self, sql: str) -> bool:
+        return bool(self.positions) and digest(sql, self._context) in self._were_clean
+
+    def prove_clean(self, sql: str, parts: Sequence[str]) -> bool:
+        """Whether the new rows are enough to show that the query has no rows. It has one just if a part has."""
+        if not all(map(self.was_clean, parts)):
             return False
         plan = Plan.of(self.engine.connection, sql)
         if not plan or plan.obstacle or not (read := plan.reads(plan.root)) <= self.tables.keys():

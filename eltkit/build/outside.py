@@ -88,7 +88,13 @@ def find(engine: Engine, address: Address) -> Entry | None:
 def rows_digest(engine: Engine, table: str, *, in_order: bool = False) -> str:
     """A digest of a table's columns and rows."""
     columns = engine.describe(table)
-    return _short([columns, engine.rows(checksum(table, columns, in_order=in_order))])
+    return _short([columns, engine.rows(checksum(table, columns, in_order=in_order)), *collations(engine, table)])
+
+
+def collations(engine: Engine, table: str) -> list[str]:
+    """The types of a table's columns if any has a collation, which no description of them shows."""
+    plan = str(engine.value(f"SELECT json_serialize_plan({literal(f'FROM {table}')}, skip_empty := true)"))
+    return re.findall(r'"(?:id|collation)":"([^"]*)"', plan) if '"collation"' in plan else []
 
 
 def table_digest(engine: Engine, table: Entry) -> str:

@@ -107,13 +107,9 @@ class Partitions:
         return values
 
     def build(self, table: Table, sql: str, result: ModelResult, *, refresh: bool) -> None:
-        engine, state, scope = self.engine, self.engine.state(table.name), "true"
+        engine, state = self.engine, self.engine.state(table.name)
         if self.values is not None:
-            type = next(type for name, type in state.columns if name.lower() == self.column.lower())
-            given = ", ".join(f"{literal(value)}::{type}" for value in sorted(filter(_is_value, self.values), key=str))
-            scope = f"{quote(self.column)} IN ({given or 'NULL'})"
-            scope += f" OR {quote(self.column)} IS NULL" if None in self.values else ""
-            sql, result.partitions = f"SELECT * FROM ({sql}\n) WHERE {scope}", len(self.values)
+            sql, result.partitions = self._within(table, f"({sql}\n)"), len(self.values)
         if engine.kind(table.name) != "TABLE" and not table.strategy.unique_key:
             self._start(table, sql, result)
         else:
@@ -125,12 +121,21 @@ class Partitions:
             key = [name.lower() for name in staged.key or [self.column]]
             same = [list(column) for column in staged.columns] == state.columns and state.unique == bool(staged.key)
             if same and engine.kind(table.name) == "TABLE" and key == [name.lower() for name in state.key]:
-                self._store_differences(table, scope, result)
+                self._store_differences(table, result)
             else:
                 self._start(table, f"FROM {STAGED}", result)
         names = [name for name, _ in engine.state(table.name).columns]
         if self.column.lower() not in map(str.lower, names):
             raise DataError(f'partition_by names "{self.column}", which is not a column.{suggest(self.column, names)}')
+
+    def _within(self, table: Table, rows: str) -> str:
+        """A query for the rows that are in the partitions to recompute. Under an OR, DuckDB would try each in turn."""
+        if self.values is None:
+            return f"SELECT * FROM {rows}"
+        type = next(type for name, type in self.engine.state(table.name).columns if name.lower() == self.column.lower())
+        given = ", ".join(f"{literal(value)}::{type}" for value in sorted(filter(_is_value, self.values), key=str))
+        tests = [f"IN ({given or 'NULL'})", *(["IS NULL"] if None in self.values else [])]
+        return " UNION ALL ".join(f"SELECT * FROM {rows} WHERE {quote(self.column)} {test}" for test in tests)
 
     def _protect_foreign_rows(self, table: Table, staged: Staged) -> None:
         """Refuse to take over a table, such as one of dbt's, that has rows which its query no longer gives."""
@@ -153,14 +158,14 @@ class Partitions:
         if not table.strategy.unique_key:
             key_by(table, [self.column])
 
-    def _store_differences(self, table: Table, scope: str, result: ModelResult) -> None:
+    def _store_differences(self, table: Table, result: ModelResult) -> None:
         engine, state = self.engine, self.engine.state(table.name)
-        old, new, key = f"(FROM {table.sql} WHERE {scope})", f"(FROM {STAGED})", listed(state.key)
+        old, new, key = f"({self._within(table, table.sql)})", f"(FROM {STAGED})", listed(state.key)
         columns = engine.describe(table.sql)
         both_ways = f"{beyond(old, new, columns, state.key)} UNION ALL {beyond(new, old, columns, state.key)}"
         engine.execute(f"CREATE OR REPLACE TEMP TABLE {_DIFFERING} AS SELECT DISTINCT {key} FROM ({both_ways})")
         differing = f"t SEMI JOIN {_DIFFERING} s ON {alike(state.key)}"
-        going = f'SELECT "#row" FROM (FROM {numbered(table.sql, table.names)} WHERE {scope}) {differing}'
+        going = f'SELECT "#row" FROM ({self._within(table, numbered(table.sql, table.names))}) {differing}'
         result.add(exchange(table, going, f"FROM {STAGED} {differing}"))
         if state.unique and self.values is not None:
             twice = engine.rows(f"SELECT {key} FROM {table.sql} {differing} GROUP BY ALL HAVING count(*) > 1 LIMIT 1")

@@ -11,6 +11,7 @@ from string import ascii_lowercase
 
 import duckdb
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.csv
 
 from eltkit.engine.connection import brief
@@ -47,10 +48,11 @@ def seed_query(project: Project, engine: Engine, seed: Model, *, as_stored: bool
     arrays, picked, casts = {"line": pa.array(lines, pa.int64())}, [], []
     quoted = set() if as_stored else _unquote_apostrophes(project, seed, records)
     for at, name in enumerate(header):
-        cells = [None if row[at] in (("",) if as_stored else _NULLS) else row[at] for row in records]
-        bare = pa.array([None if (text := (c or "").strip()).lower() in _NULLS else text for c in cells], pa.string())
+        cells = pa.array([row[at] for row in records], pa.string())
+        cells = _nulled(cells, cells, ("",) if as_stored else _NULLS)
+        bare = _nulled(bare := pc.utf8_trim_whitespace(cells), pc.ascii_lower(bare), _NULLS)
         type = declared.get(name.lower()) or (TEXT if at in quoted else _inferred(bare, stored.get(name)))
-        arrays[text := f"c{at}"] = pa.array(cells, pa.string()) if type == TEXT else bare
+        arrays[text := f"c{at}"] = cells if type == TEXT else bare
         format = _date_format(bare, type) if name.lower() in declared else None
         value = _cast(text, type, format)
         problem = f"""'line ' || line || {literal(f': {name} "')} || {text} || {literal(f'" does not fit {type}.')}"""
@@ -63,14 +65,19 @@ def seed_query(project: Project, engine: Engine, seed: Model, *, as_stored: bool
     return SeedQuery(f"SELECT {', '.join(picked)} FROM {rows}", warnings)
 
 
+def _nulled(cells: pa.Array, spelt: pa.Array, nulls: tuple[str, ...]) -> pa.Array:
+    return pc.if_else(pc.is_in(spelt, pa.array(nulls)), None, cells)
+
+
 def _unquote_apostrophes(project: Project, seed: Model, records: list[list[str]]) -> set[int]:
     """Take the marks off values like 'this', as dbt-duckdb's COPY does. Returns the columns that had them.
 
     They count as quotes only if every value that starts with one ends with one, and the file has no other quotes.
     """
-    marked = [(row, at) for row in records for at, cell in enumerate(row) if cell.startswith("'")]
-    if not marked or not project.scope.like_dbt or '"' in read_text(project.root / seed.place.path, project.root):
+    text = read_text(project.root / seed.place.path, project.root) if project.scope.like_dbt else ""
+    if "'" not in text or '"' in text:
         return set()
+    marked = [(row, at) for row in records for at, cell in enumerate(row) if cell.startswith("'")]
     if not all(re.fullmatch("'([^']|'')*'", row[at]) for row, at in marked):
         return set()
     for row, at in marked:

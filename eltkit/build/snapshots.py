@@ -2,14 +2,15 @@
 
 from eltkit.build import materialize
 from eltkit.engine.exchange import exchange, key_by
+from eltkit.engine.keys import spelt
 from eltkit.engine.table import Table
-from eltkit.errors import DataError
+from eltkit.errors import DataError, plural
 from eltkit.project.materializations import Snapshot
 from eltkit.results import ModelResult
 from eltkit.sql.exact import differs
 from eltkit.sql.positions import numbered
 from eltkit.sql.staging import STAGED
-from eltkit.sql.text import listed, literal, quote, same_key
+from eltkit.sql.text import any_of, listed, literal, quote, same_key
 from eltkit.sql.types import Column
 
 _NOW = "now()::TIMESTAMP"
@@ -19,6 +20,7 @@ _CHANGES = 'temp."#snapshot"'
 def snapshot(table: Table, settings: Snapshot, sql: str, result: ModelResult) -> None:
     engine, scd_id = table.engine, settings.columns[0]
     materialize.stage(table, sql)
+    _check_keys(table, settings)
     if engine.kind(table.name) != "TABLE":
         if engine.state(table.name).build.snapshot:
             # Dropped by hand. With its old state, the targets would follow it and lose their history too.
@@ -46,6 +48,19 @@ def snapshot(table: Table, settings: Snapshot, sql: str, result: ModelResult) ->
     counts = (f"count_if(\"#change\" = '{kind}')" for kind in ("inserted", "updated", "deleted"))
     found = engine.rows(f"SELECT {', '.join(counts)} FROM {_CHANGES}")[0]
     result.inserted, result.updated, result.deleted = (count or 0 for count in found)
+
+
+def _check_keys(table: Table, settings: Snapshot) -> None:
+    """A row with a NULL or repeated key matches no version or several, so each run would add copies of it."""
+    keys = ", ".join(f'{sql} AS "#key{at}"' for at, sql in enumerate(settings.unique_key))
+    counted = f'SELECT {keys}, count(*) AS "#count" FROM {STAGED} GROUP BY ALL'
+    faulty = any_of(['"#count" > 1', *(f'"#key{at}" IS NULL' for at in range(len(settings.unique_key)))])
+    for *values, count in table.engine.rows(f"SELECT COLUMNS(*)::VARCHAR FROM ({counted}) WHERE {faulty} LIMIT 1"):
+        raise DataError(
+            f"its unique_key is NULL or repeated, as in {plural(int(count), 'row')} with "
+            f"{spelt(settings.unique_key, values)}.",
+            advice="Have its query give one row for each key.",
+        )
 
 
 def _own(settings: Snapshot) -> list[str]:

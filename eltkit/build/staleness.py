@@ -3,8 +3,10 @@
 import hashlib
 import json
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, field, is_dataclass
+from contextlib import suppress
+from dataclasses import dataclass, field, is_dataclass, replace
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 import duckdb
 
@@ -15,12 +17,15 @@ from eltkit.engine.connection import CATALOG
 from eltkit.engine.digests import signature
 from eltkit.engine.engine import Engine
 from eltkit.engine.external_writes import epoch
-from eltkit.errors import ProjectError
+from eltkit.errors import EltkitError, ProjectError
 from eltkit.project.models import LABELS, Model, feeds_behind
 from eltkit.project.names import TableName
 from eltkit.project.project import Project
 from eltkit.sql.analysis.dependencies import QueryAnalyzer, QueryDependencies
 from eltkit.sql.analysis.file_reads import DATED_READERS
+
+if TYPE_CHECKING:
+    from eltkit.build.model_sql import Compiled, Renderer
 
 _NO_BEARING = (*LABELS, "publish", "targets", "grants", "full_refresh")
 
@@ -36,6 +41,15 @@ def test_fingerprints(project: Project, model: Model, excluded: Collection[str] 
     macros = [project.scope.macros.get(f"test_{getattr(test, 'macro', None)}") for test in tests]
     written: list[object] = [*zip(tests, macros, strict=True), *filter(None, [model.controlfile])]
     return [hashlib.sha256(json.dumps(one, default=_placeless).encode()).hexdigest()[:12] for one in written]
+
+
+def incremental_fingerprint(renderer: "Renderer", model: Model, sql: "Compiled") -> str | None:
+    """A digest of what an incremental model's later runs render, leaving out what they would ask the engine."""
+    if model.incremental and "is_incremental" in sql.used:
+        with suppress(EltkitError):
+            later = replace(renderer, engine=None).model(model, incremental=True)
+            return digest(later) if later.is_repeatable else None
+    return None
 
 
 def _placeless(value: object) -> object:
@@ -109,9 +123,14 @@ class Staleness:
             return ""
 
     @property
+    def behaviour(self) -> list[str | None]:
+        """What may change the result of any query, though its SQL and the rows of its tables are the same."""
+        return [self._settings, self.session]
+
+    @property
     def conditions(self) -> list[str | None]:
         """What may change the result of any query, though its SQL and the versions of its tables are the same."""
-        return [self._settings, self.session, self.epoch]
+        return [*self.behaviour, self.epoch]
 
     def definition(self, model: Model, sql: str) -> tuple[Fingerprint, Fingerprint]:
         """The fingerprints of a model's SQL and of its config. `sql` is what a full refresh would run."""

@@ -135,6 +135,7 @@ def _store(project: Project, job: Job, model: Model, table: Table, sql: str) -> 
         job.warnings += query.warnings
         _replace(job, table, query.sql)
     elif model.materialized == "view":
+        table.engine.hook_state.require_lasting_variables(sql)
         materialize.create_view(table, sql)
     elif model.snapshot:
         snapshot(table, model.snapshot, sql, result)
@@ -146,6 +147,8 @@ def _store(project: Project, job: Job, model: Model, table: Table, sql: str) -> 
             job.warnings += incremental.extend(table, model.incremental, sql, result)
         else:
             incremental.start(table, model.incremental, sql, result)
+    elif model.strategy.unique_key and model.strategy.mode == "replace":
+        materialize.replace_by_key(table, sql, result, ordered=job.ordered, afresh=model.has_hooks)
     elif model.strategy.unique_key:
         materialize.merge(table, materialize.stage(table, sql), result, anew=True)
     else:
@@ -172,10 +175,10 @@ def _replace(job: Job, table: Table, sql: str) -> None:
     state, content = table.engine.state(table.name), None
     token, earlier = state.token, state.build.content
     if job.content and not materialize.logs_differences(table, state.build.rows):
-        content = materialize.replace_by_digest(table, sql, job.result, job.content)
+        content = materialize.replace_by_digest(table, sql, job.result, job.content, ordered=job.ordered)
     else:
-        materialize.replace(table, sql, job.result, compare=job.routine)
-        content = rows_digest(table.engine, table.sql) if job.digested or earlier else None
+        materialize.replace(table, sql, job.result, compare=job.routine, ordered=job.ordered)
+        content = rows_digest(table.engine, table.sql, in_order=job.ordered) if job.digested or earlier else None
         if earlier and content != earlier and state.token == token:
             # Another program had put these very rows there, but the version still stands for the earlier ones.
             materialize.note_new_definition(table)

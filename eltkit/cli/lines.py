@@ -46,7 +46,8 @@ def summary(report: Report) -> list[str]:
     if report.models:
         lines.append(_tally("Models", report.models, 0, sum(model.seconds for model in report.models)))
     if report.tests:
-        lines.append(_tally("Tests", report.tests, 0, 0))
+        spared = sum(test.followed for test in report.tests)
+        lines.append(_tally("Tests", report.tests, 0, 0) + (f" {spared:,} read only the new rows." if spared else ""))
     for target in dict.fromkeys(table.target for table in report.published):
         tables = [table for table in report.published if table.target == target]
         lines.append(
@@ -115,7 +116,8 @@ def _model(model: ModelResult) -> str:
 def table_change(change: TableChange) -> str:
     verb = "rewritten" if change.status == "erased" else "read"
     files = f"; {plural(change.files, 'file')} {verb}" if change.files else ""
-    return _line("table", change.name, f"{change.status}: {_changes(change.diff) or 'no row differs'}{files}")
+    changes = (_changes(change.diff) or "no row differs") if change.diff else "its changes are not known"
+    return _line("table", change.name, f"{change.status}: {changes}{files}")
 
 
 def difference(name: str, diff: Difference) -> str:

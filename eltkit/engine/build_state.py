@@ -60,6 +60,9 @@ class BuildState:
     test_dependencies: Mapping[str, QueryDependencies] = field(default_factory=dict)
     # A fingerprint of each test as it is written.
     tests: list[str] = field(default_factory=list)
+    # Fingerprints of each data test's SQL, and of the model's where is_incremental() holds, for `state:modified`.
+    rendered_tests: list[str] = field(default_factory=list)
+    incremental_sql: str | None = None
     # Fingerprints of the last passing runs of the data tests and of the unit tests.
     tested: str | None = None
     unit_tested: str | None = None

@@ -180,8 +180,11 @@ class ChangeLog:
   SELECT {key}, {first} AS "#first" FROM {entries} GROUP BY ALL
   HAVING "#first" <= coalesce(min("#version") FILTER ("#operation" = 'written'), "#first")
 )"""
-        some_went = self.engine.rows(f"""SELECT 1 FROM {entries} WHERE "#operation" = 'gone' LIMIT 1""")
-        if not some_went or not self.engine.rows(f"FROM {removed} LIMIT 1"):
+        went, is_one_version = f"""FROM {entries} WHERE "#operation" = 'gone'""", state.version == version + 1
+        # Within one version, every key that went is among the removed.
+        if not self.engine.value(f"SELECT count(*) {went}") or not (
+            is_one_version or self.engine.rows(f"FROM {removed} LIMIT 1")
+        ):
             return Delta(rows if state.unique else f"{rows} UNION ALL {added} ANTI JOIN {touched}", None, None)
         before = (
             f"SELECT {listed((name for name, _ in state.columns), 't')} FROM {entries} t JOIN {removed} s ON {same}"
@@ -191,5 +194,7 @@ class ChangeLog:
             f"""EXCEPT ALL {before} AND t."#operation" = 'row' AND t."#version" < s."#first\""""
         )
         if state.unique:
-            return Delta(rows, f"SELECT {key} FROM {removed} s ANTI JOIN {table} t ON {same}", withdrawn)
+            # Only the table can say which keys are back: a hook's DELETE of a key that is due anyhow is not logged.
+            keys = f"(SELECT DISTINCT {key} {went})" if is_one_version else removed
+            return Delta(rows, f"SELECT {key} FROM {keys} s ANTI JOIN {table} t ON {same}", withdrawn)
         return Delta(f"{rows} UNION ALL {added} ANTI JOIN {touched}", f"SELECT {key} FROM {removed}", withdrawn)

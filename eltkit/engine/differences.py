@@ -33,12 +33,17 @@ def difference(engine: Engine, old: str, new: str, key: Sequence[str]) -> Differ
     keyed = bool(key) and all(name.lower() in names for name in key)
     # Hashes stand for the rows, which would otherwise all be held in memory.
     hashes = f"{row_hash(shared)} AS content, {f'hash({listed(key)})' if keyed else 0} AS key"
-    sides = (
-        f"SELECT {hashes}, {sign} AS n FROM (SELECT {picked or 1} FROM {rows})" for rows, sign in ((new, 1), (old, -1))
+    new, old = (f"(SELECT {hashes} FROM (SELECT {picked or 1} FROM {rows}))" for rows in (new, old))
+    # Equal rows cancel out, and most stand in the same place in both. Only the others need be grouped.
+    pairs = f"SELECT n AS new, o AS old FROM {new} n POSITIONAL JOIN {old} o WHERE n.content IS DISTINCT FROM o.content"
+    sides = " UNION ALL ".join(
+        f"SELECT {side}.*, {sign} AS n FROM pairs WHERE {side}.content NOT NULL"
+        for side, sign in (("new", 1), ("old", -1))
     )
-    uneven = f"SELECT key, sum(n) AS n FROM ({' UNION ALL '.join(sides)}) GROUP BY content, key HAVING sum(n) <> 0"
+    uneven = f"SELECT key, sum(n) AS n FROM ({sides}) GROUP BY content, key HAVING sum(n) <> 0"
     changed = "sum(n) FILTER (n > 0 AND key IN (SELECT key FROM uneven WHERE n < 0))" if keyed else "0"
     counts = f"SELECT sum(n) FILTER (n > 0), -sum(n) FILTER (n < 0), {changed} FROM uneven"
-    more, fewer, diff.rows_changed = (count or 0 for count in engine.rows(f"WITH uneven AS ({uneven}) {counts}")[0])
+    (found,) = engine.rows(f"WITH pairs AS MATERIALIZED ({pairs}), uneven AS ({uneven}) {counts}")
+    more, fewer, diff.rows_changed = (count or 0 for count in found)
     diff.rows_added, diff.rows_removed = more - diff.rows_changed, fewer - diff.rows_changed
     return diff

@@ -11,6 +11,7 @@ import duckdb
 
 from eltkit.engine.connection import CATALOG, prepare
 from eltkit.engine.digests import Digests
+from eltkit.engine.hook_state import HookState
 from eltkit.engine.migrations import SCHEMA, migrate
 from eltkit.engine.state import TableState
 from eltkit.project.names import TableName
@@ -45,7 +46,7 @@ class Engine:
         migrate(connection, CATALOG)
 
     def _attach(self, connection: duckdb.DuckDBPyConnection) -> None:
-        self.connection = connection
+        self.connection, self.hook_state = connection, HookState(connection)
         # Each table's state as it is committed, in JSON, and as it is now for those that were asked about.
         self._saved: dict[str, str] | None = None
         self._states: dict[str, TableState] = {}
@@ -215,7 +216,7 @@ class Engine:
         return self._catalog().get(table.id)
 
     def has_schema(self, name: str) -> bool:
-        """False may only mean that nothing has been created there through this connection."""
+        """False may only mean that it is empty."""
         return bool(self._catalog().get(f"{name.lower()}."))
 
     def create(self, table: TableName, kind: str, definition: str) -> int:
@@ -234,9 +235,13 @@ class Engine:
             self.execute(f"DROP {kind} {qualified(table)}")
             self._note_kind(table.id, None)
 
-    def rename(self, table: TableName, name: TableName) -> None:
-        """Give a table another name in its schema, in place of any that has it."""
+    def rename(self, table: TableName, name: TableName, *, copy: bool = False) -> None:
+        """Give a table another name, in place of any that has it. To another schema, its rows are always copied."""
         self.drop(name)
+        if copy or table.schema.lower() != name.schema.lower():
+            self.create(name, "TABLE", f"AS FROM {qualified(table)}")
+            self.drop(table)
+            return
         kind = self.kind(table)
         self.execute(f"ALTER TABLE {qualified(table)} RENAME TO {quote(name.name)}")
         self._note_kind(name.id, kind)
@@ -265,6 +270,7 @@ class Engine:
                 f"UNION ALL SELECT schema_name, view_name, 'VIEW' FROM duckdb_views() {own}"
             )
             self._kinds = {TableName(schema, name).id: kind for schema, name, kind in found}
+            self._kinds |= {f"{schema.lower()}.": "SCHEMA" for schema, _, _ in found}
         return self._kinds
 
 
@@ -280,6 +286,7 @@ class Fork(Engine):
 
     def __init__(self, main: Engine) -> None:
         self._attach(main.reader())
+        self.output = main.output
         self._main, self._states, self._patterns, self.digests = main, main._states, main._patterns, main.digests
 
     def attend(self) -> None:

@@ -39,7 +39,8 @@ MIGRATIONS = (
     CREATE OR REPLACE TABLE {SCHEMA}.receipts AS
     SELECT *, max(place) OVER (PARTITION BY tbl ORDER BY serial) AS turn, false AS forced, false AS superseded,
         NULL::BIGINT AS delivery, NULL::VARCHAR AS loaded_at, NULL::VARCHAR AS starts, NULL::VARCHAR AS path,
-        NULL::VARCHAR AS rewritten, false AS shaped, NULL::BIGINT[] AS set_aside, original AS came_as
+        NULL::VARCHAR AS rewritten, false AS shaped, NULL::BIGINT[] AS set_aside, original AS came_as,
+        NULL::VARCHAR AS fingerprint, NULL::BIGINT AS line_sum
     FROM {SCHEMA}.receipts;
     """,
 )

@@ -145,6 +145,12 @@ def drop_for_files(engine: Engine, file_ids: Collection[int]) -> None:
     clear_pending(engine, [*scripts, *replies])
 
 
+def drop_post_scripts(engine: Engine, feed: str, file_ids: Collection[int]) -> None:
+    """No script is to announce a file that has been taken out again."""
+    scripts = pending_actions(engine, PostScripts)
+    clear_pending(engine, [own for own in scripts if own.feed == feed and own.details.file_id in file_ids])
+
+
 def rename_in_pending(engine: Engine, old: str, new: str, old_table: TableName, new_table: TableName) -> None:
     """What was owed for a feed is owed under its new name."""
     actions, renamed = pending_actions(engine, *_KINDS.values()), {old: new}

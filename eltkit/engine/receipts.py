@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import MISSING, dataclass, fields, replace
 from datetime import datetime
 from functools import partial
+from operator import itemgetter
 from typing import Any, Literal
 
 from eltkit.engine.engine import Engine
@@ -65,6 +66,10 @@ class Receipt:
     set_aside: Sequence[int] | None = None
     # For rows that were set aside, the name that their file came under.
     came_as: str | None = None
+    # Where hooks shape the rows, a fingerprint of those that they gave.
+    fingerprint: str | None = None
+    # Where records were set aside, the sum of the others' positions. It shows whether a script has moved them since.
+    line_sum: int | None = None
 
     @property
     def stamp(self) -> LoadStamp:
@@ -113,6 +118,22 @@ def compact_numbers(engine: Engine) -> None:
     file_id, place = last_numbers(engine)
     with engine.transaction():
         engine.execute(f"DELETE FROM {_COUNTERS}", f"INSERT INTO {_COUNTERS} VALUES ({file_id}, {place})")
+
+
+def mark_archived(engine: Engine, files: Mapping[TableName, Collection[str]]) -> None:
+    """Note that these files of each table have been moved to the archive."""
+    moved = [f"tbl = {literal(table.id)} AND {_among_texts('file', names)}" for table, names in files.items() if names]
+    if moved:
+        engine.execute(f"UPDATE {_RECEIPTS} SET archived = true WHERE NOT archived AND ({' OR '.join(moved)})")
+    for table, names in files.items():
+        if (known := engine.remembered.get(key := f"{_RECEIPTS} {table.id}")) is not None:
+            gone = set(names)
+            engine.remembered[key] = [replace(own, archived=True) if own.file in gone else own for own in known]
+
+
+def tables_with_unarchived(engine: Engine) -> set[str]:
+    """The ids of the tables that have a live load whose file is not known to have been moved."""
+    return {id for (id,) in engine.rows(f"SELECT DISTINCT tbl FROM {_RECEIPTS} WHERE NOT archived AND state = 'live'")}
 
 
 class Receipts:
@@ -182,7 +203,8 @@ class Receipts:
         # Naming so many columns would take longer than the query does.
         found = self.engine.connection.execute(f"SELECT * EXCLUDE (tbl) FROM {_RECEIPTS} WHERE {condition}")
         names = [name for name, *_ in found.description]
-        return [Receipt(**dict(zip(names, row, strict=True))) for row in found.fetchall()]
+        in_order = itemgetter(*(names.index(own.name) for own in fields(Receipt)))
+        return [Receipt(*in_order(row)) for row in found.fetchall()]
 
     @property
     def _last_serials(self) -> dict[str, int]:
@@ -250,6 +272,9 @@ class Receipts:
             self.engine.remembered[f"{_RECEIPTS} {self.table.id}"] = [*kept, *receipts]
 
     def _insert(self, receipts: Sequence[Receipt]) -> None:
+        """Every change to the receipts ends here, so this is where what was worked out from them is forgotten."""
+        if self.engine.state(self.table).load.newest:
+            self.engine.state(self.table, change=True).load.newest = None
         if receipts:
             self._last_serials[self.table.id] = max(self.last_serial, *(receipt.serial for receipt in receipts))
             self.engine.insert(_RECEIPTS, [vars(receipt) | {"tbl": self.table.id} for receipt in receipts])
@@ -280,13 +305,6 @@ class Receipts:
         if bool(by) != bool(self.engine.state(self.table).load.edited_by):
             self.engine.state(self.table, change=True).load.edited_by = by
             self.record("edit", {"by": by})
-
-    def mark_archived(self, files: Collection[str]) -> None:
-        waiting = f"{self._own} AND NOT archived AND {_among_texts('file', files)}"
-        self.engine.execute(f"UPDATE {_RECEIPTS} SET archived = true WHERE {waiting}")
-        if (known := self.engine.remembered.get(key := f"{_RECEIPTS} {self.table.id}")) is not None:
-            moved = set(files)
-            self.engine.remembered[key] = [replace(own, archived=True) if own.file in moved else own for own in known]
 
     def failures(self) -> dict[str, Failure]:
         if _FAILURES not in self.engine.remembered:

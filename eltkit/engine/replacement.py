@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from eltkit.engine import schema
 from eltkit.engine.changes import side_table
 from eltkit.engine.differences import column_changes, difference
+from eltkit.engine.engine import Engine
 from eltkit.engine.table import Table
 from eltkit.results import Difference
 from eltkit.sql.exact import row_hash
@@ -16,7 +17,7 @@ _DIFFERING = 'temp."#differing"'
 def take_over(table: Table, candidate: Table, *, only: str | None, exact_counts: bool) -> Difference:
     """Give `table` the candidate's rows, and drop the candidate. With `only`, that has the rows of just those keys.
 
-    Without `exact_counts`, rows that have no key of their own count as removed and added, a whole file at a time.
+    Without `exact_counts`, all the rows of a table whose columns change count as removed and added.
     """
     engine = table.engine
     old, new = engine.state(table.name, change=True), engine.state(candidate.name)
@@ -58,10 +59,10 @@ def _change_rows(table: Table, candidate: Table, stored: str, only: str | None) 
         f"SELECT key, count(*) FILTER (old = 1) AS went, count(*) FILTER (new = 1) AS came FROM ({both}) "
         f"GROUP BY key HAVING {uneven}"
     )
-    kept = "least(went, came)" if state.unique else "0"
-    counts = engine.rows(f"SELECT sum(came - {kept}), sum(went - {kept}), sum({kept}) FROM {_DIFFERING}")[0]
     differing = f"{key} IN (SELECT key FROM {_DIFFERING})"
     gone, added = f"FROM {stored} WHERE {differing}", f"FROM {candidate.sql} WHERE {differing}"
+    # Where the key is a file, most of that file's rows may be the same.
+    found = _counted_by_key(engine) if state.unique else difference(engine, f"({gone})", f"({added})", ())
     if only:
         table.begin_version(gone=gone, added=added)
     else:
@@ -74,6 +75,12 @@ def _change_rows(table: Table, candidate: Table, stored: str, only: str | None) 
         )
     else:
         engine.rename(candidate.name, table.name)
+    return found
+
+
+def _counted_by_key(engine: Engine) -> Difference:
+    kept = "least(went, came)"
+    counts = engine.rows(f"SELECT sum(came - {kept}), sum(went - {kept}), sum({kept}) FROM {_DIFFERING}")[0]
     return Difference(rows_added=counts[0], rows_removed=counts[1], rows_changed=counts[2])
 
 

@@ -15,7 +15,7 @@ from eltkit.project.strategy import Strategy
 from eltkit.sql import conversions
 from eltkit.sql.history import history_columns
 from eltkit.sql.text import any_of, listed, qualified, quote
-from eltkit.sql.types import TEXT, Column, holds, widens
+from eltkit.sql.types import FLOATS, TEXT, Column, decimal_digits, holds, widens
 
 # The side tables that have a table's own columns, and all that hold anything of its rows.
 _SHAPED_ALIKE = ("log", "observations")
@@ -68,7 +68,14 @@ def conform(
         _rebuild(engine, table, present, layout)
     elif not foreign and not reshaped:
         return list(wanted.values())
-    return _settle(engine, table, list(wanted.values()), strategy, from_files, afresh=foreign or reshaped)
+    respelt = any(wanted[name].type == TEXT and _is_spelt_variously(old.type) for name, old in stored.items())
+    return _settle(engine, table, list(wanted.values()), strategy, from_files, afresh=foreign or reshaped or respelt)
+
+
+def _is_spelt_variously(type: str) -> bool:
+    """Whether a target that turns such values into text itself may get other text than the engine, as 2 for 2.0."""
+    digits = decimal_digits(type)
+    return type in (*FLOATS, "INTERVAL", "BLOB") or bool(digits and digits[0] == digits[1])
 
 
 @lru_cache(1)
@@ -112,7 +119,7 @@ def _settle(
 ) -> list[Column]:
     log = ChangeLog(engine, table)
     # Records may have deleted every row, and those deletions must still be remembered.
-    emptied = not (strategy.deleted_when or _has_rows(engine, table))
+    emptied = not (strategy.deleted_when or has_rows(engine, table))
     if shape_of(strategy, from_files) != engine.state(table).shape or emptied:
         engine.drop(side_table("observations", table))
     if afresh:
@@ -132,7 +139,7 @@ def _settle(
     return columns
 
 
-def _has_rows(engine: Engine, table: TableName) -> bool:
+def has_rows(engine: Engine, table: TableName) -> bool:
     return bool(engine.value(f"SELECT EXISTS (FROM {qualified(table)})"))
 
 
@@ -169,7 +176,7 @@ def _check_reshaping(
 ) -> None:
     if ReleasedFiles(engine, table):
         raise DataError(f"rows of {table.name} have left the engine, so its mode and key can't change yet. Run first.")
-    if not _has_rows(engine, table):
+    if not has_rows(engine, table):
         return
     before, after = engine.state(table).shape, shape_of(strategy, from_files)
     if not before and after["own"]:
@@ -196,7 +203,7 @@ def _check_reshaping(
         shown = ", ".join(f"{name}={value}" for name, value in zip(strategy.unique_key, found[0], strict=True))
         raise DataError(
             f"the stored rows of {table.name} don't fit the new unique_key: {shown} is repeated or NULL. "
-            "Put the setting back, or unload the files that bring it."
+            f"Put the setting back, or {'unload the files that bring it' if from_files else 'use --full-refresh'}."
         )
 
 

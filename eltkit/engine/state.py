@@ -3,7 +3,7 @@
 import json
 import os
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypedDict
 
 from eltkit.engine.build_state import BuildState
 
@@ -30,6 +30,14 @@ class ConsumerOffset:
     optional: bool = False
 
 
+class Period(TypedDict):
+    """The `settings` of the mode in which the loads `after` a serial were applied, and `LoadState.partial_to` then."""
+
+    after: int
+    settings: dict[str, Any]
+    partial_to: int
+
+
 @dataclass
 class LoadState:
     """How a feed's table stands to its ledger."""
@@ -53,8 +61,18 @@ class LoadState:
     rules: dict[str, list[str]] | None = None
     # A digest of the rules, settings and hooks by which every stored row was read. Empty if they have changed.
     read_by: str | None = None
+    # The loads up to this file_id were applied in a mode that overwrites rows.
+    overwrote_to: int = 0
+    # The loads up to this file_id were applied in a mode in which a file need not have all the rows.
+    partial_to: int = 0
+    # The modes that have made the stored rows, oldest first.
+    periods: list[Period] = field(default_factory=list)
+    # For each column whose field has left the controlfile, the first file_id that was loaded without it.
+    unread_from: dict[str, int] | None = None
     # For each field with a `hash` rule, a fingerprint of the key that its stored values were hashed with.
     hash_keys: dict[str, str] | None = None
+    # What `order.newest_among` gives for the live receipts, if that is known.
+    newest: dict[str, list[str]] | None = None
 
 
 @dataclass

@@ -23,6 +23,10 @@ from eltkit.sql.types import Column
 _SMALL_TABLE = 100_000
 # Many rows meet a large table in shares of this size. Each share scans both sides again, so there are only a few.
 _SHARE_ROWS, _MOST_SHARES = 2_000_000, 3
+# A load counts as a few rows if the table has this many times as many.
+_FEW_TO_MANY = 8
+# With fewer values, or a smaller share of the rows in their old order, to meet those first would save nothing.
+_VALUES_TO_ALIGN, _WORTH_ALIGNING = 30_000_000, 0.7
 
 
 class Table:
@@ -79,8 +83,8 @@ class Table:
         load, state = self.load_of(staged), self.engine.state(self.name, change=True)
         stored = self.count()
         coming = self.engine.value(f"SELECT count(*) FROM {STAGED}") if stored > _SMALL_TABLE else 0
-        load = replace(load, shares=self._shares(min(stored, coming)))
-        plan = strategies.plan(load, into_empty=self._meets_nothing(load, stored, coming))
+        load, meets_nothing = self._narrowed(load, stored, coming)
+        plan = strategies.plan(self._in_parts(load, min(stored, coming)), into_empty=meets_nothing)
         self.engine.execute(*plan.steps)
         counts: dict[int, Counts] = defaultdict(Counts)
         for file, inserted, updated, deleted in self.engine.rows(plan.counts):
@@ -108,6 +112,16 @@ class Table:
                 state.clock = str(load.now)
         return counts
 
+    def _in_parts(self, load: Load, rows: int) -> Load:
+        """The load, with the parts in which it is to meet the table, if both have so many rows."""
+        if rows * len(self.columns) > _VALUES_TO_ALIGN and not load.has_met and strategies.meets_in_parts(load):
+            from eltkit.engine.alignment import align
+
+            stretches, met = align(self.engine, load, strategies.current_rows(load))
+            if met >= _WORTH_ALIGNING:
+                return replace(load, stretches=stretches, shares=self._shares(int(rows * (1 - met))))
+        return replace(load, shares=self._shares(rows))
+
     def _shares(self, rows: int) -> int:
         """Under a collation, which a model's column may have, equal keys may fall into different shares."""
         if (
@@ -118,13 +132,18 @@ class Table:
             return 1
         return min(-(-rows // _SHARE_ROWS), _MOST_SHARES)
 
-    def _meets_nothing(self, load: Load, stored: int, coming: int) -> bool:
-        """Whether the staged rows are known to leave every stored row alone."""
-        if not stored:
-            return True
-        # To look for a few keys reads no other column, and so costs a fraction of a merge.
-        query = strategies.meets_stored_key(load) if 8 * coming <= stored else None
-        return query is not None and not self.engine.value(query)
+    def _narrowed(self, load: Load, stored: int, coming: int) -> tuple[Load, bool]:
+        """Look for the keys of a few rows first, which costs a fraction of a merge.
+
+        Returns the load, and whether its rows can go in as into an empty table.
+        """
+        if not stored or not load.key or load.strategy.deletes or _FEW_TO_MANY * coming > stored:
+            return load, not stored
+        sides, adds = (load.rows, strategies.current_rows(load)), strategies.only_adds_new_keys(load)
+        if stored <= _SMALL_TABLE:
+            return load, adds and not self.engine.value(f"SELECT EXISTS ({load.meeting(*sides)})")
+        met = self.engine.value(load.find_met(*sides))
+        return replace(load, has_met=True), adds and not met
 
     def _changes(self, plan: Plan, counts: Iterable[Counts]) -> bool:
         if plan.tell_all:

@@ -2,7 +2,7 @@
 
 import glob
 import json
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,6 +11,7 @@ import pyarrow as pa
 from eltkit.engine.changes import side_table, watermark_tables
 from eltkit.engine.engine import Engine
 from eltkit.project.names import TableName
+from eltkit.sql import conversions
 from eltkit.sql.text import all_of, listed, literal, qualified, quote
 from eltkit.sql.types import TEXT
 
@@ -61,12 +62,20 @@ class Watermark:
         rows, edge, column = _parquet(pulled), qualified(self._edge), quote(self.column)
         now = {name.lower(): type for name, type in self.engine.describe(rows)}
         then = {name.lower(): type for name, type in self.engine.describe(edge) if name.lower() in now}
-        # A column may have become text, to hold a value such as NaN.
-        casts = {name: "::VARCHAR" if TEXT in (type, now[name]) else "" for name, type in then.items()}
-        numbered = f'SELECT *, row_number() OVER (PARTITION BY {listed(then)}) AS "#copy" FROM'
-        values = ['"#copy"', *(quote(name) + cast for name, cast in casts.items())]
-        same = all_of(f"p.{value} IS NOT DISTINCT FROM e.{value}" for value in values)
-        query = f'SELECT * EXCLUDE ("#copy") FROM ({numbered} {rows}) p ANTI JOIN ({numbered} {edge}) e ON {same}'
+        compared = [f"#value{at}" for at in range(len(then))]
+
+        def numbered(source: str, types: Mapping[str, str], others: Mapping[str, str]) -> str:
+            values = (
+                f"{_comparable(name, types[name], others[name])} AS {quote(own)}"
+                for name, own in zip(then, compared, strict=True)
+            )
+            copy = f'row_number() OVER (PARTITION BY {listed(compared)}) AS "#copy"'
+            return f"(SELECT *, {copy} FROM (SELECT *, {', '.join(values)} FROM {source}))"
+
+        added = [*compared, "#copy"]
+        same = all_of(f"p.{name} IS NOT DISTINCT FROM e.{name}" for name in map(quote, added))
+        sides = f"{numbered(rows, now, then)} p ANTI JOIN {numbered(edge, then, now)} e"
+        query = f"SELECT * EXCLUDE ({listed(added)}) FROM {sides} ON {same}"
         if not self._keyed:
             column += "::VARCHAR" if then.get(self.column.lower()) != now[self.column.lower()] == TEXT else ""
             had, has = (
@@ -103,13 +112,16 @@ class Watermark:
             else:
                 engine.drop(self._next)
 
-    def resume(self, extracts: Sequence[Path], count: int) -> None:
-        """Take in extracts that another engine pulled, `count` in all. Call it in a transaction."""
-        taken = [f"FROM {_parquet(path)}" for path in extracts]
-        if self.started:
-            taken.append(f"FROM {qualified(self._edge)}")
-        if taken:
-            self.engine.create(self._edge, "TABLE", f"AS {' UNION ALL BY NAME '.join(taken)}")
+    def resume(self, extracts: Sequence[Path], count: int, key: Sequence[str]) -> None:
+        """Take in extracts that another engine pulled, oldest first and `count` in all. Call it in a transaction."""
+        sources = [*([qualified(self._edge)] if self.started else []), *map(_parquet, extracts)]
+        if sources:
+            taken = " UNION ALL BY NAME ".join(f'SELECT *, {at} AS "#age" FROM {own}' for at, own in enumerate(sources))
+            names = {name.lower() for name, _ in self.engine.describe(f"({taken})")}
+            # A row that goes back to an earlier state has changed.
+            has_key = key and names.issuperset(map(str.lower, key))
+            latest = f' QUALIFY "#age" = max("#age") OVER (PARTITION BY {listed(key)})' if has_key else ""
+            self.engine.create(self._edge, "TABLE", f'AS SELECT * EXCLUDE ("#age") FROM ({taken}){latest}')
             mark = {"extracts": max(count, self.extracts), "name": self.column.lower(), "highest": self.watermark}
             self._write(self._mark, mark)
 
@@ -119,6 +131,18 @@ class Watermark:
             self.engine.create(table, "TABLE", 'AS FROM "#row"')
         finally:
             self.engine.connection.unregister("#row")
+
+
+def _comparable(name: str, type: str, other_type: str) -> str:
+    """A column may have become text, to hold a value such as NaN. The source may then spell 10.0 as 10."""
+    column = quote(name)
+    if type == other_type or TEXT not in (type, other_type):
+        return column
+    if type != TEXT:
+        return f"{column}::VARCHAR"
+    conversion = conversions.between(TEXT, other_type)
+    value = conversion.value(column)
+    return f"CASE WHEN {conversion.exact(column, value)} THEN {value}::VARCHAR ELSE {column} END"
 
 
 def _parquet(path: Path) -> str:

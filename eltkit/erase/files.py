@@ -10,8 +10,7 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 from pathlib import Path
 
-from eltkit.engine.receipts import Receipt, receipts_of
-from eltkit.erase.mentions import mentions
+from eltkit.engine.receipts import Receipt, Receipts, receipts_of
 from eltkit.erase.records import UnreadableError, matching_records, positions_in, without_lines
 from eltkit.erase.rows import Subjects
 from eltkit.erase.sharing import without_records
@@ -52,6 +51,8 @@ class Rewrites:
         self.count = 0
         # The names of the files that still have an erased value, outside the records' fields.
         self.mentioning: list[str] = []
+        # The loads that have yet to be given a new hash, by table and by their present one.
+        self._loads: dict[str, dict[str, list[Receipt]]] = {}
 
     def discard(self) -> None:
         """Delete the copies, if they are not to be committed."""
@@ -63,9 +64,7 @@ class Rewrites:
 
     def prepare(self, subjects: Subjects) -> None:
         """Make the copies, and give the receipts their hashes. Raises ReplayError if a live file can't be rewritten."""
-        loads, found = defaultdict[str, list[Receipt]](list), dict[tuple[int, int], int]()
-        for load in self.replay.receipts.all():
-            loads[expected_digest(load)].append(load)
+        loads, found, self._loads = _by_digest(self.replay.receipts), dict[tuple[int, int], int](), {}
         expected = Counter(subjects.counts) - without_records(self.replay, subjects)
         for feed in self.replay.reader.files.feeds:
             if self.session.dry_run and has_pre_script(self.project, feed):
@@ -137,7 +136,9 @@ class Rewrites:
     def _amend(self, feed: Feed, digest: str, values: dict[str, object], new: _Rewritten) -> None:
         for sharer in [self.project.feeds[name] for name in feed.sharers] or [feed]:
             receipts, changes = receipts_of(self.project, self.session.engine, sharer), []
-            for load in (load for load in receipts.all() if expected_digest(load) == digest):
+            if (table := receipts.table.id) not in self._loads:
+                self._loads[table] = _by_digest(receipts)
+            for load in self._loads[table].pop(digest, []):
                 own = values | {"shaped": load.shaped or new.shaped}
                 if load.set_aside and new.moved is not None:
                     own["set_aside"] = [new.moved[line] for line in load.set_aside if line in new.moved]
@@ -162,7 +163,7 @@ class Rewrites:
     ) -> _Rewritten | None:
         """None if the file has nothing to lose. What is left of an encrypted file is encrypted."""
         new = self._rewrite_plain(feed, name, path, load, subjects, folder)
-        if mentions(Content(new.path if new else path, feed.layout), subjects.texts):
+        if subjects.texts.are_in_file(Content(new.path if new else path, feed.layout)):
             self.mentioning.append(name)
         if not new or not (decryption := Content(path, feed.layout).decryption):
             return new
@@ -202,6 +203,13 @@ class Rewrites:
             return None
         (new := folder / unpacked(path.name)).write_bytes(text)
         return _Rewritten(new)
+
+
+def _by_digest(receipts: Receipts) -> dict[str, list[Receipt]]:
+    loads = defaultdict[str, list[Receipt]](list)
+    for load in receipts.all():
+        loads[expected_digest(load)].append(load)
+    return loads
 
 
 def _is_of(feed: Feed, router: Router, name: str) -> bool:

@@ -19,15 +19,16 @@ from eltkit.engine.pending import (
 from eltkit.erase.deleted_keys import deleted_keys
 from eltkit.erase.files import Rewrites
 from eltkit.erase.hashed import with_hashes
+from eltkit.erase.leftovers import warn_of_leftovers
 from eltkit.erase.rows import Subjects, delete_from_model, line_fields, why_unusable
 from eltkit.erase.traces import ERASED, remove_traces
 from eltkit.errors import ReplayError, UsageError
-from eltkit.load.feed_tables import prepare_table, reading_digest
+from eltkit.load.feed_tables import prepare_table
 from eltkit.load.hash_keys import require_same_keys
 from eltkit.load.recall import Recall
 from eltkit.load.recovery import recover
 from eltkit.load.replay import Replay, blaming, in_one_transaction
-from eltkit.project.destinations import targets_of
+from eltkit.load.rule_changes import has_new_rules, require_same_reading
 from eltkit.project.feeds import Feed
 from eltkit.project.models import Model, keeps_rows
 from eltkit.project.node import Node
@@ -54,6 +55,7 @@ def forget(session: Session, feeds: Sequence[Feed], where: str, *, spared: Colle
             with blaming(feed):
                 recover(session, feed)
         Subjects.check(session, feed, where)
+        _require_same_records(Replay(session, feed))
     below = project.graph.with_descendants([feed.name for feed in feeds]) - set(spared)
     models = [node for node in project.graph.in_order(below) if isinstance(node, Model)]
     stored = [model for model in models if engine.kind(project.table(model)) == "TABLE"]
@@ -76,11 +78,7 @@ def forget(session: Session, feeds: Sequence[Feed], where: str, *, spared: Colle
     for feed in feeds:
         if len({frozenset(project.feeds[name].strategy.unique_key) for name in feed.sharers}) > 1:
             _follow_sharers(session, feed, [*feeds, *models], stored)
-    for node in (*feeds, *stored):
-        holders = engine.state(project.table(node)).followers.keys() & project.profile.outputs.keys()
-        for name in sorted(holders - set(targets_of(project, node))):
-            cause = f"{name} holds the erased rows of {node.name} until a run with --target {name}."
-            session.report.warn("unpublished", cause)
+    warn_of_leftovers(session, [*feeds, *models], where)
 
 
 def _take_back(recall: Recall, where: str) -> None:
@@ -139,13 +137,26 @@ def _erase(
         remove_traces(session)
 
 
+def _require_same_records(replay: Replay) -> None:
+    """Under new rules, the records that meet a condition may not be those that gave the rows which meet it."""
+    session, feed, state = replay.session, replay.feed, replay.engine.state(replay.table.name)
+
+    def check() -> None:
+        require_same_keys(feed, prepare_table(session, feed))
+        require_same_reading(replay, replay.ordered(), (), None, force=False)
+
+    is_replayable = state.columns and not (replay.table.released or replay.lacks_scripts or state.load.edited_by)
+    if is_replayable and has_new_rules(replay):
+        with blaming(feed):
+            in_one_transaction(session, [feed], check)
+
+
 def _follow_sharers(session: Session, feed: Feed, nodes: Sequence[Node], stored: Sequence[Model]) -> None:
     """A record that went for another feed's key may have a row here too. A replay of the files takes that out."""
     engine, replay = session.engine, Replay(session, feed)
     if session.dry_run or not any(load.rewritten for load in replay.receipts.live()):
         return
-    as_read = engine.state(replay.table.name).load.read_by == reading_digest(session.project, feed)
-    if not (as_read and feed.keep_rows and _can_replay(session, feed)):
+    if has_new_rules(replay) or not (feed.keep_rows and _can_replay(session, feed)):
         cause = "it may still have the row of a record that was erased for another feed's key."
         session.report.fail("feed", cause, node=feed.name, advice=f"Run: eltkit reload --select {feed.name}")
         return

@@ -1,6 +1,5 @@
 """The rows that a `forget` means: those that meet its condition, and all under a key whose present row does."""
 
-import re
 from collections.abc import Sequence
 from functools import cached_property
 
@@ -13,6 +12,7 @@ from eltkit.engine.engine import Engine
 from eltkit.engine.key_index import KeyIndex
 from eltkit.engine.table import Table
 from eltkit.erase.deleted_keys import DeletedKeys
+from eltkit.erase.texts import Texts
 from eltkit.errors import UsageError
 from eltkit.load.recall import Recall, needs_whole_rows
 from eltkit.project.feeds import Feed
@@ -25,8 +25,9 @@ from eltkit.sql.text import listed, literal, qualified, quote
 from eltkit.sql.types import TEXT
 
 _KEYS, _MODEL_KEYS, _SHARED_KEYS = (f'temp."#forgotten{own}"' for own in ("", " of a model", " of both"))
-# Shorter texts, and any beyond this many, are not sought in lines that can't be read as records.
-_SHORTEST_TEXT, _MOST_TEXTS = 4, 1000
+# Shorter texts are not sought in lines that can't be read as records.
+_SHORTEST_TEXT = 4
+_TEXTS_AT_ONCE = 1 << 15
 
 
 def why_unusable(engine: Engine, rows: str, where: str) -> str | None:
@@ -125,7 +126,7 @@ class Subjects:
             raise UsageError(f"--where can't be applied to the records of {feed.name}: {cause}")
 
     @cached_property
-    def texts(self) -> list[str]:
+    def texts(self) -> Texts:
         """Texts that only these rows have. A line that can't be read as a record is known by them."""
         table, engine = self.table, self.engine
         names = (name for name, type in table.columns if type == TEXT and name not in table.strategy.uncompared)
@@ -134,15 +135,18 @@ class Subjects:
         # The row may be only in a file that failed, as in mail = 'someone@example.com'.
         named = f"SELECT unnest([{', '.join(map(literal, sought_texts(self.where)))}]::VARCHAR[])"
         own = f"FROM (({texts} UNION {named}) EXCEPT {texts} IS NOT TRUE) WHERE length(text) >= {_SHORTEST_TEXT}"
-        if not (found := [text for (text,) in engine.rows(f"{own} LIMIT {_MOST_TEXTS}")]):
-            return []
-        pattern = literal("|".join(map(re.escape, found)))
-        inside = f"SELECT DISTINCT unnest(regexp_extract_all(text, {pattern})) FROM"
-        shared = engine.rows(f"{inside} ({texts} IS NOT TRUE)")
-        for portion in table.released.portions():
+        found = Texts([text for (text,) in engine.rows(own)])
+
+        def drop_shared(query: str) -> None:
+            for batch in engine.connection.sql(f"FROM ({query}) WHERE text NOT NULL").to_arrow_reader(_TEXTS_AT_ONCE):
+                found.drop_those_in(batch["text"].to_pylist())
+
+        if found:
+            drop_shared(f"{texts} IS NOT TRUE")
+        for portion in table.released.portions() if found else ():
             with self.recall.reading(portion) as rows:
-                shared += engine.rows(f"{inside} ({values} FROM {rows})")
-        return sorted(set(found) - {text for (text,) in shared})
+                drop_shared(f"{values} FROM {rows}")
+        return found
 
     def delete(self, feeds: Sequence[str]) -> int:
         """Erase them from the table, and from what the engine keeps beside it for these feeds. Returns their count."""

@@ -15,13 +15,14 @@ from eltkit.history.heartbeat import Heartbeat, heartbeat
 from eltkit.history.journal import stamp
 from eltkit.history.search import Filter, Run, Step, find_runs
 from eltkit.history.store import Store
+from eltkit.inboxes.inbox import inboxes_of
 from eltkit.inboxes.kept import kept_path
 from eltkit.project.feeds import Feed
 from eltkit.project.project import Project
 from eltkit.project.routing import Router
 from eltkit.project.text import shown
 from eltkit.project.times import format_duration
-from eltkit.results import Problem
+from eltkit.results import WHOLE_INBOX, Problem
 
 CHART_DAYS = 30
 STORY_LENGTH = 200
@@ -72,7 +73,7 @@ def overview(project: Project, store: Store, folders: FailFolders, now: float) -
     # A failure that has been mended or dismissed is no longer how things stand.
     statuses |= {name: "ok" for name, status in statuses.items() if status == "failed"}
     statuses |= {problem.node: "late" for problem in problems if problem.node and problem.code == "late"}
-    statuses |= {p.node: "failed" for p in problems if p.node and not p.target and p.code != "late"}
+    statuses |= {name: "failed" for p in problems if not p.target and p.code != "late" for name in nodes_of(p, project)}
     differing = {problem.target for problem in problems if problem.code in ("verify", "behind")}
     for target in targets:
         well = "different" if target.target in differing else "published" if target.last_published else "new"
@@ -87,6 +88,14 @@ def overview(project: Project, store: Store, folders: FailFolders, now: float) -
         views.failed_runs_since(store, stamp(now - 86400)),
         heartbeat(store, now),
     )
+
+
+def nodes_of(problem: Problem, project: Project) -> list[str]:
+    """The feeds or the model that it stops. An inbox's fault is recorded once, though it stops all that read there."""
+    if (problem.code, problem.subject) != ("feed", WHOLE_INBOX):
+        return [problem.node] if problem.node else []
+    inboxes = (own for own in inboxes_of(project) if any(feed.name == problem.node for feed in own.feeds))
+    return [feed.name for inbox in inboxes for feed in inbox.feeds if feed.active]
 
 
 def recent_days(store: Store, feeds: list[str]) -> dict[str | None, list[views.Day]]:

@@ -11,7 +11,7 @@ from eltkit.project.project import Project
 from eltkit.results import Check, CheckResult, Problem, Report
 
 # These are only warnings to the run that finds them, yet they need a person.
-_LASTING_WARNINGS = ("stray", "waiting")
+_LASTING_WARNINGS = ("stray", "waiting", "unarchived")
 _COLUMNS = ", ".join(field.name for field in fields(Problem))
 _OF_CHECK = "code = ? AND node IS ? AND subject IS ? AND target IS ?"
 

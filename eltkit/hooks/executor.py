@@ -60,7 +60,18 @@ class Hooks:
         self.session, self.node, self.replaying = session, node, replaying
         own = (hook for hook in session.project.hooks.get(node.name, ()) if not hook.target)
         self.hooks = [hook for hook in own if hook.point in SHAPING or not replaying]
-        self._results: dict[tuple[Hook, str | None], HookResult] = {}
+        self._results: dict[tuple[Hook, object], HookResult] = {}
+        # In a replay, it says whether each statement that may write is to run.
+        self.admits: Callable[[str], bool] = bool
+
+    def _key(self, subject: Subject) -> object:
+        """A replay may meet many loads under one name. A first load's id may change if its transaction starts over."""
+        return (subject.name, subject.file_id) if self.replaying else subject.name
+
+    @property
+    def ignored_in_replay(self) -> set[object]:
+        """The name and id of each replayed file on which a hook has failed, and been ignored."""
+        return {key for (_, key), result in self._results.items() if result.status == "ignored"}
 
     def has(self, *points: str) -> bool:
         return any(hook.point in points for hook in self.hooks)
@@ -112,27 +123,28 @@ class Hooks:
         }
         for hook in (hook for hook in self.hooks if hook.point == point and hook.language != "sql"):
             # After a start over, only one that changes the staged rows has its work to do again.
-            if (hook, subject.name) in self._results and point != "intermediate" and not self.replaying:
+            if (hook, self._key(subject)) in self._results and point != "intermediate" and not self.replaying:
                 continue
             with self._running(hook, subject) as result:
                 if session.dry_run:
                     result.status, result.message = "skipped", "a dry run runs no script."
                     continue
                 texts = {name: str(value or "") for name, value in variables.items()}
-                problem, result.output = run_script(hook, session.project.root, texts)
+                rewritable = {"pre": subject.path, "intermediate": staged}.get(point)
+                problem, result.output = run_script(hook, session.project.root, texts, rewritable)
                 result.message = problem and f"{problem}."
 
     def sql(self, point: str, subject: Subject = NO_FILE, staged: str | None = None) -> None:
         session = self.session
         for hook in (hook for hook in self.hooks if hook.point == point and hook.language == "sql"):
-            if (earlier := self._results.get((hook, subject.name))) and earlier.status == "ignored":
+            if (earlier := self._results.get((hook, self._key(subject)))) and earlier.status == "ignored":
                 continue
             aborted = True
             with self._running(hook, subject) as result:
                 names = {"this": self._table_of(self.node), "staged": staged}
                 try:
                     script = render(session, hook, subject, names, self._table_of, literal)
-                    judge_rows(hook, result, run_sql(session, hook, script, changed := set[str]()))
+                    judge_rows(hook, result, run_sql(session, hook, script, changed := set[str](), self.admits))
                     result.changed, aborted = sorted(changed), False
                 except duckdb.InterruptException:
                     result.message = f"{past_its_limit(hook)}."
@@ -166,8 +178,9 @@ class Hooks:
         try:
             yield
         except (duckdb.Error, DataError) as error:
-            hook = next(hook for hook, file in reversed(self._results) if hook.point == point and file == subject.name)
-            result = self._results[hook, subject.name]
+            key = self._key(subject)
+            hook = next(hook for hook, own in reversed(self._results) if hook.point == point and own == key)
+            result = self._results[hook, key]
             result.status, result.message = "failed", f"the rows that it wrote don't fit: {brief(error)}"
             raise HookError(hook, result) from None
 
@@ -191,8 +204,11 @@ class Hooks:
         )
         self.session.observer.progress(f"Running {hook.path}", 0, None)
         yield result
-        self._results[hook, subject.name] = result
+        self._results[hook, self._key(subject)] = result
         conclude(self.session, hook, result, start)
+        if result.status == "ignored" and self.replaying:
+            cause = f"{hook.path} failed as {subject.name} was replayed, and was ignored: {result.message}"
+            self.session.report.warn("ignored", cause, node=self.node.name)
         if result.status == "ran":
             mail_report(self.session, hook, result)
         if result.status == "failed":

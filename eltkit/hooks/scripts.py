@@ -16,8 +16,23 @@ from eltkit.project.times import format_duration
 _KEPT_OUTPUT = 16_384
 
 
-def run_script(hook: Hook, root: Path, variables: Mapping[str, str]) -> tuple[str | None, str]:
-    """Run the hook's script. Returns what went wrong, if anything, and the end of what it printed."""
+def run_script(hook: Hook, root: Path, variables: Mapping[str, str], rewritable: Path | None) -> tuple[str | None, str]:
+    """Run the hook's script. Returns what went wrong, if anything, and the end of what it printed.
+
+    If it fails and that is to be ignored, the `rewritable` file is put back as it was, since it may be half written.
+    """
+    if not (rewritable and hook.on_error == "ignore" and rewritable.is_file()):
+        return _run(hook, root, variables)
+    # Beside the file, whose folder is in memory if it has been decrypted.
+    with tempfile.TemporaryDirectory(prefix=".", dir=rewritable.parent) as folder:
+        before = shutil.copy2(rewritable, folder)
+        problem, output = _run(hook, root, variables)
+        if problem:
+            Path(before).replace(rewritable)
+    return problem, output
+
+
+def _run(hook: Hook, root: Path, variables: Mapping[str, str]) -> tuple[str | None, str]:
     # Strict, so that a command that fails midway fails the hook.
     program = [sys.executable, "-u"] if hook.language == "py" else [shutil.which("bash") or "sh", "-e"]
     # A file, not a pipe: a child that the script leaves behind would hold a pipe open.

@@ -23,7 +23,7 @@ from eltkit.project.hooks import SHAPING, Hook
 from eltkit.project.node import Node
 from eltkit.project.project import Project
 from eltkit.session import Session
-from eltkit.sql.analysis.tokens import changes_catalog, may_write
+from eltkit.sql.analysis.tokens import changes_catalog, may_write, tokenize
 from eltkit.sql.text import qualified
 
 KEPT_ROWS = 1000
@@ -79,16 +79,21 @@ def run_statement(
     """
     written, result = [node for node, _ in written_nodes(project, engine, sql)], QueryResult([], [])
     defines = changes_catalog(sql)
+    if written and tokenize(sql)[0].text.upper() == "PREPARE":
+        raise EltkitError(f"a prepared statement can't write to {written[0].name}, since its change would go unseen.")
     engine.distrust_sources()
     if written and not defines:
         from eltkit.engine.edits import edit
 
         written = written if edit(engine, sql, {project.table(node) for node in written}) else []
     else:
+        # A table that was dropped may come back by any statement, such as the renaming of another.
+        missing = _dropped_nodes(project, engine, sql) if defines else []
         result = fetch(engine, sql)
         if defines:
             engine.reread_catalog()
         written = [node for node, _ in written_nodes(project, engine, sql)]
+        written += [node for node in missing if node not in written and engine.kind(project.table(node))]
         for node in written:
             _follow_definition(project, engine, node)
     for feed in (node for node in written if isinstance(node, Feed)):
@@ -98,6 +103,13 @@ def run_statement(
     if touched is not None:
         touched.update(node.name for node in written)
     return result
+
+
+def _dropped_nodes(project: Project, engine: Engine, sql: str) -> list[Node]:
+    """Those that the statement may name, and whose tables have gone."""
+    text = sql.lower().replace('""', '"')
+    named = (node for node in project.graph.nodes.values() if node.table.lower() in text)
+    return [node for node in named if not engine.kind(table := project.table(node)) and engine.state(table).columns]
 
 
 def _follow_definition(project: Project, engine: Engine, node: Node) -> None:
@@ -110,6 +122,7 @@ def _follow_definition(project: Project, engine: Engine, node: Node) -> None:
 
 
 def fetch(engine: Engine, sql: str) -> QueryResult:
+    engine.hook_state.note(sql)
     cursor = engine.connection.execute(sql)
     return QueryResult([column[0] for column in cursor.description or ()], cursor.fetchall())
 
@@ -161,10 +174,10 @@ def _inert(text: str, literal: Callable[[object], str]) -> str:
     return f"({sql})" if len(parts) > 1 else sql
 
 
-def run_sql(session: Session, hook: Hook, script: str, changed: set[str]) -> Rows:
+def run_sql(session: Session, hook: Hook, script: str, changed: set[str], admits: Callable[[str], bool]) -> Rows:
     """Run a hook's script, and return the first rows of its queries. The nodes that it writes to join `changed`.
 
-    Raises duckdb.InterruptException at the hook's time limit.
+    Any other statement runs only if `admits` it. Raises duckdb.InterruptException at the hook's time limit.
     """
     connection, rows, done = session.engine.connection, Rows(), threading.Event()
 
@@ -188,7 +201,8 @@ def run_sql(session: Session, hook: Hook, script: str, changed: set[str]) -> Row
                 rows += as_texts(answer.columns, answer.fetchall())
                 continue
             _refuse_redefinition(session, sql)
-            run_statement(session.project, session.engine, sql, changed, hook)
+            if admits(sql):
+                run_statement(session.project, session.engine, sql, changed, hook)
             if statement.type == StatementType.SET:
                 prepare(connection)
     finally:

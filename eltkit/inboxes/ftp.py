@@ -6,6 +6,7 @@ import socket
 import ssl
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from datetime import datetime
 from itertools import accumulate
 from pathlib import Path
 from typing import IO, Any, ClassVar
@@ -111,7 +112,7 @@ class FtpInbox:
         try:
             size = int(facts.get("size") or self._ftp.size(name) or 0)
             time = facts.get("modify") or self._ftp.sendcmd(f"MDTM {name}")[4:]
-            found.files[_received(name)] = Entry(f"{size} {time}", size)
+            found.files[_received(name)] = Entry(f"{size} {time}", size, modified=_seconds(time))
         except ftplib.error_perm as error:
             # A folder, a file that has just gone, and a command that is forbidden all get 550.
             if not facts and self._is_folder(name):
@@ -149,6 +150,14 @@ class FtpInbox:
 
     def close(self) -> None:
         self._ftp.close()
+
+
+def _seconds(time: str) -> float:
+    """RFC 3659 has times in UTC, as YYYYMMDDHHMMSS with perhaps a fraction. Not every server does."""
+    try:
+        return datetime.fromisoformat(f"{time[:8]}T{time[8:]}Z").timestamp()
+    except ValueError:
+        return 0.0
 
 
 def _sent(text: object) -> str:

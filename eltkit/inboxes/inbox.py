@@ -151,14 +151,23 @@ def buried_files(inbox: Inbox) -> Iterator[Path]:
         yield from islice(files_in(subfolder), 1)
 
 
+def _markers(folder: Path) -> tuple[Path, Path]:
+    """Where the name of a folder's engine may be. It goes beside it if it can: senders list and clear an inbox."""
+    return folder.with_name(f".{folder.name}.engine"), folder / ".engine"
+
+
+def served_engine(folder: Path) -> Path | None:
+    marker = next(filter(Path.exists, _markers(folder)), None)
+    return marker and (folder / marker.read_text(encoding="utf-8").strip()).resolve()
+
+
 def claim(inbox: Inbox, root: Path, engine: Path, *, keep: bool) -> None:
     """Raise ProjectError if the inbox serves another engine file. With `keep`, it serves this one from now on."""
     folder = inbox.folder
-    # Beside the inbox where possible: senders list and clear the inbox itself.
-    beside, inside = folder.with_name(f".{folder.name}.engine"), folder / ".engine"
-    if marker := next((path for path in (beside, inside) if path.exists()), None):
-        owner = (folder / marker.read_text(encoding="utf-8").strip()).resolve()
+    beside, inside = _markers(folder)
+    if owner := served_engine(folder):
         if owner != engine:
+            marker = beside if beside.exists() else inside
             raise ProjectError(
                 f"the inbox {inbox.shown} serves the engine {shown(owner, root)}, not {shown(engine, root)}. Give this "
                 f"engine its own inbox, or use --dry-run. If the engine file has moved, delete {shown(marker, root)}."

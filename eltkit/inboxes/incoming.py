@@ -28,12 +28,16 @@ COMPANION_PATIENCE = 3600.0
 
 @dataclass(frozen=True)
 class IncomingFile:
-    """A file matched to a feed. A `retried` one is in the fail folder, and with `force` may undo later files."""
+    """A file matched to a feed. A `retried` one is in the fail folder, and with `force` may undo later files.
+
+    `marked_with` are the other files in its inbox that one of its markers may stand for.
+    """
 
     path: Path
     route: Route
     retried: bool = False
     force: bool = False
+    marked_with: tuple[Path, ...] = ()
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "route", named_for_content(self.path, self.route))

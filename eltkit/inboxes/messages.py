@@ -1,10 +1,11 @@
 """Turning a queue's messages into files: each is on disk before it is acknowledged, and keeps its name if it recurs."""
 
 import hashlib
+import re
 import sqlite3
 import time
 import uuid
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -12,13 +13,16 @@ from typing import TYPE_CHECKING
 from eltkit import plugins
 from eltkit.errors import MachineError
 from eltkit.inboxes.folders import flush_folder, writing
+from eltkit.inboxes.inbox import file_names, served_engine
 from eltkit.project.addresses import Address
 from eltkit.project.feeds import Feed
 from eltkit.project.names import normal
+from eltkit.project.routing import natural_order
 
 if TYPE_CHECKING:
     from eltkit.inboxes.broker import Message
 
+_LIST = ".messages.sqlite"
 _QUIET = 0.5
 _REMEMBERED = 30 * 86400
 _NAMED, _SAFE, _ACKNOWLEDGED = range(3)
@@ -46,7 +50,7 @@ class MessageSpool:
     def _ledger(self) -> Iterator[sqlite3.Connection]:
         self.folder.mkdir(parents=True, exist_ok=True)
         try:
-            with closing(sqlite3.connect(self.folder / ".messages.sqlite", timeout=30)) as ledger:
+            with closing(sqlite3.connect(self.folder / _LIST, timeout=30)) as ledger:
                 ledger.executescript(_SETUP)
                 yield ledger
         except sqlite3.Error as error:
@@ -112,6 +116,17 @@ class MessageSpool:
         named = next((kind for kind in ("json", "xml", "yaml", "csv") if kind in declared), None)
         # JMS text messages have no content type.
         return named or {b"{": "json", b"[": "json", b"<": "xml"}.get(message.body[:256].lstrip()[:1], "csv")
+
+    def left_elsewhere(self, in_use: Collection[Path], engine: Path) -> list[str]:
+        """The messages that wait in the spool of a URL that the feed had before, by their paths from this spool."""
+        own = re.compile(rf"{re.escape(self._stem)}_[0-9]+_[0-9a-f]{{8}}\.\w+")
+        spools = sorted(self.folder.parent.glob(f"*/{_LIST}"), key=lambda path: path.stat().st_mtime)
+        former = (path.parent for path in spools if path.parent not in in_use and served_engine(path.parent) == engine)
+        return [
+            f"../{folder.name}/{name}"
+            for folder in former
+            for name in sorted(filter(own.fullmatch, file_names(folder)), key=natural_order)
+        ]
 
     def answer_ids(self, files: Sequence[str]) -> dict[str, str]:
         """The id by which the sender knows each file's message."""

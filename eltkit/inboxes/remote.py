@@ -24,13 +24,15 @@ class RefusedError(RemoteError):
 class Entry:
     """One file in a remote listing. `version` changes with its content, and `hint` helps to find that out next time.
 
-    `fault` says why the file can't be fetched, if the listing shows that.
+    `fault` says why the file can't be fetched, if the listing shows that. `modified` is its time in seconds since the
+    epoch, or 0 if that is not known.
     """
 
     version: str
     size: int
     hint: str = ""
     fault: str = ""
+    modified: float = 0.0
 
 
 @dataclass(frozen=True)

@@ -61,9 +61,9 @@ class S3Inbox:
         for page in self._client.get_paginator("list_objects_v2").paginate(
             Bucket=self._bucket, Prefix=prefix, **options
         ):
-            found.files.update(
-                (own["Key"][len(prefix) :], Entry(own["ETag"], own["Size"])) for own in page.get("Contents", ())
-            )
+            for own in page.get("Contents", ()):
+                entry = Entry(own["ETag"], own["Size"], modified=own["LastModified"].timestamp())
+                found.files[own["Key"][len(prefix) :]] = entry
             found.folders.update((own["Prefix"][len(prefix) : -1], "") for own in page.get("CommonPrefixes", ()))
         # The console stands in for a folder with an empty object.
         found.files.pop("", None)

@@ -4,13 +4,15 @@ import logging
 import shutil
 import socket
 import stat
+from collections import deque
 from collections.abc import Mapping
 from contextlib import suppress
-from itertools import accumulate
+from itertools import accumulate, count
 from pathlib import Path
 from typing import IO, Any, ClassVar
 
 import paramiko
+from paramiko.sftp import CMD_DATA, CMD_READ, int64
 from paramiko.ssh_exception import IncompatiblePeer
 
 from eltkit.inboxes.host_keys import Sha1Transport, trust_known_keys
@@ -30,6 +32,38 @@ class _AnyNames(paramiko.SFTPClient):
         kind, message = super()._request(*arguments)  # type: ignore[misc]
         message.get_text = lambda: message.get_string().decode(errors="surrogateescape")
         return kind, message
+
+
+class _ReadAhead:
+    """A file's reads, of which a fixed number are under way at a time.
+
+    paramiko's own `prefetch` stops using its answers once it has caught up with them, and then holds the whole file.
+    """
+
+    _AT_ONCE = 64
+
+    def __init__(self, file: Any) -> None:
+        self._file, self._answers = file, dict[int, bytes]()
+
+    def _async_response(self, kind: int, message: paramiko.Message, number: int) -> None:
+        self._answers[number] = message.get_string() if kind == CMD_DATA else b""
+
+    def copy_to(self, out: IO[bytes]) -> None:
+        """Copy until a read is short or fails, and leave the file at that place."""
+        file, size, asked = self._file, self._file.MAX_REQUEST_SIZE, deque[int]()
+        offsets, data = count(position := file.tell(), size), None
+        while data is None or len(data) == size:
+            while len(asked) < self._AT_ONCE:
+                asked.append(file.sftp._async_request(self, CMD_READ, file.handle, int64(next(offsets)), size))
+            position += out.write(data := self._answer(asked.popleft()))
+        for number in asked:
+            self._answer(number)
+        file.seek(position)
+
+    def _answer(self, number: int) -> bytes:
+        while number not in self._answers:
+            self._file.sftp._read_response()
+        return self._answers.pop(number)
 
 
 class SftpInbox:
@@ -92,16 +126,18 @@ class SftpInbox:
                 folder.files[name] = Entry("", 0, fault=f"it is a link that can't be followed: {error.strerror}.")
                 continue
             if stat.S_ISREG(found.st_mode or 0):
-                folder.files[name] = Entry(f"{found.st_size} {found.st_mtime}", found.st_size or 0)
+                version = f"{found.st_size} {found.st_mtime}"
+                folder.files[name] = Entry(version, found.st_size or 0, modified=found.st_mtime or 0)
             elif stat.S_ISDIR(found.st_mode or 0):
                 folder.folders[name] = str(found.st_mtime)
         return folder
 
     def download(self, name: str, out: IO[bytes]) -> None:
         with self._sftp.open(_sent(name), "rb") as file:
-            # Reading ahead costs a thread and a request for the size, which a small file can do without.
+            # Reading ahead costs requests past the end, which a small file can do without.
             if out.write(file.read(file.MAX_REQUEST_SIZE)) == file.MAX_REQUEST_SIZE:
-                file.prefetch(max_concurrent_requests=64)
+                _ReadAhead(file).copy_to(out)
+                # Only a plain read tells the end of the file from a fault, or from a server that gives less at a time.
                 shutil.copyfileobj(file, out, file.MAX_REQUEST_SIZE)
 
     def move(self, name: str, folder: str, new_name: str) -> None:

@@ -1,12 +1,13 @@
 """Finding the rules that take every value of a field and lose nothing. Wherever in doubt, the field is text."""
 
+import re
 from collections.abc import Collection
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from eltkit.inference.dates import Dates
-from eltkit.inference.kind import Booleans, Kind, Verdict, matching
+from eltkit.inference.kind import Booleans, Kind, Verdict
 from eltkit.inference.numbers import Numbers
 from eltkit.project.layout import Layout
 from eltkit.readers.base import line_of
@@ -16,7 +17,8 @@ from eltkit.sql import causes
 _NO_VALUE = pa.array(sorted({own for word in causes.NO_VALUE for own in (word, word.upper(), word.title(), "NaN")}))
 # A type is suggested for a field with misfits only if it has this many values for each of them.
 _VALUES_FOR_A_MISFIT = 5
-_LIKE_A_DATE = r"\d{1,4}([-/.]\d\d?[-/.]|[-/. ]?\pL{3,10}\.?[-/. ]?)\d\d(\d\d)?([ T]\d\d?:.*)?"
+# Arrow would compile this for each field, and a class of all letters takes it many milliseconds.
+_LIKE_A_DATE = re.compile(r"\d{1,4}([-/.]\d\d?[-/.]|[-/. ]?[^\W\d_]{3,10}\.?[-/. ]?)\d\d(\d\d)?([ T]\d\d?:.*)?")
 _FINER_THAN_A_MICROSECOND = r":\d\d\.\d{6}0*[1-9]"
 _TOO_FINE = (
     "has times with more than six fractional digits, and a TIMESTAMP keeps six. "
@@ -51,7 +53,7 @@ class Profile:
         self.null_words.update(values.filter(is_word).to_pylist())
         values = values.filter(pc.invert(is_word))
         if self._looks_dated is None and len(values):
-            self._looks_dated = matching(values[:50], _LIKE_A_DATE).false_count == 0
+            self._looks_dated = all(map(_LIKE_A_DATE.fullmatch, values[:50].to_pylist()))
         if self._looks_dated and not self._is_too_fine:
             self._is_too_fine = pc.match_substring_regex(values, _FINER_THAN_A_MICROSECOND).true_count > 0
         for kind in self.kinds:

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import cache
 from itertools import takewhile
 
 import pyarrow as pa
@@ -167,14 +168,16 @@ def _rows_of_names(head: pa.Table, layout: Layout) -> int:
         return profile
 
     most = max(0, min(_MOST_HEADER_ROWS - 1, len(head) - 2, len(head) // 2) or len(head) - 1)
-    typed = [column for column in head.columns[:-1] if profile_of(column[most:]).is_typed]
+    is_typed = cache(lambda number: profile_of(head[number][most:]).is_typed)
     for at in range(most):
-        own = [profile_of(column[at : at + 1]) for column in typed]
-        words = [
-            column[at].as_py() for column, cell in zip(typed, own, strict=True) if cell.texts > len(cell.null_words)
-        ]
+        words = []
+        for number in filter(is_typed, range(head.num_columns - 1)):
+            if (cell := profile_of(head[number][at : at + 1])).is_typed:
+                return at
+            if cell.texts > len(cell.null_words):
+                words.append(head[number][at].as_py())
         # One word among numbers may be a bad value, unless it is a unit or the header lacks names.
         is_enough = len(words) > 1 or any(map(_UNIT.fullmatch, words)) or _has_blank_or_repeat(head.column_names)
-        if any(cell.is_typed for cell in own) or not words or not is_enough or not all(map(_WORD.search, words)):
+        if not words or not is_enough or not all(map(_WORD.search, words)):
             return at
     return most

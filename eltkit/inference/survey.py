@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
+from operator import call
 
 from eltkit.errors import DataError, plural
 from eltkit.inference.columns import FoundField, fields_of, possible_renames
@@ -14,6 +16,7 @@ from eltkit.inference.structure import Edges, edges_of, header_settings
 from eltkit.load.stream import grouped
 from eltkit.project.rules import NUMBER_RULES, parse_rule
 from eltkit.readers.base import LINE, Findings, Outline
+from eltkit.readers.prefetch import prefetch
 from eltkit.readers.totals import TotalsDetector
 
 _SHOWN_LINES = 3
@@ -135,8 +138,10 @@ class Survey:
         totals = TotalsDetector(sample.layout, findings)
         for lot in grouped(totals.watching(batch for own in ([first], batches) for batch in own)):
             rows += lot.num_rows
+            additions = (partial(own.profile.add, lot[name], lot[LINE], sample.name) for name, own in fields.items())
+            # The fields are profiled side by side.
+            list(prefetch(call, additions, len(fields)))
             for name, own in fields.items():
-                own.profile.add(lot[name], lot[LINE], sample.name)
                 if control_lines and own.profile.numbers[0].is_possible and own.profile.numbers[0].frames:
                     sample.sums[own.name] = sample.sums.get(own.name, 0) + sum_of(lot[name], sample.layout.decimal)
         if findings.errors and (findings.fatal or findings.bad_rows > max(rows // 10, min(rows, _SHOWN_LINES))):

@@ -9,15 +9,16 @@ from time import monotonic, sleep
 from typing import TYPE_CHECKING
 
 from eltkit.errors import EltkitError
+from eltkit.inboxes.companions import companion_names
 from eltkit.inboxes.folders import copy_file
 from eltkit.inboxes.inbox import Inbox, claim, inboxes_of
 from eltkit.inboxes.incoming import IncomingFile, queues_in
 from eltkit.inboxes.tree import Disk, Tree
 from eltkit.ingest.readiness import NAMED_FILES, Readiness, StabilityTracker, check_readiness
 from eltkit.project.feeds import Feed
-from eltkit.project.routing import Route
+from eltkit.project.routing import Route, Router, base_name
 from eltkit.project.text import shown, storable
-from eltkit.results import Check, FileResult, Report
+from eltkit.results import WHOLE_INBOX, Check, FileResult, Report
 from eltkit.session import FAULTS, Session, explain
 
 if TYPE_CHECKING:
@@ -48,8 +49,20 @@ class _Listing:
 
     names: Collection[str]
     routes: dict[str, dict[str, Route]]
-    # Whether new input could be pulled.
-    complete: bool
+    # Why new input could not be pulled.
+    fault: str | None = None
+    # For each marker that has come, the files that it may stand for.
+    marked: dict[str, list[str]] = field(init=False, default_factory=lambda: defaultdict(list))
+
+    def __post_init__(self) -> None:
+        for name, route in (item for routes in self.routes.values() for item in routes.items()):
+            for marker in companion_names(name, route.feed.operations.done_marker):
+                self.marked[marker].append(name)
+
+    def file(self, folder: Path, name: str, route: Route) -> IncomingFile:
+        markers = companion_names(name, route.feed.operations.done_marker)
+        others = tuple(folder / other for marker in markers for other in self.marked[marker] if other != name)
+        return IncomingFile(folder / name, route, marked_with=others)
 
 
 class Discovery:
@@ -65,6 +78,7 @@ class Discovery:
         self._listings: dict[Path, _Listing] = {}
         self._glimpses: dict[Path, _Listing] = {}
         self._had_input: set[Path] = set()
+        self._told: set[tuple[Path, tuple[str, ...]]] = set()
         for inbox in inboxes_of(session.project):
             self._inboxes |= {feed.name: inbox for feed in inbox.feeds}
             if session.engine_path and any(feed.active and feed.name in wanted for feed in inbox.feeds):
@@ -81,7 +95,7 @@ class Discovery:
         for inbox in {self._inboxes[name].folder: self._inboxes[name] for name in feeds}.values():
             listing = self._listings.get(inbox.folder)
             was_read = inbox.kind == "folder" or (self.session.engine_path and not self.read_locally)
-            if listing and listing.complete and was_read and inbox.folder not in self._had_input:
+            if listing and not listing.fault and was_read and inbox.folder not in self._had_input:
                 names = ", ".join(feed.name for feed in inbox.feeds if feed.name in feeds)
                 yield _NOTHING_NEW[inbox.kind].format(f" for {names}" if listing.routes else "", inbox.shown)
 
@@ -89,41 +103,65 @@ class Discovery:
         """The feed's whole files, in order, and whether that is all its input. The others are reported as waiting."""
         session, inbox = self.session, self._inboxes[feed.name]
         for name in feed.team or [feed.name]:
-            session.report.checks.update([Check("feed", name), Check("waiting", name)])
+            session.report.checks.update(
+                [Check("feed", name), Check("feed", name, WHOLE_INBOX), Check("waiting", name)]
+            )
         if inbox.kind == "database" and (self.read_locally or session.dry_run):
             return self._last_extract(inbox), True
         listing = self._listing(inbox, feed)
+        # An inbox may serve a thousand feeds, so its fault is told once to each set of people.
+        if listing.fault and (audience := (inbox.folder, feed.operations.notify)) not in self._told:
+            self._told.add(audience)
+            session.report.fail("feed", listing.fault, node=feed.name, subject=WHOLE_INBOX)
         # Each is taken once, though the feeds that load together all ask.
         if not (routes := listing.routes.pop(feed.queue, {})):
-            return [], listing.complete
+            return [], not listing.fault
         self._had_input.add(inbox.folder)
         if session.engine_path:
             claim(inbox, session.project.root, session.engine_path, keep=True)
         found = check_readiness(inbox, routes, listing.names, self.known.trackers[inbox.folder])
-        if found.pause and not self.watching:
+        if found.pause and (not self.watching or feed.operations.schedule):
             sleep(found.pause)
             found = check_readiness(inbox, routes, listing.names, self.known.trackers[inbox.folder])
         self._report_waiting(inbox, feed, routes, found)
-        files = [IncomingFile(inbox.folder / name, routes[name]) for name in found.ready]
-        return files, listing.complete and (self.watching or not found.waiting)
+        files = [listing.file(inbox.folder, name, routes[name]) for name in found.ready]
+        return files, not listing.fault and (self.watching or not found.waiting)
 
     def glimpse(self, feed: Feed) -> list[IncomingFile]:
         """The files that `take_files` is likely to give for a feed of a local folder. Nothing is taken or reported."""
         inbox = self._inboxes[feed.name]
         if not (listing := self._listings.get(inbox.folder) or self._glimpses.get(inbox.folder)):
             found = Tree().whole(inbox, Disk(inbox), {})
-            listing = self._glimpses[inbox.folder] = _Listing(found.files, queues_in(inbox, found, Report()), True)
-        return [IncomingFile(inbox.folder / name, route) for name, route in listing.routes.get(feed.queue, {}).items()]
+            listing = self._glimpses[inbox.folder] = _Listing(found.files, queues_in(inbox, found, Report()))
+        return [listing.file(inbox.folder, name, route) for name, route in listing.routes.get(feed.queue, {}).items()]
 
     def _listing(self, inbox: Inbox, feed: Feed) -> _Listing:
         if inbox.folder not in self._listings:
-            complete = self._exists(inbox, feed) if inbox.kind == "folder" else self._pull(inbox, feed)
-            if complete and (inbox.kind == "folder" or not self.read_locally):
+            fault = self._absence(inbox, feed) if inbox.kind == "folder" else self._pull(inbox, feed)
+            if not fault and (inbox.kind == "folder" or not self.read_locally):
                 self.session.report.checks.add(Check("stray", subject=inbox.shown))
+                self.session.report.checks.update(Check("feed", own.name, WHOLE_INBOX) for own in inbox.feeds)
             tree = self.known.trackers[inbox.folder].tree
             found = (tree.poll if self._polls and inbox.kind == "folder" else tree.whole)(inbox, Disk(inbox), {})
-            self._listings[inbox.folder] = _Listing(found.files, queues_in(inbox, found, self.session.report), complete)
+            queues = queues_in(inbox, found, self.session.report)
+            if inbox.kind == "queue":
+                for queue, routes in self._left_messages(inbox).items():
+                    queues[queue] = routes | queues.get(queue, {})
+            self._listings[inbox.folder] = _Listing(found.files, queues, fault)
         return self._listings[inbox.folder]
+
+    def _left_messages(self, inbox: Inbox) -> dict[str, dict[str, Route]]:
+        """Those that were taken, and not loaded, before the queue's URL was changed. They have no other copy."""
+        from eltkit.inboxes.messages import MessageSpool
+
+        queues, router = defaultdict[str, dict[str, Route]](dict), Router(inbox.feeds)
+        if engine := self.session.engine_path:
+            inbox.folder.mkdir(parents=True, exist_ok=True)
+            in_use = {own.folder for own in self._inboxes.values()}
+            for path in MessageSpool(inbox.folder, inbox.feeds[0]).left_elsewhere(in_use, engine):
+                if route := router.route(base_name(path)):
+                    queues[route.feed.queue][path] = route
+        return queues
 
     def _report_waiting(self, inbox: Inbox, feed: Feed, routes: Mapping[str, Route], found: Readiness) -> None:
         """`watch` sees every file half written, so it tells only of those that have stalled."""
@@ -136,32 +174,32 @@ class Discovery:
         if not self.watching:
             session.finished([FileResult(file=storable(name), feed=routes[name].feed.name) for name in found.waiting])
 
-    def _exists(self, inbox: Inbox, feed: Feed) -> bool:
+    def _absence(self, inbox: Inbox, feed: Feed) -> str | None:
         """A mistyped or unmounted inbox would look like a quiet day for ever. The default one may simply be unused."""
         if inbox.folder.is_dir() or all(own.inbox == Feed.inbox for own in inbox.feeds):
-            return True
+            return None
         cause = f"its inbox, {inbox.shown}, does not exist. Create or mount that folder, or correct {feed.place}."
         if self.session.dry_run:
             # A fresh checkout has none of the folders.
             self.session.report.warn("not_read", cause, node=feed.name)
-            return True
-        self.session.report.fail("feed", cause, node=feed.name)
-        return False
+            return None
+        return cause
 
-    def _pull(self, inbox: Inbox, feed: Feed) -> bool:
-        """Bring new input to the spool, and return whether that went well. What is there already loads either way."""
+    def _pull(self, inbox: Inbox, feed: Feed) -> str | None:
+        """Bring new input to the spool, and return what went wrong. What is there already loads either way."""
         session = self.session
         if self.read_locally:
-            return True
+            return None
         if not session.engine_path and (session.dry_run or inbox.kind != "database"):
             why = "a dry run connects to nothing" if session.dry_run else "an engine in memory can't keep what it takes"
             session.report.warn("not_read", f"{inbox.shown} was not read: {why}.")
-            return True
+            return None
         try:
             if outage := self.known.outages.get(inbox.folder):
                 raise EltkitError(outage)
             if inbox.kind == "remote":
-                self._downloads(inbox).fetch()
+                if self._downloads(inbox).fetch():
+                    self._had_input.add(inbox.folder)
             elif inbox.kind == "database":
                 from eltkit.ingest.extracts import extract
 
@@ -170,9 +208,8 @@ class Discovery:
                 self._drain(inbox)
         except FAULTS as error:
             # Even a missing credential: other feeds may have loaded by now.
-            session.report.fail("feed", explain(error), node=feed.name)
-            return False
-        return True
+            return explain(error)
+        return None
 
     def _downloads(self, inbox: Inbox) -> "Downloads":
         from eltkit.ingest.downloads import Downloads

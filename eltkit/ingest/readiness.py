@@ -7,6 +7,7 @@ import time
 from collections.abc import Collection, Hashable, Mapping
 from dataclasses import dataclass, field
 from functools import cache
+from math import inf
 from pathlib import Path
 
 from eltkit.inboxes.companions import checksum_names, companion_names, read_checksums
@@ -35,6 +36,17 @@ class StabilityTracker:
         self.tree = Tree()
         self._seen: dict[str, tuple[Hashable, float]] = {}
         self._closed: dict[str, tuple[int, int]] = {}
+        self._look_at = inf
+
+    def look_again_in(self, seconds: float) -> None:
+        """Ask for another run by then, even if the inbox stays as it is."""
+        self._look_at = min(self._look_at, time.monotonic() + seconds)
+
+    def take_due_look(self) -> bool:
+        """Whether such a run is due. It is true once for each time."""
+        if due := self._look_at <= time.monotonic():
+            self._look_at = inf
+        return due
 
     def quiet_for(self, name: str, version: Hashable, age: float = 0.0) -> float:
         """`age` is what the file's own time claims. It counts only at first sight."""

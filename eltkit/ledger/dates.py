@@ -50,7 +50,8 @@ def dates_in(name: str) -> Mapping[str, Dates]:
     text = _IDENTIFIER.sub("#", name.lower())
     for pattern, orders in _FORMS:
         if matches := list(pattern.finditer(text)):
-            read = {reading: tuple(_valid(matches, order)) for reading, order in zip(READINGS, orders, strict=True)}
+            by_order = {order: tuple(_valid(matches, order)) for order in set(orders)}
+            read = {reading: by_order[order] for reading, order in zip(READINGS, orders, strict=True)}
             if most := max(map(len, read.values())):
                 return {reading: dates for reading, dates in read.items() if len(dates) == most}
     return {}

@@ -45,7 +45,7 @@ class Summary:
 
     schema: str
     tables: dict[str, TableRecord] = field(default_factory=lambda: defaultdict(TableRecord))
-    # The remote files that have been accepted, by inbox and name.
+    # The remote files that have had their verdicts, by inbox and name.
     downloads: dict[str, dict[str, Fetched]] = field(default_factory=lambda: defaultdict(dict))
     last_id: int = 0
     last_place: int = 0
@@ -72,7 +72,7 @@ class Summary:
         match entry["event"]:
             case "load":
                 record.receipts[entry["serial"]] = replace(Receipt(**values), archived=True)
-            case "replace" | "unload" | "restore" | "erase":
+            case "replace" | "unload" | "restore" | "erase" | "reshape":
                 record.receipts[entry["serial"]] = replace(record.receipts[entry["serial"]], **values)
             case "hold" if "place" in entry:
                 record.failures[entry["name"]] = Failure(entry["place"], entry["open"])
@@ -83,8 +83,11 @@ class Summary:
             case "replay":
                 state = record.state
                 state.replay, state.replayed_to, state.ids_file = entry["id"], entry["to"], entry["ids"]
+            case "mode":
+                record.state.periods = entry["periods"]
             case "download":
-                file = Fetched(entry["name"], entry["local"], entry["version"], entry["size"], "", "accepted")
+                verdict = entry.get("hint", ""), entry.get("state", "accepted")
+                file = Fetched(entry["name"], entry["local"], entry["version"], entry["size"], *verdict)
                 self.downloads[entry["inbox"]][file.name] = file
             case "begin":
                 vars(record).update(vars(TableRecord(state=LoadState(begun=number))))

@@ -8,7 +8,7 @@ from eltkit.engine.receipts import Receipt
 from eltkit.engine.rules import text_cells
 from eltkit.errors import EltkitError
 from eltkit.inboxes.inbox import kind_of
-from eltkit.ledger.dates import READINGS, dates_in
+from eltkit.ledger.dates import READINGS, Dates, dates_in
 from eltkit.project.feeds import ARRIVAL, Feed
 from eltkit.project.origins import from_name
 from eltkit.project.strategy import Strategy
@@ -19,6 +19,8 @@ from eltkit.sql.types import TIMESTAMPTZ
 
 # A value that can be compared with the others, or None, for each file's name.
 Ages = Mapping[str, Any]
+# The dates in the newest of some files' names, as text, under each reading that fits all those names.
+Newest = dict[str, list[str]]
 
 
 class AmbiguousOrderError(EltkitError):
@@ -32,7 +34,7 @@ def goes_by_names(feed: Feed) -> bool:
 
 def in_order(engine: Engine, feed: Feed, loads: Sequence[Receipt]) -> list[Receipt]:
     """Sort the loads of a feed's table. Raises AmbiguousOrderError."""
-    names = {load.file for load in loads if not load.original and not load.forced} if goes_by_names(feed) else set()
+    names = _telling_names(loads) if goes_by_names(feed) else set()
     readings = [_by_field(engine, feed, names)] if names and feed.order_by else _by_dates(names)
     first, *others = (sort_loads(loads, ages, whole_deliveries=feed.strategy.deletes) for ages in readings)
     for one, other in (pair for order in others for pair in zip(first, order, strict=True) if pair[0] is not pair[1]):
@@ -42,6 +44,37 @@ def in_order(engine: Engine, feed: Feed, loads: Sequence[Receipt]) -> list[Recei
             r"like: day N date(%d-%m-%Y);from(file_name, qr/_([\d-]+)/)",
         )
     return first
+
+
+def _telling_names(loads: Sequence[Receipt]) -> set[str]:
+    return {load.file for load in loads if not load.original and not load.forced}
+
+
+def newest_among(loads: Sequence[Receipt], others: Newest | None = None) -> Newest | None:
+    """The newest of these loads and of some `others`. None unless their names can be read in just one way."""
+    dated = [found for name in _telling_names(loads) if (found := dates_in(name))]
+    fitting = [reading for reading in others or READINGS if all(reading in found for found in dated)]
+    if not fitting or any(found[reading] != found[fitting[0]] for found in dated for reading in fitting[1:]):
+        return None
+    newest = _as_text(max((found[fitting[0]] for found in dated), default=()))
+    return {reading: max(newest, others[reading] if others else []) for reading in fitting}
+
+
+def in_order_after(newest: Newest, feed: Feed, loads: Sequence[Receipt]) -> list[Receipt] | None:
+    """Sort loads that have new turns, if their names show that they all go after the `newest`. Otherwise None."""
+    if not (together := newest_among(loads, newest)):
+        return None
+    reading = next(iter(together))
+    ages = {load.file: _as_text(dates_in(load.file).get(reading, ())) for load in loads}
+    if any(load.original or load.forced for load in loads) or not all(
+        age and age >= newest[reading] for age in ages.values()
+    ):
+        return None
+    return sort_loads(loads, ages, whole_deliveries=feed.strategy.deletes)
+
+
+def _as_text(dates: Dates) -> list[str]:
+    return [own.isoformat(timespec="microseconds") for own in dates]
 
 
 def sort_loads(loads: Sequence[Receipt], ages: Ages, *, whole_deliveries: bool) -> list[Receipt]:

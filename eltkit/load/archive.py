@@ -3,13 +3,14 @@
 import filecmp
 import io
 import shlex
-from collections.abc import Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 from typing import Literal
 
-from eltkit.engine.receipts import Receipt
+from eltkit.engine.receipts import Receipt, Receipts, mark_archived
 from eltkit.errors import DataError
 from eltkit.history.file_report import describe_errors
 from eltkit.inboxes import folders
@@ -106,6 +107,8 @@ def file_away(session: Session, file_loads: Sequence[FileLoad]) -> None:
     first, source, feed = file_loads[0], file_loads[0].path, file_loads[0].feed
     if first.original.changed:
         # Another delivery has taken its name. That one gets its own verdict next time.
+        if first.receipt and not session.ledgers.of(feed).archive.remote:
+            _warn_of_loss(session, feed, first.receipt)
         return
     in_fail = source if first.incoming.retried else root / feed.fail / kept_path(first.incoming.name)
     if any(file_load.result.status == "failed" for file_load in file_loads):
@@ -120,13 +123,30 @@ def file_away(session: Session, file_loads: Sequence[FileLoad]) -> None:
     if first.incoming.retried:
         remove_empty_folders(source.parent, root / feed.fail)
     else:
-        for name in companion_names(source.name, feed.operations.done_marker):
-            source.with_name(name).unlink(missing_ok=True)
+        _remove_markers(source, feed, filter(Path.exists, first.incoming.marked_with))
         # The folders of a local inbox are the sender's, and stay.
         if kind_of(feed) == "remote":
             remove_empty_folders(source.parent, folder_of(session.project, feed))
     for file_load in file_loads:
         file_load.result.path = now_at
+
+
+def _remove_markers(path: Path, feed: Feed, waiting: Iterable[Path]) -> None:
+    """Delete the markers of a file that has left `path`, but for those that also stand for one that is `waiting`."""
+    suffix = feed.operations.done_marker
+    needed = {name for other in waiting for name in companion_names(other.name, suffix)}
+    for name in set(companion_names(path.name, suffix)) - needed:
+        path.with_name(name).unlink(missing_ok=True)
+
+
+def _remove_left_companions(path: Path, feed: Feed) -> None:
+    """After a crash. A marker that stayed would vouch for the next file of that name while it was half written."""
+    if path.parent.is_dir() and not path.exists():
+        remove_checksums(path, feed)
+        marker = feed.operations.done_marker
+        if marker and any(path.with_name(name).exists() for name in companion_names(path.name, marker)):
+            suffixes = (marker, feed.operations.checksum or marker)
+            _remove_markers(path, feed, (own for own in path.parent.iterdir() if not own.name.endswith(suffixes)))
 
 
 def _fail(file_loads: Sequence[FileLoad], path: Path, root: Path) -> None:
@@ -180,17 +200,46 @@ def _code_of(file_loads: Sequence[FileLoad]) -> Literal["invalid", "refused", "o
 
 def archive_stranded(session: Session, feed: Feed, loads: Iterable[Receipt], *, only_upload: bool = False) -> None:
     """Finish the move of each file that was committed and then left where it was, as by a crash."""
-    project, archive = session.project, session.ledgers.of(feed).archive
+    archive = session.ledgers.of(feed).archive
     for load in loads:
-        for path in (folder_of(project, feed) / load.file, project.root / feed.fail / kept_path(load.file)):
-            if path.is_file() and (content := Content(path, feed.layout)).digest == load.digest:
-                key = _new_key(session, feed, load.file, content)
-                if archive.remote:
-                    archive.store(path, key)
-                if not only_upload:
-                    archive.take(path, key)
-                    _clear_report(path)
-                    remove_checksums(path, feed)
+        for content in _stranded(session, feed, load):
+            key = _new_key(session, feed, load.file, content)
+            if archive.remote:
+                archive.store(content.path, key)
+            if not only_upload:
+                archive.take(content.path, key)
+                _clear_report(content.path)
+                _remove_left_companions(content.path, feed)
+
+
+def note_moved(session: Session, feed: Feed, receipts: Receipts) -> None:
+    """Mark the loads whose files were archived just before a crash. A file like one of them is then a new delivery."""
+    archive, moved = session.ledgers.of(feed).archive, defaultdict[str, bool](lambda: True)
+    for load in receipts.unarchived():
+        has_left, has_arrived = not any(_stranded(session, feed, load)), bool(load.path and archive.fetch(load.path))
+        moved[load.file] &= has_left and has_arrived
+        if has_left and has_arrived:
+            _remove_left_companions(folder_of(session.project, feed) / load.file, feed)
+        if load.path and has_left and not has_arrived:
+            _warn_of_loss(session, feed, load)
+    mark_archived(session.engine, {receipts.table: [file for file, surely in moved.items() if surely]})
+
+
+def _warn_of_loss(session: Session, feed: Feed, load: Receipt) -> None:
+    """In a folder, the file that took its name in the inbox takes its place in the archive too."""
+    archive, key = session.ledgers.of(feed).archive, load.path or load.file
+    place = archive.shown(key if archive.remote else folders.dated(Path(key).parent, Path(key).name).as_posix())
+    cause = f"{load.file} was loaded as file {load.file_id}, but was overwritten or removed before it was archived."
+    advice = f"Its rows are stored, but a reload or a recovery needs the file. Put a copy of it at {place}."
+    session.report.warn("unarchived", f"{cause} {advice}", node=feed.name, subject=load.file)
+
+
+def _stranded(session: Session, feed: Feed, load: Receipt) -> Iterator[Content]:
+    """The load's file, if that is still in the inbox or the fail folder."""
+    project = session.project
+    for path in (folder_of(project, feed) / load.file, project.root / feed.fail / kept_path(load.file)):
+        if path.is_file() and (content := Content(path, feed.layout)).digest == load.digest:
+            yield content
 
 
 def list_table(feed: Feed, root: Path) -> None:

@@ -13,12 +13,13 @@ from eltkit.engine.table import Table
 from eltkit.errors import MachineError
 from eltkit.load.archive import key_for
 from eltkit.load.derived import Provenance
-from eltkit.load.feed_tables import note_rules
+from eltkit.load.feed_tables import note_rules, note_unread_columns
 from eltkit.load.file_load import FileLoad, rejects_line_name
 from eltkit.load.file_scan import FileScan
 from eltkit.load.hash_keys import require_same_keys
 from eltkit.load.late_files import LateFiles
 from eltkit.load.lost_columns import check_absent_keys, refuse_new_columns, require_columns
+from eltkit.load.periods import note_period
 from eltkit.load.policy import LoadPolicy
 from eltkit.load.rejects import accepted_rows, check_with_file
 from eltkit.load.validator import Validated, Validator
@@ -63,9 +64,14 @@ class Batch:
         # The columns that the table had before this batch, and those of them that its files lack.
         self.known = [name for name, _ in table.columns]
         self.lacking: list[str] = []
+        self._replaced: dict[FileLoad, int] = {}
 
     def load(self, file_loads: Sequence[FileLoad]) -> list[FileLoad]:
         """Load the leading files, and return them. The last may be waiting, and then so must all that follow."""
+        with self.engine.hook_state.of_one_file():
+            return self._load(file_loads)
+
+    def _load(self, file_loads: Sequence[FileLoad]) -> list[FileLoad]:
         policy = LoadPolicy(self.feed, self.receipts, file_loads, self.failures)
         for file_load in file_loads:
             if not file_load.decided:
@@ -154,16 +160,21 @@ class Batch:
             named = file_load.decision.joins or file_load.result
             file_load.provenance = Provenance(named.file, now + timedelta(microseconds=0 if self.as_one else at))
             if self.hooks:
+                # Hooks must not find the rows whose place the file is to take.
+                self._take_out_replaced(file_load)
                 with file_load.guarded():
                     self.hooks.before(file_load, self.first_id + at)
 
     def _offer_rows(self, file_loads: Sequence[FileLoad], validated: Validated) -> None:
         """To the hooks that change or audit them. Rows without a key then go to the table, as if scanned there."""
-        if not self.hooks or not self.hooks.wants_rows:
+        if not self.hooks:
             return
         read = [file_load for file_load in file_loads if not file_load.decision.duplicate_of]
         if read and all(self.validator.passes(file_load) and not file_load.trouble for file_load in read):
-            self.hooks.staged(read, validated, self.validator, self.table, self.first_id)
+            if self.hooks.wants_rows:
+                self.hooks.staged(read, validated, self.validator, self.table, self.first_id)
+            ids = range(self.first_id, self.first_id + len(read))
+            self.hooks.note_fingerprints(read, self.table, validated, ids)
         if validated.staged and not self.feed.strategy.unique_key:
             columns = listed([*validated.staged.names, FILE_ID])
             self.engine.execute(f"INSERT INTO {self.table.sql} BY NAME SELECT {columns} FROM {STAGED}")
@@ -268,12 +279,14 @@ class Batch:
         self.engine.state(self.table.name, change=True).clock = max(own.loaded_at or "" for own in receipts)
         anew = self.feed.strategy.mode == "replace" and not late
         note_rules(self.session, self.feed, anew=anew)
+        note_period(self.receipts, self.feed.strategy, anew=self.feed.strategy.only_last_counts and not late)
+        note_unread_columns(self.session, self.feed, self.first_id)
         keyed = bool(self.feed.strategy.unique_key)
         if staged := (validated.staged or self.table.stage_nothing()) if keyed else None:
             stamps = {receipt.file_id: receipt.stamp for receipt in receipts}
             staged = replace(staged, stamps=stamps).of(list(stamps))
         if not late:
-            self.receipts.add(receipts)
+            self.late_files.add_last(receipts)
         elif self.late_files.fit_in(self.table, staged, accepted):
             if not keyed:
                 # A later file has replaced the table, so these rows were never to be seen.
@@ -282,6 +295,8 @@ class Batch:
             return
         if not keyed:
             self._keep(accepted, rows_before)
+            if self.hooks:
+                self.late_files.follow_resends(accepted)
         elif staged:
             self._merge(staged, accepted)
 
@@ -292,9 +307,8 @@ class Batch:
             if self.feed.strategy.mode == "replace":
                 file_load.result.deleted, rows_before = rows_before, 0 if self.as_one else file_load.good_rows
             elif file_load.decision.replaces:
-                ids = sorted({receipt.file_id for receipt in file_load.decision.replaces})
-                file_load.result.deleted = self.table.remove_files(ids)
-                self.receipts.withdraw(ids, "replaced")
+                file_load.result.deleted = self._take_out_replaced(file_load)
+                self.receipts.withdraw({receipt.file_id for receipt in file_load.decision.replaces}, "replaced")
         if self.feed.strategy.mode == "replace":
             kept = among(FILE_ID, [a.result.file_id or 0 for a in (accepted if self.as_one else accepted[-1:])])
             self.engine.execute(f"DELETE FROM {self.table.sql} WHERE ({kept}) IS NOT TRUE")
@@ -307,6 +321,13 @@ class Batch:
         ]:
             self.table.note_appended(added)
 
+    def _take_out_replaced(self, file_load: FileLoad) -> int:
+        """Remove the rows of the appended loads that a resent file replaces, if they are there. Returns their count."""
+        if file_load not in self._replaced and file_load.decision.replaces and self.feed.strategy.mode == "append":
+            ids = sorted({receipt.file_id for receipt in file_load.decision.replaces})
+            self._replaced[file_load] = self.table.remove_files(ids)
+        return self._replaced.get(file_load, 0)
+
     def _merge(self, staged: Staged, accepted: list[FileLoad]) -> None:
         singly = staged.one_at_a_time and not self.as_one
         for group in [[file_load] for file_load in accepted] if singly else [accepted]:
@@ -315,13 +336,13 @@ class Batch:
                 result = file_load.result
                 result.add(counts[result.file_id or 0])
                 if staged.strategy.deleted_when:
-                    result.unchanged += len(file_load.left_out)
+                    result.unchanged += len(file_load.left_out) - len(file_load.held_back)
                 else:
                     result.unchanged = file_load.good_rows - file_load.copies - result.inserted - result.updated
         KeyIndex(self.table).add(staged, joins=bool(accepted[0].decision.joins))
 
     def _receipt(self, file_load: FileLoad, at: int) -> Receipt:
-        result = file_load.result
+        result, lacks_rows = file_load.result, file_load.result.rejected or file_load.held_back
         if file_load.incoming.force and not self.group_place:
             self.last_place += 1
         file_load.receipt = replace(
@@ -334,5 +355,7 @@ class Batch:
             loaded_at=file_load.provenance.loaded_at.isoformat(" ", "microseconds"),
             path=storable(key_for(self.session, file_load) or "") or None,
             set_aside=sorted([*file_load.findings.bad_lines, *file_load.left_out]) or None,
+            fingerprint=file_load.fingerprint,
+            line_sum=file_load.stored_line_sum if lacks_rows and not file_load.shaped else None,
         )
         return file_load.receipt

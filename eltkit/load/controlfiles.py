@@ -75,8 +75,7 @@ def check_rules(layouts: list[Layout], project: Project | None, root: Path) -> N
                 # A fault in one field's conversion would fail the probes of all the others too.
                 for cell in (cell for cell in cells if cell.field.rule("convert")):
                     _run(engine, probe([cell], [cell.value]), f"a rule of {cell.name}", cell.field.place, ["value"])
-                for cell in (cell for cell in cells if _is_doubtful(cell.field)):
-                    _probe(engine, cells, cell)
+                _probe(engine, cells, [cell for cell in cells if _is_doubtful(cell.field)])
                 if totals := totals_needed(controlfile):
                     place = controlfile.control_records[-1].place
                     _run(engine, probe(cells, totals), "a check", place, controlfile.column_names)
@@ -109,12 +108,23 @@ def _run(engine: Engine, query: str, subject: str, place: SourceLocation, names:
         raise ProjectError(f"{subject} can't run: {problem}{advice}", place) from None
 
 
-def _probe(engine: Engine, cells: list[CompiledField], cell: CompiledField) -> None:
-    names = [other.name for other in cells]
-    passed = _run(engine, rule_probe(cells, cell), f"a rule of {cell.name}", cell.field.place, names)
-    default = cell.field.rule("default")
-    for check, ok in zip(cell.checks, passed, strict=False):
-        if default and not ok and not check.of_row:
+def _probe(engine: Engine, cells: list[CompiledField], probed: list[CompiledField]) -> None:
+    """Try the rules of these cells all at once. Only if that fails is each tried alone, to find which is at fault."""
+    try:
+        passed: Sequence[object] = engine.rows(rule_probe(cells, probed))[0] if probed else ()
+    except duckdb.Error:
+        names = [other.name for other in cells]
+        for cell in probed:
+            query = rule_probe(cells, [cell])
+            _check_defaults([cell], _run(engine, query, f"a rule of {cell.name}", cell.field.place, names))
+    else:
+        _check_defaults(probed, passed)
+
+
+def _check_defaults(cells: list[CompiledField], passed: Sequence[object]) -> None:
+    checks = ((cell, check) for cell in cells for check in cell.checks)
+    for (cell, check), ok in zip(checks, passed, strict=False):
+        if (default := cell.field.rule("default")) and not ok and not check.of_row:
             raise ProjectError(
                 f"{default.text} breaks the field's rules: {check.cause(default.args[0])}.", cell.field.place
             )

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 
-from eltkit.engine.receipts import feeds_of, receipts_of
+from eltkit.engine.receipts import feeds_of, last_numbers, receipts_of
 from eltkit.engine.schema import is_in_step
 from eltkit.engine.table import Table
 from eltkit.errors import EltkitError
@@ -48,10 +48,15 @@ def reading_digest(project: Project, feed: Feed) -> str:
         }
         hooks = [hook.text for hook in project.hooks.get(own.name, ()) if hook.point in SHAPING and not hook.target]
         parts += [settings, rules_by_field(own), own.when, hooks, own.strategy.mode, own.strategy.required]
+        if not own.when:
+            # It takes the records that the others leave.
+            parts += filter(None, (project.feeds[name].when for name in own.sharers))
         if fingerprints := key_fingerprints(own):
             parts.append(fingerprints)
         if own.strategy.deleted_when:
             parts.append(own.strategy.deleted_when)
+        if own.strategy.deletes or own.strategy.check_cols:
+            parts += [own.strategy.hard_deletes, own.strategy.check_cols, own.delivery]
     return hashlib.sha256(repr(parts).encode()).hexdigest()[:16]
 
 
@@ -60,12 +65,33 @@ def note_rules(session: Session, feed: Feed, *, anew: bool = False) -> None:
     load = session.engine.state(session.project.table(feed), change=True).load
     now, digest = rules_by_field(feed), reading_digest(session.project, feed)
     load.read_by = digest if anew or load.read_by in (None, digest) else ""
+    if feed.strategy.mode != "append":
+        load.overwrote_to = last_numbers(session.engine)[0]
+    elif anew:
+        load.overwrote_to = 0
+    if not feed.strategy.deletes:
+        load.partial_to = last_numbers(session.engine)[0]
     if anew:
         load.hash_keys = key_fingerprints(feed) or None
     if anew or load.rules is None:
         load.rules = now
     else:
         load.rules = {name: [rule for rule in own if rule in now.get(name, ())] for name, own in load.rules.items()}
+
+
+def unread_columns(session: Session, feed: Feed) -> list[str]:
+    """The stored columns whose fields have left the controlfile."""
+    feeds, state = feeds_of(session.project, feed), session.engine.state(session.project.table(feed))
+    read = {name.lower() for own in feeds for name, _ in declared_columns(own.layout)}
+    unread = [name for name, _ in state.columns if name.lower() not in read and name not in state.shape["own"]]
+    return unread if all(own.layout.controlfile for own in feeds) else []
+
+
+def note_unread_columns(session: Session, feed: Feed, file_id: int) -> None:
+    """Call it as the files from `file_id` on are stored."""
+    load = session.engine.state(session.project.table(feed), change=True).load
+    known = load.unread_from or {}
+    load.unread_from = {name: known.get(name, file_id) for name in unread_columns(session, feed)} or None
 
 
 def rules_by_field(feed: Feed) -> dict[str, list[str]]:

@@ -69,14 +69,14 @@ def changes_of(replay: Replay, file_id: int, limit: int | None) -> LoadChanges:
 def _loads_to_read(replay: Replay, file_id: int) -> tuple[list[Receipt], list[Receipt], str | None]:
     """The loads that make the table as the file found it, the file's own, and a condition for the keys that matter."""
     strategy, index = replay.strategy, KeyIndex(replay.table)
-    ordered = units(replay.ordered(), together=strategy.deletes)
+    ordered = units(replay.ordered(), replay.feed)
     # Rows that were set aside and mended are part of their file.
     places = [at for at, unit in enumerate(ordered) if any(load.file_id == file_id for load in unit)]
     own, before = [load for at in places for load in ordered[at]], ordered[: places[0]]
     earlier = [load for unit in before for load in unit]
     if not replay.rows_stand_alone:
         return earlier, own, None
-    if replay.only_last_counts:
+    if replay.strategy.only_last_counts:
         return before[-1] if before else [], own, None
     if not strategy.unique_key:
         return replay.replaced_by(own[0]), own, None

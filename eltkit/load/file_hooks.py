@@ -16,6 +16,7 @@ from eltkit.hooks.executor import ROWS, HookError, Hooks
 from eltkit.hooks.sql import Subject
 from eltkit.load.file_load import FileLoad
 from eltkit.load.file_scan import FileScan
+from eltkit.load.shaping import fingerprints, shaping_hooks, stamps_rows
 from eltkit.load.validator import Validated, Validator
 from eltkit.project.destinations import has_pre_script
 from eltkit.project.feeds import Feed
@@ -40,6 +41,7 @@ class FileHooks:
         self.session, self.feed, self.hooks = session, feed, Hooks(session, feed, replaying)
         self.in_targets = any(hook.target for hook in session.project.hooks.get(feed.name, ()))
         self.wants_rows = self.hooks.wants_rows
+        self._has_fingerprints = shaping_hooks(session.project, feed) and not stamps_rows(session.project, feed)
         # Whether later files must wait.
         self.fatal = False
         self._doomed: dict[Path, tuple[int, list[Fault], int]] = {}
@@ -98,7 +100,13 @@ class FileHooks:
                 f'row_number() OVER (ORDER BY {FILE_ID}, {quote(LINE)}) AS "#row" FROM {STAGED}'
             )
 
+        identity = "SELECT table_oid FROM duckdb_tables() WHERE temporary AND table_name = '#rows'"
+        before = engine.rows(identity) if self.hooks.has("intermediate") else None
+
         def recheck() -> None:
+            if engine.rows(identity) != before:
+                # A hook has made the table anew, so its rowids tell nothing.
+                engine.execute(f"DELETE FROM {_LINES}")
             if validated.staged:
                 self._recheck(file_loads, staged.names, validator, first_id)
                 validated.staged = replace(validated.staged, repeats=True)
@@ -106,6 +114,15 @@ class FileHooks:
         with self._blaming(head):
             self.hooks.staged(ROWS, _subject(head, first_id), recheck)
         engine.execute(f"DROP TABLE IF EXISTS {ROWS}", f"DROP TABLE IF EXISTS {_LINES}")
+
+    def note_fingerprints(
+        self, file_loads: Sequence[FileLoad], table: Table, validated: Validated, ids: Sequence[int]
+    ) -> None:
+        """Call it once the hooks have shaped the rows. Mended rows get none if they are among their file's."""
+        mingle = file_loads[0].incoming.route.original and not validated.staged
+        if self._has_fingerprints and not mingle:
+            for file_load, own in zip(file_loads, fingerprints(table, validated.staged, ids), strict=True):
+                file_load.fingerprint = own
 
     def _recheck(
         self, file_loads: Sequence[FileLoad], names: Sequence[str], validator: Validator, first_id: int

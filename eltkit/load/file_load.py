@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING
 
 from eltkit.engine.receipts import Receipt
+from eltkit.errors import plural
 from eltkit.inboxes.incoming import IncomingFile
 from eltkit.load.decision import Decision
 from eltkit.load.file_scan import FileScan, WorkingCopy, router_for
@@ -30,19 +31,33 @@ class FileLoad(FileScan):
         self.rejects: str | None = None
         # Whether it has been through the `pre` scripts already, as rows that were set aside have.
         self.shaped = bool(incoming.route.original)
+        # The positions of good records that wait to be mended for another feed, and would then come a second time.
+        self.held_back: list[int] = []
+        # Of the rows that hooks have shaped.
+        self.fingerprint: str | None = None
         # Its receipt, once it is accepted, and the count of loaded files that it then goes before.
         self.receipt: Receipt | None = None
         self.goes_before = 0
 
     def reset(self) -> None:
         """Forget what was found, for a transaction that starts over."""
+        held_back = self.held_back
         FileLoad.__init__(self, self.incoming, self.feed, self.router, self.copy)
+        if held_back:
+            # Any trailer has been checked already, against all the records.
+            self.held_back, self.left_out, self.is_excerpt = held_back, held_back, True
+            self.findings.warn(f"set aside {plural(len(held_back), 'record')} that another feed has found bad")
         self.copy.share()
 
     @property
     def decided(self) -> bool:
         """Whether its verdict is known without reading any more of it."""
         return bool(self.decision.duplicate_of or self.findings.fatal or self.trouble)
+
+    @property
+    def stored_line_sum(self) -> int:
+        """Arrow's sums wrap around, so only the low bits count."""
+        return self.line_sum % (1 << 62)
 
     @property
     def line_name(self) -> str:

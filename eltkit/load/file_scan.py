@@ -64,13 +64,13 @@ class FileScan:
         self, path: Path, layout: Layout, feed: str | None, router: "RecordRouter | None" = None, name: str = ""
     ) -> None:
         self.path, self.layout, self.router = path, layout, router
-        self.findings = self._no_findings()
         self.result = FileResult(file=storable(name or path.name), feed=feed)
         self.provenance = Provenance(self.result.file)
         # The positions of records to pass over, since they were set aside when the file was first loaded.
         self.left_out: Sequence[int] = ()
         # A file that is replayed may be older than a nullable field or a trailer, and is then read without.
         self.is_replay, self.read_layout = False, layout
+        self.findings = self._no_findings()
         # Whether it has only some of the records that its trailer counts, as rejects do.
         self.is_excerpt = self.findings.of_rejects = is_rejects(path.name)
         # Whether `forget` has erased all its records and left it empty, which no reader would accept.
@@ -83,6 +83,8 @@ class FileScan:
         self.invalid = False
         self.number: int | None = None
         self.good_rows = 0
+        # The sum of the good records' positions.
+        self.line_sum = 0
         self.copies = 0
         self.bytes_shown = 0
         # A file whose order of columns this one should follow, so that one scan can take both.
@@ -95,11 +97,12 @@ class FileScan:
         self.original = self.content = Content(path, layout)
 
     def _no_findings(self) -> Findings:
-        return Findings(self.layout.controlfile.hashed if self.layout.controlfile else ())
+        return Findings(self.layout.controlfile.hashed if self.layout.controlfile else (), accepted=self.is_replay)
 
     def replay(self, *, whole: bool) -> None:
         """Read it as a file that has been accepted before. It is not `whole` if records are left out or erased."""
-        self.is_replay, self.is_excerpt, self.findings.of_rejects = True, not whole, False
+        self.is_replay, self.is_excerpt = True, not whole
+        self.findings = self._no_findings()
         if self.layout.unknown_columns == "fail":
             self.layout = self.read_layout = replace(self.layout, unknown_columns="ignore")
 

@@ -2,12 +2,13 @@
 
 import time
 from collections import defaultdict, deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from eltkit.engine.receipts import Receipt, last_numbers, receipts_of, set_last_numbers
+from eltkit.engine.receipts import Receipt, last_numbers, mark_archived, receipts_of, set_last_numbers
 from eltkit.engine.released import ReleasedFiles
 from eltkit.engine.rules import lookups
 from eltkit.engine.schema import awaits_first_file
@@ -24,8 +25,10 @@ from eltkit.load.file_load import FileLoad, loads_for
 from eltkit.load.file_scan import FileScan, fail_together
 from eltkit.load.groups import LoadGroup, gather
 from eltkit.load.late_files import LateFiles
+from eltkit.load.rejects import hold_back
 from eltkit.load.validator import Validator
 from eltkit.project.feeds import Feed
+from eltkit.project.names import TableName
 from eltkit.project.node import Node
 from eltkit.project.text import shown
 from eltkit.results import FileResult
@@ -41,6 +44,9 @@ _BATCH_BYTES = 1 << 29
 # Rows can leave the engine only between batches, and a compressed file holds many times its size.
 _PASSING_BATCH_BYTES = 1 << 25
 
+# It is told which files of each table have been moved to the archive.
+MarkMoved = Callable[[Mapping[TableName, list[str]]], None]
+
 
 @dataclass(frozen=True)
 class CommittedBatch:
@@ -55,6 +61,12 @@ def _by_file(file_loads: Iterable[FileLoad]) -> list[list[FileLoad]]:
     for file_load in file_loads:
         files[file_load.path].append(file_load)
     return list(files.values())
+
+
+def _require_unchanged(file_loads: Iterable[FileLoad]) -> None:
+    """A merge takes a while, and a file that is overwritten meanwhile could never be archived as it was loaded."""
+    for own in (own for own in file_loads if own.result.status == "loaded" and own.original.changed):
+        raise MachineError(f"{own.result.file}: it changed while it was being loaded.")
 
 
 class Loader:
@@ -188,13 +200,13 @@ class Loader:
             engine.require_turn()
         return handled
 
-    def take_over(self, commit: Callable[[Sequence[IncomingFile]], list[FileLoad]]) -> bool:
+    def take_over(self, commit: Callable[[Sequence[IncomingFile]], list[FileLoad]], mark: MarkMoved) -> bool:
         """Have the files committed as they were loaded ahead, and move them. If it returns false, nothing happened."""
         start = time.perf_counter()
         if not (file_loads := commit(self.files)):
             return False
         self.queue = deque(file_loads)
-        self._finish(file_loads, start)
+        self._finish(file_loads, start, mark)
         return True
 
     def _whole_groups(self) -> list[LoadGroup]:
@@ -219,7 +231,7 @@ class Loader:
             for own in self.hooks.values():
                 own.hooks.report()
         trouble = handled[-1].trouble
-        self._finish(handled[:-1] if trouble else handled, start)
+        self._finish(handled[:-1] if trouble else handled, start, partial(mark_archived, self.session.engine))
         if trouble:
             raise MachineError(f"{handled[-1].result.file}: {explain(trouble)}")
         dies = any(own.result.status == "failed" and own.feed.on_error == "die" for own in handled)
@@ -247,6 +259,7 @@ class Loader:
             try:
                 with sparing(session.engine, width), session.engine.transaction():
                     handled = self._load_group(group) if group else self._batch(self.team[0]).load(file_loads)
+                    _require_unchanged(handled)
                     if session.engine_path:
                         for sharing in _by_file(handled):
                             archive.keep_rejects(sharing, session.project.root)
@@ -306,6 +319,8 @@ class Loader:
                 file_load.place = place
             for feed in feeds:
                 self._batch(feed).queue(steps[feed.name])
+        elif [sharing for sharing in _by_file(group.file_loads) if hold_back(sharing)]:
+            raise StartOver
         return group.file_loads
 
     def _load_step(self, feed: Feed, file_loads: list[FileLoad], place: int) -> None:
@@ -320,7 +335,7 @@ class Loader:
                 raise MachineError(f"{handled[-1].result.file}: {explain(trouble)}")
             done += len(handled)
 
-    def _finish(self, file_loads: Sequence[FileLoad], start: float) -> None:
+    def _finish(self, file_loads: Sequence[FileLoad], start: float, mark: MarkMoved) -> None:
         """The verdicts are committed, so they are reported even if a file then can't be moved."""
         session = self.session
         for file_load in file_loads:
@@ -332,10 +347,10 @@ class Loader:
             if session.engine_path:
                 for sharing in _by_file(file_loads):
                     archive.file_away(session, sharing)
-                for name, receipts in self.receipts.items():
-                    results = [file_load.result for file_load in file_loads if file_load.feed.name == name]
-                    if archived := [result.file for result in results if result.status != "failed"]:
-                        receipts.mark_archived(archived)
+                moved = defaultdict[TableName, list[str]](list)
+                for own in (own for own in file_loads if own.result.status != "failed"):
+                    moved[self.receipts[own.feed.name].table].append(own.result.file)
+                mark(moved)
         except LedgerMovedError:
             # These loads do not count. The run starts again, and reports the files then.
             self.queue.clear()

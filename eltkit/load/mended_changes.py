@@ -13,7 +13,7 @@ from eltkit.readers.base import NEXT_RECORD
 from eltkit.session import Session
 from eltkit.sql.checks import LINE
 from eltkit.sql.staging import STAGED, Staged
-from eltkit.sql.text import among, listed, nth, quote, same_key
+from eltkit.sql.text import each_of, listed, quote, same_key
 
 _MENDED, _LOADED = 'temp."#mended"', 'temp."#loaded"'
 _ADVICE = (
@@ -37,14 +37,18 @@ def keep_in_turn(session: Session, file_load: FileLoad, original: Receipt, table
     _read_keys(replay, table, staged, loaded)
     last = max(*lines, *were, engine.value(f"SELECT max({LINE}) FROM {_LOADED}") or 0, 0)
     traced = len(loaded) == 1 and len(lines) == len(were) and min(lines, default=1) > 0 and last < NEXT_RECORD
-    rivals = same_key(staged.key)
+    rivals, mended = same_key(staged.key), STAGED
     if traced:
+        origins = f'(SELECT {each_of(lines)} AS {LINE}, {each_of(were)} AS "#was")'
+        mended = f"(FROM {STAGED} JOIN {origins} USING ({LINE}))"
         # Line 0 is that of a row which a hook has added, after all the others.
-        was = nth(f"list_position({lines}, s.{LINE}) - 1", map(str, were), "BIGINT")
-        rivals += f" AND (t.{LINE} > {was} OR t.{LINE} = 0)"
+        rivals += f' AND (t.{LINE} > s."#was" OR t.{LINE} = 0)'
     rivals += f' AND coalesce({staged.moment("s")} = t."#moment", true)'
     key = ", ".join(f"s.{quote(name)}::VARCHAR" for name in staged.key)
-    overtaken = engine.rows(f"SELECT {LINE}, [{key}] FROM {STAGED} s SEMI JOIN {_LOADED} t ON {rivals} ORDER BY 1")
+    # Only a key's last line for each time can come after a mended one. So a key that repeats costs no more than others.
+    latest = f"""(SELECT {listed(staged.key)}, "#moment", if(bool_or({LINE} = 0), 0, max({LINE})) AS {LINE}
+  FROM {_LOADED} GROUP BY ALL)"""
+    overtaken = engine.rows(f"SELECT {LINE}, [{key}] FROM {mended} s SEMI JOIN {latest} t ON {rivals} ORDER BY 1")
     if not overtaken:
         return
     if not traced or staged.strategy.mode == "scd2" or staged.strategy.updated_at:
@@ -53,8 +57,8 @@ def keep_in_turn(session: Session, file_load: FileLoad, original: Receipt, table
             f"{'comes' if traced else 'may come'} after theirs, and is applied already.",
             advice=_ADVICE,
         )
-    file_load.left_out = [line for line, _ in overtaken]
-    engine.execute(f"DELETE FROM {STAGED} WHERE {among(LINE, file_load.left_out)}")
+    file_load.left_out, file_load.fingerprint = [*file_load.held_back, *(line for line, _ in overtaken)], None
+    engine.execute(f"DELETE FROM {STAGED} WHERE {LINE} IN (SELECT {each_of(file_load.left_out)})")
     file_load.findings.warn(
         f"passed over {plural(len(overtaken), 'row')} that later lines of {original.file} overwrite"
     )

@@ -63,6 +63,18 @@ class LoadPolicy:
             result.file_id, result.rows = same.file_id, same.rows
         if decision.refusal:
             raise DataError(decision.refusal[0], advice=decision.refusal[1])
+        overwrote_to = self.receipts.engine.state(self.receipts.table).load.overwrote_to
+        if any(load.file_id <= overwrote_to for load in decision.replaces) and not incoming.force:
+            file_load.needs_force = True
+            raise DataError(
+                "the file that it replaces was not appended, so the rows which that overwrote would not come back.",
+                advice=f"To append them all, run eltkit reload --select {self.feed.name}, and then retry this file.",
+            )
+        if decision.joins and self.feed.strategy.deletes and not decision.duplicate_of:
+            raise DataError(
+                f"these rows were set aside, and {self.feed.name} would take them for all the rows of its table.",
+                advice=f"Delete this file, unload {decision.joins.file}, and send the whole of it corrected.",
+            )
 
     @cached_property
     def _last_place(self) -> int:

@@ -140,6 +140,8 @@ def replay_in_portions(replay: Replay, *, reshape: bool, force: bool) -> Differe
         new += measure(engine, candidate.sql, engine.state(candidate.name).columns, digest)
         engine.create(candidate.name, "TABLE", f"AS FROM {candidate.sql} LIMIT 0")
     replay.files_read = sum(map(len, loads.values()))
+    if not reshape and replay.rows_stand_alone:
+        replay.require_same_shaping(replay.receipts.live())
     if reshape and not force:
         replay.require_no_loss(candidate)
     exists, columns = bool(engine.kind(table.name)), engine.describe(candidate.sql)

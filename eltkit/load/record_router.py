@@ -32,6 +32,9 @@ class _Positions:
         self._sorted = positions.sort()
         self._view = memoryview(self._sorted.buffers()[1] or b"").cast("B").cast("q")[: len(positions)]
 
+    def __len__(self) -> int:
+        return len(self._sorted)
+
     def __contains__(self, position: int) -> bool:
         return bisect_left(self._view, position) < bisect_right(self._view, position)
 
@@ -48,7 +51,8 @@ class Share:
     strays: _Positions
 
     def of(self, batches: Iterator[pa.RecordBatch], findings: Findings) -> Iterator[pa.RecordBatch]:
-        findings.concerns = self.strays.__contains__
+        findings.concerns = lambda position: position in self.strays or position in self.taken
+        findings.takes = self.taken.among
         for batch in batches:
             strays = batch.filter(self.strays.among(batch[LINE]))
             for row in strays[: max(findings.limit - findings.bad_rows, 0)].to_pylist():
@@ -117,7 +121,9 @@ class RecordRouter:
         return shares | {name: Share(_Positions(taken[name]), _Positions(_joined(strays[name]))) for name in views}
 
     def _views(self, layout: Layout, conditions: dict[str, Condition]) -> dict[str, _View]:
-        findings, readable, queries = Findings(), [], dict[str, str]()
+        findings, readable, queries = Findings(accepted=True), [], dict[str, str]()
+        # No record is any feed's yet. One that is damaged must reach its own feed, to be judged there.
+        findings.takes = lambda positions: pa.repeat(False, len(positions))
         taken, doubtful = (defaultdict[str, list[pa.Array]](list) for _ in range(2))
         content = Content(self.path, layout)
         content.hashing = False

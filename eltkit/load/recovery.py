@@ -1,22 +1,111 @@
-"""Making tables again from the archive: because the engine lacks some of their loads, or because `reload` asks."""
+"""Giving tables the loads that their ledgers have and the engine lacks."""
 
+import glob
 import re
-from collections import defaultdict
 from collections.abc import Sequence
 
-from eltkit.engine.receipts import Receipt, feeds_of, receipts_of
-from eltkit.errors import ReplayError, plural
-from eltkit.inboxes.inbox import as_pulled
+from eltkit.engine.receipts import Receipt, feeds_of
+from eltkit.engine.state import Period
+from eltkit.errors import plural
+from eltkit.load.controlfiles import declared_columns
+from eltkit.load.periods import are_all_of, as_it_was, by_period, restore_marks, settings_of, strategy_of
 from eltkit.load.recall import Recall, passes_through, replay_in_portions
-from eltkit.load.replay import Replay, blaming, in_one_transaction
+from eltkit.load.replay import Replay, in_one_transaction
+from eltkit.load.shaping import feeds_read
 from eltkit.project.feeds import Feed
-from eltkit.project.profiles import ENGINE_TYPE
+from eltkit.project.project import Project
 from eltkit.results import Difference, TableChange
 from eltkit.session import Session
 
 
+class Recovery(Replay):
+    """A replay that applies each file in the mode that it was loaded in. Its own is that of one `period`."""
+
+    def __init__(self, today: Replay, period: Period) -> None:
+        super().__init__(today.session, as_it_was(today.feed, period))
+        feeds = [as_it_was(own, period) for own in feeds_of(self.session.project, today.feed)]
+        # The reader outlasts a start over, and so knows which hooks to leave out.
+        self.reader, self._today, self._period = today.reader, today, period
+        self.reader.files.feeds, self.receipts.owner = feeds, feeds[0]
+
+    def recover(self, periods: Sequence[Period]) -> Difference:
+        """Give the table what its receipts say that it lacks, with the ids that the engine which made them gave."""
+        state, live = self.engine.state(self.table.name, change=True).load, self.receipts.live()
+        self.refuse_if_edited()
+        is_in_period = state.applied and state.applied > self._period["after"]
+        if is_in_period and not (self.strategy.only_last_counts or self.table.released):
+            found = self._extend([load for load in live if load.serial > (state.applied or 0)])
+        else:
+            # Since the last replay, each file has been applied as it came.
+            replayed_to, candidate = state.replayed_to, self.candidate(retype=True)
+            if strategy_of(periods[0]).only_last_counts:
+                replayed_to = max(replayed_to, periods[1]["after"] if periods[1:] else self.receipts.last_serial)
+            self._apply(periods, [load for load in live if load.serial <= replayed_to], as_they_came=False)
+            self._restore_ids(candidate)
+            self._apply(periods, [load for load in live if load.serial > replayed_to], as_they_came=True)
+            candidate.conform([], declared=True)
+            found = self._take_over(candidate, None, reshape=False)
+        state.applied = None
+        return found
+
+    def _apply(self, periods: Sequence[Period], loads: Sequence[Receipt], *, as_they_came: bool) -> None:
+        for period, own in by_period(periods, loads):
+            then = Recovery(self._today, period)
+            # Such files all came late, and changed nothing. Any other would have begun the periods anew.
+            if not (then.strategy.only_last_counts and period["after"]):
+                candidate = then.scratch_table()
+                candidate.conform([], declared=True)
+                then.fill(candidate, own if as_they_came else then.ordered(own))
+                then.require_same_shaping(own)
+                self.files_read += then.files_read
+
+    def _extend(self, loads: Sequence[Receipt]) -> Difference:
+        """Apply loads to the table itself, which has all those that came before them."""
+        table, before = self.table, self.table.count()
+        table.conform(declared_columns(self.feed.layout), declared=True)
+        if not self.strategy.unique_key:
+            live = {load.file_id for load in self.receipts.live()}
+            table.remove_files(sorted({load.file_id for load in self.receipts.all()} - live))
+        kept = table.count()
+        self.fill(table, loads)
+        self.require_same_shaping(loads)
+        table.log.begin_afresh()
+        return Difference(rows_added=max(table.count() - kept, 0), rows_removed=before - min(kept, table.count()))
+
+    def _note_mode(self) -> None:
+        """The ledger's periods still hold. If one is of another mode, today's rules may not give the stored rows."""
+        if self.feed is not self._today.feed or self._period["after"]:
+            self.engine.state(self.table.name, change=True).load.read_by = ""
+
+
 def recover(session: Session, feed: Feed) -> None:
     """Give a table the loads that its ledger has and it lacks, and say so. Raises ReplayError."""
+    for own in after_what_they_read(session.project, [feed]):
+        if lacks_loads(session, own):
+            recover_alone(session, own)
+
+
+def lacks_loads(session: Session, feed: Feed) -> bool:
+    return session.engine.state(session.project.table(feed)).load.applied is not None
+
+
+def after_what_they_read(project: Project, feeds: Sequence[Feed]) -> list[Feed]:
+    """These feeds and those that their hooks read, with each after those that it reads."""
+    ordered, seen = list[Feed](), set[str]()
+
+    def visit(feed: Feed) -> None:
+        if feed.name not in seen:
+            seen.add(feed.name)
+            for own in feeds_read(project, feed):
+                visit(own)
+            ordered.append(feed)
+
+    for feed in feeds:
+        visit(feed)
+    return ordered
+
+
+def recover_alone(session: Session, feed: Feed) -> None:
     replay = Replay(session, feed)
     found = in_one_transaction(session, [feed], lambda: recover_table(replay))
     change = TableChange(name=feed.name, status="recovered", files=replay.files_read, diff=found)
@@ -34,13 +123,20 @@ def take_rows_back(session: Session, feed: Feed) -> None:
 
 
 def recover_table(replay: Replay) -> Difference:
-    applied = replay.engine.state(replay.table.name).load.applied or 0
-    found = replay_in_portions(replay, reshape=False, force=False) if passes_through(replay) else replay.recover()
-    _resume_pulls(replay, applied)
+    state, today = replay.engine.state(replay.table.name).load, settings_of(replay.strategy)
+    applied, periods = state.applied or 0, state.periods or [Period(after=0, settings=today, partial_to=0)]
+    if passes_through(replay) and are_all_of(periods, replay.strategy):
+        found = replay_in_portions(replay, reshape=False, force=False)
+    else:
+        recovery = Recovery(replay, periods[-1])
+        found, replay.files_read = recovery.recover(periods), recovery.files_read
+        replay.reader.files.feeds = feeds_of(replay.session.project, replay.feed)
+    restore_marks(replay.engine.state(replay.table.name, change=True).load, periods, replay.receipts.all())
+    resume_pulls(replay, applied)
     return found
 
 
-def _resume_pulls(replay: Replay, applied: int) -> None:
+def resume_pulls(replay: Replay, applied: int) -> None:
     """A database feed must not pull again the rows of the extracts that have been recovered."""
     for feed in feeds_of(replay.session.project, replay.feed):
         if column := feed.operations.cursor:
@@ -48,69 +144,19 @@ def _resume_pulls(replay: Replay, applied: int) -> None:
 
             files = replay.reader.files
             loads = [load for load in replay.receipts.all() if files.feed_of(load) is feed and not load.original]
-            last = max((int(number) for own in loads for number in re.findall(r"_(\d+)\.", own.file)[-1:]), default=0)
             watermark = Watermark(replay.engine, replay.table.name, feed.name, column, keyed=True)
             new = [load for load in loads if load.serial > applied or not watermark.started]
-            watermark.resume(list(files.find(new).values()), last)
+            paths = files.find(new)
+            taken = {_number_of(load.file): paths[load.serial] for load in new if load.serial in paths}
+            # A failed extract has been pulled too, and a retry will load it.
+            failed = (replay.session.project.root / feed.fail).glob(f"{glob.escape(feed.name)}_*.parquet")
+            own_name = re.compile(rf"{re.escape(feed.name)}_\d+\.parquet").fullmatch
+            for path in (path for path in failed if own_name(path.name)):
+                if _number_of(path.name) > watermark.extracts or not watermark.started:
+                    taken.setdefault(_number_of(path.name), path)
+            last = max([0, *taken, *(_number_of(load.file) for load in loads)])
+            watermark.resume([taken[number] for number in sorted(taken)], last, feed.strategy.unique_key)
 
 
-def reload_feeds(session: Session, feeds: Sequence[Feed], *, force: bool) -> None:
-    """Replay the feeds' tables under today's rules, in one transaction. Raises ReplayError."""
-    tables = {session.project.table(feed).id: feed for feed in feeds if not feed.is_default_rule}
-    for feed in tables.values():
-        _borrow(session, feed)
-    replays = [Replay(session, feed) for feed in tables.values()]
-    # A job's table, or one that only hooks fill, has no files to be made from.
-    replays = [own for own in replays if own.receipts.last_serial or own.feed.layout.controlfile]
-
-    def reload(replay: Replay) -> TableChange:
-        applied = session.engine.state(replay.table.name).load.applied
-        with blaming(replay.feed):
-            _settle_resends(replay)
-            if not passes_through(replay):
-                found = replay.rebuild(reshape=True, force=force)
-            elif (found := replay_in_portions(replay, reshape=True, force=force)) != Difference():
-                replay.note_replay()
-        if applied is not None:
-            _resume_pulls(replay, applied)
-        return TableChange(name=replay.feed.name, status="reloaded", files=replay.files_read, diff=found)
-
-    session.report.tables += in_one_transaction(session, feeds, lambda: [reload(replay) for replay in replays])
-
-
-def _settle_resends(replay: Replay) -> None:
-    """Under another mode or `resend`, a name may have been loaded several times. Appended, each would add its rows."""
-    if replay.strategy.mode != "append":
-        return
-    named = defaultdict[tuple[str, str], list[Receipt]](list)
-    for load in replay.receipts.live():
-        feed = as_pulled(replay.reader.files.feed_of(load))
-        if feed.resend != "add" and not load.original:
-            named[feed.name, load.name].append(load)
-    for *older, last in named.values():
-        if older and not as_pulled(replay.reader.files.feed_of(last)).resend:
-            advice = "In rules.csv, set resend to replace (only the last counts) or to add (they all do)."
-            raise ReplayError(f"{last.name} has been loaded {len(older) + 1} times.", advice=advice)
-        if older:
-            replay.receipts.withdraw([load.file_id for load in older], "replaced")
-
-
-def _borrow(session: Session, feed: Feed) -> None:
-    """An engine with no loads of its own for a table takes them from another's ledger, which it only reads."""
-    engine, profile, receipts = (
-        session.engine,
-        session.project.profile,
-        receipts_of(session.project, session.engine, feed),
-    )
-    ledger = session.ledgers.of(receipts.owner)
-    first = next((output for output in profile.outputs.values() if output.type == ENGINE_TYPE), profile.engine)
-    if not engine.state(receipts.table).load.borrowed and (
-        receipts.last_serial or (ledger.copy.head.number and profile.engine is first)
-    ):
-        return
-    others = [pair for pair in ledger.of_other_engines if pair[1].tables[receipts.table.id].receipts]
-    if others:
-        path, summary = max(others, key=lambda pair: len(pair[1].tables[receipts.table.id].receipts))
-        with engine.transaction():
-            ledger.follow(receipts, summary.tables[receipts.table.id], summary, borrowed=True)
-        session.report.notes.append(f"{feed.name} follows {path}, which this engine only reads.")
+def _number_of(extract: str) -> int:
+    return int(["0", *re.findall(r"_(\d+)\.", extract)][-1])

@@ -1,5 +1,7 @@
 """Checking rows that were set aside, and have been mended, together with the rows of their file that are in already."""
 
+from collections.abc import Sequence
+
 from eltkit.engine.key_index import KeyIndex
 from eltkit.engine.keys import spelt
 from eltkit.engine.receipts import Receipt, Receipts
@@ -12,6 +14,18 @@ from eltkit.session import Session
 from eltkit.sql.exact import differs
 from eltkit.sql.staging import Staged
 from eltkit.sql.text import among, quote, same_key
+
+
+def hold_back(file_loads: Sequence[FileLoad]) -> bool:
+    """Have the feeds that share one file all set aside a record that any of them does. Returns whether that is news."""
+    bad, is_news = {line for own in file_loads for line in own.findings.bad_lines}, False
+    # To a feed whose files are the whole truth, a record that is held back would count as deleted.
+    for own in (own for own in file_loads if own.result.status == "loaded" and not own.feed.strategy.deletes):
+        share = own.router and own.router.share(own.feed.name)
+        others = bad.difference(own.findings.bad_lines, own.left_out)
+        if taken := [line for line in others if not share or line in share.taken]:
+            own.held_back, is_news = sorted([*own.held_back, *taken]), True
+    return is_news
 
 
 def accepted_rows(table: Table, receipts: Receipts, original: Receipt) -> str:

@@ -1,50 +1,39 @@
 """Making a feed's table again from its ledger: into a candidate, whose difference from the table is then applied."""
 
 import glob
-import re
 import tempfile
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
-from itertools import pairwise, takewhile
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from itertools import takewhile
 from pathlib import Path
 from typing import TypeVar
 
 from eltkit.archive.base import OWN_FOLDER
-from eltkit.engine.changes import side_table
-from eltkit.engine.differences import difference
 from eltkit.engine.key_index import KeyIndex
-from eltkit.engine.receipts import Receipt, feeds_of, receipts_of
+from eltkit.engine.receipts import Receipt, feeds_of
 from eltkit.engine.replacement import keep_columns, take_over
-from eltkit.engine.schema import SIDE_TABLES, shape_of
+from eltkit.engine.schema import shape_of
 from eltkit.engine.state import new_token
 from eltkit.engine.table import Table
 from eltkit.engine.width import has_room, make_room, sparing
-from eltkit.errors import DataError, ReplayError
+from eltkit.errors import DataError, NeedsReloadError, ReplayError
 from eltkit.ledger.order import AmbiguousOrderError, in_order
+from eltkit.load import rule_changes, shaping
+from eltkit.load.candidates import Candidates
 from eltkit.load.controlfiles import declared_columns
-from eltkit.load.feed_tables import note_rules, reading_digest
-from eltkit.load.rereading import Rereader, units
+from eltkit.load.feed_tables import note_rules, unread_columns
+from eltkit.load.periods import note_period
 from eltkit.project.feeds import Feed
-from eltkit.project.hooks import SHAPING
-from eltkit.project.names import TableName
 from eltkit.results import Difference
 from eltkit.session import Session, StartOver
 from eltkit.sql import renumbering
-from eltkit.sql.text import listed, literal, quote
-from eltkit.sql.types import Column
+from eltkit.sql.text import literal, quote
 
 T = TypeVar("T")
 
 
-class Replay:
+class Replay(Candidates):
     """The replays of one feed's table. All its methods work inside the open transaction, and raise ReplayError."""
-
-    def __init__(self, session: Session, feed: Feed) -> None:
-        self.session, self.feed, self.engine, self.strategy = session, feed, session.engine, feed.strategy
-        self.receipts, self.reader = receipts_of(session.project, session.engine, feed), Rereader(session, feed)
-        self.table = Table(self.engine, self.receipts.table, feed.strategy, from_files=True)
-        # How many files the last replay read.
-        self.files_read = 0
 
     def ordered(self, loads: Sequence[Receipt] | None = None) -> list[Receipt]:
         """These loads, or else the live ones, as they apply."""
@@ -53,30 +42,50 @@ class Replay:
     @property
     def rows_stand_alone(self) -> bool:
         """Whether no hook makes what a file does to one key, or adds to the table, depend on the table's other rows."""
-        project = self.session.project
-        hooks = [hook for feed in feeds_of(project, self.feed) for hook in project.hooks.get(feed.name, ())]
-        names = ("this", "ref", self.feed.table.lower())
-        shaping = (hook for hook in hooks if hook.point in SHAPING and hook.language == "sql" and not hook.target)
-        return not any(name in re.findall(r"\w+", hook.text.lower()) for hook in shaping for name in names)
+        return not shaping.reads_own_table(self.session.project, self.feed)
+
+    @property
+    def lacks_scripts(self) -> bool:
+        """Whether the files need scripts to give their rows, and this is a dry run, which runs none."""
+        return self.session.dry_run and bool(shaping.scripts(self.session.project, self.feed))
 
     def rebuild(
-        self, earlier: Sequence[Receipt] = (), *, chosen_keys: bool = False, reshape: bool = False, force: bool = False
+        self,
+        earlier: Sequence[Receipt] = (),
+        *,
+        chosen_keys: bool = False,
+        reshape: bool = False,
+        force: bool = False,
+        trust_hooks: bool = False,
     ) -> Difference:
         """Make the table equal its live loads. With `chosen_keys`, only the keys that its KeyIndex last chose differ.
 
-        The `earlier` loads are those that it has now, in order.
+        The `earlier` loads are those that it has now, in order. Unless it is to `trust_hooks`, they must give the rows
+        that they first gave.
         To `reshape` it is to give it the controlfile's columns and today's mode. `force` undoes the edits of others.
         """
         if not force:
             self.refuse_if_edited()
         index, loads = KeyIndex(self.table), self.ordered()
         only = index.chosen if chosen_keys and index.applies and self.rows_stand_alone else None
-        if earlier and self.engine.state(self.table.name).load.read_by != reading_digest(
-            self.session.project, self.feed
-        ):
-            self._require_same_reading(earlier, only)
+        gone = {own.file_id for own in earlier} - {own.file_id for own in loads}
+        self.reader.rerouted, has_new_rules = None, bool(earlier) and rule_changes.has_new_rules(self)
+        if has_new_rules and not rule_changes.require_same_reading(self, earlier, gone, only, force=trust_hooks):
+            only = None
         candidate = self.candidate(reshape=reshape)
+        self.reader.fingerprints.clear()
         self.fill(candidate, index.sharing(loads) if only else loads, only)
+        if has_new_rules and not trust_hooks:
+            rule_changes.require_same_routing(self)
+        if earlier and not trust_hooks:
+            self.require_same_shaping(self._unaffected(earlier, loads))
+            rule_changes.require_readable_values(self, candidate, gone)
+            rule_changes.require_whole_files(self, loads if gone else ())
+        if reshape:
+            self.engine.state(self.table.name, change=True).load.partial_to = 0
+        if reshape and not force:
+            self._require_some_rows(loads)
+            self._require_working_hooks(loads)
         if reshape and not candidate.columns and any(load.rewritten for load in loads):
             # A file that `forget` has emptied no longer names its columns.
             candidate.conform(self._stored_columns, declared=True)
@@ -88,22 +97,38 @@ class Replay:
             self.note_replay()
         return found
 
-    def _require_same_reading(self, earlier: Sequence[Receipt], only: str | None) -> None:
-        """Only `reload` may apply changed rules to old files. Any other replay would apply them to some rows alone."""
-        trial, state = self.candidate(), self.engine.state(self.table.name)
-        differs = False
-        # The file that is being taken out may be the very one that is lost, or that breaks the rules.
-        with suppress(ReplayError):
-            self.fill(trial, KeyIndex(self.table).sharing(earlier) if only else earlier, only)
-            read = {name for name, _ in declared_columns(self.feed.layout)} or set(dict(trial.columns))
-            if columns := listed(name for name, _ in state.columns if name in read):
-                old, new = (f"(SELECT {columns} FROM {own.sql} WHERE {only or 'true'})" for own in (self.table, trial))
-                differs = difference(self.engine, old, new, ()) != Difference()
-        self.discard(trial)
-        if differs:
+    def _unaffected(self, earlier: Sequence[Receipt], loads: Sequence[Receipt]) -> Sequence[Receipt]:
+        """The loads that should give the same rows again. A hook that reads the table sees each earlier change."""
+        if self.rows_stand_alone:
+            return loads
+        pairs = zip(earlier, loads, strict=False)
+        return [load for load, _ in takewhile(lambda pair: pair[0].serial == pair[1].serial, pairs)]
+
+    def require_same_shaping(self, loads: Sequence[Receipt]) -> None:
+        """Call it once these loads have been read. A hook may look up values that have changed since."""
+        for load in (load for load in loads if not (load.rewritten or self.lacks_scripts)):
+            if shaping.differ(load.fingerprint, self.reader.fingerprints.get(load.serial)):
+                raise NeedsReloadError(
+                    f"today's hooks and rules make other rows of {load.file} than when it was loaded.",
+                    advice="Put back what they read or, to apply them to all files as they are now, first run: "
+                    f"eltkit reload --select {self.feed.name}",
+                )
+
+    def _require_working_hooks(self, loads: Sequence[Receipt]) -> None:
+        """A failure is ignored only if the file still gives the rows that it gave. A service may just be down."""
+        for load in self.reader.with_ignored_hooks(loads):
+            if shaping.differ(load.fingerprint, self.reader.fingerprints.get(load.serial)):
+                cause = f"a hook has failed on {load.file}, whose rows would change without it."
+                raise ReplayError(cause, advice="Mend the hook or, to take the rows as they are, add --force.")
+
+    def _require_some_rows(self, loads: Sequence[Receipt]) -> None:
+        """A hook that looks for rows which it has seen, in a model or a table of its own, would now drop them all."""
+        had_rows = [load for load in loads if load.fingerprint and not shaping.is_empty(load.fingerprint)]
+        had_rows = [load for load in had_rows if not load.rewritten and load.serial in self.reader.fingerprints]
+        if had_rows and all(shaping.is_empty(self.reader.fingerprints[load.serial]) for load in had_rows):
             raise ReplayError(
-                "today's rules or hooks read its files otherwise than they were stored, so some old rows would change.",
-                advice=f"If they all should, first run: eltkit reload --select {self.feed.name}",
+                "its hooks now drop every row. In a replay, only {{ this }} is as it was when each file came.",
+                advice="Have them read that, and not a model or a table of their own. To empty the table, add --force.",
             )
 
     def require_no_loss(self, candidate: Table) -> None:
@@ -118,11 +143,6 @@ class Replay:
                     advice=f"Keep {name} in the controlfile as a nullable field or, to let it go, add --force.",
                 )
 
-    def trial(self, loads: Sequence[Receipt], only: str | None = None) -> Table:
-        """A scratch table with the stored columns and the rows of these loads. Discard it after use."""
-        self.fill(table := self.candidate(), loads, only)
-        return table
-
     def replaced_by(self, load: Receipt) -> list[Receipt]:
         """The appended loads whose place this one took."""
         loads = self.receipts.all()
@@ -132,11 +152,6 @@ class Replay:
             return []
         return [own for own in loads if own.file_id == last.file_id and own.state == "replaced"]
 
-    def discard(self, scratch: Table) -> None:
-        for name in (scratch.name, *(side_table(kind, scratch.name) for kind in SIDE_TABLES)):
-            self.engine.drop(name)
-        self.engine.forget(scratch.name)
-
     def restore(self, loads: Sequence[Receipt]) -> int:
         """Bring back appended loads that a file had replaced, and return their count of rows."""
         self.table.conform(declared_columns(self.feed.layout), declared=True)
@@ -145,25 +160,6 @@ class Replay:
         self.table.note_appended(sorted({load.file_id for load in loads}))
         return self.table.count() - before
 
-    def recover(self) -> Difference:
-        """Give the table what its receipts say that it lacks, with the ids that the engine which made them gave."""
-        state, live = self.engine.state(self.table.name, change=True), self.receipts.live()
-        self.refuse_if_edited()
-        if state.load.applied and not (self.only_last_counts or self.table.released):
-            found = self._extend([load for load in live if load.serial > state.load.applied])
-        else:
-            # Since the last replay, each file has been applied as it came.
-            replayed_to = self.receipts.last_serial if self.only_last_counts else state.load.replayed_to
-            candidate, earlier = self.candidate(retype=True), [own for own in live if own.serial <= replayed_to]
-            self.fill(candidate, self.ordered(earlier))
-            read = self.files_read
-            self._restore_ids(candidate)
-            self.fill(candidate, [load for load in live if load.serial > replayed_to])
-            self.files_read += read
-            found = self._take_over(candidate, None, reshape=False)
-        state.load.applied = None
-        return found
-
     def refuse_if_edited(self) -> None:
         if by := self.engine.state(self.table.name).load.edited_by:
             raise ReplayError(
@@ -171,69 +167,10 @@ class Replay:
                 advice=f"To undo it all the same: eltkit reload --select {self.feed.name} --force",
             )
 
-    @property
-    def only_last_counts(self) -> bool:
-        """Whether the last file gives all the values. Earlier ones may still give a row's `file_id`."""
-        return self.strategy.deletes and self.strategy.mode != "scd2" and not self.strategy.updated_at
-
-    def scratch_table(self) -> Table:
-        """A table beside the feed's own, since it may be renamed to take that one's place."""
-        name = TableName(self.table.name.schema, f"#replay:{self.table.name.name}")
-        return Table(self.engine, name, self.strategy, from_files=True)
-
-    @property
-    def _stored_columns(self) -> list[Column]:
-        """Those that came from the files, without the ones that the mode adds."""
-        state = self.engine.state(self.table.name)
-        return [Column(*own) for own in state.columns if own[0] not in state.shape.get("own", ())]
-
-    def candidate(self, *, reshape: bool = False, retype: bool = False) -> Table:
-        """An empty table with the stored columns, unless it is to `reshape`. To `retype`, they get today's types."""
-        candidate, feeds = self.scratch_table(), feeds_of(self.session.project, self.feed)
-        candidate.conform([] if reshape else self._stored_columns, declared=True)
-        for feed in feeds if reshape or retype else ():
-            candidate.conform(declared_columns(feed.layout), declared=True)
-        return candidate
-
-    def fill(self, table: Table, loads: Sequence[Receipt], only: str | None = None) -> None:
-        found: Mapping[int, Path] | None = None
-        if self.only_last_counts and loads:
-            *earlier, loads = units(loads, together=True)
-            if self.strategy.unique_key:
-                found = self.reader.files.find([load for unit in [*earlier, loads] for load in unit])
-                there = found.keys()
-                whole = list(takewhile(lambda unit: there >= {load.serial for load in unit}, reversed(earlier)))
-                loads = [load for unit in [*reversed(whole), loads] for load in unit]
-        version, self.files_read = self.engine.state(self.table.name).version, len(loads)
-        try:
-            self.reader.apply(table, loads, self.reader.locate(loads, found), only)
-        except DataError as error:
-            raise ReplayError(error.cause) from None
-        if table is not self.table and version != self.engine.state(self.table.name).version:
-            raise ReplayError("a hook names its table outright, so a replay can't run it. Have it say {{ this }}.")
-        times = [load.stamp.time for load in loads]
-        if self.strategy.mode == "scd2" and not self.strategy.updated_at and any(a >= b for a, b in pairwise(times)):
-            self.engine.execute(renumbering.keep_in_order(table.sql, self.strategy))
-
-    def _extend(self, loads: Sequence[Receipt]) -> Difference:
-        """Apply loads to the table itself, which has all those that came before them."""
-        table, before = self.table, self.table.count()
-        table.conform(declared_columns(self.feed.layout), declared=True)
-        if not self.strategy.unique_key:
-            live = {load.file_id for load in self.receipts.live()}
-            table.remove_files(sorted({load.file_id for load in self.receipts.all()} - live))
-        kept = table.count()
-        self.fill(table, loads)
-        table.log.begin_afresh()
-        return Difference(rows_added=max(table.count() - kept, 0), rows_removed=before - min(kept, table.count()))
-
     def _take_over(self, candidate: Table, only: str | None, *, reshape: bool) -> Difference:
-        feeds = feeds_of(self.session.project, self.feed)
-        if not reshape and all(feed.layout.controlfile for feed in feeds) and self._has_same_shape:
-            declared = {name.lower() for feed in feeds for name, _ in declared_columns(feed.layout)}
-            stored = {name for name, _ in self.engine.state(self.table.name).columns}
-            left = [name for name, _ in candidate.columns if name in stored and name.lower() not in declared]
-            keep_columns(self.table, candidate, left)
+        if not reshape and self._has_same_shape:
+            unread = unread_columns(self.session, self.feed)
+            keep_columns(self.table, candidate, [name for name, _ in candidate.columns if name in unread])
         if not self.engine.kind(self.table.name):
             self.table.conform(candidate.columns, declared=True)
         found = take_over(self.table, candidate, only=only, exact_counts=self.session.dry_run)
@@ -248,8 +185,15 @@ class Replay:
     def note_whole(self) -> None:
         """Record that every row has just been read from the archive, by today's rules."""
         self.receipts.note_edit(None)
+        new = self.reader.fingerprints
+        if changed := [own for own in self.receipts.live() if new.get(own.serial, own.fingerprint) != own.fingerprint]:
+            self.receipts.amend("reshape", [(load, {"fingerprint": new[load.serial]}) for load in changed])
         self.engine.state(self.table.name, change=True).load.applied = None
         note_rules(self.session, feeds_of(self.session.project, self.feed)[0], anew=True)
+        self._note_mode()
+
+    def _note_mode(self) -> None:
+        note_period(self.receipts, self.strategy, anew=True)
 
     @property
     def _has_same_shape(self) -> bool:
@@ -287,7 +231,7 @@ class Replay:
 
     def _restore_ids(self, candidate: Table) -> None:
         key = self.engine.state(self.table.name).load.ids_file
-        if not key or self.strategy.mode != "scd2" or not candidate.columns:
+        if not key or self.strategy.mode != "scd2" or not candidate.names:
             return
         archive = self.session.ledgers.of(self.receipts.owner).archive
         if not (path := archive.fetch(key)):

@@ -3,28 +3,30 @@
 import hashlib
 import shlex
 from collections import deque
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from datetime import datetime
+from functools import cached_property
 from itertools import groupby, takewhile
 from pathlib import Path
 
 from eltkit.engine.key_index import KeyIndex
-from eltkit.engine.receipts import Receipt
+from eltkit.engine.receipts import Receipt, receipts_of
 from eltkit.engine.table import Table
 from eltkit.errors import DataError, MachineError, ReplayError, plural
+from eltkit.hooks.side_tables import SideTables
 from eltkit.inboxes.incoming import IncomingFile
 from eltkit.load.archived import ArchivedFiles, expected_digest
 from eltkit.load.derived import Provenance
 from eltkit.load.file_hooks import FileHooks
 from eltkit.load.file_load import FileLoad
 from eltkit.load.file_scan import FileScan, WorkingCopy, router_for
+from eltkit.load.shaping import reads_own_table, shaping_hooks, shaping_sql
 from eltkit.load.validator import Validated, Validator
 from eltkit.project.feeds import Feed, Tolerance
-from eltkit.project.hooks import SHAPING
 from eltkit.project.names import FILE_ID
-from eltkit.project.routing import Route
+from eltkit.project.routing import Route, delivery_name
 from eltkit.results import Fault
 from eltkit.session import Session, StartOver, explain
 from eltkit.sql.staging import STAGED, Staged
@@ -48,8 +50,16 @@ class Rereader:
         self.session, self.files = session, ArchivedFiles(session, feed)
         # Kept from one try to the next, so that a hook whose failure is ignored runs no more.
         self._hooks: dict[str, FileHooks] = {}
+        self._has_probed = False
         # The last file that has lacked a nullable field.
         self.lacking: str | None = None
+        # The last file of which `when` has given the feed other records than at first.
+        self.rerouted: str | None = None
+        # Those of the rows that each load has given, by serial.
+        self.fingerprints: dict[int, str | None] = {}
+        # Whether hooks' writes to other tables stay, as they must when the engine has lost what they first wrote.
+        self.keeps_side_effects = False
+        self._side_tables: SideTables | None = None
 
     def locate(self, loads: Sequence[Receipt], found: Mapping[int, Path] | None = None) -> Mapping[int, Path]:
         """Each load's file, by serial. Raises ReplayError if the archive lacks one."""
@@ -66,12 +76,58 @@ class Rereader:
         cause = f"{self.files.shown(load)} has been altered: it is not the file that was loaded."
         return ReplayError(cause, advice=f"Put the original back. {_leaving_out(load)}")
 
+    def _shifted(self, load: Receipt) -> ReplayError:
+        cause = (
+            f"rows were set aside from {self.files.shown(load)} by their lines, and today's pre scripts or settings "
+            "give it other lines."
+        )
+        return ReplayError(cause, advice=f"Put them back, or load the file afresh. {_leaving_out(load)}")
+
     def apply(self, table: Table, loads: Sequence[Receipt], paths: Mapping[int, Path], only: str | None = None) -> None:
         """Apply the loads in the order given or, with `only`, just their rows for the keys that meet that condition."""
-        for batch in self._batches(loads, paths):
-            for done, staged in self.read(table, batch, paths):
-                if table.strategy.unique_key and (staged := staged or table.stage_nothing()):
-                    _merge(table, replace(staged, only=only), done)
+        batches = deque(self._batches(loads, paths))
+        try:
+            with self._sparing_side_tables(table):
+                while batches:
+                    for done, staged in self.read(table, batches[0], paths):
+                        if table.strategy.unique_key and (staged := staged or table.stage_nothing()):
+                            _merge(table, replace(staged, only=only), done, self.files.feed_of(done[0]))
+                    batches.popleft()
+        except StartOver:
+            self._find_ignored_failures(table, batches, paths)
+            raise
+
+    def _find_ignored_failures(
+        self, table: Table, batches: Iterable[Sequence[Receipt]], paths: Mapping[int, Path]
+    ) -> None:
+        """Try each file by itself, so that the whole replay need not start over at each one that a hook fails on."""
+        if self._has_probed or reads_own_table(self.session.project, self.files.feeds[0]):
+            return
+        self._has_probed = True
+        for batch in batches:
+            self.session.engine.start_over()
+            with suppress(StartOver):
+                deque(self.read(table, batch, paths), 0)
+
+    @contextmanager
+    def _sparing_side_tables(self, table: Table) -> Iterator[None]:
+        """Undo at the end what hooks write to other tables, unless an outer block is going to."""
+        if self._side_tables or self.keeps_side_effects:
+            yield
+            return
+        self._side_tables = SideTables(self.session.engine, table.name, self._sql)
+        try:
+            yield
+            self._side_tables.restore()
+        finally:
+            self._side_tables = None
+
+    @cached_property
+    def _sql(self) -> str:
+        return shaping_sql(self.session.project, self.files.feeds[0])
+
+    def _admit(self, statement: str) -> bool:
+        return not self._side_tables or self._side_tables.admit(statement)
 
     def read(
         self, table: Table, loads: Sequence[Receipt], paths: Mapping[int, Path]
@@ -88,9 +144,10 @@ class Rereader:
             table.conform(columns, declared=feed.layout.controlfile is not None)
             return STAGED if hooks and hooks.wants_rows else table.sql
 
-        with self._refusing_for_hooks(file_loads), ExitStack() as copies:
+        with self._refusing_for_hooks(file_loads), self._sparing_side_tables(table), ExitStack() as stack:
+            stack.enter_context(engine.hook_state.of_one_file())
             for file_load, load in zip(file_loads, loads, strict=True):
-                copies.callback(file_load.copy.discard)
+                stack.callback(file_load.copy.discard)
                 file_load.follows = file_loads[0] if file_load is not file_loads[0] and load.delivery else None
                 if hooks:
                     self.run_scripts(file_load, load, table)
@@ -104,14 +161,19 @@ class Rereader:
                     self._judge(file_load, load)
                 if hooks and hooks.wants_rows:
                     hooks.staged(file_loads[scanned], validated, validator, table, ids[0])
+                if hooks:
+                    numbers = range(ids[0], ids[0] + len(ids)) if validated.staged else ids
+                    hooks.note_fingerprints(file_loads[scanned], table, validated, numbers[: len(loads[scanned])])
                     _store_keyless(table, validated, ids)
+                for file_load, load in zip(file_loads[scanned], loads[scanned], strict=True):
+                    self.fingerprints[load.serial] = file_load.fingerprint
                 yield loads[scanned], validated.staged
 
     def _batches(self, loads: Sequence[Receipt], paths: Mapping[int, Path]) -> Iterator[list[Receipt]]:
         """Runs of one feed's files. With hooks they go singly, but for a delivery that is the whole truth."""
         for feed, own in groupby(loads, self.files.feed_of):
             batch, size, hooked = list[Receipt](), 0, self._is_hooked(feed)
-            for unit in units(list(own), together=feed.strategy.deletes):
+            for unit in units(list(own), feed):
                 if batch and (hooked or unit[1:] or len(batch) >= _BATCH_FILES or size >= _BATCH_BYTES):
                     yield batch
                     batch, size = [], 0
@@ -119,15 +181,20 @@ class Rereader:
                 size += sum(paths[load.serial].stat().st_size for load in unit)
             yield batch
 
+    def with_ignored_hooks(self, loads: Sequence[Receipt]) -> list[Receipt]:
+        """Those of the loads that have been read without a hook, since it failed."""
+        ignored = {key for own in self._hooks.values() for key in own.hooks.ignored_in_replay}
+        return [load for load in loads if (load.file, load.file_id) in ignored]
+
     def _is_hooked(self, feed: Feed) -> bool:
-        hooks = (hook for name in feed.sharers or [feed.name] for hook in self.session.project.hooks.get(name, ()))
-        return any(hook.point in SHAPING and not hook.target for hook in hooks)
+        return bool(shaping_hooks(self.session.project, feed))
 
     def _hooks_of(self, feed: Feed, table: Table) -> FileHooks | None:
         if not self._is_hooked(feed):
             return None
         if feed.name not in self._hooks or self._hooks[feed.name].hooks.replaying != table.name:
             self._hooks[feed.name] = FileHooks(self.session, feed, table.name)
+            self._hooks[feed.name].hooks.admits = self._admit
         return self._hooks[feed.name]
 
     def run_scripts(self, file_load: FileLoad, load: Receipt, table: Table) -> None:
@@ -182,6 +249,27 @@ class Rereader:
                 cause = f"{plural(findings.error_count, 'error')}: {errors.removesuffix('.')}."
             advice = f"Change the rules so that it does. {_leaving_out(load)}"
             raise ReplayError(f"{self.files.shown(load)} does not load under today's rules. {cause}", advice=advice)
+        is_shaped = load.fingerprint or file_load.content is not file_load.original
+        has_other_lines = not load.rewritten and load.line_sum not in (None, file_load.stored_line_sum)
+        if is_shaped and has_other_lines:
+            raise self._shifted(load)
+        has_other_count = not (is_shaped or load.rewritten or load.set_aside) and file_load.rows != load.rows
+        if file_load.feed.sharers and not load.original and (has_other_lines or has_other_count):
+            self.rerouted = load.file
+            self._require_takers(file_load, load)
+
+    def _require_takers(self, file_load: FileLoad, load: Receipt) -> None:
+        """A feed that has come to share the file since would not read it, so its records would be in no table."""
+        project, engine = self.session.project, self.session.engine
+        for name in file_load.feed.sharers:
+            share = file_load.router and file_load.router.share(name)
+            known = receipts_of(project, engine, project.feeds[name]).named([load.name])
+            if share and share.taken and all(own.digest != load.digest for own in known):
+                raise ReplayError(
+                    f"today's when gives records of {load.file} to {name}, which has not loaded that file.",
+                    advice="Copy such files from the archive to the inbox, and run. If the engine is being recovered, "
+                    "first run once with rules.csv as it was.",
+                )
 
 
 def _described(fault: Fault) -> str:
@@ -198,15 +286,31 @@ def _leaving_out(load: Receipt) -> str:
     return f"To go on without its rows: eltkit unload {name} --force"
 
 
-def units(loads: Sequence[Receipt], *, together: bool) -> list[list[Receipt]]:
-    """The loads one by one or, if a delivery's files are the whole truth `together`, by delivery."""
-    return [list(own) for _, own in groupby(loads, lambda load: (together and load.delivery) or -load.serial)]
+def units(loads: Sequence[Receipt], feed: Feed) -> list[list[Receipt]]:
+    """The loads one by one or, where each is the whole truth, by delivery and with their mended rows."""
+    found = list[list[Receipt]]()
+    for load in loads:
+        if found and feed.strategy.deletes and _belongs_with(found[-1], load, feed):
+            found[-1].append(load)
+        else:
+            found.append([load])
+    return found
 
 
-def _merge(table: Table, staged: Staged, loads: Sequence[Receipt]) -> None:
+def _belongs_with(unit: Sequence[Receipt], load: Receipt, feed: Feed) -> bool:
+    if load.original:
+        return any(own.file_id == load.file_id for own in unit)
+    if load.delivery or unit[0].delivery:
+        return load.delivery == unit[0].delivery
+    # These were loaded before the feed had deliveries.
+    name = delivery_name(feed, load.file)
+    return bool(name) and name == delivery_name(feed, unit[0].file) and all(own.name != load.name for own in unit)
+
+
+def _merge(table: Table, staged: Staged, loads: Sequence[Receipt], feed: Feed) -> None:
     numbers = {load.serial: number for number, load in enumerate(loads, loads[0].file_id)}
     staged = replace(staged, stamps={numbers[load.serial]: load.stamp for load in loads})
-    for unit in units(loads, together=table.strategy.deletes) if staged.one_at_a_time else [loads]:
+    for unit in units(loads, feed) if staged.one_at_a_time else [loads]:
         table.apply(staged.of([numbers[load.serial] for load in unit]))
     if not staged.only:
         KeyIndex(table).add(staged.of(list(numbers.values())))

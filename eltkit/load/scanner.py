@@ -18,6 +18,7 @@ from eltkit.load.proposals import is_nearly_all, proposals
 from eltkit.load.shortcuts import FEWEST_ROWS, Shortcuts
 from eltkit.load.stream import Stream, for_storing, grouped, peek, whole_if_short
 from eltkit.readers.base import LINE, Findings
+from eltkit.readers.lots import Lots
 from eltkit.results import Fault
 from eltkit.sql.causes import totals_hint
 from eltkit.sql.checks import CompiledField
@@ -54,8 +55,7 @@ def scan(
     limit = pending[0].findings.limit
 
     def batches() -> Iterator[pa.RecordBatch]:
-        while pending and pending[0].schema() in (None, schema):
-            file_scan = pending.popleft()
+        for file_scan in _alike(pending, schema):
             file_scan.number = len(taken)
             taken.append(file_scan)
             number = pa.scalar(file_scan.number, pa.int64())
@@ -71,6 +71,7 @@ def scan(
                     currencies = {cell: own or first_currency(batch, cell) for cell, own in currencies.items()}
                     added += (pa.repeat(pa.scalar(own, pa.string()), len(batch)) for own in currencies.values())
                     file_scan.good_rows += batch.num_rows
+                    file_scan.line_sum += pc.sum(batch[LINE]).as_py()
                     progress(file_scan)
                     yield pa.RecordBatch.from_arrays([*batch.columns, *added], schema=wire)
 
@@ -95,12 +96,29 @@ def scan(
     for lot in ([group] for group in groups) if len(cells) > WIDE and row_by_row else [groups]:
         written = _run(engine, sql, given, lot, stores=bool(storing))
         stored += written if storing else 0
+        # Arrow would keep its spare memory while the engine goes on to need more.
+        pa.default_memory_pool().release_unused()
     _take_faults(engine, taken, cells)
     for _, at, values, types in engine.rows(f"FROM {TOTALS}") if totals else ():
         parts[at].totals = dict(zip(totals, zip(values, types, strict=True), strict=True))
     if sink and stored != (expected := sum(file_scan.good_rows for file_scan in taken)):
         raise MachineError(f"the engine stored {stored:,} of {expected:,} good rows. Nothing was committed.")
     return taken
+
+
+def _alike(pending: deque[FileScan], schema: pa.Schema) -> Iterator[FileScan]:
+    """Take the leading files that have these columns, or none. Short ones are begun early, to be split together."""
+    lots, begun = Lots(), deque[tuple[FileScan, int]]()
+    while True:
+        # Nothing is begun beyond a file that has handed in no text, since that one may be long.
+        while pending and (not begun or (begun[-1][1] < lots.size and lots.has_room(len(begun), begun[0][1]))):
+            pending[0].content.lots, size_before = lots, lots.size
+            if pending[0].schema() not in (None, schema):
+                break
+            begun.append((pending.popleft(), size_before))
+        if not begun:
+            return
+        yield begun.popleft()[0]
 
 
 def _gains_by_ascii(cell: CompiledField) -> bool:
@@ -138,6 +156,7 @@ def _take_faults(engine: Engine, file_scans: Sequence[FileScan], cells: Sequence
                 findings.proposals[cell.name, check.rule] = proposals(engine, cell, check, seen)
             continue
         file_scan.good_rows -= count
+        file_scan.line_sum -= sum(lines or ())
         findings.bad_rows += count
         findings.bad_lines.extend(lines or ())
         listed: list[Fault] = []

@@ -20,7 +20,7 @@ def grouped(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.Table]:
     held, size, rows = [], 0, 0
     for batch in batches:
         held.append(batch)
-        size, rows = size + batch.get_total_buffer_size(), rows + len(batch)
+        size, rows = size + batch.nbytes, rows + len(batch)
         if size >= _GROUP_BYTES or rows >= _ROW_GROUP:
             table = pa.Table.from_batches(held)
             end = len(table) // _ROW_GROUP * _ROW_GROUP or len(table)
@@ -83,8 +83,6 @@ class Stream:
         # With no rule to check, the engine may see no need to read at all.
         for _ in self._pulled():
             pass
-        # Arrow would keep its spare memory while the engine goes on to need more.
-        pa.default_memory_pool().release_unused()
         if self._error:
             raise self._error
         return result

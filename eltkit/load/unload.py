@@ -7,6 +7,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 
 from eltkit.engine.key_index import KeyIndex
+from eltkit.engine.pending import drop_post_scripts
 from eltkit.engine.receipts import Receipt, Receipts, receipts_of
 from eltkit.engine.released import ReleasedFiles
 from eltkit.errors import ReplayError, UsageError, plural, suggest
@@ -16,7 +17,9 @@ from eltkit.load.feed_tables import prepare_table
 from eltkit.load.file_load import rejects_line_name
 from eltkit.load.recall import Recall, needs_whole_rows
 from eltkit.load.recovery import recover_table
+from eltkit.load.reload import untried
 from eltkit.load.replay import Replay, blaming, in_one_transaction
+from eltkit.load.rereading import units
 from eltkit.project.addresses import scheme_of
 from eltkit.project.feeds import Feed
 from eltkit.project.names import FILE_ID
@@ -129,6 +132,7 @@ def _take_out(replay: Replay, file_ids: Collection[int], picked: Collection[int]
         gone = [load for load in receipts.live() if load.file_id in file_ids]
         earlier = replay.ordered()
         receipts.withdraw(file_ids, "unloaded")
+        drop_post_scripts(session.engine, feed.name, file_ids)
         back = _revived(replay, [load for load in gone if load.file_id in picked], force=force)
         left = {(load.name, load.digest) for load in receipts.live()}
         receipts.set_failures({rejects_line_name(*own): None for own in {(a.name, a.digest) for a in gone} - left})
@@ -138,21 +142,33 @@ def _take_out(replay: Replay, file_ids: Collection[int], picked: Collection[int]
             replay.note_replay()
             return TableChange(name=feed.name, status="unloaded", files=replay.files_read, diff=found)
         index = KeyIndex(table := prepare_table(session, feed))
-        if feed.strategy.mode == "append" and (replay.rows_stand_alone or not feed.keep_rows):
+        only_removes = feed.strategy.mode == "append" and (replay.rows_stand_alone or not feed.keep_rows)
+        if replay.lacks_scripts and (back or not only_removes):
+            replay.refuse_if_edited()
+            return untried(replay, "unloaded")
+        if only_removes and min(file_ids) <= session.engine.state(receipts.table).load.overwrote_to and not force:
+            cause = (
+                "the file was loaded in another mode than append, so the rows that it overwrote would not come back."
+            )
+            raise ReplayError(cause, advice=f"To append them all, first run: eltkit reload --select {feed.name}")
+        if only_removes:
             found = Difference(rows_removed=table.remove_files(sorted(file_ids)))
             found.rows_added = replay.restore(back) if back else 0
-        elif feed.strategy.deletes and not feed.strategy.unique_key and not _is_in(gone, earlier[-1]):
+            if replay.rows_stand_alone and not force:
+                replay.require_same_shaping(back)
+        elif feed.strategy.deletes and not feed.strategy.unique_key and _is_replaced(replay, file_ids, earlier):
             found = Difference()
         else:
             steady = [load for load in earlier if load.file_id not in file_ids] == replay.ordered()
-            found = replay.rebuild(earlier, chosen_keys=steady and index.choose_files(gone))
+            found = replay.rebuild(earlier, chosen_keys=steady and index.choose_files(gone), trust_hooks=force)
             index.remove(file_ids)
     return TableChange(name=feed.name, status="unloaded", files=replay.files_read, diff=found)
 
 
-def _is_in(loads: Sequence[Receipt], last: Receipt) -> bool:
-    """Whether one of the loads is the last, or of its delivery."""
-    return any(load is last or (load.delivery and load.delivery == last.delivery) for load in loads)
+def _is_replaced(replay: Replay, file_ids: Collection[int], loads: Sequence[Receipt]) -> bool:
+    """Whether a later one of the loads has taken the files' rows away, as it has not if it came in another mode."""
+    is_last = any(load.file_id in file_ids for load in units(loads, replay.feed)[-1])
+    return not is_last and not _row_counts(replay.session, replay.feed.name, file_ids)
 
 
 def _find(session: Session, feeds: list[Feed], given: str, picked: set[int]) -> list[tuple[Feed, list[Receipt]]]:

@@ -3,7 +3,7 @@
 import hashlib
 import time
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -42,8 +42,8 @@ def alert(
     return Notification(key, mask(subject), mask(text), known | masked(data, mask))
 
 
-def raise_late(store: Store, project: Project, now: float) -> None:
-    """One alert for each missed deadline, and one escalation if the feed stays late."""
+def raise_late(store: Store, project: Project, now: float, starting: Collection[str] = ()) -> None:
+    """One alert for each missed deadline, and one escalation if the feed stays late. Those `starting` get none yet."""
     outbox = Outbox(store)
     note_known(store, [name for name, node in project.graph.nodes.items() if node.operations.sla], now)
     known, current = outbox.incidents(), set()
@@ -61,7 +61,7 @@ def raise_late(store: Store, project: Project, now: float) -> None:
             stages.append(("escalation", headline, tuple(dict.fromkeys([*operations.escalate, *usual]))))
         for event, headline, to in stages:
             current.add(incident := f"sla {event} {node.name} {status.due}")
-            if incident not in known:
+            if incident not in known and node.name not in starting:
                 notification = alert(
                     project, incident, event, node, headline, {"": text}, due=status.due, sla=status.sla
                 )
@@ -80,25 +80,28 @@ _HEADLINES = {
     "behind": "{node} differs in {target}",
     "stray": "a file in {subject} is not loaded",
     "waiting": "files of {node} are waiting",
+    "unarchived": "{subject} was lost before it was archived",
     "project": "a change to the project was refused",
     "run": "a run failed",
 }
 
 
-def raise_alerts(journal: Journal, project: Project, report: Report) -> None:
+def raise_alerts(journal: Journal, project: Project, report: Report, *, watching: bool) -> None:
+    """`watch` tells of late feeds by itself, since it knows whose files are on their way."""
     outbox, now = Outbox(journal), time.time()
     raise_open(journal, project, now)
+    if not watching:
+        raise_late(journal, project, now)
     _post_successes(outbox, project, report, now)
     _post_warnings(outbox, project, report)
 
 
 def raise_open(store: Store, project: Project, now: float) -> None:
-    """Tell of the open problems that nobody has heard of yet, and of late feeds."""
+    """Tell of the open problems that nobody has heard of yet."""
     untold = [entry for entry in problems.still_open(store, project) if not entry.told]
     if due := [entry for entry in untold if entry.problem.code != "waiting" or entry.since <= now - _PATIENCE]:
         _post(Outbox(store), project, due)
         problems.save(store, [replace(entry, told=True) for entry in due])
-    raise_late(store, project, now)
 
 
 def _headline(problem: Problem) -> str:

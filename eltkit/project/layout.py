@@ -167,7 +167,7 @@ def _units(value: object) -> int:
 
 
 def _clean(value: str) -> tuple[str, ...]:
-    return tuple(map(values.one_of("nul", "rejoin", "pad", "unpad"), values.columns(value)))
+    return tuple(map(values.one_of("nul", "rejoin", "pad", "unpad", "bytes"), values.columns(value)))
 
 
 def _records(value: str) -> str:

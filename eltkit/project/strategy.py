@@ -46,6 +46,11 @@ class Strategy:
         return self.mode == "replace" or self.hard_deletes
 
     @property
+    def only_last_counts(self) -> bool:
+        """Whether the last load gives all the values. Earlier ones may still give a row's `file_id`."""
+        return self.deletes and self.mode != "scd2" and not self.updated_at
+
+    @property
     def required(self) -> tuple[str, ...]:
         """The columns that may not be NULL."""
         return (*self.unique_key, self.updated_at) if self.updated_at else self.unique_key

@@ -1,9 +1,9 @@
 """Lengths of time, cron schedules and deadlines, as settings give them. Moments are seconds since the epoch."""
 
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime, tzinfo
-from typing import Any
 
 _UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
 _PART = r"([0-9]*\.?[0-9]+) ?(s(?:ec(?:ond)?s?)?|m(?:in(?:ute)?s?)?|h(?:(?:ou)?rs?)?|d(?:ays?)?|w(?:eeks?)?) ?"
@@ -43,16 +43,18 @@ class Schedule:
     zone: tzinfo | None = None
 
     def after(self, moment: float) -> float:
-        return float(next((tick.timestamp() for tick in self._ticks(moment, reverse=False)), "inf"))
+        # In the hour that the clocks repeat, a later time of day may have passed already.
+        return next((tick for tick in self._ticks(moment, reverse=False) if tick > moment), float("inf"))
 
     def before(self, moment: float) -> float:
         """The last time that it was due, `moment` included."""
-        return float(next((tick.timestamp() for tick in self._ticks(int(moment) + 1, reverse=True)), 0))
+        return next((tick for tick in self._ticks(int(moment) + 1, reverse=True) if tick <= moment), 0.0)
 
-    def _ticks(self, moment: float, *, reverse: bool) -> Any:
+    def _ticks(self, moment: float, *, reverse: bool) -> Iterator[float]:
         from cronsim import CronSim
 
-        return CronSim(self.cron, datetime.fromtimestamp(moment, self.zone), reverse=reverse)
+        start = datetime.fromtimestamp(moment, self.zone)
+        return (tick.timestamp() for tick in CronSim(self.cron, start, reverse=reverse))
 
     def midnight_before(self, moment: float) -> float:
         day = datetime.fromtimestamp(moment, self.zone)

@@ -12,6 +12,7 @@ from eltkit.engine.released import ReleasedFiles
 from eltkit.project.feeds import Feed
 from eltkit.project.names import FILE_ID, TableName
 from eltkit.project.node import Node
+from eltkit.publish.keyless import by_stand_in_key
 from eltkit.publish.ownership import SHARED
 from eltkit.sql.text import listed, qualified
 from eltkit.sql.types import Column
@@ -121,10 +122,10 @@ def _doubtful(engine: Engine, source: TableName, standing: Standing) -> bool:
 
 
 def narrowed(
-    engine: Engine, reader: duckdb.DuckDBPyConnection, source: TableName, whole: Delivery, standing: Standing
+    engine: Engine, source: TableName, whole: Delivery, standing: Standing, *, by_any_key: bool
 ) -> Delivery | None:
     """Just the part of `whole` that the target lacks. None if it lacks nothing."""
-    state, cursor = engine.state(source), standing.cursor
+    state, cursor, reader = engine.state(source), standing.cursor, whole.engine
     known = cursor is not None and standing.exists and state.knows(cursor.version, cursor.token)
     if not cursor or not known or whole.adopt or cursor.notes.get("layout", whole.layout) != whole.layout:
         return _replacing(whole, standing) if state.replaced else whole
@@ -138,7 +139,10 @@ def narrowed(
     logged = not doubtful or (cursor.adopted and whole.unique)
     delta = ChangeLog(engine, source).since(cursor.version) if logged else None
     if state.replaced > cursor.version and (cursor.adopted or not delta):
-        return _replacing(whole, standing)
+        in_part = by_any_key and not (
+            whole.key or whole.from_files or doubtful or cursor.adopted or standing.referenced
+        )
+        return (in_part and by_stand_in_key(engine, source, whole, cursor.version)) or _replacing(whole, standing)
     if not delta or (doubtful and (not delta.gone or whole.passing)):
         return whole
     gone = reader.sql(delta.gone) if delta.gone else None

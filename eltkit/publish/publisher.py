@@ -100,6 +100,7 @@ class Publisher:
         """Take a share of the work on a connection of its own, if the target grants one."""
         other = copy.copy(self)
         other.target = open_target(self.destination.output, self.session.project.root)
+        self.target.share_with(other.target)
         with closing(other.target):
             try:
                 other.target.inspect(node.table_in(self.target.schema))
@@ -250,7 +251,8 @@ class Publisher:
                 )
                 if (held := standing.cursor) and whole.from_files and not state.knows(held.version, held.token):
                     whole = replace(whole, recovered=True)
-                needed = changes.narrowed(engine, reader, source, whole, standing)
+                by_any_key = getattr(self.target, "takes_any_key", False) and not repair
+                needed = changes.narrowed(engine, source, whole, standing, by_any_key=by_any_key)
                 delivery = whole if repair and (not needed or needed.scope == "delta") else needed
                 cursor, takes_whole = standing.cursor, bool(delivery and delivery.scope != "delta")
                 has = cursor.version if cursor and delivery and not takes_whole else whole.version

@@ -29,7 +29,9 @@ NEXT_RECORD = 1 << 32
 class Findings:
     """The errors and warnings of one file. Every error is counted, and the first `limit` are kept."""
 
-    def __init__(self, hidden: Collection[str] = ()) -> None:
+    def __init__(self, hidden: Collection[str] = (), *, accepted: bool = False) -> None:
+        # Whether the file has been judged as a whole already, or will be by another reading.
+        self.accepted = accepted
         # The fields whose values must not be shown. If there are any, nor is a whole line.
         self.hidden = hidden
         self.limit = STORED_ERRORS
@@ -67,6 +69,8 @@ class Findings:
         self.unsplit = 0
         # In a file that feeds share, whether a bad record is this feed's to report.
         self.concerns: Callable[[int], bool] | None = None
+        # In such a file, which of some positions are those of this feed's records.
+        self.takes: Callable[[pa.Array], pa.Array] | None = None
         self.warnings: dict[str, None] = {}
 
     @property

@@ -1,5 +1,6 @@
 """Zips and tars: files that hold other files. No member is ever written out under its own name."""
 
+import copy
 import io
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
@@ -13,7 +14,7 @@ from eltkit.errors import DataError
 from eltkit.project.layout import Layout
 from eltkit.project.routing import extension, ignored, natural_order
 from eltkit.project.text import storable
-from eltkit.readers.containers import blaming, check_expansion, opened_zip
+from eltkit.readers.containers import blaming, blaming_zip, check_expansion, opened_zip
 
 MOST_MEMBERS = 10_000
 _WORKBOOK_PARTS = {"[Content_Types].xml", "mimetype"}
@@ -71,10 +72,14 @@ class Zip(Bundle):
     def __init__(self, stream: IO[bytes]) -> None:
         with opened_zip(stream) as archive:
             self.files = [(own.filename, own.file_size) for own in archive.infolist() if not own.filename.endswith("/")]
+            self._listed = copy.copy(archive)
 
     @contextmanager
     def open(self, stream: IO[bytes], name: str) -> Iterator[Any]:
-        with opened_zip(stream) as archive, archive.open(name) as member:
+        # A new ZipFile would read the whole list again for each member.
+        archive = copy.copy(self._listed)
+        archive.fp = stream
+        with blaming_zip(), archive, archive.open(name) as member:
             yield member
 
     @staticmethod

@@ -12,8 +12,21 @@ from eltkit.project.layout import Layout
 SPACES = " \t\r\n\v\f\u00a0"
 NO_TEXT = pa.scalar(None, pa.string())
 NOT_TEXT = re.compile("[\x00\ud800-\udfff]")
+BELOW_LETTERS = bytes(range(ord("A")))
+# For fewer values than this, a call into Arrow costs more than Python's own work on their bytes.
+_FEW_VALUES = 2_000
+_TEXTS = (pa.string(), pa.large_string())
+_NO_DATA = pa.py_buffer(b"")
+_LARGE = (pa.large_string(), pa.large_binary())
 _ACCENT = "[\u0300-\u036f\u1161-\u11c2\u3099\u309a]"
 _ACCENTED = re.compile(f".{_ACCENT}{{1,8}}")
+
+
+class ExactFloat(float):
+    """A number for XlsxWriter, which prints 16 digits where a double can need 17."""
+
+    def __format__(self, _: str) -> str:
+        return repr(self).upper()
 
 
 def is_text(data: bytes) -> bool:
@@ -29,13 +42,28 @@ def is_text(data: bytes) -> bool:
 
 
 def shown_bytes(value: str) -> str:
-    return value.encode(errors="surrogateescape").decode(errors="backslashreplace").replace("\0", "\\x00")
+    data = value.encode(errors="surrogateescape")
+    # Another encoding's forbidden byte has been recoded as a surrogate.
+    data = re.sub(rb"\xed[\xb2\xb3][\x80-\xbf]", _as_first_written, data)
+    return data.decode(errors="backslashreplace").replace("\0", "\\x00")
+
+
+def _as_first_written(surrogate: re.Match[bytes]) -> bytes:
+    return rb"\x%02x" % (ord(surrogate[0].decode(errors="surrogatepass")) & 0xFF)
 
 
 def bytes_of(column: pa.Array) -> bytes:
     """A text column's values, end to end."""
-    buffer = column.buffers()[2]
-    return bytes(buffer.to_pybytes()) if buffer else b""
+    return bytes(_data_of(column).to_pybytes())
+
+
+def _data_of(column: pa.Array) -> pa.Buffer:
+    """The part of a text column's buffer that is its own, since a slice shares its parent's."""
+    _, offsets, data = column.buffers()
+    if not data or not len(column):
+        return _NO_DATA
+    ends = memoryview(offsets).cast("B").cast("q" if column.type in _LARGE else "i")
+    return data[ends[column.offset] : ends[column.offset + len(column)]]
 
 
 def as_bytes(data: bytes | pa.Buffer) -> pa.Array:
@@ -48,14 +76,18 @@ def as_one_value(data: bytes | pa.Buffer, type: pa.DataType) -> pa.Array:
 
 
 def byte_range(column: pa.Array) -> tuple[int, int]:
-    """The lowest and highest of a text column's bytes, or 255 and 0 if it has none. A slice has its parent's."""
-    ends = pc.min_max(as_bytes(column.buffers()[2] or b""))
+    """The lowest and highest of a text column's bytes, or 255 and 0 if it has none."""
+    ends = pc.min_max(as_bytes(_data_of(column)))
     return (ends[0].as_py(), ends[1].as_py()) if ends[0].is_valid else (255, 0)
 
 
 def may_have_letters(column: pa.Array) -> bool:
     """A quick look at a text column's bytes, which rules out one that holds only numbers and dates."""
-    return column.type in (pa.string(), pa.large_string()) and byte_range(column)[1] >= ord("A")
+    if column.type not in _TEXTS:
+        return False
+    if len(column) < _FEW_VALUES:
+        return bool(bytes_of(column).translate(None, BELOW_LETTERS))
+    return byte_range(column)[1] >= ord("A")
 
 
 def why_not_text(value: str, layout: Layout) -> str:
@@ -63,7 +95,8 @@ def why_not_text(value: str, layout: Layout) -> str:
         return "the text is utf-16: set encoding to utf-16 in rules.csv"
     if not re.search("[\ud800-\udfff]", value):
         return "holds a NUL byte (in rules.csv, set encoding if the file is utf-16, or else clean to nul)"
-    return f"not valid {layout.encoding} (set encoding in rules.csv, such as cp1252 or utf-16)"
+    other = "cp1252" if layout.encoding == "utf-8" else "utf-8"
+    return f"not valid {layout.encoding} (set encoding in rules.csv, such as {other} or utf-16)"
 
 
 def trimmed(column: pa.Array, layout: Layout) -> pa.Array:

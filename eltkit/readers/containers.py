@@ -3,7 +3,7 @@
 import io
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import IO, Any
 
@@ -95,14 +95,19 @@ class _Streams(io.RawIOBase):
         return start
 
 
-@contextmanager
-def any_zip(file: Path | IO[bytes]) -> Iterator[Any]:
+def blaming_zip() -> AbstractContextManager[None]:
     import lzma
     import zipfile
     import zlib
 
-    faults = zipfile.BadZipFile, zlib.error, lzma.LZMAError, NotImplementedError, UnicodeDecodeError
-    with blaming("zip", *faults), zipfile.ZipFile(file) as archive:
+    return blaming("zip", zipfile.BadZipFile, zlib.error, lzma.LZMAError, NotImplementedError, UnicodeDecodeError)
+
+
+@contextmanager
+def any_zip(file: Path | IO[bytes]) -> Iterator[Any]:
+    import zipfile
+
+    with blaming_zip(), zipfile.ZipFile(file) as archive:
         yield archive
 
 

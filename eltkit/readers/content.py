@@ -2,10 +2,12 @@
 
 import codecs
 import hashlib
+import io
 import re
 import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import chain
 from pathlib import Path
@@ -16,6 +18,7 @@ from eltkit.project.decryption import Decryption
 from eltkit.project.layout import Layout
 from eltkit.project.routing import Route, extension
 from eltkit.readers.containers import check_expansion, unpacking
+from eltkit.readers.lots import Lots
 from eltkit.readers.scratch import scratch_folder
 from eltkit.readers.signatures import BUNDLES, COMPRESSED, SIGNATURE_SIZE, kind_of_container, refuse_unopened
 from eltkit.readers.unwrapping import Unwrapped, identity_of, unwrap
@@ -27,8 +30,18 @@ WEB_PAGE = re.compile(
     r"\ufeff?(?:\s|<!--.*?-->|<\?xml.*?\?>)*+<(!doctype html|html|head|body|script|meta|title)[\s>]", re.I | re.DOTALL
 )
 _BOM = codecs.BOM_UTF8
+_SWAPPED_BOM = "\ufffe".encode()
 # The first byte of each, by its suffix.
 _STARTS = {".gz": ("gzip", b"\x1f"), ".bz2": ("bzip2", b"B"), ".xz": ("xz", b"\xfd"), ".zst": ("zstd", b"(")}
+
+
+@dataclass
+class _Progress:
+    """How far the reading of a file has come on disk, and what those of its members that have been read unpack to."""
+
+    position: int = 0
+    sizes: dict[str | None, int] = field(default_factory=dict)
+    unpacked: int = 0
 
 
 class Content:
@@ -39,14 +52,15 @@ class Content:
         self.name = member or path.name
         self._identity = identity_of(path)
         self.size = self._identity[0] if self._identity else 0
-        # What each member that has been read unpacks to, since the limit is on all of them together.
-        self._sizes: dict[str | None, int] = parent._sizes if parent else {}
+        # The members share it, since the limit on unpacking is on all of them together.
+        self._progress: _Progress = parent._progress if parent else _Progress()
         self._uncopied: Unwrapped | None = parent._uncopied if parent else None
         self.packed = False
         # Off where nobody will ask for the digest.
         self.hashing = True
+        # Where its reader may hand in a short text, if the files before it have yet to be read to their ends.
+        self.lots: Lots | None = None
         self.left_out: list[str] = []
-        self._position = 0
         self._digest: str | None = None
 
     @property
@@ -58,7 +72,7 @@ class Content:
     def unwrapped(self) -> Unwrapped:
         """A scratch copy is not held here, or each file of a batch would keep one."""
         found = self._uncopied or unwrap(self.path, self.layout)
-        self._uncopied = None if found.copy else found
+        self._uncopied = None if found.takes_room else found
         self.packed |= bool(found.copy)
         return found
 
@@ -79,8 +93,7 @@ class Content:
     @property
     def position(self) -> int:
         """How far the reading has come, in bytes on disk."""
-        # Only members that are known already: asking for progress must not open the file.
-        return min(max([self._position, *(member.position for member in vars(self).get("members", ()))]), self.size)
+        return min(self._progress.position, self.size)
 
     @property
     def digest(self) -> str:
@@ -123,7 +136,11 @@ class Content:
             kind = kind_of_container(start := stream.peek(SIGNATURE_SIZE))
             self.packed |= bool(member) or kind in COMPRESSED
             if kind and kind in COMPRESSED:
-                stream = stack.enter_context(unpacking(kind, stream))
+                if file.text:
+                    raw.seek(0, io.SEEK_END)
+                    stream = io.BufferedReader(io.BytesIO(file.text))
+                else:
+                    stream = stack.enter_context(unpacking(kind, stream))
                 kind = kind_of_container(stream.peek(SIGNATURE_SIZE))
             elif len(start) < 10 and (named := _STARTS.get(Path(self.name).suffix.lower())) and start[:1] in named[1]:
                 raise DataError(f"the {named[0]} data is cut short. Ask for the file again.")
@@ -148,23 +165,26 @@ class Content:
 
     def blocks(self, *, whatever: bool = False) -> Iterator[bytes]:
         digest, size, hashing = hashlib.sha256(), 0, self.hashing
-        measured, others = False, sum(self._sizes.values()) - self._sizes.get(self.member, 0)
+        progress, measured = self._progress, False
+        others = progress.unpacked - progress.sizes.get(self.member, 0)
         with self.open(whatever=whatever) as (raw, stream):
             while block := stream.read(BLOCK):
                 digest.update(block if hashing else b"")
-                self._position, size = raw.tell(), size + len(block)
-                if self.packed and not measured and self._may_be_a_bomb(block, size):
+                position, size = raw.tell(), size + len(block)
+                progress.position = max(position, progress.position if self.member else 0)
+                if self.packed and not measured and self._may_be_a_bomb(block, size, position):
                     measured = self._measure()
                 check_expansion(others + size, self.size, self.layout)
                 yield block
-        self._sizes[self.member] = size
+        progress.unpacked += size - progress.sizes.get(self.member, 0)
+        progress.sizes[self.member] = size
         if hashing:
             self._digest = digest.hexdigest()
 
-    def _may_be_a_bomb(self, block: bytes, size: int) -> bool:
+    def _may_be_a_bomb(self, block: bytes, size: int, position: int) -> bool:
         if size == BLOCK:
             return len(zlib.compress(block[-8192:], 1)) < 160
-        return size > self._position * self.layout.max_expansion
+        return size > position * self.layout.max_expansion
 
     def _measure(self) -> bool:
         """Unpacking alone reaches the limit many times sooner than parsing does."""
@@ -177,7 +197,10 @@ class Content:
     def utf8_blocks(self, encoding: str) -> Iterator[bytes]:
         """The text as UTF-8, with no byte order mark. Bytes that `encoding` forbids come out as invalid UTF-8."""
         blocks = self.blocks() if encoding == "utf-8" else _recoded(self.blocks(), encoding)
-        yield next(blocks, b"").removeprefix(_BOM)
+        if (first := next(blocks, b"")).startswith(_SWAPPED_BOM):
+            cause = f"its bytes are in the opposite order to that of {encoding}."
+            raise DataError(cause, advice="In rules.csv, set encoding to utf-16, which takes either order.")
+        yield first.removeprefix(_BOM)
         yield from blocks
 
 

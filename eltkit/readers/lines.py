@@ -1,5 +1,6 @@
 """What the formats made of lines share: the footer, NULs, and copying out the lines of some records."""
 
+import codecs
 import io
 import re
 from array import array
@@ -135,6 +136,9 @@ def read_lines(
             ]
             lines, numbers = (column.filter(pa.array(good, pa.bool_())) for column in (lines, numbers))
         lines = lines.view(pa.string())
+        if b"\f" in data or (not data.isascii() and codecs.BOM_UTF8 in data):
+            # A page break, or the start of a file that was joined on, is no part of a record.
+            lines = pc.replace_substring_regex(lines, "^[\f\ufeff]+", "")
         blank = pc.or_(pc.ascii_is_space(lines), pc.equal(pc.binary_length(lines), 0))
         yield (
             (lines.filter(pc.invert(blank)), numbers.filter(pc.invert(blank))) if blank.true_count else (lines, numbers)
@@ -159,7 +163,7 @@ def copy_records(
     out: IO[bytes],
 ) -> None:
     """An excerpt, byte for byte: the records that start on `lines`, their headings, and what is around all records."""
-    findings = Findings()
+    findings = Findings(accepted=True)
     found = [batch[LINE] for batch in read(content, layout, findings)]
     ordered = pa.chunked_array([*found, pa.array(findings.bad_lines, pa.int64())]).combine_chunks().sort()
     starts = array("q", ordered.buffers()[1].to_pybytes()[: 8 * len(ordered)])

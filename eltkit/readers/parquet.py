@@ -3,6 +3,7 @@
 import glob
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import IO
 
 import duckdb
@@ -17,6 +18,7 @@ from eltkit.readers.cells import tidied, why_not_text
 from eltkit.readers.columns import check_width, match_fields, with_all_fields
 from eltkit.readers.content import Content
 from eltkit.readers.private_duckdb import private_connection, typed_batches
+from eltkit.readers.type_inference import MOST_PRECISION
 from eltkit.results import Fault
 from eltkit.sql.text import literal, quote
 
@@ -73,11 +75,44 @@ def _without_nul(batch: pa.RecordBatch, layout: Layout, findings: Findings) -> p
     return batch
 
 
+def _with_wide_decimals_as_text(path: Path) -> pa.RecordBatchReader:
+    import pyarrow.parquet as pq
+
+    file = pq.ParquetFile(path)
+    own = file.schema_arrow
+    wide = [pa.types.is_decimal(type) and type.precision > MOST_PRECISION for type in own.types]
+    if sum(column.precision > MOST_PRECISION for column in file.schema) > sum(wide):
+        raise DataError(
+            f"a list or struct in it has decimals of more than {MOST_PRECISION} digits, which is the limit."
+        )
+    schema = pa.schema(
+        field.with_type(pa.string()) if is_wide else field for field, is_wide in zip(own, wide, strict=True)
+    )
+
+    def converted(batch: pa.RecordBatch) -> pa.RecordBatch:
+        pairs = zip(batch.columns, wide, strict=True)
+        return pa.record_batch([_plain_numbers(column) if is_wide else column for column, is_wide in pairs], schema)
+
+    return pa.RecordBatchReader.from_batches(schema, map(converted, file.iter_batches(_ROWS)))
+
+
+def _plain_numbers(decimals: pa.Array) -> pa.Array:
+    """With no exponent, and no zeros at the end of a fraction."""
+    texts = pa.array([None if value is None else f"{value:f}" for value in decimals.to_pylist()], pa.string())
+    return pc.replace_substring_regex(texts, r"\.0*$|(\.[0-9]*[1-9])0+$", r"\1")
+
+
 @contextmanager
 def _opened(content: Content) -> Iterator[duckdb.DuckDBPyRelation]:
     with content.on_disk() as path, private_connection() as connection:
         try:
-            yield connection.sql(f"FROM read_parquet({literal(glob.escape(str(path)))}, hive_partitioning = false)")
+            name = literal(glob.escape(str(path)))
+            rows = connection.sql(f"FROM read_parquet({name}, hive_partitioning = false)")
+            # DuckDB reads a decimal that is too wide for it as a DOUBLE.
+            wide = f"SELECT count(*) FROM parquet_schema({name}) WHERE precision > {MOST_PRECISION}"
+            if "DOUBLE" in str(rows.types) and connection.execute(wide).fetchall()[0][0]:
+                rows = connection.from_arrow(_with_wide_decimals_as_text(path))
+            yield rows
         except (duckdb.Error, pa.ArrowException, OSError) as error:
             cause = str(error).splitlines()[0].replace(str(path), content.name)
             # A file that can be read to its end is at fault itself.

@@ -20,20 +20,20 @@ Part = Callable[[Findings], Iterator[pa.RecordBatch]]
 def read_parts(names: Sequence[str], parts: Sequence[Part], findings: Findings) -> Iterator[pa.RecordBatch]:
     findings.parts, schema = list(names), None
     for at, part in enumerate(parts):
-        findings.of_parts.append(own := Findings())
+        findings.of_parts.append(own := Findings(accepted=findings.accepted))
         own.limit = findings.limit
         if concerns := findings.concerns:
             own.concerns = partial(lambda at, line: concerns(_outer(line, at, len(parts)) or 0), at)
+        if takes := findings.takes:
+            own.takes = partial(lambda at, lines: takes(_all_outer(lines, at, len(parts))), at)
         try:
             for batch in part(own):
                 findings.lists_columns, findings.may_lack_columns = own.lists_columns, own.may_lack_columns
                 schema = schema or batch.schema
                 if sorted(batch.schema.names) != sorted(schema.names) or batch.select(schema.names).schema != schema:
                     raise DataError(f"its columns differ from those of {names[0]}.")
-                lines = batch[LINE]
-                earlier = pc.multiply(pc.divide(lines, NEXT_RECORD), (len(parts) - 1) * NEXT_RECORD)
                 columns = batch.select(schema.names).columns[:-1]
-                yield batch_of(columns, schema.names[:-1], pc.add(pc.add(lines, earlier), at * NEXT_RECORD))
+                yield batch_of(columns, schema.names[:-1], _all_outer(batch[LINE], at, len(parts)))
         except DataError as error:
             raise DataError(
                 (f"{names[at]}: " if not error.line else "") + error.cause,
@@ -55,6 +55,11 @@ def own_lines(lines: Collection[int], at: int, count: int) -> set[int]:
 
 def _outer(position: int | None, at: int, count: int) -> int | None:
     return position and (position // NEXT_RECORD * count + at) * NEXT_RECORD + line_of(position)
+
+
+def _all_outer(positions: pa.Array, at: int, count: int) -> pa.Array:
+    earlier = pc.multiply(pc.divide(positions, NEXT_RECORD), (count - 1) * NEXT_RECORD)
+    return pc.add(pc.add(positions, earlier), at * NEXT_RECORD)
 
 
 def _absorb(own: Findings, at: int, findings: Findings) -> None:

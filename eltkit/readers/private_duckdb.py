@@ -1,10 +1,13 @@
 """A separate in-memory DuckDB for readers, which run while the engine's connection is busy taking their records."""
 
+import threading
 from functools import cache
 
 import duckdb
 import pyarrow as pa
 from duckdb.sqltypes import DuckDBPyType
+
+_OPENING = threading.Lock()
 
 
 @cache
@@ -15,7 +18,8 @@ def _database() -> duckdb.DuckDBPyConnection:
 
 
 def private_connection() -> duckdb.DuckDBPyConnection:
-    connection = _database().cursor()
+    with _OPENING:
+        connection = _database().cursor()
     connection.execute("SET enable_progress_bar = false")
     return connection
 

@@ -37,41 +37,42 @@ class RecordForm:
     sample: Callable[[], Sequence[Sequence[str]]]
 
     def refuse_title(self, cells: Sequence[str], line: int) -> None:
-        if self._fits(cells, even_plain=True):
+        if self._fits(cells, plain=len(self.fields)):
             cause = "this looks like a record, yet it is above the header."
             raise DataError(cause, line, advice="If it is a title, set trust_skip to Y in rules.csv.")
 
     def refuse_skipped(self, cells: Sequence[str], line: int) -> None:
-        if self._fits(cells, even_plain=False):
+        if self._fits(cells):
             raise skipped_is_record(line)
 
     def refuse_units(self, cells: Sequence[str], line: int) -> None:
-        if self._fits(cells, even_plain=False):
+        if self._fits(cells):
             raise DataError("this looks like a record, where the row of units should be.", line, advice=_MEANT)
 
     def refuse_header(self, cells: Sequence[str], line: int) -> None:
         """Columns that are numbered, as months or sizes may be, are names."""
         numbers = [int(cell) for cell in cells if re.fullmatch(r"\s*[0-9]{1,9}\s*", cell)]
         counted = len(numbers) > 2 and numbers == list(range(numbers[0], numbers[0] + len(numbers)))
-        if (
-            not counted
-            and any(_kind(cell.strip()) != "text" for cell in cells)
-            and self._fits(cells, even_plain=False, by_value=False)
-        ):
+        if not counted and any(_kind(cell.strip()) != "text" for cell in cells) and self._fits(cells, by_value=False):
             advice = "If the file has no header, set skip to 0 in rules.csv. If this is one, set trust_skip to Y."
             raise DataError("this looks like a record, where the header should be.", line, advice=advice)
 
     def refuse_footer(self, lines: Iterable[Sequence[str]]) -> None:
-        for cells in (cells for cells in lines if self._fits(cells, even_plain=True)):
-            raise footer_is_record(", ".join(cell.strip() for cell in cells))
+        """A record that fills only as many columns as another does may well be the last."""
+        for cells in lines:
+            fewest = min((len(self._filled(row)) for row in self.sample()), default=len(self.fields))
+            if self._fits(cells, plain=fewest):
+                raise footer_is_record(", ".join(cell.strip() for cell in cells))
 
-    def _fits(self, cells: Sequence[str], *, even_plain: bool, by_value: bool = True) -> bool:
+    def _filled(self, cells: Sequence[str]) -> list[str]:
+        return [cell for cell in map(str.strip, cells) if cell and cell not in self.layout.null]
+
+    def _fits(self, cells: Sequence[str], *, plain: int | None = None, by_value: bool = True) -> bool:
         """Whether no cell speaks against its being a record, and one speaks for it.
 
-        With `even_plain`, it is enough that it fills every column, as a header would too.
+        With `plain`, it is enough that it fills so many columns, as a header would too.
         """
-        cells, width = [cell.strip() for cell in cells], len(self.fields)
-        filled = [cell for cell in cells if cell and cell not in self.layout.null]
+        cells, width, filled = [cell.strip() for cell in cells], len(self.fields), self._filled(cells)
         if self.layout.trust_skip or len(cells) < width or any(cells[width:]) or len(filled) < min(max(width, 1), 2):
             return False
         own = sorted(map(str.lower, filled))
@@ -82,7 +83,7 @@ class RecordForm:
         if not cells[0] and "" not in columns[0]:
             return False
         signs = [self._sign(*column, by_value) for column in zip(cells, self.fields, columns, strict=False)]
-        return False not in signs and (True in signs or (even_plain and len(filled) == width > 1))
+        return False not in signs and (True in signs or (plain is not None and len(filled) >= plain and width > 1))
 
     def _sign(self, cell: str, field: Field | None, values: set[str], by_value: bool) -> bool | None:
         """True if the cell is like the column's values, False if it can't be one of them, and None if it may be."""
@@ -97,6 +98,9 @@ class RecordForm:
             kinds = {"number"}
         elif field and field.rule(*DATE_RULES, "range"):
             kinds = (kinds or {"number", "moment"}) if any(map(str.isdigit, cell)) else {"moment"}
+        elif not values and not field:
+            # The file has no other record to go by.
+            kinds = {_kind(cell)}
         if kinds and _kind(cell) not in kinds:
             return False
         if _YEAR.fullmatch(cell) and not any(map(_YEAR.fullmatch, values)):

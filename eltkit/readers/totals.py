@@ -19,7 +19,7 @@ import pyarrow.compute as pc
 from eltkit.project.layout import Layout
 from eltkit.project.names import TOTALS
 from eltkit.readers.base import LINE, NEXT_RECORD, Findings, line_of
-from eltkit.readers.cells import as_one_value, bytes_of, may_have_letters
+from eltkit.readers.cells import BELOW_LETTERS, as_one_value, bytes_of, may_have_letters
 
 # A note or a count may stand below the totals.
 _LAST_ROWS = 3
@@ -30,8 +30,7 @@ _AMOUNT = re.compile(r"[^\w-]{0,2}-?[0-9][0-9.,'\s]*\W{0,2}")
 _PLAIN = r"-?[0-9]{1,99}(\.[0-9]+)?"
 _LETTER = re.compile(r"[^\W\d]")
 _HINT_BYTES = (b"tota", b"sum", b"gesamt", b"sszesen")
-_HINT = f"(?i){b'|'.join(_HINT_BYTES).decode()}"
-_LOWER, _BELOW_LETTERS = bytes(range(256)).lower(), bytes(range(ord("A")))
+_LOWER = bytes(range(256)).lower()
 _WORD = (
     r"(?i)(^|[^\pL])((sub|grand)?(totals?|total[et]|totaal)|sum|(zwischen|gesamt)?summ[ae]|gesamt|összesen)($|[^\pL])"
 )
@@ -255,7 +254,7 @@ def _is_plain(batch: pa.RecordBatch) -> bool:
     """Whether `_could_be_totals` would find no row. For a short batch, Arrow's calls cost more than this."""
     columns = batch.columns[:-1]
     # Without its digits and signs, little is left of most records.
-    words = [bytes_of(column).translate(_LOWER, _BELOW_LETTERS) for column in columns]
+    words = [bytes_of(column).translate(_LOWER, BELOW_LETTERS) for column in columns]
     if any(column.null_count for column in columns):
         # Totals would leave a blank in the first column or the first with words, and the last rows are judged alone.
         named = next(compress(columns, words), columns[0])
@@ -284,9 +283,10 @@ def _holds_hint(column: pa.Array) -> bool:
     """One search through all of a column's bytes costs far less than one for each value."""
     data = bytes_of(column)
     # Codes and ids seldom have all the letters of a hint, and one letter is found many times faster than a word.
-    if not any(all(letter in data or letter - 32 in data for letter in hint) for hint in _HINT_BYTES):
-        return False
-    return bool(pc.match_substring_regex(as_one_value(data, pa.large_binary()), _HINT).true_count)
+    spelt = (hint for hint in _HINT_BYTES if all(letter in data or letter - 32 in data for letter in hint))
+    # RE2 finds one word four times as fast as any of several.
+    whole = as_one_value(data, pa.large_binary())
+    return any(pc.match_substring_regex(whole, b"(?i)" + hint).true_count for hint in spelt)
 
 
 def _part(batch: pa.RecordBatch) -> int:

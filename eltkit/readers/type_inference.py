@@ -1,8 +1,6 @@
 """Finding the type of a seed's column: the narrowest that takes every value and loses nothing."""
 
-import re
 from collections.abc import Callable
-from datetime import datetime
 from decimal import Decimal
 from functools import partial
 
@@ -25,7 +23,8 @@ MOST_PRECISION = 38
 
 
 def _all_match(pattern: str, values: pa.Array) -> bool:
-    return not pc.match_substring_regex(values, f"^(?:{pattern})$").false_count
+    """Most types are ruled out by the first few values."""
+    return not any(pc.match_substring_regex(own, f"^(?:{pattern})$").false_count for own in (values[:100], values))
 
 
 def longest(values: pa.Array, dropped: str) -> int:
@@ -85,16 +84,24 @@ class SeedTypes:
 
 
 def _are_integers(pattern: str, low: int, high: int, values: pa.Array) -> bool:
-    numbers = map(Decimal, values.to_pylist())
-    return _all_match(pattern, values) and all(low <= number <= high and number == int(number) for number in numbers)
+    if not _all_match(pattern, values):
+        return False
+    numbers = map(Decimal, _other_than("-?[0-9]{1,9}", values))
+    return all(low <= number <= high and number == int(number) for number in numbers)
+
+
+def _other_than(pattern: str, values: pa.Array) -> list[str]:
+    """The values that need a closer look, given a pattern for those that don't."""
+    return list(values.filter(pc.invert(pc.match_substring_regex(values, f"^(?:{pattern})$"))).to_pylist())
 
 
 def _are_doubles(pattern: str, values: pa.Array) -> bool:
     """NaN and the infinities count as numbers only beside a fraction. Otherwise they may be words."""
     finite = values.filter(pc.invert(pc.match_substring_regex(values, "^(?i:nan|-?inf(?:inity)?)$")))
-    if not _all_match(pattern, finite) or not all(map(_survives_double, texts := finite.to_pylist())):
+    # Any number of up to 15 digits survives.
+    if not _all_match(pattern, finite) or not all(map(_survives_double, _other_than("[-+]?[0-9.]{1,15}", finite))):
         return False
-    return len(finite) == len(values) or any(float(text) % 1 for text in texts)
+    return len(finite) == len(values) or any(float(text) % 1 for text in finite.to_pylist())
 
 
 def _survives_double(value: str) -> bool:
@@ -106,14 +113,14 @@ def _survives_double(value: str) -> bool:
 def _are_moments(pattern: str, values: pa.Array) -> bool:
     if not _all_match(pattern, values):
         return False
+    # Arrow checks the calendar and the clock, once each part has two digits and no fraction or offset follows.
+    for part, plain in ((r"(T[0-9:]*)[.Z+-].*", r"\1"), (r"\b([0-9])\b", r"0\1"), ("  +", " ")):
+        values = pc.replace_substring_regex(values, part, plain)
     try:
-        for value in values.to_pylist():
-            local = re.sub("(T.*?)[.Z+-].*", r"\1", value)
-            year, month, day, hour, minute, second = [*map(int, re.findall("[0-9]+", local)), 0, 0, 0][:6]
-            datetime(year, month, day, hour, minute, second)
-    except ValueError:
+        values.cast(pa.timestamp("s"))
+    except pa.ArrowInvalid:
         return False
-    return True
+    return not pc.starts_with(values, "0000").true_count
 
 
 def inexact(conversion: Conversion, values: pa.Array, spelling: str = "text", most: int = 1) -> list[str]:
@@ -122,7 +129,7 @@ def inexact(conversion: Conversion, values: pa.Array, spelling: str = "text", mo
     query = f"SELECT text FROM (SELECT text, {spelling} AS spelt FROM found) WHERE ({exact}) IS NOT TRUE LIMIT {most}"
     with private_connection() as connection:
         connection.register("found", pa.table({"text": values}))
-        return [row[0] for row in connection.sql(query).fetchall()]
+        return [row[0] for row in connection.execute(query).fetchall()]
 
 
 def all_convert(conversion: Conversion, values: pa.Array) -> bool:

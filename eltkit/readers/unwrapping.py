@@ -22,6 +22,7 @@ from eltkit.readers.scratch import ScratchFile
 from eltkit.readers.signatures import BUNDLES, COMPRESSED, SIGNATURE_SIZE, kind_of_container
 
 _MOST_LAYERS = 6
+_SHORT = 1 << 19
 # One load opens its file several times. The last few copies are kept for that, and any others while they are in use.
 _COPIES: "WeakValueDictionary[object, Unwrapped]" = WeakValueDictionary()
 _RECENT: "deque[Unwrapped]" = deque(maxlen=2)
@@ -35,6 +36,12 @@ class Unwrapped:
     kind: str | None
     copy: ScratchFile | None = None
     decrypted: bool = False
+    # All of a short compressed text. It is kept, since a look at its first bytes takes nearly as long.
+    text: bytes | None = None
+
+    @property
+    def takes_room(self) -> bool:
+        return bool(self.copy or self.text)
 
     def open(self) -> io.BufferedReader:
         return self.copy.open() if self.copy else self.path.open("rb")
@@ -70,7 +77,7 @@ def unwrap(path: Path, layout: Layout) -> Unwrapped:
             break
         decrypted = found.decrypted or found.kind not in COMPRESSED
         found = Unwrapped(path, kind_of_container(copy.read_at(0, SIGNATURE_SIZE)), copy, decrypted)
-    if found.copy:
+    if found.takes_room:
         _COPIES[key] = found
         _RECENT.append(found)
     return found
@@ -88,8 +95,10 @@ def _without_layer(file: Unwrapped, layout: Layout, packed_size: int) -> Scratch
     if file.kind not in COMPRESSED or not file.kind:
         return None
     with file.open() as stream, unpacking(file.kind, stream) as inner:
-        block = inner.read(SIGNATURE_SIZE)
-        if kind_of_container(block) not in (*BUNDLES, *COMPRESSED, "pgp") and extension(file.path.name) != "tar":
+        block = inner.read(wanted := _SHORT if packed_size < _SHORT else SIGNATURE_SIZE)
+        kind = kind_of_container(block[:SIGNATURE_SIZE])
+        if kind not in (*BUNDLES, *COMPRESSED, "pgp") and extension(file.path.name) != "tar":
+            file.text = block if len(block) < wanted else None
             return None
         copy, write = _limited_copy(layout, packed_size)
         while block:

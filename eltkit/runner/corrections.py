@@ -1,7 +1,7 @@
 """`unload`, `reload` and `forget`: changing what has been loaded, before the run goes on to the models and targets."""
 
 from eltkit.errors import UsageError
-from eltkit.load.recovery import reload_feeds
+from eltkit.load.reload import reload_feeds
 from eltkit.load.unload import find_loads, unload_files
 from eltkit.project.models import Model, keeps_rows
 from eltkit.results import Difference
@@ -31,8 +31,9 @@ class Corrections:
             from eltkit.erase.forget import forget
 
             forget(session, self.feeds, plan.forget, spared=self.selection.excluded)
-            return
-        self._warn_of_kept_rows()
+        session.engine.hook_state.undo()
+        if not plan.forget:
+            self._warn_of_kept_rows()
 
     def _warn_of_kept_rows(self) -> None:
         """A history or a hand-written incremental model may hold rows that no query could give again."""

@@ -18,6 +18,7 @@ from eltkit.load.feed_tables import default_feeds
 from eltkit.project.destinations import has_listeners
 from eltkit.project.feeds import Feed
 from eltkit.project.node import Node
+from eltkit.project.text import shown
 from eltkit.results import Check
 from eltkit.runner.chains import Chains, calls_for
 from eltkit.runner.look_ahead import LookAhead
@@ -110,6 +111,7 @@ class FeedTurns:
                     cause = f"the engine lacks some of its loads, and can't replay them: {explain(error)}"
                     session.report.fail("feed", cause, node=own.name)
                     self._unrecovered.add(table.id)
+                session.engine.hook_state.undo()
             if table.id in self._unrecovered:
                 return False
         return True
@@ -122,6 +124,7 @@ class FeedTurns:
         if feed.queue not in self._outcomes:
             self._outcomes[feed.queue] = False
             self._outcomes[feed.queue] = self._turn(feed, unready, planned)
+            self.session.engine.hook_state.undo()
         return self._outcomes[feed.queue]
 
     def _turn(self, feed: Feed, unready: Sequence[str], planned: Collection[str]) -> bool:
@@ -173,7 +176,9 @@ class FeedTurns:
             except (ProjectError, LedgerMovedError):
                 raise
             except Exception as error:
-                left = f" {plural(loader.waiting, 'file')} left waiting." if loader.waiting else ""
+                project = self.session.project
+                spool = "" if kind_of(feed) == "folder" else f" in {shown(folder_of(project, feed), project.root)}"
+                left = f" {plural(loader.waiting, 'file')} left waiting{spool}." if loader.waiting else ""
                 # The advice goes last, since it may end with a command to copy.
                 advice = error.advice if isinstance(error, EltkitError) else None
                 cause = explain(error).removesuffix(advice or "").rstrip().removesuffix(".")
@@ -208,5 +213,5 @@ class FeedTurns:
         if kind_of(team[0]) == "remote":
             decided = [load for load in loads if load.result.status != "waiting" and not load.incoming.retried]
             verdicts = {load.incoming.name: load.result.status != "failed" for load in decided}
-            accepted = FetchedFiles(self.session.engine, folder_of(project, team[0]).name).decide(verdicts)
-            receipts_of(project, self.session.engine, team[0]).record("download", *accepted)
+            entries = FetchedFiles(self.session.engine, folder_of(project, team[0]).name).decide(verdicts)
+            receipts_of(project, self.session.engine, team[0]).record("download", *entries)

@@ -1,8 +1,10 @@
 """The start of a run: bringing the engine and the archives' ledgers into agreement."""
 
 from collections.abc import Collection
+from contextlib import suppress
 
-from eltkit.engine.receipts import archive_of, receipts_of
+from eltkit.engine.receipts import archive_of, receipts_of, tables_with_unarchived
+from eltkit.errors import EltkitError
 from eltkit.project.feeds import Feed
 from eltkit.runner.plan import RunPlan
 from eltkit.session import Session
@@ -30,6 +32,13 @@ def agree_with_ledgers(session: Session, plan: RunPlan, nodes: Collection[str]) 
 
             archive_stranded(session, feed, receipts_of(project, engine, feed).unarchived(), only_upload=True)
     session.ledgers.write()
+    if session.engine_path and (unsure := tables_with_unarchived(engine)):
+        from eltkit.load.archive import note_moved
+
+        for feed in (feed for feed in wanted if project.table(feed).id in unsure):
+            # What can't be read now is looked at again by the next run.
+            with suppress(EltkitError, OSError):
+                note_moved(session, feed, receipts_of(project, engine, feed))
 
 
 def _is_unrecorded(session: Session, feed: Feed) -> bool:

@@ -8,10 +8,11 @@ from typing import TYPE_CHECKING
 
 import duckdb
 
-from eltkit.engine.receipts import compact_numbers, last_numbers
+from eltkit.engine.receipts import compact_numbers, last_numbers, mark_archived
 from eltkit.inboxes.incoming import IncomingFile
 from eltkit.ingest.discovery import Discovery
 from eltkit.project.feeds import Feed
+from eltkit.project.names import TableName
 from eltkit.project.node import Node
 from eltkit.session import FAULTS, Session
 
@@ -52,6 +53,8 @@ class LookAhead:
         self._bytes = 0
         self._pool: ThreadPoolExecutor | None = None
         self._idle: list[duckdb.DuckDBPyConnection] = []
+        # The files that have been archived. One commit notes that for a whole run of early loads.
+        self._moved: dict[TableName, list[str]] = {}
 
     def reach(self, at: int) -> None:
         """Call it as each node's turn begins."""
@@ -69,8 +72,11 @@ class LookAhead:
         if not self._loads:
             return False
         early = self._loads[0]
-        if early.feed is self.nodes[self._at] and loader.take_over(lambda files: early.commit(files, commit_with)):
+        is_due = early.feed is self.nodes[self._at]
+        if is_due and loader.take_over(lambda files: early.commit(files, commit_with), self._moved.update):
             self._idle.append(self._loads.popleft().draft.connection)
+            if not self._loads:
+                self._mark_moved()
             return True
         self._discard()
         self._streak = 0
@@ -114,6 +120,13 @@ class LookAhead:
         while self._loads:
             (early := self._loads.pop()).discard()
             self._idle.append(early.draft.connection)
+        self._mark_moved()
+
+    def _mark_moved(self) -> None:
+        moved, self._moved = self._moved, {}
+        # If this is lost, the next run finds the files in the archive.
+        with suppress(duckdb.Error):
+            mark_archived(self.session.engine, moved)
 
     def close(self) -> None:
         self._discard()

@@ -135,7 +135,8 @@ def _replies(
             answering.setdefault((operations.reply, operations.reply_template), file_load)
     for file_load in answering.values():
         feed, file = file_load.feed, file_load.result.file
-        ids = MessageSpool(folder_of(project, feed), feed).answer_ids([file]) if kind_of(feed) == "queue" else {}
+        spool = folder_of(project, feed) if file_load.incoming.retried else file_load.path.parent
+        ids = MessageSpool(spool, feed).answer_ids([file]) if kind_of(feed) == "queue" else {}
         fields = {"id": ids.get(file, file), "feed": feed.name, "file": file, "file_id": file_load.result.file_id}
         key = _key(sharing[0]) + (f" {feed.name}" if len(answering) > 1 else "")
         awaited = [wait for sharer in sharing for wait in waits[sharer.feed.name]]

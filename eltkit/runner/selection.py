@@ -6,6 +6,7 @@ from functools import cache
 from pathlib import Path
 
 from eltkit.errors import EltkitError, ProjectError
+from eltkit.project.data_tests import DataTest
 from eltkit.project.named_selectors import read_selectors
 from eltkit.project.project import Project
 from eltkit.project.selectors import Selector, kind_of
@@ -84,19 +85,26 @@ def only_kind(project: Project, selection: Selection, kind: str) -> tuple[Select
 
 def _states(project: Project, engine_path: Path | None) -> dict[str, str]:
     """Each model that is `new`, or `modified` since the engine last built it."""
+    from eltkit.build.data_testing import Suite
     from eltkit.build.model_sql import Renderer
     from eltkit.build.previews import reading_engine
-    from eltkit.build.staleness import Staleness, test_fingerprints
+    from eltkit.build.staleness import Staleness, incremental_fingerprint, test_fingerprints
 
     staleness, states = Staleness(project), {}
     with reading_engine(project, "state:modified", path=engine_path) as engine:
         # An ephemeral model is part of the SQL of those that read it.
         for model in (model for model in project.models.values() if model.materialized != "ephemeral"):
             table = project.table(model)
-            built = engine.state(table).build
+            built, renderer = engine.state(table).build, Renderer(project, engine)
+            tests = [test for test in project.tests_by_node.get(model.name, ()) if isinstance(test, DataTest)]
             try:
-                sql, config = staleness.definition(model, Renderer(project, engine).model(model))
-                modified = not (sql.matches(built.sql) and config.matches(built.config))
+                sql, config = staleness.definition(model, rendered := renderer.model(model))
+                modified = not (
+                    sql.matches(built.sql)
+                    and config.matches(built.config)
+                    and incremental_fingerprint(renderer, model, rendered) == built.incremental_sql
+                    and set(built.rendered_tests).issuperset(Suite(renderer, model.name, tests).fingerprints())
+                )
             except EltkitError:
                 modified = True
             if not built.sql or not engine.kind(table):

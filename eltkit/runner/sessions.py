@@ -117,7 +117,7 @@ def journalled(
                     if path and has_listeners(project):
                         from eltkit.notify.alerts import raise_alerts
 
-                        raise_alerts(journal, project, outcome)
+                        raise_alerts(journal, project, outcome, watching=watching)
                     unsent = journal.has_unsent()
     finally:
         if path and unsent and not watching:

@@ -31,6 +31,8 @@ class Scheduler:
             name: schedule for name in self.chosen if (schedule := project.graph.nodes[name].operations.schedule)
         }
         self._polls: dict[str, float] = {}
+        # The feeds whose first run waits for a server's files to settle.
+        self.starting: set[str] = set()
         for inbox in inboxes_of(project):
             feeds = [feed for feed in inbox.feeds if feed.name in self.chosen and feed.name not in self._schedules]
             if feeds and inbox.kind == "database":
@@ -57,6 +59,7 @@ class Scheduler:
             server.start()
         # A remote inbox waits for its sensor, which has to see its files settle.
         later = {feed.name for server in self.servers if server.inbox.kind == "remote" for feed in server.inbox.feeds}
+        self.starting = later & self.chosen - self._schedules.keys()
         return self.chosen - self.by_appointment - later
 
     @property
@@ -80,7 +83,7 @@ class Scheduler:
 
     def done(self, names: Collection[str], started: float) -> None:
         """Ticks that fell during the run are not made up for."""
-        now = time.time()
+        now, self.starting = time.time(), self.starting.difference(names)
         for name in (name for name in names if self._times.get(name, now + 1) <= started):
             if name in self._polls:
                 self._times[name] = now + self._polls[name]

@@ -100,13 +100,16 @@ class ServerSensor(threading.Thread):
             listing, usual = self.tracker.tree.poll(self.inbox, server, self._known).files, usual_on(server)
         self._note(None)
         changed = {name: entry for name, entry in listing.items() if entry != self._known.get(name)}
-        self._known = listing
+        removed, self._known = self._known.keys() - listing.keys(), listing
         # At first there may be files in the spool, from before a crash.
         if changed or self._first:
             self._first = False
             for name, entry in changed.items():
                 self.tracker.quiet_for(storable(name), entry.version)
             self.stop.wait(max(settle_time(feed.operations, usual) for feed in self.inbox.feeds))
+            self.news.set()
+        # A file that has gone may have been a problem, or have held up others.
+        elif removed or self.tracker.take_due_look():
             self.news.set()
 
     def _listen(self) -> None:

@@ -17,7 +17,7 @@ from eltkit.history.store import journal_path
 from eltkit.history.views import run_of_process
 from eltkit.ingest.discovery import WatchState
 from eltkit.ingest.readiness import StabilityTracker
-from eltkit.notify.alerts import raise_open
+from eltkit.notify.alerts import raise_late, raise_open
 from eltkit.notify.dispatcher import deliver
 from eltkit.project.destinations import has_listeners
 from eltkit.project.masking import mask_for
@@ -197,7 +197,7 @@ class Watcher:
         """A bad file, model or job stays bad until someone acts. An outage ends by itself."""
         nodes, failed = self.scheduler.project.graph.nodes, {t.table for t in report.published if t.status == "failed"}
         unfinished = {problem.node for problem in report.problems if problem.node and problem.code in ("feed", "held")}
-        looked_at = {check.node for check in report.checks if check.code == "feed"}
+        looked_at = {check.node for check in report.checks if check.code == "feed" and not check.subject}
         # An error that no feed owns, such as a locked engine, may have stopped anything.
         stopped = names if report.errors and not unfinished else set()
         unloaded = unfinished | (set() if publish_only else stopped - looked_at)
@@ -237,6 +237,7 @@ class Watcher:
                         heartbeat.beat(journal, time.time())
                     if self.caught_up and has_listeners(project):
                         raise_open(journal, project, time.time())
+                        raise_late(journal, project, time.time(), self.scheduler.starting)
                     report.notes += apply_retention(journal, project, time.time())
                     unsent = journal.has_unsent()
                 report.warn("unsent", *(deliver(project, engine, eager=False) if unsent else []))

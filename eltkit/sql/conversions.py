@@ -10,7 +10,7 @@ from itertools import pairwise
 
 from eltkit.project.date_format import parse_date_format
 from eltkit.project.rules import NUMBER
-from eltkit.sql.text import all_of, literal, matches
+from eltkit.sql.text import all_of, any_of, literal, matches
 from eltkit.sql.types import FLOATS, INTEGERS, TEXT, TIMESTAMPTZ, decimal_digits, is_nested
 
 _DAY = "[0-9]{4}-[0-9]{2}-[0-9]{2}"
@@ -169,16 +169,22 @@ def from_text(type: str) -> Conversion | None:
     return {"DOUBLE": double(), "BOOLEAN": boolean()}.get(type)
 
 
+def _as_json(source: str, target: str) -> Conversion:
+    def exact(value: str, text: str) -> str:
+        back = f"TRY_CAST({text}::JSON AS {source})"
+        # JSON inside it loses its layout, which is no part of its value.
+        bare = (rf"regexp_replace({own}::VARCHAR, '\s', '', 'g')" for own in (back, value))
+        return any_of([f"{back} IS NOT DISTINCT FROM {value}", *([" = ".join(bare)] if "JSON" in source else [])])
+
+    return Conversion(target, lambda value: f"to_json({value})::{target}", exact)
+
+
 def between(source: str, target: str) -> Conversion:
     """The conversion from one type to another."""
     if source == target:
         return Conversion(target, lambda value: value, lambda *_: "true")
     if is_nested(source) and target in (TEXT, "JSON"):
-        return Conversion(
-            target,
-            lambda value: f"to_json({value})::{target}",
-            lambda value, text: f"TRY_CAST({text}::JSON AS {source}) IS NOT DISTINCT FROM {value}",
-        )
+        return _as_json(source, target)
     if target == TEXT:
         return Conversion(target, lambda value: f"{value}::VARCHAR", lambda *_: "true")
     if source == TEXT and (parsed := from_text(target)):

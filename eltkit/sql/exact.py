@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
+from eltkit.sql.positions import numbered
 from eltkit.sql.text import any_of, quote
 from eltkit.sql.types import FLOATS, TEXT, Column, decimal_digits, is_nested
 
@@ -58,4 +59,9 @@ def row_hash(columns: Iterable[Column], *first: str) -> str:
 
 def checksum(table: str, columns: Sequence[Column], *, in_order: bool = False) -> str:
     """A query for a table's count of rows, and a sum that any change to them alters."""
-    return f"SELECT count(*), sum({row_hash(columns, *['rowid'] if in_order else [])}) FROM {table}"
+    if not in_order:
+        return f"SELECT count(*), sum({row_hash(columns)}) FROM {table}"
+    rows = numbered(table, [name for name, _ in columns])
+    # Until they are committed, a table's rows are numbered from a great height.
+    position = f'"#row" - (SELECT min("#row") FROM {rows})'
+    return f"SELECT count(*), sum({row_hash(columns, position)}) FROM {rows}"

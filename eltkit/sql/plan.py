@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
+from typing import NamedTuple
 
 from eltkit.project.names import FILE_ID
 from eltkit.project.strategy import Strategy
@@ -15,6 +16,14 @@ from eltkit.sql.types import TEXT, Column
 
 DELTA = 'temp."#delta"'
 MISSING = 'temp."#missing"'
+_ASTRAY, _MET = 'temp."#astray"', 'temp."#met"'
+
+
+class Stretch(NamedTuple):
+    """The positions of some staged rows, and those of the stored rows among which their partners probably are."""
+
+    staged: range
+    stored: range
 
 
 @dataclass(frozen=True)
@@ -50,6 +59,10 @@ class Load:
     whole: bool = False
     # In how many shares of their keys the rows meet the stored ones. A join holds one side of its share in memory.
     shares: int = 1
+    # If there are any, the rows meet in these first, and only those that are left over meet in shares.
+    stretches: Sequence[Stretch] = ()
+    # Whether `find_met` has been run for the staged rows, so that no other stored row need be read.
+    has_met: bool = False
 
     @property
     def strategy(self) -> Strategy:
@@ -95,6 +108,10 @@ class Load:
     @property
     def rows(self) -> str:
         """The staged rows in the table's types, with the file of each as `#file`."""
+        return self.rows_where(None)
+
+    def rows_where(self, placed: str | None, *, numbered: bool = False) -> str:
+        """Those of the `rows` whose position, `#row`, meets a condition. If they are `numbered`, they keep it."""
         types = {name.lower(): type for name, type in self.staged.columns}
         columns = [
             f"{conversions.between(types[name.lower()], type).value(quote(name))} AS {quote(name)}"
@@ -109,7 +126,9 @@ class Load:
             columns.append(f"{self.staged.file_id} AS {FILE_ID}")
         if self.strategy.deleted_when:
             columns += [DELETES, ORDER]
-        rows = f'(SELECT {", ".join(columns)}, {self.staged.file} AS "#file" FROM {STAGED} WHERE {self.staged.where})'
+        columns += [f'{self.staged.file} AS "#file"', *(['"#row"'] if numbered else [])]
+        source = f"(FROM {positions.numbered(STAGED, self.staged.names)} WHERE {placed})" if placed else STAGED
+        rows = f"(SELECT {', '.join(columns)} FROM {source} WHERE {self.staged.where})"
         return f"(FROM {rows} WHERE {self.staged.only})" if self.staged.only else rows
 
     @property
@@ -143,6 +162,14 @@ class Load:
             return f"coalesce({self.moment('s')} {recency} {self.moment('t')}, true)"
         return "true"
 
+    def meeting(self, rows: str, stored_rows: str) -> str:
+        """A query for the positions of the stored rows that have the keys of `rows`. It reads no other column."""
+        return f'SELECT t."#row" FROM {stored_rows} t SEMI JOIN {rows} s ON {same_key(self.key)}'
+
+    def find_met(self, rows: str, stored_rows: str) -> str:
+        """A statement that notes those positions for `only_met`, and gives their count."""
+        return f"CREATE OR REPLACE TEMP TABLE {_MET} AS {self.meeting(rows, stored_rows)}"
+
     def find_changes(self, stored_rows: str, tracked: Sequence[Column] = (), carried: Sequence[str] = ()) -> list[str]:
         """Fills DELTA with the staged rows that change their key's row, each with `carried` from the stored one.
 
@@ -153,11 +180,7 @@ class Load:
         new, create = 't."#row" IS NULL', f"CREATE OR REPLACE TEMP TABLE {DELTA} AS"
         if not self.staged.overlap:
             marks = f'{new} AS "#new", {new} OR {differs(tracked)} AS "#starts", true AS "#last"'
-            return [
-                f"{f'INSERT INTO {DELTA}' if at else create}\nSELECT {columns}, {marks}\n"
-                f"{self._joined(stored_rows, at)}\nWHERE {new} OR {self.overwrites()}"
-                for at in range(self.shares)
-            ]
+            return self._meet(stored_rows, f"SELECT {columns}, {marks}", f"WHERE {new} OR {self.overwrites()}")
 
         # Each row that isn't outdated meets the one before it, or the stored row if it is the first.
         so_far = f'OVER (PARTITION BY {listed(self.key, "s")} ORDER BY s."#file")'
@@ -166,7 +189,7 @@ class Load:
         statement = f"""{create}
 WITH taken AS (
   SELECT {columns}, {new} OR {differs(tracked)} AS "#would_start", {new} OR {differs(self.compared)} AS "#would_change"
-  {self._joined(stored_rows)} WHERE {new} OR {self._may_overwrite(">=")} QUALIFY {taken}
+  {self._joined(self.rows, stored_rows)} WHERE {new} OR {self._may_overwrite(">=")} QUALIFY {taken}
 ), changes AS (
   SELECT *, row_number() OVER earlier = 1 AS "#first", "#first" AND "#row" IS NULL AS "#new",
     CASE WHEN "#first" THEN "#would_start" ELSE {differs_from_previous(tracked)} END AS "#starts"
@@ -176,12 +199,32 @@ WITH taken AS (
 SELECT *, "#file" = max("#file") OVER (PARTITION BY {listed(self.key)}) AS "#last" FROM changes"""
         return [statement]
 
-    def _joined(self, stored_rows: str, share: int | None = None) -> str:
-        """The staged rows `s`, or one share of them, each with the stored row `t` that has its key."""
-        sides = [self.rows, stored_rows]
-        if share is not None and self.shares > 1:
-            sides = [f"(FROM {rows} WHERE hash({listed(self.key)}) % {self.shares} = {share})" for rows in sides]
-        return f"FROM {sides[0]} s LEFT JOIN {sides[1]} t ON {same_key(self.key)}"
+    def _meet(self, stored_rows: str, select: str, where: str) -> list[str]:
+        """Fill DELTA from the join of the staged and the stored rows, a part at a time."""
+
+        def add(at: int, rows: str, stored: str) -> str:
+            into = f"INSERT INTO {DELTA}" if at else f"CREATE OR REPLACE TEMP TABLE {DELTA} AS"
+            return f"{into}\n{select}\n{self._joined(rows, stored)}\n{where}"
+
+        rows, steps = self.rows, list[str]()
+        for staged, stored in self.stretches:
+            sides = self.rows_where(_within(staged)), f"(FROM {stored_rows} WHERE {_within(stored)})"
+            steps.append(add(len(steps), *sides))
+        if steps:
+            rows, unmet = _ASTRAY, f'FROM {DELTA} WHERE "#new"'
+            own = listed([*self.written, "#file"])
+            steps += [f"CREATE OR REPLACE TEMP TABLE {_ASTRAY} AS SELECT {own} {unmet}", f"DELETE {unmet}"]
+            steps.append(self.find_met(rows, stored_rows))
+            stored_rows = only_met(stored_rows)
+        for share in range(self.shares):
+            only = f"hash({listed(self.key)}) % {self.shares} = {share}"
+            parts = [f"(FROM {side} WHERE {only})" if self.shares > 1 else side for side in (rows, stored_rows)]
+            steps.append(add(len(steps), *parts))
+        return steps
+
+    def _joined(self, rows: str, stored_rows: str) -> str:
+        """The staged rows `s`, each with the stored row `t` that has its key."""
+        return f"FROM {rows} s LEFT JOIN {stored_rows} t ON {same_key(self.key)}"
 
     def changes_plan(self, steps: Sequence[str], rows: str) -> Plan:
         """For steps that fill DELTA and, if the mode deletes, MISSING: the rows that they name go, and `rows` come."""
@@ -202,3 +245,12 @@ SELECT *, "#file" = max("#file") OVER (PARTITION BY {listed(self.key)}) AS "#las
             f'SELECT "#file", count(*) FILTER ({inserted}), count(*) FILTER ({updated}), count(*) FILTER ({deleted}) '
             f'FROM {source} GROUP BY "#file"{missing}'
         )
+
+
+def only_met(stored_rows: str) -> str:
+    """The engine skips the blocks before the first and after the last, and recent rows are the likeliest to change."""
+    return f'(FROM {stored_rows} WHERE "#row" IN (FROM {_MET}))'
+
+
+def _within(rows: range) -> str:
+    return f'"#row" >= {rows.start} AND "#row" < {rows.stop}'

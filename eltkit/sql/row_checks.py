@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from itertools import zip_longest
 
 from eltkit.project.dbt.objects import RowCheck
 from eltkit.sql.checks import CONVERTED, FILE, LINE, CompiledField
@@ -24,16 +23,17 @@ class RowScan:
     file: str = "0"
 
     def counts(self) -> str:
-        """A query for the count of failures of each check, then of each field."""
-        counted = [f'DISTINCT "#what{at}"' if check.distinct else "*" for at, check in enumerate(self.checks)]
-        pairs = zip_longest(counted, self._failed, fillvalue="*")
-        return self._flagged(", ".join(f"count({what}) FILTER ({failed})" for what, failed in pairs))
+        """A query for the count of rows that fail each check, then each field."""
+        # With FILTER, each count would take time for the columns of all the others.
+        return self._flagged(", ".join(f"coalesce(count_if({failed}), 0)" for failed in self._failed))
+
+    def wrong_values(self, check: RowCheck) -> str:
+        """A query for the count of failures of a check by which each wrong value counts once."""
+        return f"SELECT count(DISTINCT {check.distinct}) FROM ({self.rows}\n) AS {_ROW} WHERE {check.condition}\n"
 
     def faults(self) -> str:
         """A query with a row for each row that `counts` would count."""
-        known = [f' AND "#what{at}" IS NOT NULL' if check.distinct else "" for at, check in enumerate(self.checks)]
-        failures = (f"({failed}{more})" for failed, more in zip_longest(self._failed, known, fillvalue=""))
-        return f"{self._flagged('1')} WHERE {any_of(failures)}"
+        return f"{self._flagged('1')} WHERE {any_of(f'({failed})' for failed in self._failed)}"
 
     @property
     def _failed(self) -> list[str]:
@@ -42,7 +42,6 @@ class RowScan:
 
     def _flagged(self, selected: str) -> str:
         given = [f'({check.condition}\n) AS "#bad{at}"' for at, check in enumerate(self.checks)]
-        given += [f'{check.distinct} AS "#what{at}"' for at, check in enumerate(self.checks) if check.distinct]
         flags = "".join(f', {all_of(check.sql for check in cell.checks)} AS "#ok{cell.at}"' for cell in self.cells)
         return f"{self._converted(given)}\nSELECT {selected} FROM (SELECT *{flags} FROM {CONVERTED})"
 

@@ -169,9 +169,10 @@ def validation_script(cells: Sequence[CompiledField], examples: int) -> str:
     return f"{note}\n{records};\n\n{CREATE_FAULTS};\n\n{scan_statement(cells, None, examples=examples)};\n"
 
 
-def rule_probe(cells: Sequence[CompiledField], probed: CompiledField) -> str:
-    """One cell's checks on a record whose fields are all empty."""
-    return probe(cells, [*(check.sql for check in probed.checks), "true"])
+def rule_probe(cells: Sequence[CompiledField], probed: Sequence[CompiledField]) -> str:
+    """The checks of some of the cells, on a record whose fields are all empty."""
+    checks = [check for cell in probed for check in cell.checks]
+    return probe(cells if any(check.of_row for check in checks) else probed, [*(check.sql for check in checks), "true"])
 
 
 def probe(cells: Sequence[CompiledField], expressions: Sequence[str]) -> str:

@@ -3,8 +3,8 @@
 from dataclasses import replace
 
 from eltkit.sql import change_files, history
-from eltkit.sql.plan import DELTA, Load, Plan
-from eltkit.sql.text import listed, quote, same_key
+from eltkit.sql.plan import DELTA, Load, Plan, only_met
+from eltkit.sql.text import listed, quote
 
 
 def append(load: Load) -> Plan:
@@ -17,17 +17,21 @@ def merge(load: Load) -> Plan:
     stored = current_rows(load)
     rows = f'SELECT {listed(load.written)} FROM {DELTA} WHERE "#last"'
     # In their earlier order, which is likely a target's too, so that it updates its pages one after another.
-    rows += ' ORDER BY "#row"' if load.shares > 1 else ""
+    rows += ' ORDER BY "#row"' if load.shares > 1 or load.stretches else ""
     steps = [*load.find_changes(stored), *([load.find_missing(stored)] if load.strategy.deletes else [])]
     return replace(load.changes_plan(steps, rows), tell_all=True)
 
 
-def meets_stored_key(load: Load) -> str | None:
-    """A query for whether a staged key is stored. None unless, if none is, the rows load as into an empty table."""
+def only_adds_new_keys(load: Load) -> bool:
+    """Whether, if no staged key is stored, the rows load as into an empty table."""
     strategy = load.strategy
-    if not load.key or strategy.deletes or strategy.deleted_when or strategy.mode == "scd2" or load.staged.overlap:
-        return None
-    return f"SELECT EXISTS (FROM {load.rows} s SEMI JOIN {load.table} t ON {same_key(load.key)})"
+    return not (strategy.deletes or strategy.deleted_when or strategy.mode == "scd2" or load.staged.overlap)
+
+
+def meets_in_parts(load: Load) -> bool:
+    """Whether the plan joins each staged row to one stored row, and so can do that for some of them at a time."""
+    dated_history = load.strategy.mode == "scd2" and load.strategy.updated_at
+    return bool(load.key) and not (load.strategy.deleted_when or dated_history or load.staged.overlap)
 
 
 def plan(load: Load, *, into_empty: bool) -> Plan:
@@ -42,4 +46,5 @@ def plan(load: Load, *, into_empty: bool) -> Plan:
 def current_rows(load: Load) -> str:
     """The stored rows that a staged row with the same key would take the place of."""
     only = f" WHERE {quote(load.strategy.scd_columns.is_current)}" if load.strategy.mode == "scd2" else ""
-    return f"(FROM {load.numbered}{only})"
+    rows = f"(FROM {load.numbered}{only})"
+    return only_met(rows) if load.has_met else rows

@@ -41,6 +41,11 @@ def among(expression: str, numbers: Iterable[int]) -> str:
     return f"{expression} IN ({', '.join(map(str, numbers)) or 'NULL'})"
 
 
+def each_of(numbers: Iterable[int]) -> str:
+    """An expression that gives a row for each number. As one string, a long list is parsed many times as quickly."""
+    return f"unnest('{list(numbers)}'::BIGINT[])"
+
+
 def nth(position: str, values: Iterable[str], type: str) -> str:
     """The one of `values` that stands at a position, counted from 0."""
     return f"([{', '.join(values)}]::{type}[])[{position} + 1]"

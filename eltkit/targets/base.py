@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, ClassVar, Literal, Protocol, TypedDict, cast
+from typing import Any, ClassVar, Literal, Protocol, Self, TypedDict, cast
 
 from duckdb import DuckDBPyConnection, DuckDBPyRelation
 
@@ -184,6 +184,15 @@ class Delivery:
         own = {"owner": self.owner, "filling": self.portion and self.portion.filling, "rewrite": self._rewrite}
         return cast(Notes, {key: value for key, value in {**notes, **own}.items() if value or key not in own})
 
+    def check_names(self) -> None:
+        """The engine tells É from é, but eltkit finds a column by its name in lower case."""
+        seen: dict[str, str] = {}
+        for name, _ in self.columns:
+            if (other := seen.setdefault(name.lower(), name)) != name:
+                refusal = TableRefusedError(f'the columns "{other}" and "{name}" differ only in case. Rename one.')
+                refusal.table = self.table
+                raise refusal
+
     def column(self, name: str, setting: str) -> Column:
         """The column that a setting names."""
         for column in self.columns:
@@ -254,6 +263,8 @@ class Target(ABC):
     keeps_adopted_rows: ClassVar[bool] = False
     # Whether it can take and compare a `portion`, and needs no rows but a delta's own to make that change.
     takes_portions: ClassVar[bool] = False
+    # Whether a delta for a table that has no key may name other columns as its `key` each time.
+    takes_any_key: ClassVar[bool] = False
     # How many instances may publish unrelated tables at once. It needs a `survey` that tells which those are.
     most_connections: ClassVar[int] = 1
     schema: str
@@ -302,6 +313,9 @@ class Target(ABC):
 
     def rename(self, old: TableName, new: TableName, is_ours: Callable[[int, str], bool]) -> None:  # noqa: B027
         """Rename a table, with its cursor, if its version and token are ours. Otherwise the new name gets a new one."""
+
+    def share_with(self, other: Self) -> None:  # noqa: B027
+        """Give an instance that is to publish beside this one whatever would be costly for it to find out."""
 
     def close(self) -> None:  # noqa: B027
         """Drop the connection. The next call makes a new one."""

@@ -44,6 +44,11 @@ def beyond(rows: DuckDBPyRelation, other: DuckDBPyRelation, names: Sequence[str]
     return surplus.project(listed(rows.columns))
 
 
+def uncollated(text: str) -> str:
+    """Text that equals only the same text. Under a column's collation, `uk` may equal `UK`."""
+    return f"decode(encode({text}))"
+
+
 def count_rows(rows: DuckDBPyRelation) -> int:
     return int(rows.count("*").fetchall()[0][0])
 
@@ -65,7 +70,11 @@ def compare_rows(
     engine, names, odd = delivery.engine, listed(ours.columns), quote(ODD)
     naming = delivery.key if delivery.unique else ours.columns
     label = ", ', ', ".join(f"{literal(f'{name}=')}, coalesce({quote(name)}::VARCHAR, 'NULL')" for name in naming)
-    engine.register("#ours", ours)
+    exact = (
+        f"{uncollated(name)} AS {name}" if str(type) == TEXT else name
+        for name, type in zip(map(quote, ours.columns), ours.types, strict=True)
+    )
+    engine.register("#ours", ours.project(", ".join(exact)))
     engine.register("#theirs", theirs)
     engine.execute(f"""CREATE OR REPLACE TEMP TABLE "#differences" AS
         WITH uneven AS (

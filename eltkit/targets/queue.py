@@ -25,9 +25,9 @@ from eltkit.project.templates import read_shape
 from eltkit.results import Comparison
 from eltkit.sql.text import quote
 from eltkit.targets.base import Cursor, Delivery, Hooks, Sent, Standing, TableRefusedError, Target
+from eltkit.targets.python_rows import NATIVE, python_rows
 
-_AS_THEY_ARE: tuple[str, ...] = ("boolean", "tinyint", "smallint", "integer", "bigint", "double", "list", "struct")
-_AS_THEY_ARE += ("utinyint", "usmallint", "uinteger")
+_AS_THEY_ARE = (*NATIVE, "list", "struct")
 
 
 class QueueTarget(Target):
@@ -77,6 +77,8 @@ class QueueTarget(Target):
     ) -> list[Sent]:
         if before or after:
             raise TargetError(f"a queue runs no SQL. Remove hooks/{self.output.name}.")
+        for delivery in deliveries:
+            delivery.check_names()
         if not commit:
             return [Sent() for _ in deliveries]
         outcomes, saved = [], self._saved()
@@ -160,6 +162,10 @@ def _rows(rows: DuckDBPyRelation) -> Iterator[dict[str, Any]]:
         quote(name) if type.id in _AS_THEY_ARE else f"{quote(name)}::VARCHAR AS {quote(name)}"
         for name, type in zip(rows.columns, rows.types, strict=True)
     ]
-    with rows.project(", ".join(casts)).to_arrow_reader(2048) as batches:
-        for row in (row for batch in batches for row in batch.to_pylist()):
-            yield {k: str(v) if isinstance(v, float) and not math.isfinite(v) else v for k, v in row.items()}
+    for batch in python_rows(rows.project(", ".join(casts)), {"double": _number, "float": _number}):
+        yield from batch
+
+
+def _number(value: float | str) -> float | str:
+    """JSON has no NaN and no infinity."""
+    return number if math.isfinite(number := float(value)) else str(number)

@@ -31,6 +31,8 @@ def follow_at_any_size(monkeypatch):
     monkeypatch.setattr("eltkit.build.costs.FEWEST_READ", 0)
     monkeypatch.setattr("eltkit.build.costs.is_small_change", lambda *_: True)
     monkeypatch.setattr("eltkit.build.costs.is_small_part", lambda *_: True)
+    monkeypatch.setattr("eltkit.publish.keyless.FEWEST_ROWS", 0)
+    monkeypatch.setattr("eltkit.publish.keyless.is_worth_sending", lambda *_: True)
 
 
 def texts(project, query):

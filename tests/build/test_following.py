@@ -50,6 +50,9 @@ HOSTILE = [
     f"select day, day, v from {T}",
     f'select id as "#row", v as rowid from {T}',
     f"select day, v from {T} -- a remark",
+    f"select day, list_reduce(string_split(day::text, '-'), lambda x, y: y || x) as back from {T} group by day",
+    f"select shop, list_reduce([1, 2], lambda x, y: x + y + sum(v)::int) as v from {T} group by shop",
+    f"select id, if(v > 5, 1.0, -'nan'::double) as odd from {T}",
 ]
 
 
@@ -176,6 +179,8 @@ def test_random_chains_equal_their_full_refresh_here_and_in_the_target(project, 
         (f"select rowid as position, id from {T}", "it uses rowid"),
         (f"select id, rank() over (order by v) as place from {T}", "no proof of which rows a change in t reaches"),
         (f"select day, first(v) as v from {T} group by day", "first() with no ORDER BY"),
+        (f"select day, to_days(v::int) as gap, count(*) as n from {T} group by all", "grouping by an interval"),
+        (f"from {T} where day < current_date", "it uses current_date"),
     ],
 )
 def test_a_whole_rebuild_says_why(project, eager, sql, cause):
@@ -184,6 +189,16 @@ def test_a_whole_rebuild_says_why(project, eager, sql, cause):
     deliver(project, "t_2.csv", "4,2026-01-04,1,5")
     found = result(succeed(project), "m")
     assert not found.followed and cause in found.message
+
+
+def test_a_rebuild_after_an_edit_in_sql_says_why(project, eager):
+    table(project, "m", BY_DAY)
+    first_day(project)
+    project.rows("create table scratch as select 1")
+    deliver(project, "t_2.csv", "4,2026-01-04,1,5")
+    assert "another program wrote" in result(succeed(project), "m").message
+    assert project.cli("run-operation", "--sql", "update t set v = 1 where id = 1").returncode == 0
+    assert "an edit in SQL" in result(succeed(project), "m").message
 
 
 def test_a_changed_seed_recomputes_only_the_rows_that_join_it(project, eager):

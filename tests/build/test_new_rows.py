@@ -3,6 +3,7 @@
 import pytest
 
 from eltkit.build.new_rows import NewRows
+from eltkit.cli.lines import summary
 from tests.build.support import follow_at_any_size, succeed
 from tests.build.test_partitions import T, U, deliver, furnish
 
@@ -40,7 +41,9 @@ def failures(report):
 
 def test_only_the_tests_that_compare_rows_read_the_whole_table(project, spared):
     deliver(project, "t_2.csv", "3,2026-01-03,1,7")
-    assert len(succeed(project).tests) == 7
+    report = succeed(project)
+    assert [test.name for test in report.tests if not test.followed] == ["unique_m_id", "crowded"]
+    assert "Tests: 7 passed. 5 read only the new rows." in summary(report)
     assert sorted(spared) == [False, False, True, True, True]
 
 
@@ -83,9 +86,29 @@ def test_a_warning_counts_the_old_rows_too(project, spared):
         assert failures(succeed(project)) == {"early": number - 1}
 
 
+def test_a_standing_warning_leaves_the_other_tests_to_the_new_rows(project, spared):
+    project.write("models/m.yml", TESTS.replace("[5, 6, 7]", "[7], config: {severity: warn}"))
+    for number, value in [(3, 5), (4, 8)]:
+        deliver(project, f"t_{number}.csv", f"{number},2026-01-0{number},1,{value}")
+        report = succeed(project)
+        assert failures(report) == {"accepted_values": number - 1}
+        assert {test.name for test in report.tests if test.followed} >= {"not_null_m_day", "m.ctl"}
+    deliver(project, "t_5.csv", "5,,1,7")
+    assert failures(project.run()) == {"accepted_values": 3, "not_null": 1}
+
+
 def test_a_feed_that_another_program_edited_is_judged_whole(project, spared):
     project.write("tests/early.sql", f"from {U} where v > 5")
     succeed(project)
     project.rows("update u set v = 6")
     deliver(project, "u_2.csv", "2,2026-01-01,1,1")
     assert failures(project.run()) == {"early": 1}
+
+
+@pytest.mark.parametrize("limit", ["read_csv('limit.csv')", "'limit.csv'", "(select year(now()) as most)"])
+def test_a_test_that_depends_on_more_than_tables_reads_all_and_leaves_the_others_be(project, spared, limit):
+    project.write("tests/early.sql", f"select id from {{{{ ref('m') }}}}, {limit} where id > most")
+    project.write("limit.csv", "most\n50\n")
+    succeed(project)
+    deliver(project, "t_2.csv", "3,2026-01-03,1,7")
+    assert {test.name for test in succeed(project).tests if not test.followed} == {"unique_m_id", "crowded", "early"}

@@ -4,6 +4,7 @@ import os
 import re
 import subprocess
 import sysconfig
+from itertools import groupby
 from pathlib import Path
 
 from tests.support.workspace import Workspace
@@ -16,6 +17,24 @@ def shell(command, folder, **variables):
     environment = os.environ | PATH | variables
     options = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True, "timeout": 120}
     return subprocess.run(command, shell=True, cwd=folder, env=environment, **options)
+
+
+def lines_lacking(shown, printed):
+    """The first of the lines shown that start no printed line, in their order.
+
+    Models are built side by side, so `built` lines that are shown together may come in any order.
+    """
+    rest = iter(printed)
+    for built, lines in groupby(shown, lambda line: line.startswith("built ")):
+        for group in [list(lines)] if built else [[line] for line in lines]:
+            for own in rest:
+                if found := [line for line in group if own.startswith(line)]:
+                    group.remove(found[0])
+                if not group:
+                    break
+            if group:
+                return group
+    return []
 
 
 def follow(text, folder, **variables):
@@ -38,9 +57,8 @@ def follow(text, folder, **variables):
                 folder = Path(folder, command[3:]).resolve()
             else:
                 done, commands = shell(command, folder, **variables), commands + 1
-                status, printed = done.returncode, iter(done.stdout.splitlines())
-                for line in shown:
-                    assert any(own.startswith(line) for own in printed), f"{command} lacks {line!r}:\n{done.stdout}"
+                status, lacking = done.returncode, lines_lacking(shown, done.stdout.splitlines())
+                assert not lacking, f"{command} lacks {lacking}:\n{done.stdout}"
     assert status == 0
     assert commands
     return folder

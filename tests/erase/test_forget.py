@@ -165,6 +165,16 @@ def test_a_line_that_cannot_be_read_goes_only_for_the_whole_text(project):
     assert (project.root / "data/fail/t_1.csv").read_text() == f"wrong,header\n2,not{GONE}\n"
 
 
+def test_the_texts_of_thousands_of_rows_all_leave_the_lines_that_cannot_be_read(project):
+    project.feed(FIELDS)
+    lines = [f"{k},u{k}@example.com\n" for k in range(3000)]
+    stay = f"3000,{KEPT}\n3001,au7@example.com\n3002,U8@example.com\n"
+    project.load("t_1.csv", f"k,mail\n{''.join(lines)}{stay}")
+    project.load("t_2.csv", f"wrong,header\n{''.join(lines)}{stay}")
+    forget(project, "k < 3000")
+    assert (project.root / "data/fail/t_2.csv").read_text() == f"wrong,header\n{lines[8]}{stay}"
+
+
 @pytest.mark.parametrize(
     ("suffix", "settings", "template"),
     [
@@ -275,6 +285,8 @@ def test_a_record_that_went_to_two_feeds_leaves_both(project, modes, selections)
 def test_a_rewritten_shared_file_still_may_not_keep_a_record_whose_row_goes(project, mode):
     share_records(project, "append,", mode)
     forget(project)
+    # The table has been edited, so a replay can't show that the new rule reads the files otherwise.
+    assert project.cli("run-operation", "--sql", "UPDATE u SET k = k + 10").returncode == 0
     project.write("controlfiles/u.ctl", "k N integer\nmail N varchar(20);convert(upper(value))\n")
     report = eltkit.forget(f"mail = '{KEPT}'", project.root, select="u")
     assert "so they would stay" in report.errors[0]
@@ -292,10 +304,10 @@ def test_an_earlier_record_that_goes_for_one_feeds_key_leaves_the_other_feed_too
 
 def test_a_feed_with_another_key_that_cannot_be_replayed_fails_it(project):
     share_records(project, "upsert,k", "append,")
-    project.write("controlfiles/u.ctl", FIELDS + "at N integer;from(line)\nnote Y text;optional\n")
+    assert project.cli("run-operation", "--sql", 'UPDATE u SET "at" = 0').returncode == 0
     report = eltkit.forget(f"mail = '{GONE}'", project.root, select=["t", "u"])
     assert [error for error in report.errors if "eltkit reload --select u" in error] == report.errors != []
-    assert eltkit.reload(project.root, select="u").ok and holders(project) == []
+    assert eltkit.reload(project.root, select="u", force=True).ok and holders(project) == []
 
 
 def test_a_condition_on_a_line_number_is_refused(project):

@@ -156,3 +156,17 @@ def test_a_broker_behind_tls_is_verified(project, broker, certificates):
         configure(project, connections={"mq": login | {"ca_file": certificates.ca_file}})
         assert project.run().ok
     assert project.column("SELECT v FROM t") == ["a"]
+
+
+def test_messages_that_wait_under_an_old_url_load_first(project, broker, trades):
+    project.feed(inbox=trades, mode="upsert", unique_key="k", reply="stomp://mq/queue/answers")
+    for k, v in ("ax", "bx"):
+        broker.send("trades", json.dumps({"k": k, "v": v}), correlation_id=k)
+    killed_at(project, "eltkit.load.loader:Loader.prepare", "run")
+    configure(project, connections={"bus": broker.login})
+    project.feed(inbox="stomp://bus/queue/trades", mode="upsert", unique_key="k", reply="stomp://bus/queue/answers")
+    broker.send("trades", '{"k": "b", "v": "y"}', correlation_id="c")
+    assert project.run().ok
+    assert project.rows("SELECT k, v FROM t ORDER BY k") == [("a", "x"), ("b", "y")]
+    assert sorted(frame.headers["correlation-id"] for frame in broker.take("answers")) == ["a", "b", "c"]
+    assert project.run().files == []

@@ -107,3 +107,14 @@ def test_a_server_that_signs_only_with_sha1_needs_a_setting(project, start):
     assert "set allow_sha1: true" in project.run().errors[0]
     configure(project, connections={"supplier": {**login, "allow_sha1": True}})
     assert statuses(project.run()) == {"t_1.csv": "loaded"}
+
+
+def test_sftp_gives_every_byte_of_files_that_end_at_or_near_a_reads_edge(project, start, out):
+    start("openssh")
+    sent = {}
+    for number, size in enumerate([32_768, 32_769, 65_535, 65_536, 65 * 32_768, 5_000_001], 1):
+        rows = "".join(f"{row:07}\n" for row in range((size - 2) // 8))
+        sent[f"t_{number}.csv"] = f"v\n{rows}".ljust(size, "\n").encode()
+        (out / f"t_{number}.csv").write_bytes(sent[f"t_{number}.csv"])
+    assert project.run().ok
+    assert {name: (project.root / "data/archive" / name).read_bytes() for name in sent} == sent

@@ -2,12 +2,15 @@
 
 import hashlib
 import os
-from contextlib import ExitStack
+import time
+from contextlib import ExitStack, closing
 
 import pytest
+import yaml
 
 import eltkit
 from eltkit.errors import ProjectError
+from eltkit.history.store import Store, journal_path
 from tests.support import servers
 from tests.support.encryption import PASSPHRASE, locked_zip
 from tests.support.operations import configure, killed_at, loaded
@@ -389,3 +392,175 @@ def test_encrypted_files_in_subfolders_with_checksums_replay_from_an_archive_on_
     (project.root / "warehouse.duckdb").unlink()
     report = project.run()
     assert (report.ok, report.files, project.column("SELECT v FROM t ORDER BY v")) == (True, [], [1, 2, 17])
+
+
+def put_old(remote, name, text, age=7200):
+    remote.put(name, text)
+    os.utime(remote.folder / name, (time.time() - age,) * 2)
+
+
+@on("ftp")
+@pytest.mark.parametrize("event", ["empty folder", "new address", "lost engine"])
+def test_a_file_that_was_retried_and_unloaded_is_not_fetched_again(project, remote, event):
+    project.feed("v N varchar(1)", inbox=remote.url, settle="0")
+    put_old(remote, "t_1.csv", "v\na\n")
+    put_old(remote, "t_2.csv", "v\nbad\n")
+    project.run()
+    project.feed("v N text", inbox=remote.url, settle="0")
+    eltkit.retry((), project.root)
+    eltkit.unload(["t_2.csv"], project.root)
+    if event == "empty folder":
+        away = remote.folder.rename(remote.folder.with_name("away"))
+        remote.folder.mkdir()
+        assert project.run().ok
+        away.replace(remote.folder)
+    elif event == "new address":
+        profiles = project.root / "profiles.yml"
+        profiles.write_text(profiles.read_text().replace("supplier", "vendor"))
+        project.feed(inbox="ftp://vendor/out", settle="0")
+    else:
+        (project.root / "warehouse.duckdb").unlink()
+    put_old(remote, "t_3.csv", "v\nc\n")
+    assert statuses(project.run()) == {"t_3.csv": "loaded"}
+    assert project.column("SELECT v FROM t ORDER BY v") == ["a", "c"]
+
+
+@on("ftp")
+def test_a_part_that_waits_gives_way_to_its_correction(project, remote):
+    project.feed(inbox=remote.url, settle="0", delivery=r"qr/t_(\d+)_/", parts=2)
+    for name, value in (("t_1_a.csv", "wrong"), ("t_1_a.csv", "corrected"), ("t_1_b.csv", "other")):
+        put_old(remote, name, f"v\n{value}\n")
+        assert project.run().ok
+    assert project.column("SELECT v FROM t ORDER BY v") == ["corrected", "other"]
+
+
+@on("ftp")
+def test_watch_loads_a_version_that_waited_behind_one_in_the_spool(project, remote, start_watch):
+    project.feed(inbox=remote.url, settle="0", poll="0.2s", resend="add")
+    put_old(remote, "t.csv", "v\nfirst\n")
+    killed_at(project, "eltkit.engine.fetched:FetchedFiles.decide", "run")
+    put_old(remote, "t.csv", "v\nsecond\n")
+    service = start_watch()
+    service.wait_for(lambda: len(loaded(project)) == 2)
+    service.stop()
+    assert project.column("SELECT v FROM t ORDER BY file_id") == ["first", "second"]
+
+
+@on("ftp", "ftp-old", "sftp")
+def test_an_old_marker_does_not_vouch_for_a_new_file_and_a_long_wait_is_a_problem(project, remote):
+    project.feed(inbox=remote.url, done_marker=".ok", mode="replace", settle="0")
+    put_old(remote, "t.csv", "v\nwhole\n", 90000)
+    put_old(remote, "t.ok", "", 90000)
+    project.run()
+    put_old(remote, "t.csv", "v\nhal")
+    assert statuses(project.run()) == {"t.csv": "waiting"}
+    assert [problem.code for problem in eltkit.status(project.root).open] == ["waiting"]
+    put_old(remote, "t.ok", "", 60)
+    assert statuses(project.run()) == {"t.csv": "loaded"}
+    assert eltkit.status(project.root).open == []
+
+
+@on("ftp")
+@pytest.mark.parametrize("local", [False, True])
+def test_a_marker_stays_until_the_last_file_that_it_stands_for_has_loaded(project, remote, local):
+    place = f"{remote.folder}," if local else f"{remote.url},delete"
+    project.write("rules.csv", f"name,files,inbox,after_load,done_marker\na,*.csv,{place},.ok\nb,*.json,{place},.ok\n")
+    for name, text in {"day.csv": "v\n1\n", "day.json": '{"v": 1}', "day.pdf": "", "day.ok": ""}.items():
+        put_old(remote, name, text)
+    assert statuses(project.run(select=["a"])) == {"day.csv": "loaded"}
+    assert statuses(project.run(select=["b"])) == {"day.json": "loaded"}
+    assert remote.names() == ["day.pdf"]
+
+
+@on("ftp")
+def test_a_file_is_fetched_only_once_its_second_has_passed(project, remote, monkeypatch):
+    project.feed(inbox=remote.url, settle="0")
+    put_old(remote, "t_1.csv", "v\n1\n")
+    second, pauses = int((remote.folder / "t_1.csv").stat().st_mtime), []
+    monkeypatch.setattr("eltkit.ingest.downloads.time", lambda: second + 0.25)
+    monkeypatch.setattr("eltkit.ingest.downloads.sleep", pauses.append)
+    project.run()
+    assert pauses[0] == 0.75
+
+
+@on("ftp")
+def test_any_kind_of_space_may_be_in_a_name(project, remote):
+    project.feed(inbox=remote.url, settle="0")
+    for space in "\u00a0\u202f\u3000":
+        put_old(remote, f"t{space}1.csv", f"v\n{ord(space)}\n")
+    assert list(statuses(project.run()).values()) == ["loaded"] * 3
+
+
+@on("ftp")
+def test_the_files_that_came_before_a_connection_broke_are_loaded(project, remote, monkeypatch):
+    from pyftpdlib.handlers import FTPHandler
+
+    send = FTPHandler.ftp_RETR
+
+    def twice_a_session(handler, file):
+        handler.sent = getattr(handler, "sent", 0) + 1
+        return handler.close() if handler.sent > 2 else send(handler, file)
+
+    monkeypatch.setattr(FTPHandler, "ftp_RETR", twice_a_session)
+    project.feed(inbox=remote.url, settle="0", after_load="delete")
+    for number in range(6):
+        put_old(remote, f"t_{number}.csv", f"v\n{number}\n")
+    assert [(project.run().ok, len(remote.names())) for _ in range(3)] == [(False, 4), (False, 2), (True, 0)]
+    assert project.column("SELECT v FROM t ORDER BY file_id") == list("012345")
+
+
+def test_each_team_hears_once_that_a_shared_inbox_is_gone(project, site):
+    configure(project, connections={name: {"type": "webhook", "url": f"{site.url}/{name}"} for name in "xy"})
+    project.write("rules.csv", "name,inbox,notify\na,gone,x\nb,gone,y\nc,gone,y\n")
+    assert [problem.node for problem in project.run().problems if problem.code == "feed"] == ["a", "b"]
+
+
+def test_status_calls_every_feed_of_an_inbox_failed_until_one_of_them_reaches_it(project):
+    project.write("rules.csv", "name,inbox\na,gone\nb,gone\nc,\n")
+    project.run()
+    status = eltkit.status(project.root)
+    assert ([status.has_failed(name) for name in "abc"], len(status.open)) == ([True, True, False], 1)
+    (project.root / "gone").mkdir()
+    assert project.run(select="b").ok
+    assert eltkit.status(project.root).ok
+
+
+def test_an_inbox_fault_is_dismissed_by_any_of_its_feeds(project):
+    project.write("rules.csv", "name,inbox\na,gone\nb,gone\n")
+    project.run()
+    eltkit.dismiss("b", project.root)
+    assert eltkit.status(project.root).ok
+
+
+def test_an_inbox_that_was_mistyped_is_no_problem_once_it_is_corrected(project):
+    project.write("rules.csv", "name,inbox\na,gone\n")
+    assert not project.run().ok
+    project.write("rules.csv", "name\na\n")
+    assert project.run().ok
+    assert eltkit.status(project.root).ok
+
+
+@on("ftp")
+def test_a_scheduled_feed_waits_for_a_file_to_settle(project, remote, start_watch):
+    project.feed(inbox=remote.url, schedule="@yearly", settle="0.3s")
+    put_old(remote, "t_1.csv", "v\n1\n")
+    with closing(Store(journal_path(project.root / "warehouse.duckdb"))) as store:
+        store.set_clock("schedule t", 1)
+    service = start_watch()
+    service.wait_for(lambda: loaded(project))
+    service.stop()
+
+
+@on("ftp")
+def test_watch_calls_no_feed_late_while_its_first_file_settles_and_sees_a_stray_go(project, remote, site, start_watch):
+    profile = yaml.safe_load((project.root / "profiles.yml").read_text())["test"]
+    configure(project, connections=profile["connections"] | {"team": {"type": "webhook", "url": f"{site.url}/hook"}})
+    project.feed(inbox=remote.url, poll="0.2s", sla="26h", notify="team")
+    put_old(remote, "t_1.csv", "v\n1\n")
+    put_old(remote, "other.csv", "v\n1\n")
+    service = start_watch()
+    service.wait_for(lambda: loaded(project) and eltkit.status(project.root).open)
+    (remote.folder / "other.csv").unlink()
+    service.wait_for(lambda: not eltkit.status(project.root).open)
+    service.stop()
+    assert "is late" not in str(site.posts) and "is not loaded" in str(site.posts)

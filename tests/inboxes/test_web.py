@@ -94,3 +94,13 @@ def test_addresses_that_differ_only_before_an_at_sign_are_two_inboxes(project, s
     project.write("rules.csv", f"name,inbox\na,{site.url}/a@v1.csv\nb,{site.url}/b@v1.csv")
     project.run()
     assert project.rows("SELECT a.v, b.v FROM a, b") == [("1", "2")]
+
+
+def test_a_renamed_feed_replaces_the_download_that_was_named_after_it(project, site):
+    project.feed(inbox=f"{site.url}/export", resend="replace")
+    site.pages["/export"] = 200, {}, b"v\n1\n"
+    project.run()
+    project.feed(name="u", inbox=f"{site.url}/export", resend="replace", renamed_from="t")
+    site.pages["/export"] = 200, {}, b"v\n2\n"
+    assert statuses(project.run()) == {"u.csv": "loaded"}
+    assert project.column("SELECT v FROM u") == ["2"]

@@ -303,3 +303,37 @@ def test_row_security_does_not_shrink_an_extract(project, pg):
     assert "row_security: true" in project.run().errors[0]
     project.output("pg", pg.output(user=role, row_security=True))
     assert project.run().files[0].rows == 2
+
+
+def test_no_row_comes_twice_when_a_column_of_numbers_becomes_text(project, lite):
+    lite("CREATE TABLE t (k integer, v numeric)")
+    project.feed(inbox="sqlite:///shop.db", cursor="k")
+    for values in ("(1, 10), (1, 12.5)", "(2, '')"):
+        lite(f"INSERT INTO t VALUES {values}")
+        assert project.run().ok
+    assert project.column("SELECT k FROM t ORDER BY k") == [1, 1, 2]
+
+
+def test_after_a_recovery_a_row_may_go_back_to_an_earlier_state(project, lite):
+    lite("CREATE TABLE t AS SELECT 1 AS k, 1 AS stamp, '' AS v")
+    project.feed(inbox="sqlite:///shop.db", cursor="stamp", mode="upsert", unique_key="k")
+    for value in ("open", "held"):
+        lite(f"UPDATE t SET v = '{value}'")
+        project.run()
+    (project.root / "warehouse.duckdb").unlink()
+    lite("UPDATE t SET v = 'open'")
+    assert (project.run().ok, project.column("SELECT v FROM t")) == (True, ["open"])
+
+
+def test_a_recovery_does_not_pull_the_rows_of_a_failed_extract_again(project, lite):
+    lite("CREATE TABLE t (k integer)")
+    project.feed("k N integer;in(1,3)", inbox="sqlite:///shop.db", cursor="k")
+    for k in (1, 2, 3, 4):
+        lite(f"INSERT INTO t VALUES ({k})")
+        project.run()
+    (project.root / "warehouse.duckdb").unlink()
+    project.write("controlfiles/t.ctl", "k N integer")
+    lite("INSERT INTO t VALUES (5)")
+    assert statuses(project.run()) == {"t_5.parquet": "loaded"}
+    assert eltkit.retry(project_dir=project.root).ok
+    assert project.column("SELECT k FROM t ORDER BY k") == [1, 2, 3, 4, 5]

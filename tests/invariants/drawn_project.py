@@ -92,12 +92,12 @@ def designs(draw, passing=None):
     )
 
 
-def write_project(project, design, edition=1, name="t", renamed_from=None):
+def write_project(project, design, edition=1, name="t", renamed_from=None, table=None):
     settings = {**design.strategy, "resend": design.resend, "max_errors": design.max_errors or None}
     settings |= {"controlfile": "t.ctl", "files": "t_*", "settle": 0, "reply": "replies"}
     settings |= {"delivery": r"qr/t_(\d+)_/", "parts": 2} if design.parts else {}
     feeds = [{"name": "t", "when": "k < 3"}, {"name": "u", "when": "k >= 3"}] if design.shared else [{"name": name}]
-    settings |= {"renamed_from": renamed_from, "keep_rows": "N" if design.passing else None}
+    settings |= {"renamed_from": renamed_from, "table": table, "keep_rows": "N" if design.passing else None}
     # Among small keys that repeat, the last is often the sum of the others, as in a totals row.
     settings["footer"] = 0 if design.changes else None
     settings["comment"] = "#" if design.has_habits else None

@@ -5,7 +5,6 @@ The run is seeded. ELTKIT_TEST_EVENTS asks for about that many events, and ELTKI
 
 import hashlib
 import json
-import os
 import re
 import shutil
 import sqlite3
@@ -17,21 +16,14 @@ from datetime import date, datetime, timedelta
 from pathlib import Path
 
 import pytest
-from hypothesis import HealthCheck, Phase, seed, settings
 from hypothesis import strategies as st
-from hypothesis.stateful import (
-    RuleBasedStateMachine,
-    initialize,
-    invariant,
-    precondition,
-    rule,
-    run_state_machine_as_test,
-)
+from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
 
 import eltkit
 from tests.build.support import follow_at_any_size
 from tests.invariants import drawn_project as drawn
 from tests.invariants.reference import BAD, Reference
+from tests.invariants.seeded import run_seeded
 from tests.support import encryption, places
 from tests.support.crashing import crashing_runs
 from tests.support.operations import configure
@@ -40,7 +32,6 @@ from tests.support.workspace import Workspace
 
 pytestmark = pytest.mark.slow
 
-STEPS = 25
 picks = st.integers(0, 1000)
 # Most files are loaded at once, and the others wait for company.
 at_once = st.sampled_from([True, True, False])
@@ -294,6 +285,33 @@ class Deliveries(RuleBasedStateMachine):
         self.run()
         assert self._stored() == before
 
+    @precondition(
+        lambda self: (
+            self.reference.loads
+            and self.design.mode in ("upsert", "scd2")
+            and "updated_at" not in self.design.strategy
+            and self._is_well()
+            and not self.missing
+            and self._rationed("mode", 1)
+        )
+    )
+    @rule()
+    def engine_is_lost_while_the_mode_is_edited(self):
+        """Each file is recovered in the mode that it was loaded in."""
+        self.taken["mode"] += 1
+        self.events["mode edit"] += 1
+        self.run()
+        before, strategy = self._stored(), dict(self.design.strategy)
+        if not strategy.pop("hard_deletes", None):
+            strategy["hard_deletes"] = "invalidate"
+        drawn.write_project(self.project, replace(self.design, strategy=strategy, max_errors=0), self.edition)
+        (self.project.root / "warehouse.duckdb").unlink()
+        report = eltkit.run(self.project.root, target="pg")
+        assert report.ok, report
+        assert self._stored() == before
+        drawn.write_project(self.project, self.design, self.edition)
+        self.run()
+
     def _is_well(self):
         return not (self.down or self.broken)
 
@@ -315,15 +333,17 @@ class Deliveries(RuleBasedStateMachine):
             and self._rationed("rename", 1)
         )
     )
-    @rule()
-    def rename_and_back(self):
+    @rule(only_table=st.booleans())
+    def rename_and_back(self, only_table):
         self.taken["rename"] += 1
+        only_table = only_table and not self.design.deletes
         self.run()
         before = self._stored()
-        drawn.write_project(self.project, self.design, self.edition, "w", renamed_from="t")
+        away = {"table": "w"} if only_table else {"name": "w", "renamed_from": "t"}
+        drawn.write_project(self.project, self.design, self.edition, **away)
         assert eltkit.run(self.project.root, target="pg").ok
         assert [Counter((self._in_target if self.design.passing else self.project.rows)("SELECT * FROM w"))] == before
-        drawn.write_project(self.project, self.design, self.edition, "t", renamed_from="w")
+        drawn.write_project(self.project, self.design, self.edition, renamed_from=None if only_table else "w")
         self.run()
 
     @precondition(lambda self: self.reference.failed and not self.design.parts)
@@ -539,20 +559,12 @@ def test_the_invariants_hold_through_any_events(postgres_server, kind, share, mo
     # These few rows take the ways that are meant for millions.
     for name, rows in (("table._SMALL_TABLE", 1), ("table._SHARE_ROWS", 1), ("changes._LARGE_TABLE", 0)):
         monkeypatch.setattr(f"eltkit.engine.{name}", rows)
-    wanted, events = int(int(os.environ.get("ELTKIT_TEST_EVENTS", 400)) * share), Counter()
-    limits = settings(
-        max_examples=wanted // STEPS,
-        stateful_step_count=STEPS,
-        deadline=None,
-        database=None,
-        phases=[Phase.generate],
-        suppress_health_check=list(HealthCheck),
-    )
+    for name, value in (("_FEW_TO_MANY", 1.2), ("_VALUES_TO_ALIGN", 1), ("_WORTH_ALIGNING", 0.3)):
+        monkeypatch.setattr(f"eltkit.engine.table.{name}", value)
+    monkeypatch.setattr("eltkit.engine.alignment._STRETCH_ROWS", 2)
+    events = Counter()
     with crashing_runs("follow") as run, encryption.keyring() as supplier:
-        machine = seed(int(os.environ.get("ELTKIT_TEST_SEED", 1)))(
-            lambda: kind(postgres_server.port, run, events, supplier)
-        )
-        run_state_machine_as_test(machine, settings=limits)
+        run_seeded(lambda: kind(postgres_server.port, run, events, supplier), share=share)
     print(dict(events))
     assert events["loaded"] > 0 and events["failed"] > 0
     assert events["followed"] > 0 or kind is PassingDeliveries

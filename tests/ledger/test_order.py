@@ -1,12 +1,16 @@
 """The order of a feed's files, by their names and by their turns."""
 
-from datetime import datetime
+import random
+from datetime import datetime, timedelta
 from itertools import permutations
 
 import pytest
 
 import eltkit
+from eltkit.engine.receipts import Receipt, Receipts
 from eltkit.ledger.dates import dates_in
+from eltkit.ledger.order import in_order, in_order_after, newest_among
+from eltkit.project.project import read_project
 from tests.support.workspace import statuses
 
 
@@ -112,3 +116,47 @@ def test_a_late_file_needs_only_the_files_that_share_its_keys(project):
     assert project.column("SELECT v FROM t ORDER BY k") == ["2", "3", "4"]
     assert eltkit.retry(project_dir=project.root, force=True).ok
     assert project.column("SELECT v FROM t ORDER BY k") == ["2", "3", "0"]
+
+
+SPELLINGS = ["t_%Y%m%d", "t_%d-%m-%Y", "t_%m.%d.%Y", "t_%y-%m-%d", "t_%Y-%m-%d_%H%M", "t_%b_%Y", "t_%j"]
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_the_newest_date_alone_gives_the_order_that_all_the_names_give(project, seed):
+    project.feed(mode="upsert", unique_key="v")
+    feed, rng, taken = read_project(project.root).feeds["t"], random.Random(seed), 0
+    for _ in range(500):
+        spellings, day, loads = rng.sample(SPELLINGS, rng.choice([1, 1, 2])), datetime(2021, 1, 1), []
+        for serial in range(1, rng.randint(3, 8)):
+            day += timedelta(rng.choice([-9, 0, 1, 1, 6, 31]))
+            name, forced = day.strftime(rng.choice(spellings)), rng.random() < 0.1
+            loads.append(Receipt("t", name, name, "", serial, serial, 1, 0, serial=serial, turn=serial, forced=forced))
+        cut = rng.randint(1, len(loads) - 1)
+        old, new = loads[:cut], loads[cut:]
+        if (first := newest_among(old[:1])) and (newest := newest_among(old[1:], first)):
+            assert newest == newest_among(old)
+        if (newest := newest_among(old)) and (order := in_order_after(newest, feed, new)):
+            assert in_order(None, feed, loads)[cut:] == order
+            taken += 1
+    assert taken > 50
+
+
+def test_a_new_day_is_loaded_without_a_look_at_the_earlier_receipts(project, monkeypatch):
+    project.feed("k N integer\nv N text\n", mode="upsert", unique_key="k")
+    project.load("t_20-01-2021.csv", "k,v\n1,a\n")
+    with monkeypatch.context() as patch:
+        patch.delattr(Receipts, "live")
+        assert project.load("t_01-02-2021.csv", "k,v\n1,c\n").status == "loaded"
+    project.load("t_25-01-2021.csv", "k,v\n1,b\n")
+    project.load("t_26-01-2021.csv", "k,v\n1,b\n")
+    assert project.rows("SELECT v FROM t") == [("c",)]
+
+
+def test_dates_are_ambiguous_again_once_the_name_that_told_is_unloaded(project):
+    project.feed("k N integer\n", mode="upsert", unique_key="k")
+    project.load("t_20-01-2021.csv", "k\n1\n")
+    project.load("t_01-02-2021.csv", "k\n2\n")
+    assert eltkit.unload("t_20-01-2021.csv", project.root).ok
+    project.drop("t_02-02-2021.csv", "k\n3\n")
+    project.drop("t_01-03-2021.csv", "k\n4\n")
+    assert "two ways" in project.run().errors[0]

@@ -118,3 +118,12 @@ def test_a_crash_after_the_commit_leaves_nothing_behind(project):
     killed_at(project, "eltkit.load.archive:file_away", "run")
     assert project.run().ok
     assert (project.column("SELECT v FROM t"), project.files("incoming")) == ([1], [])
+
+
+def test_a_crash_just_after_the_move_leaves_no_companion_but_a_marker_that_is_shared(project):
+    project.feed("v N integer", checksum=".sum", done_marker=".done", files="t_*")
+    for name, text in {"t_1.csv.sum": SHA, "t_1.csv": TEXT, "t_1.csv.done": "", "t_1.done": "", "t_1.tsv": ""}.items():
+        project.drop(name, text)
+    killed_at(project, "eltkit.load.archive:remove_checksums", "run")
+    project.run()
+    assert (project.column("SELECT v FROM t"), project.files("incoming")) == ([1], ["t_1.done", "t_1.tsv"])

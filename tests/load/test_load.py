@@ -10,7 +10,9 @@ from pathlib import Path
 import pytest
 
 import eltkit
+from eltkit.engine.key_index import KeyIndex
 from eltkit.results import Observer
+from tests.support.operations import killed_at
 from tests.support.workspace import places, statuses
 
 SHOP = "id N integer\nshop N varchar(4)\n"
@@ -254,3 +256,35 @@ def test_a_file_that_is_rewritten_with_the_same_size_and_time_is_read_again(proj
     assert "changed while" in project.run(observer=Sender()).errors[0]
     project.run()
     assert project.column("SELECT k FROM t") == ["2"]
+
+
+def test_a_file_that_is_overwritten_during_its_merge_is_not_committed(project, monkeypatch):
+    project.feed("k N integer\n", mode="upsert", unique_key="k")
+    path, add = project.drop("t_1.csv", "k\n1\n"), KeyIndex.add
+    with monkeypatch.context() as patch:
+        patch.setattr(KeyIndex, "add", lambda *given, **named: (path.write_text("k\n22\n"), add(*given, **named)))
+        report = project.run()
+    assert "changed while" in report.errors[0] and statuses(report) == {"t_1.csv": "waiting"}
+    assert project.run().ok and eltkit.reload(project.root).ok
+    assert project.column("SELECT k FROM t") == [22]
+
+
+@pytest.mark.parametrize("killed", [False, True])
+def test_a_file_that_is_overwritten_just_after_its_commit_is_asked_for(project, monkeypatch, killed):
+    project.feed("k N integer\n", mode="upsert", unique_key="k")
+    path, warnings = project.drop("t_1.csv", "k\n1\n"), []
+    if killed:
+        killed_at(project, "eltkit.load.archive:file_away", "run")
+        path.write_text("k\n22\n")
+    else:
+        with monkeypatch.context() as patch:
+            patch.setattr("eltkit.load.archive.upload", lambda *_: path.write_text("k\n22\n"))
+            warnings += project.run().warnings
+    (warning,) = warnings + project.run().warnings
+    assert "t_1.csv was loaded as file 1, but was overwritten" in warning
+    project.run()
+    assert [problem.code for problem in eltkit.status(project.root).open] == ["unarchived"]
+    project.write(warning.rpartition(" at ")[2].removesuffix("."), "k\n1\n")
+    assert eltkit.dismiss(["t_1.csv"], project.root).ok and eltkit.status(project.root).ok
+    assert eltkit.reload(project.root).ok
+    assert project.column("SELECT k FROM t ORDER BY k") == [1, 22]

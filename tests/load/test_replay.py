@@ -75,6 +75,14 @@ def test_an_altered_file_is_named_and_nothing_changes(project, content):
     assert table(project) == before
 
 
+def test_a_reload_counts_the_appended_rows_that_differ_and_not_their_whole_file(project):
+    project.feed("k N integer\nv Y text\n")
+    project.load("t_1.csv", "k,v\n1,a\n2,NA\n3,c\n")
+    project.feed("k N integer\nv Y text;null(NA)\n")
+    diff = eltkit.reload(project.root).tables[0].diff
+    assert (diff.rows_added, diff.rows_removed) == (1, 1)
+
+
 def test_a_reload_of_several_feeds_commits_whole_or_not_at_all(project):
     project.write("rules.csv", "name,controlfile\na,both.ctl\nb,both.ctl\n")
     project.write("controlfiles/both.ctl", "k N text\n")
@@ -159,6 +167,37 @@ def test_an_unload_keeps_the_values_of_a_column_that_has_left_the_controlfile(pr
     project.load("t_2.csv", "k,v\n1,b\n")
     assert eltkit.unload("t_2.csv", project.root).ok
     assert table(project) == [(1, "a", "kept", 1)]
+
+
+@pytest.mark.parametrize("later", [None, "k,v\n1,c\n"])
+def test_an_unload_is_refused_if_a_column_that_has_left_would_keep_the_files_values(project, later):
+    project.feed(f"{SHORT}old Y text\n", mode="upsert", unique_key="k")
+    files = {"t_1.csv": "1,a,good", "t_2.csv": "1,b,bad", "t_3.csv": "2,b,alone"}
+    load_all(project, {name: f"k,v,old\n{row}\n" for name, row in files.items()})
+    project.write("controlfiles/t.ctl", SHORT)
+    if later:
+        project.load("t_4.csv", later)
+    assert eltkit.unload("t_3.csv", project.root).ok
+    assert "old has left the controlfile" in eltkit.unload("t_2.csv", project.root).errors[0]
+    if later:
+        assert eltkit.reload(project.root).ok
+    else:
+        project.write("controlfiles/t.ctl", f"{SHORT}old Y text\n")
+    assert eltkit.unload("t_2.csv", project.root).ok
+    assert table(project) == [(1, "c", 4) if later else (1, "a", "good", 1)]
+
+
+@pytest.mark.parametrize(("before", "after", "kept"), [("v < 'z'", "v = 'y'", "b"), ("v = 'q'", "v < 'y'", "a")])
+def test_an_unload_does_not_drop_a_record_that_another_feed_would_now_take(project, before, after, kept):
+    rules = "name,files,when,mode,unique_key\na,s_*,{},upsert,k\nb,s_*,,upsert,k\n"
+    project.write("rules.csv", rules.format(before))
+    load_all(project, {"s_1.csv": "k,v\n1,x\n", "s_2.csv": "k,v\n1,y\n"})
+    project.write("rules.csv", rules.format(after))
+    (error,) = eltkit.unload("s_2.csv", project.root).errors
+    assert error.endswith("eltkit reload --select a b")
+    assert project.cli(*error.rpartition("eltkit ")[2].split()).returncode == 0
+    assert eltkit.unload("s_2.csv", project.root).ok
+    assert table(project, kept) == [("1", "x", 1)]
 
 
 def test_feeds_that_share_a_table_or_a_file_are_replayed_together(project):
@@ -306,3 +345,17 @@ def test_a_name_that_is_not_text_is_found_again(project):
     project.load("t_caf\udce9.csv", "k,v\n1,a\n")
     (project.root / "warehouse.duckdb").unlink()
     assert (project.run().ok, table(project)) == (True, [(1, "a", 1)])
+
+
+@pytest.mark.parametrize("before", [{"mode": "upsert", "unique_key": "k"}, {"mode": "replace"}])
+def test_a_file_that_overwrote_rows_is_not_unloaded_as_if_it_had_been_appended(project, before):
+    project.feed(SHORT, **before)
+    for name in ("t_1.csv", "t_2.csv"):
+        project.load(name, FILES[name])
+    project.feed(SHORT)
+    project.load("t_3.csv", FILES["t_3.csv"])
+    assert eltkit.unload("t_3.csv", project.root).ok
+    assert "loaded in another mode" in eltkit.unload("t_2.csv", project.root).errors[0]
+    assert eltkit.reload(project.root).ok
+    assert eltkit.unload("t_2.csv", project.root).ok
+    assert project.rows("SELECT k, v FROM t ORDER BY k") == [(1, "a"), (2, "a")]

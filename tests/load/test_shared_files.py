@@ -103,3 +103,39 @@ def test_a_long_list_in_when_sends_each_of_many_short_records_to_its_own_feed(pr
     assert project.run().ok
     assert project.rows("SELECT k, count(*) FROM t GROUP BY k") == [("a", 260_000)]
     assert project.rows("SELECT k, count(*) FROM u GROUP BY k") == [("z", 260_000)]
+
+
+@pytest.mark.parametrize("key", ["", "id"])
+def test_a_record_that_one_feed_sets_aside_reaches_the_other_once(project, key):
+    mode = "upsert" if key else "append"
+    project.write(
+        "rules.csv", f"name,files,when,max_errors,mode,unique_key\na,t*,id < 3,5,,\nb,t*,true,,{mode},{key}\n"
+    )
+    project.write("controlfiles/a.ctl", "id N integer\nv N integer\n@trailer qr/^END/")
+    project.write("controlfiles/b.ctl", "id N integer\nv N text\n@trailer qr/^END(?P<n>\\d)/ check(n = count(*))")
+    project.drop("t.csv", "id,v\n1,1\n2,oops\n3,fine\nEND3\n")
+    report = project.run()
+    assert (report.ok, project.column("SELECT id FROM b ORDER BY id")) == (True, [1, 3])
+    assert "set aside 1 record that another feed has found bad" in report.warnings[0]
+    rejects = project.root / "data/fail/t.rejects.csv"
+    rejects.write_text(rejects.read_text().replace("oops", "7"))
+    assert eltkit.retry(project_dir=project.root).ok
+    assert [change.diff for change in eltkit.reload(project.root).tables] == [eltkit.results.Difference()] * 2
+    assert project.column("SELECT v FROM b ORDER BY id") == ["1", "7", "fine"]
+
+
+@pytest.mark.parametrize("key", ["", "id"])
+def test_mended_rejects_do_not_replace_the_table_of_a_feed_that_shares_their_file(project, key):
+    feeds = f"a,t*,id < 3,5,,\nb,t*,true,,replace,{key}\n"
+    project.write("rules.csv", f"name,files,when,max_errors,mode,unique_key\n{feeds}")
+    project.write("controlfiles/a.ctl", "id N integer\nv N integer")
+    project.drop("t.csv", "id,v\n1,1\n2,oops\n3,3\n")
+    assert project.run().ok
+    project.write("controlfiles/a.ctl", "id N integer\nv N text")
+    errors = [error.message for own in eltkit.retry(project_dir=project.root, force=True).files for error in own.errors]
+    assert "b would take them for all the rows" in errors[0]
+    assert project.column("SELECT v FROM b ORDER BY id") == ["1", "oops", "3"]
+    assert eltkit.unload("t.csv", project.root).ok
+    project.drop("t.csv", "id,v\n1,1\n2,2\n3,3\n")
+    assert project.run().ok
+    assert [project.column(f"SELECT v FROM {name} ORDER BY id") for name in "ab"] == [["1", "2"], ["1", "2", "3"]]

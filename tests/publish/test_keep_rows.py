@@ -523,7 +523,7 @@ def test_a_feed_whose_rows_have_left_is_not_called_empty(project, pg):
 
 
 def test_rows_leave_though_a_kill_kept_their_receipt_from_being_marked(project, monkeypatch):
-    monkeypatch.setattr("eltkit.engine.receipts.Receipts.mark_archived", lambda *_: None)
+    monkeypatch.setattr("eltkit.load.loader.mark_archived", lambda *_: None)
     project.feed("k N integer\n", keep_rows="N")
     project.output("out", {"type": "sqlite", "path": "out.db"})
     project.drop("t_1.csv", "k\n1\n")

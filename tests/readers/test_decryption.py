@@ -130,7 +130,7 @@ def test_a_file_is_checked_loaded_and_replayed_and_stays_encrypted(project, deli
 def test_rows_that_are_set_aside_or_left_by_forget_are_encrypted(project, deliver):
     project.feed("k N integer;range(,3)\nv N text", decrypt="key", max_errors=2)
     deliver(f"{TEXT}2,gone\n4,plain-as-day\n5,gone\n")
-    killed_at(project, "eltkit.engine.receipts:Receipts.mark_archived", "run")
+    killed_at(project, "eltkit.load.loader:mark_archived", "run")
     assert eltkit.forget("v = 'gone'", project.root, select="t").ok
     assert (len(project.files("fail")), in_the_clear(project.root / "data")) == (2, [])
     project.feed(CONTROLFILE, decrypt="key", max_errors=2)

@@ -124,6 +124,11 @@ def test_a_fault_names_its_line_and_its_likely_cause(read, data, line, cause):
     assert cause in error.message
 
 
+def test_a_line_that_cannot_be_split_is_shown_with_its_bad_bytes(read):
+    (error,) = read("t.csv", b'x,y\na,"op\xffen\n').errors
+    assert error.value == 'a,"op\\xffen'
+
+
 def test_nuls_are_removed_on_request(read):
     found = read("t.csv", "x,y\na,1\n\0b,2\0\0\n", clean="nul")
     assert (found.rows, found.warnings) == (ROWS, "removed 3 NUL bytes, the first on line 3")

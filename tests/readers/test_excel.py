@@ -1,7 +1,12 @@
+import io
+import re
+import zipfile
 from datetime import date, datetime, time
 
+import openpyxl
 import pytest
 
+import eltkit
 from tests.support.files import as_csv, workbook
 from tests.support.workspace import places
 
@@ -86,3 +91,82 @@ def test_what_is_no_workbook_is_named(read, data, cause):
 
 def test_a_workbook_under_another_name_is_recognised(read):
     assert "set format to excel" in read("t.csv", workbook(s=[["a"], [1]])).problem
+
+
+def with_last_cell(cell, prefix=""):
+    """A workbook of one record, whose last cell is this XML."""
+    source, out = zipfile.ZipFile(io.BytesIO(workbook(s=[["id", "v"], [1, 2]]))), io.BytesIO()
+    with zipfile.ZipFile(out, "w") as copy:
+        for name in source.namelist():
+            text = source.read(name).decode()
+            if name.endswith("sheet1.xml"):
+                text = re.sub('<c r="B2".*?</c>', cell, text)
+                text = re.sub(r"<(/?)(?=\w)", rf"<\1{prefix}:", text).replace("xmlns", "xmlns:x") if prefix else text
+            copy.writestr(name, text)
+    return out.getvalue()
+
+
+@pytest.mark.parametrize("prefix", ["", "x"])
+@pytest.mark.parametrize(
+    ("cell", "has_result"),
+    [
+        ('<c r="B2"><f t="shared" si="0"/></c>', False),
+        ('<c r="B2" t="str"><f>A2</f></c>', False),
+        ('<c s="0" r="B2"><f>A2</f><v/></c>', False),
+        ('<c r="B2" t="str"><f>""</f><v></v></c>', True),
+        ('<c r="B2"><f>A2</f><v>1</v></c>', True),
+    ],
+)
+def test_a_formula_with_no_result_is_found_however_it_is_written(read, cell, has_result, prefix):
+    assert read("t.xlsx", with_last_cell(cell, prefix)).places == ([] if has_result else [(2, "v")])
+
+
+def test_rejects_keep_the_last_digit_of_a_number(project):
+    project.feed("id N integer;range(2,)\nv N float", max_errors=1)
+    project.load("t.xlsx", with_last_cell('<c r="B2"><v>0.30000000000000004</v></c>'))
+    project.feed("id N integer\nv N float")
+    assert eltkit.retry(project_dir=project.root).ok
+    assert project.column("SELECT v FROM t") == [0.1 + 0.2]
+
+
+@pytest.mark.parametrize("prefix", ["", "x"])
+@pytest.mark.parametrize(
+    ("cell", "text"),
+    [
+        ('<c r="B2"><v>1234567890123456789</v></c>', "1234567890123456789"),
+        ('<c t="n" s="0" r="B2"><f>A2</f><v>-9007199254740993</v></c>', "-9007199254740993"),
+        ('<c r="B2"><v>123456789012345678901234567</v></c>', "123456789012345678901234567"),
+        ('<c r="B2"><v>1152921504606846976</v></c>', "1152921504606846976"),
+        ('<c r="B2"><v>1.5E+19</v></c>', "15000000000000000000"),
+    ],
+)
+def test_every_digit_that_a_program_wrote_is_read(read, cell, text, prefix):
+    assert read("t.xlsx", with_last_cell(cell, prefix)).rows == [("1", text)]
+
+
+def test_rejects_keep_every_digit_of_an_id(project):
+    project.feed("id N integer;range(2,)\nv N integer", max_errors=1)
+    project.load("t.xlsx", with_last_cell('<c r="B2"><v>1234567890123456789</v></c>'))
+    project.feed("id N integer\nv N integer")
+    assert eltkit.retry(project_dir=project.root).ok
+    assert project.column("SELECT v FROM t") == [1234567890123456789]
+
+
+@pytest.mark.parametrize(
+    ("number_format", "is_date"),
+    [
+        ("yyyy-mm-dd", True),
+        ("mm-dd-yy", True),
+        ("[$-F800]DD.MM.YYYY hh:mm", True),
+        ("#,##0;[Red]-#,##0", False),
+        ('0 "days"', False),
+        ("[h]:mm:ss", False),
+    ],
+)
+def test_a_date_before_1900_is_an_error_and_never_a_time(read, number_format, is_date):
+    book, out = openpyxl.Workbook(), io.BytesIO()
+    for at, value in {"B2": "id", "C2": "born", "B3": -1, "C3": 20000, "B4": -2, "C4": -18198}.items():
+        book.active[at] = value
+    book.active["C3"].number_format = book.active["C4"].number_format = number_format
+    book.save(out)
+    assert read("t.xlsx", out.getvalue()).places == ([(4, "born")] if is_date else [])

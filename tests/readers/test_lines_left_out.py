@@ -50,8 +50,12 @@ def test_a_second_header_that_differs_or_may_be_a_value_fails_the_file(project, 
         (FIXED, {"format": "fixed", "footer": 1}, "t.txt", "x   000001\ny   000002\n"),
         (None, {"format": "apache_log", "skip": 1}, "t.log", LOG * 2),
         (None, {"format": "apache_log", "footer": 1}, "t.log", LOG * 2),
+        (None, {"skip": 1}, "t.csv", "x;762;a\n"),
+        (None, {}, "t.csv", "x,762,a\n"),
+        (None, {"footer": 1}, "t.csv", "shop,amount,note\nx,187,\n"),
+        ("shop N text\nn Y integer\nnote Y text\n", {"footer": 1}, "t.csv", "shop,n,note\nx,1,\ny,,a\n"),
     ],
-    ids=range(13),
+    ids=range(17),
 )
 def test_a_record_is_left_out_only_if_that_is_meant(project, controlfile, settings, name, content):
     project.feed(controlfile, **settings)
@@ -66,6 +70,26 @@ def test_a_record_is_left_out_only_if_that_is_meant(project, controlfile, settin
 def test_a_footer_count_takes_what_reports_end_with(project, last):
     project.feed(TYPED, footer=1)
     assert project.load("t.csv", f"shop,amount\nx,1\ny,2\n{last}\n").rows == 2
+
+
+@pytest.mark.parametrize(
+    ("settings", "content"),
+    [
+        ({"skip": 1}, "shop,amount\n"),
+        ({"skip": 1}, "0\n"),
+        ({"footer": 1}, "shop,amount\nTotal,0\n"),
+        ({}, "shop,2025,2026\n"),
+        ({}, "Sales,2026-01-01,\nshop,amount,note\n"),
+    ],
+)
+def test_a_day_with_no_records_loads(project, settings, content):
+    project.feed(**settings)
+    assert project.load("t.csv", content).status == "loaded"
+
+
+def test_a_file_with_only_a_header_lacks_its_footer(project):
+    project.feed(footer=1)
+    assert "cut short" in project.load("t.csv", "shop,amount\n").errors[0].message
 
 
 @pytest.mark.parametrize("header", ["shop,2024,2025,x", "shop,1,2,3", "shop,2026-01-01,2026-02-01,2026-03-01"])

@@ -33,6 +33,8 @@ FILES = {"t.json": json.dumps(ORDERS), "t.yml": yaml.safe_dump(ORDERS, sort_keys
         ("tags/*", ['["x","y"]', '["z"]', None]),
         ("count(tags)", ["2", "1", "0"]),
         ("count(//net)", ["1", "0", "1"]),
+        ("//net", ["1", None, "3"]),
+        ("//sku/*", ['["a"]', '["b"]', '["c"]']),
         ("../id", ["7", "7", "8"]),
         ("/orders/id", ["7", "7", "8"]),
         ("/day", ["mon"] * 3),
@@ -207,3 +209,29 @@ def test_a_shared_file_may_have_nothing_for_one_feed(project, name, text):
     project.drop(name, text)
     report = project.run()
     assert (report.ok, report.warnings, project.column("SELECT id FROM a")) == (True, [], ["1"])
+
+
+@pytest.mark.parametrize("name", ["t.json", "t.xml"])
+def test_fields_share_a_list_of_names_and_values(read, name):
+    pairs = [[("a", "1"), ("b", "2")], [("b", "3")], [], [("a", "4"), ("c", "0"), ("a", "5")]]
+    records = [{"id": "x", "f": [{"n": n, "v": v} for n, v in own]} for own in pairs]
+    elements = ("".join(f'<f n="{n}"><v>{v}</v></f>' for n, v in own) for own in pairs)
+    xml = "<d>" + "".join(f"<r><id>x</id>{own}</r>" for own in elements) + "</d>"
+    fields = "id N text\na Y text;path(f/n=a/v)\nb Y text;path(f/n=b/v)"
+    found = read(name, xml if name == "t.xml" else json.dumps(records), fields)
+    assert [row[1:] for row in found.rows] == [("1", "2"), (None, "3"), (None, None), ('["4","5"]', None)]
+
+
+def test_the_keys_of_two_stars_reach_the_rows_and_their_rejects(project):
+    fields = "r N integer{}\nday N text;path(#key)\ncurrency Y text;path(../#key)"
+    project.feed(fields.format(";range(,1)"), records="*/*", max_errors=1)
+    project.load("t.json", json.dumps({"EUR": {"mon": {"r": 1}}, "USD": {"tue": {"r": 2}}}))
+    project.write("controlfiles/t.ctl", fields.format(""))
+    assert eltkit.retry(project_dir=project.root).ok
+    assert project.rows("SELECT r, day, currency FROM t ORDER BY r") == [(1, "mon", "EUR"), (2, "tue", "USD")]
+
+
+@pytest.mark.parametrize("name", FILES)
+def test_a_path_that_leads_back_to_the_records_is_refused(read, name):
+    found = read(name, FILES[name], "sku N text\nn N integer;path(count(../lines))", records="orders/lines")
+    assert "leads back to the records" in found.errors[0].message

@@ -79,11 +79,23 @@ def test_line_numbers_are_the_physical_ones(read, block):
         assert all(starts[int(row[0])] == line for row, line in zip(found.rows, found.lines, strict=True))
 
 
+ESCAPED = [r'"a\"b"', r"\"", r"C:\temp", r"\\", r'"a\\"', r'"\\\""']
+
+
 @pytest.mark.slow
-@pytest.mark.parametrize(("delimiter", "settings"), [(",", {}), ("\t", {}), ("<>", {}), (",", {"clean": "rejoin"})])
+@pytest.mark.parametrize(
+    ("delimiter", "settings"),
+    [
+        *((",", {}), ("\t", {}), ("<>", {}), (",", {"clean": "rejoin"})),
+        *((",", {"escape": "\\"}), ("<>", {"escape": "\\"})),
+    ],
+)
 def test_the_fast_and_slow_delimited_splitters_agree(read, block, monkeypatch, delimiter, settings):
     cells = ["a", "b", "1", "", " c ", '"q"', '"x,<>\ty"', '"x\ny"', '""', '"a""b"', "é"] * 12
     cells += ['5"', ' "s"', '"s" ', '"a"b', '"', "\0", "\ufeffa", "a\nb", "\n", delimiter]
+    if "escape" in settings:
+        cells += [*ESCAPED, f"a\\{delimiter}b", f'"\\{delimiter}"'] * 5
+        cells += ["\\", '"a\\"', "a\\\nb", "\x1c", '"a\\""b"', '"\\"\nb"']
     fast, taken = splitter.split_chunk, []
     for seed in range(150):
         chance = random.Random(seed)

@@ -40,6 +40,19 @@ def test_splitting_at_once_gives_what_record_by_record_does(tmp_path, monkeypatc
         assert outcome(path, settings) == expected, path.read_bytes()
 
 
+def test_lines_that_an_open_quote_held_up_give_the_same_a_few_at_a_time(tmp_path, monkeypatch, block):
+    # Without unpad, which message a trailing separator gets depends on how much of the file has been seen.
+    chance, path, settings = random.Random(0), tmp_path / "t.csv", {"clean": "unpad"}
+    for _ in range(60):
+        path.write_bytes(messy_text(chance).replace("\n", '\nk,"open,m\n', 3).encode())
+        block(chance.choice([24, 100, 1 << 20]))
+        expected = outcome(path, settings)
+        with monkeypatch.context() as patch:
+            patch.setattr(splitter, "_MOST_IN_TURN", 4)
+            patch.setattr(splitter, "BLOCK", chance.choice([24, 1 << 20]))
+            assert outcome(path, settings) == expected, path.read_bytes()
+
+
 def test_the_quick_look_at_quotes_passes_only_what_the_full_pattern_does(monkeypatch):
     chance = random.Random(0)
     chunks = {"".join(chance.choices('""",,a\n\r ', k=chance.randint(1, 10))).encode() for _ in range(6000)}

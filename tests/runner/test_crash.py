@@ -8,6 +8,7 @@ from itertools import count
 import pytest
 
 from tests.support.crashing import crashing_runs
+from tests.support.operations import killed_at
 from tests.support.proxy import proxy_to
 from tests.support.workspace import Workspace
 
@@ -116,3 +117,13 @@ def test_a_passing_fault_is_retried_within_the_run(project, new_database, postgr
         assert project.run(target="pg").ok
         assert proxy.cuts == 1
     assert database("SELECT k FROM t") == [("1",)]
+
+
+def test_a_file_that_was_archived_just_before_a_kill_may_come_again(project):
+    project.feed("k N integer\n", mode="replace")
+    project.drop("t_mon.csv", "k\n1\n")
+    killed_at(project, "eltkit.load.loader:mark_archived", "run")
+    assert project.files("archive") == ["t_mon.csv"]
+    project.load("t_tue.csv", "k\n2\n")
+    assert project.load("t_mon.csv", "k\n1\n").status == "loaded"
+    assert project.column("SELECT k FROM t") == [1]

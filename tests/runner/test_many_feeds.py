@@ -5,11 +5,13 @@ import random
 import shutil
 from itertools import count
 
+import adbc_driver_postgresql
 import pytest
 
 import eltkit
 from eltkit.load.early import EarlyLoad
 from eltkit.load.loader import Loader
+from eltkit.runner.look_ahead import LookAhead
 from eltkit.targets.postgres.target import PostgresTarget
 from tests.support.crashing import crashing_runs
 from tests.support.workspace import Workspace, statuses
@@ -90,14 +92,15 @@ def test_any_morning_ends_as_it_would_on_one_thread(tmp_path, taken_over, seed):
 def test_loads_pause_now_and_then_so_that_the_engine_can_write_its_file(project, taken_over, monkeypatch):
     monkeypatch.setattr("eltkit.runner.look_ahead._BYTES_IN_A_ROW", 1 << 20)
     project.output("local", project.outputs["local"] | {"settings": {"checkpoint_threshold": "1KB"}})
-    feeds, logged, finish = furnish(project, ["upsert,k,"] * 9), [], Loader._finish
+    feeds, logged, commit = furnish(project, ["upsert,k,"] * 9), [], LookAhead.commit
     log = project.root / "warehouse.duckdb.wal"
 
     def measuring(*given):
-        finish(*given)
+        taken = commit(*given)
         logged.append(log.stat().st_size if log.exists() else 0)
+        return taken
 
-    monkeypatch.setattr(Loader, "_finish", measuring)
+    monkeypatch.setattr(LookAhead, "commit", measuring)
     deliver(project, feeds, 1)
     assert project.run(threads=2).ok and taken_over == feeds
     assert max(logged[2::3]) <= 1024
@@ -210,3 +213,10 @@ def test_a_login_that_may_have_one_connection_is_enough(project, new_database):
     project.output("pg", database.output(user=login))
     deliver(project, furnish(project, ["append,,"] * 12), 1)
     assert [own.status for own in project.run(target="pg").published] == ["published"] * 12
+
+
+def test_the_driver_reads_the_catalog_once_for_all_the_connections(project, pg, senders, monkeypatch):
+    opened, connect = [], adbc_driver_postgresql.connect
+    monkeypatch.setattr(adbc_driver_postgresql, "connect", lambda address: opened.append(address) or connect(address))
+    deliver(project, furnish(project, ["upsert,k,"] * 24), 1)
+    assert project.run(target="pg").ok and len(senders) > 1 and len(opened) == 1

@@ -195,7 +195,7 @@ def test_a_target_catches_up_while_an_inbox_stays_down_and_repeats_are_folded(pr
         service.wait_to_say("published  t in pg")
         service.stop()
         assert pg("SELECT v FROM t") == [("1",)]
-    assert (len(tries()), tries()[-1], service.said().count("404")) == (2, first, 1)
+    assert (len(tries()), tries()[-1], service.said().count("HTTP Error 404")) == (2, first, 1)
 
 
 def test_status_tells_a_killed_service_from_a_stopped_one(project, start_watch):

@@ -29,6 +29,8 @@ STEPS = [
     "SELECT k, l.a, r.b, l.day FROM {x} l FULL JOIN {y} r USING (k)",
     "SELECT k, a, b, day FROM {x} l ANTI JOIN {y} r ON l.k = r.b AND l.day = r.day",
     "SELECT k, a, b, day FROM {x} WHERE k IN (SELECT b FROM {y})",
+    "SELECT k, a, b, day FROM {x} WHERE b NOT IN (SELECT b FROM {y} WHERE k > 2)",
+    "SELECT k, a, b, day FROM {x} l WHERE NOT EXISTS (SELECT 1 FROM {y} r WHERE r.b = l.k AND r.day > l.day)",
     "SELECT k, a, (SELECT max(r.b) FROM {y} r WHERE r.day = l.day) AS b, day FROM {x} l",
     "WITH once AS (FROM {x}) SELECT k, a, b, day FROM once WHERE b >= (SELECT avg(b) FROM once)",
 ]

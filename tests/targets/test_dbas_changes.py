@@ -175,3 +175,10 @@ def test_a_login_that_lacks_a_right_is_told_what_to_ask_the_owner_for(project, p
         pg(re.search(f"owner run: ({verb}.*;)", problem(project, "guest"))[1].replace("<the login>", "guest"))
     assert project.run(target="guest").ok
     assert pg("TABLE t") == [(1, "a", 1)]
+
+
+def test_new_keys_are_sent_in_the_order_of_the_index(project, pg):
+    project.feed(FIELDS, **UPSERT)
+    project.load("t_1.csv", "id,v\n5,a\n", target="pg")
+    project.load("t_2.csv", "id,v\n9,b\n2,c\n7,d\n", target="pg")
+    assert pg("SELECT id, v FROM t ORDER BY ctid") == [(5, "a"), (2, "c"), (7, "d"), (9, "b")]

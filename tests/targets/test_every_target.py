@@ -10,6 +10,7 @@ from decimal import Decimal
 import pytest
 
 import eltkit
+from tests.build.support import follow_at_any_size
 from tests.support.workspace import REPOSITORY
 
 FIELDS = "id N integer\nv Y text\n"
@@ -335,3 +336,72 @@ def test_among_many_tables_each_gets_just_what_it_lacks(project, database, monke
     assert {name: table.rows_sent for name, table in publish(project).items()} == {"t": 1, "m": 1, "n": 1, "s": 0}
     assert {table.status for table in publish(project).values()} == {"unchanged"}
     assert [database.texts(name, "id") for name in "tmns"] == [[("1",)], [("2",)], [("1",)], [("1",)]]
+
+
+def corrected_model(project, monkeypatch, columns):
+    """A table model with no key, over a feed whose second file corrects two rows and adds one."""
+    follow_at_any_size(monkeypatch)
+    project.feed("id N integer\nday Y date\nshop Y integer\nv Y text\n", mode="upsert", unique_key="id")
+    project.model("m", f"select {columns} from {{{{ ref('t') }}}}", materialized="table")
+    rows = ["1,2026-01-01,1,a", "2,2026-01-01,1,a", "3,2026-01-01,1,A", "4,,2,b", "5,2026-01-02,3,c", "6,2026-01-02,,d"]
+    for number, lines in enumerate([rows, ["1,2026-01-01,1,e", "4,,2,f", "7,2026-01-03,,g"]]):
+        project.drop(f"t_{number}.csv", "id,day,shop,v\n" + "\n".join(lines))
+        sent = publish(project)["m"]
+    assert all(table.status == "equal" for table in eltkit.verify(project.root, target="out").verified)
+    return sent.rows_deleted, sent.rows_sent
+
+
+def test_a_model_with_no_key_sends_just_the_rows_that_share_values_with_lost_ones(project, database, monkeypatch):
+    assert corrected_model(project, monkeypatch, "id, day, v") == (2, 3)
+    assert_equal(project, database, "id", "v", table="m")
+
+
+def test_copies_of_a_lost_row_come_back_and_text_names_no_row(project, database, monkeypatch):
+    assert corrected_model(project, monkeypatch, "id // 4 as part, v, day") == (6, 7)
+    project.drop("t_2.csv", "id,day,shop,v\n2,2026-01-01,1,h\n")
+    sent = publish(project)["m"]
+    assert (sent.rows_deleted, sent.rows_sent) == (3, 3)
+    assert_equal(project, database, "part", "v", table="m")
+
+
+def test_a_model_with_only_text_is_replaced_when_it_loses_rows(project, database, monkeypatch):
+    assert corrected_model(project, monkeypatch, "id::text as id, v") == (6, 7)
+
+
+def test_groups_whose_keys_have_nulls_or_empty_text_are_replaced(project, database):
+    project.feed("a Y integer\nb Y text\nv N integer\n")
+    new = "{% if is_incremental() %} where file_id > (select max(file_id) from {{ this }}) {% endif %}"
+    query = f"select a, if(b = '-', '', b) as b, v, file_id from {{{{ ref('t') }}}} {new}"
+    project.model("m", query, materialized="incremental", incremental_strategy="delete+insert", unique_key=["a", "b"])
+    keys = ["1,x", "1,", "2,-", ",x", ",", "3,y", ",y"]
+    for number, own in enumerate([keys, keys[:5]]):
+        project.drop(f"t_{number}.csv", "a,b,v\n" + "".join(f"{key},{number}\n" for key in own))
+        publish(project)
+    assert_equal(project, database, "a", "v", table="m")
+
+
+def test_columns_that_differ_only_in_case_are_refused(project, place):
+    project.model("m", 'select 1 as "É", 2 as "é"', materialized="table")
+    assert "Rename one" in refusal(project)
+
+
+def test_a_widened_key_in_a_dbas_text_column_doubles_no_row(project, database):
+    table, id, v = map(database.name, ("t", "id", "v"))
+    database.sql(f"CREATE TABLE {table} ({id} VARCHAR(30), {v} VARCHAR(30))")
+    project.feed(FIELDS, mode="upsert", unique_key="id")
+    send(project, "t_1.csv", "id,v\n1,a\n2,b\n")
+    project.feed("id N decimal(25,2)\nv Y text\n", mode="upsert", unique_key="id")
+    send(project, "t_2.csv", "id,v\n2,B\n")
+    assert database.texts("t", "id", "v") == [("1.00", "a"), ("2.00", "B")]
+    assert send(project, "t_3.csv", "id,v\n3,c\n").rows_sent == 1
+
+
+def test_a_respelt_column_never_costs_a_keyless_table_its_own_columns(project, database):
+    table, id, v, note = map(database.name, ("t", "id", "v", "note"))
+    database.sql(f"CREATE TABLE {table} ({id} VARCHAR(30), {v} VARCHAR(30), {note} VARCHAR(30))")
+    project.feed(FIELDS)
+    send(project, "t_1.csv", "id,v\n1,a\n")
+    database.sql(f"UPDATE {table} SET {note} = 'mine'")
+    project.feed("id N decimal(25,2)\nv Y text\n")
+    assert "spelt differently" in refusal(project)
+    assert database.texts("t", "id", "note") == [("1", "mine")]

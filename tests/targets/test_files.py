@@ -138,3 +138,62 @@ def test_debug_names_the_extra_that_a_format_lacks(project, monkeypatch):
     monkeypatch.delitem(sys.modules, "eltkit.targets.file.xlsx", raising=False)
     project.output("out", {"type": "file", "format": "xlsx", "path": "out"})
     assert "eltkit[excel]" in " ".join(eltkit.debug(project.root, target="out").errors)
+
+
+@pytest.mark.parametrize("format", ["jsonl", "yaml"])
+def test_a_json_column_keeps_every_digit_on_one_line(export, format):
+    text = export(format, """select e'{"a b": [12345678901234567.89,\\n],\\n "c": "x, ]"}'::json as v""").read_text()
+    assert (text.count("\n"), '{"a b":[12345678901234567.89],"c":"x, ]"}' in text) == (1, True)
+
+
+@pytest.mark.parametrize("settings", [{}, {"escape_formulas": True}, {"escape_formulas": False}])
+def test_csv_refuses_a_list_that_it_would_round(export, settings):
+    assert not export("csv", "select ['12345678901234567890.123456'::json] as v", **settings).exists()
+    assert "CSV can't hold" in export.message
+
+
+def test_a_null_that_is_alone_on_its_line_is_no_blank_line(export):
+    assert export("csv", "from (values (1), (null)) v(g)", {"sort": "g"}).read_text() == 'g\n1\n""\n'
+    assert export("csv", "from (values ('a'), (null)) v(g)", {"sort": "g"}).read_text() == 'g\na\n""\n'
+    export("csv", "from (values (''), (null)) v(g)")
+    assert "both NULL and empty text" in export.message
+
+
+def test_yaml_floats_in_lists_structs_and_json_are_read_as_numbers(export):
+    query = """select [1e-7::double, 1e22, -1.5e300] as l, {'a': 1e-7::double, 'b': 'x", 1e5'} as s,
+    '[1E5, 0.10000000000000001]'::json as j, '1e-7'::json as k, ' 1e5' as t"""
+    assert yaml.safe_load(export("yaml", query).read_text()) == [
+        {"l": [1e-7, 1e22, -1.5e300], "s": {"a": 1e-7, "b": 'x", 1e5'}, "j": [1e5, 0.1], "k": 1e-7, "t": " 1e5"}
+    ]
+
+
+@pytest.mark.parametrize(
+    ("value", "expression", "text"),
+    [
+        ("'01:02:03+05:30'::timetz", "v", "01:02:03+05:30"),
+        ("'24:00:00'::time", "v", "24:00:00"),
+        ("0.1::float", "v", "0.1"),
+        ("0.0000001::decimal(9,8)", "v", "0.00000010"),
+        ("'0101'::bit", "v", "0101"),
+        ("interval '1 month'", "v", "1 month"),
+        ("'12345-01-02'::date", "v", "12345-01-02"),
+        ("'infinity'::timestamp", "v", "infinity"),
+        ("'2026-01-02 03:04:05.123456789'::timestamp_ns", "v", "2026-01-02 03:04:05.123456789"),
+        ("[{'a': 1.50, 'b': '24:00:00'::time}, null]", "v", '[{"a":1.50,"b":"24:00:00"},null]'),
+        ("5::bignum", "v * 2", "10"),
+        ("[1.25, 2.5]", "v | sum", "3.75"),
+        ("map {'a': [date '2026-01-02']}", "v[0][1][0].year", "2026"),
+        ("timestamptz '2026-01-02 03:04:05+01'", "v.strftime('%d/%m %H %Z')", "02/01 02 UTC"),
+    ],
+)
+def test_a_template_gets_each_value_as_it_is(project, export, value, expression, text):
+    project.write("record.xml", f"<r>{{{{ {expression} }}}}</r>")
+    assert (
+        ElementTree.parse(export("xml", f"select {value} as v", {"record_template": "record.xml"})).getroot()[0].text
+        == text
+    )
+
+
+def test_csv_takes_a_list_of_json_whatever_its_layout(export):
+    path = export("csv", """select [e'{"a b": 1,\\n "c": [2, 3]}'::json] as v, 1 as n""")
+    assert path.read_text().splitlines()[1] == '"[{""a b"":1,""c"":[2,3]}]",1'

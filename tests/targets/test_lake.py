@@ -239,3 +239,40 @@ def test_verify_names_a_stray_file_and_repair_leaves_it(project):
         True,
         True,
     )
+
+
+@pytest.mark.parametrize(
+    ("type", "values"), [("varchar collate nocase", ("uk", "UK")), ("interval", ("30 days", "1 month"))]
+)
+def test_values_that_are_equal_only_in_sql_get_a_partition_each(project, lake, type, values):
+    query = f"select id, g::{type} as g from (values (1, '{values[0]}'), (2, '{values[1]}')) v(id, g)"
+    project.model("t", query, materialized="table", partition_by="g")
+    assert project.run(target="lake").ok
+    assert read(project, lake, "id, g") == [(1, values[0]), (2, values[1])]
+    assert eltkit.verify(project.root, target="lake").ok
+
+
+def test_verify_sees_a_change_of_case_in_a_column_that_ignores_case(project, lake):
+    project.model("t", "select 1 as id, 'UK' collate nocase as g", materialized="table", partition_by="g")
+    assert project.run(target="lake").ok
+    (lake / "t/g=UK").rename(lake / "t/g=uk")
+    assert eltkit.verify(project.root, target="lake").verified[0].status == "different"
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "problem"), [("_g", "'a'", "readers skip"), ("g", "repeat('日', 30)", "over 255 bytes")]
+)
+def test_a_folder_that_could_not_be_made_or_would_not_be_read_is_refused(project, lake, name, value, problem):
+    project.model("t", f"select 1 as id, {value} as {name}", materialized="table", partition_by=name)
+    assert problem in project.run(target="lake").published[0].message
+    assert files(lake) == {}
+
+
+def test_repair_writes_again_a_file_of_eltkits_that_was_cut_short_and_no_other(project, lake):
+    project.feed(FIELDS, partition_by="day")
+    project.load("t_1.csv", "id,day,v\n1,a,x\n2,b,y\n", target="lake")
+    (lake / "t/day=a/part-0.parquet").write_bytes(b"PAR1")
+    assert eltkit.verify(project.root, target="lake", repair=True).verified[0].status == "repaired"
+    assert read(project, lake, "id, v") == [(1, "x"), (2, "y")]
+    (lake / "t/day=a/theirs.parquet").write_bytes(b"PAR1")
+    assert "not Parquet" in eltkit.verify(project.root, target="lake", repair=True).verified[0].message

@@ -259,3 +259,11 @@ def test_a_source_may_be_named_by_its_url_alone(project, my):
     project.feed(inbox=f"mariadb://root@127.0.0.1:{my.port}/{my.name}", query="select 7 as n")
     assert project.run().ok
     assert project.column("SELECT n FROM t") == [7]
+
+
+def test_a_row_that_refers_to_the_one_above_it_is_sent_after_that(project, my, connect):
+    project.feed("k N integer\nparent Y integer\n", **UPSERT)
+    project.load("t_1.csv", "k,parent\n5,\n", target="my")
+    my("ALTER TABLE t ADD FOREIGN KEY (parent) REFERENCES t (k)")
+    project.load("t_2.csv", "k,parent\n9,5\n2,9\n", target="my")
+    assert sorted(my("SELECT k, parent FROM t")) == [(2, 9), (5, None), (9, 5)]

@@ -241,3 +241,10 @@ def test_a_model_whose_column_changes_type_is_followed(project, pg):
         project.model("m", f"select {value} as v", materialized="table")
         assert project.run(target="pg").ok
         assert pg("TABLE m") == project.rows("FROM m")
+
+
+def test_a_float_that_becomes_text_is_spelt_as_in_the_engine(project, pg):
+    for row in ("2.0::double as id, 'a' as v", "'x' as id, 'b' as v", "'2.0' as id, 'c' as v"):
+        project.model("m", f"select {row}", materialized="incremental", unique_key="id")
+        assert project.run(target="pg").ok
+    assert pg("SELECT id, v FROM m ORDER BY id") == [("2.0", "c"), ("x", "b")]

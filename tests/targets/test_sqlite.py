@@ -36,6 +36,8 @@ def test_nan_is_refused_since_it_would_become_null(project, lite):
     [
         ("integer", "decimal(25,2)", "5", "5.00"),
         ("decimal(5,1)", "decimal(9,3)", "5.5", "5.500"),
+        ("decimal(1,1)", "decimal(9,3)", "-0.5", "-0.500"),
+        ("timestamptz", "text", "2026-01-02 03:04:05+00", "2026-01-02 03:04:05+00"),
         ("date", "timestamp", "2026-01-02", "2026-01-02 00:00:00"),
         ("integer", "text", "5", "5"),
     ],
@@ -80,3 +82,61 @@ def test_verify_sees_a_stray_value_that_a_cast_would_hide(project, lite, column,
     project.load("t_1.csv", "v,w\n1.5,\n", target="out")
     lite(f"UPDATE t SET {column} = {stray}")
     assert eltkit.verify(project.root, target="out").verified[0].status == "different"
+
+
+def upsert(project, key, value):
+    project.model("m", f"select {key} as k, '{value}' as v", materialized="incremental", unique_key="k")
+    return project.run(target="out").published[0]
+
+
+def test_a_key_that_becomes_text_is_followed_and_keeps_its_index(project, lite):
+    upsert(project, "5", "old")
+    assert upsert(project, "'abc'", "new").status == "published"
+    assert sorted(lite("SELECT k, v FROM m")) == [("5", "old"), ("abc", "new")]
+    assert lite("SELECT \"unique\" FROM pragma_index_list('m')") == [(1,)]
+
+
+def test_the_offered_sql_changes_a_column_that_is_in_indexes(project, lite):
+    upsert(project, "5", "old")
+    lite("CREATE INDEX theirs ON m (v, K)")
+    for statement in upsert(project, "'abc'", "new").message.partition("run in the target: ")[2].split(";")[:-1]:
+        lite(statement)
+    assert project.run(target="out").ok
+    assert sorted(lite("SELECT k, v FROM m")) == [("5", "old"), ("abc", "new")]
+    assert len(lite("SELECT name FROM pragma_index_list('m')")) == 2
+
+
+@pytest.mark.parametrize("their_index", [False, True])
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ("5::ubigint", "5::decimal(38,2)"),
+        ("5::hugeint", "5::double"),
+        ("'infinity'::date", "'infinity'::timestamp"),
+    ],
+)
+def test_a_key_with_a_wider_type_still_finds_its_row(project, lite, old, new, their_index):
+    upsert(project, old, "old")
+    if their_index:
+        lite("CREATE INDEX theirs ON m (k)")
+    assert upsert(project, new, "new").status == "published"
+    assert lite("SELECT v FROM m") == [("new",)]
+    assert eltkit.verify(project.root, target="out").ok
+
+
+def test_rows_that_a_wider_key_had_doubled_become_one(project, lite):
+    upsert(project, "5::ubigint", "old")
+    lite("INSERT INTO m VALUES ('5.00', 'doubled')")
+    assert upsert(project, "6::decimal(38,2)", "new").status == "published"
+    assert sorted(lite("SELECT k, v FROM m")) == [("5.00", "old"), ("6.00", "new")]
+
+
+def test_a_respelt_key_never_costs_the_tables_own_columns(project, lite):
+    upsert(project, "5::ubigint", "old")
+    lite("ALTER TABLE m ADD COLUMN note TEXT")
+    lite("UPDATE m SET note = 'mine'")
+    lite("CREATE INDEX theirs ON m (k)")
+    assert "spelt differently" in upsert(project, "5::decimal(38,2)", "new").message
+    lite("DROP INDEX theirs")
+    assert project.run(target="out").ok
+    assert lite("SELECT k, v, note FROM m") == [("5.00", "new", "mine")]

@@ -11,7 +11,7 @@ from eltkit.cli.display import show
 def command(
     select: options.Select = (),
     exclude: options.Exclude = (),
-    force: Annotated[bool, typer.Option("--force", help="Even if it undoes a hook's or a person's edits.")] = False,
+    force: Annotated[bool, typer.Option("--force", help="Even if it undoes edits or hooks lose rows.")] = False,
     dry_run: options.ShowChanges = False,
     target: options.Target = None,
     vars: options.Vars = None,

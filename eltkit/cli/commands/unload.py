@@ -13,7 +13,7 @@ def command(
         tuple[str, ...],
         typer.Argument(metavar="FILES", help="Names that they were loaded under, or globs. NAME@ID: one file_id."),
     ],
-    force: Annotated[bool, typer.Option("--force", help="Even if the archive no longer holds them.")] = False,
+    force: Annotated[bool, typer.Option("--force", help="Even if the archive or the hooks have changed.")] = False,
     dry_run: options.ShowChanges = False,
     select: options.Select = (),
     target: options.Target = None,

@@ -38,7 +38,7 @@ def read(content: Content, layout: Layout, findings: Findings) -> Iterator[pa.Re
     findings.lists_columns = True
     validator = RecordValidator(shape, layout, findings, 1 + count_lines(top))
     try:
-        batches = Splitter(shape, layout, validator).batches(data[len(top) :], chunks)
+        batches = Splitter(shape, layout, validator).batches(data[len(top) :], chunks, content.lots)
         batches = without_repeated_headers(batches, shape.header, shape.positions, layout)
         batches = refusing_comments(batches, shape.form, shape.positions, text[: shape.start], layout)
         yield from (with_all_fields(batch, layout) for batch in batches)

@@ -53,6 +53,8 @@ class TableShape:
 
 def find_shape(text: str, layout: Layout, findings: Findings) -> TableShape:
     """Work out a file's shape from `text`, its start. Raises DataError if no header fits."""
+    if not text.strip() and layout.skip != 0 and findings.footer:
+        raise DataError("the file has nothing above the lines that footer leaves out. It may be cut short.")
     if not text.strip() and layout.skip != 0:
         raise DataError("the file is empty: it has not even a header.")
     if WEB_PAGE.match(text):
@@ -235,7 +237,15 @@ class _Top:
         shape = self._shape_after(skip)
         for start in list(self._line_starts(0, skip))[-TITLE_LINES:]:
             shape.form.refuse_skipped(self._record(start, shape.delimiter).cells, self.line_at(start))
+        if skip and not shape.width:
+            self._refuse_only_record(list(self._line_starts(0, skip))[-1], shape.form)
         return shape
+
+    def _refuse_only_record(self, start: int, form: RecordForm) -> None:
+        """With no record below to give the width, the last line that is skipped is judged by its own."""
+        for _, record in self._splits(start)[:1]:
+            if len(record.cells) > 1:
+                replace(form, fields=[None] * len(record.cells)).refuse_skipped(record.cells, self.line_at(start))
 
     def _shape_after(self, skip: int) -> TableShape:
         skipped = list(self._line_starts(0, skip + 1))

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from itertools import islice
 
 from eltkit.errors import plural
 from eltkit.project.layout import Layout
@@ -30,14 +31,16 @@ class RecordValidator:
         self.joins, self.pads = RepairLog("rejoined", "broken row"), RepairLog("padded", "short row")
 
     def rows(
-        self, text: str, final: bool, starts: Iterator[int] | None = None
+        self, text: str, final: bool, starts: Iterator[int] | None = None, most: int | None = None
     ) -> tuple[list[list[str]], list[int], str]:
-        """The records that can be used, their lines, and the start of one that goes on after `text`.
+        """The records that can be used, their lines, and the text that is left: the start of one that goes on.
 
-        `starts` gives each record's line, if they don't follow each other in the file.
+        `starts` gives each record's line, if they don't follow each other in the file. Records after the first `most`
+        are left too.
         """
         clean = not NOT_TEXT.search(text)
-        records = list(split_records(text, self.shape.delimiter, final=final, quoting=self.layout.quoting))
+        found = split_records(text, self.shape.delimiter, final=final, quoting=self.layout.quoting)
+        records = list(islice(found, most))
         joined: set[int] = set()
         if "rejoin" in self.layout.clean:
             records, joined = self._rejoined(records, final)
@@ -87,7 +90,7 @@ class RecordValidator:
         # Once a quote is astray, nobody can tell where the records after it start.
         self.findings.fatal |= problem is not None
         if problem := problem or self._width_problem(record.cells):
-            faults = [Fault(self.line, None, first_line(text, record), problem)]
+            faults = [Fault(self.line, None, shown_bytes(first_line(text, record)), problem)]
         else:
             faults = [
                 Fault(self.line, self.names.get(at), shown_bytes(cell), why_not_text(cell, self.layout))

@@ -56,10 +56,12 @@ class _Grammar:
     def __init__(self, delimiter: str, quoting: Quoting) -> None:
         self.delimiter, self.quote = delimiter, quoting.quote
         mark, quote, escape = (re.escape(text) if text else "(?!)" for text in (delimiter, *quoting))
-        escaped = rf"{escape}({quote}|{escape}|{mark}|\r\n?|\n)"
+        special = rf"{quote}|{escape}|{mark}|\r\n?|\n"
+        escaped = f"{escape}({special})"
         ordinary = re.escape((quoting.quote or "") + (quoting.escape or ""))
         self.opening = re.compile(f"(?:(?!{mark})[ \t])*+{quote}")
-        self.quoted = re.compile(f"((?:[^{ordinary}]++|{quote}{quote}|{escaped}|{escape})*+){quote}")
+        # A group inside a possessive repeat can make Python's `re` raise SystemError.
+        self.quoted = re.compile(f"((?:[^{ordinary}]++|{quote}{quote}|{escape}(?:{special})?)*+){quote}")
         self.closing = re.compile(rf"(?:(?!{mark})[ \t])*+({mark}|\r\n?|\n|\Z)")
         self.boundary = re.compile(rf"(?P<escaped>{escaped})|{mark}|\r\n?|\n|\Z")
         self.escaped = re.compile(escaped) if quoting.escape else None

@@ -1,6 +1,7 @@
 """Splitting delimited text into batches, chunk by chunk: on Arrow's fast path where possible, else record by record."""
 
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
+from functools import lru_cache, partial
 from typing import NamedTuple
 
 import pyarrow as pa
@@ -9,15 +10,25 @@ import pyarrow.compute as pc
 from eltkit.project.layout import Layout
 from eltkit.readers.base import LINE, batch_of
 from eltkit.readers.cells import emptied, nulled, trimmed, without_blank_rows
-from eltkit.readers.content import LONGEST_RECORD, Chunks, TooLongError, last_line_end
+from eltkit.readers.content import BLOCK, LONGEST_RECORD, Chunks, TooLongError, last_line_end
 from eltkit.readers.delimited.header import TableShape
 from eltkit.readers.delimited.irregular import RecordValidator
-from eltkit.readers.delimited.vectorised import IrregularLines, separate_irregular, split_chunk, whole_records
+from eltkit.readers.delimited.vectorised import (
+    Cells,
+    IrregularLines,
+    separate_irregular,
+    split_chunk,
+    split_together,
+    whole_records,
+)
+from eltkit.readers.lots import LONGEST_TEXT, Lots
 from eltkit.readers.prefetch import prefetch
 
 _SAMPLE = 1 << 16
 # Enough to keep the threads busy while the engine works on what came before.
 _PREFETCHED = 8
+# An open quote can hold up a million lines, and Python's lists of their cells are twenty times their size.
+_MOST_IN_TURN = 50_000
 
 
 def decoded(data: bytes) -> str:
@@ -26,6 +37,11 @@ def decoded(data: bytes) -> str:
 
 def encoded(text: str) -> bytes:
     return text.encode(errors="surrogateescape")
+
+
+@lru_cache(16)
+def _no_records(names: tuple[str, ...]) -> pa.RecordBatch:
+    return batch_of([pa.array([], pa.string())] * len(names), names, pa.array([], pa.int64()))
 
 
 class _Split(NamedTuple):
@@ -52,18 +68,24 @@ class Splitter:
         self.shape, self.layout, self.validator = shape, layout, validator
         self.rejoins = "rejoin" in layout.clean
 
-    def batches(self, first: bytes, rest: Chunks) -> Iterator[pa.RecordBatch]:
+    def batches(self, first: bytes, rest: Chunks, lots: Lots | None) -> Iterator[pa.RecordBatch]:
+        """A short text is handed in to any `lots`. Then an empty batch comes first, so that others can join it."""
         chunks, unfinished, wanted = self._chunks(first, rest), b"", 0
         if not rest.final and not self.rejoins:
             chunks = prefetch(self._with_split, chunks, _PREFETCHED)
+        elif lots and rest.final and 0 < len(first) <= LONGEST_TEXT and self.shape.width:
+            only, shape = next(chunks), self.shape
+            kind = id(self.layout), shape.delimiter, shape.width, shape.padded_width
+            result = lots.add(only.data, kind, partial(split_together, self._cells))
+            yield _no_records(tuple(shape.names))
+            chunks = iter([only._replace(split=self._records(cells, None)) if (cells := result()) else only])
         for data, final, split in chunks:
             if split and not unfinished:
                 yield self._placed(split)
                 continue
             unfinished += data
             if final or len(unfinished) >= wanted:
-                batch, unfinished = self._split_in_turn(unfinished, final)
-                yield batch
+                unfinished = yield from self._backlog(unfinished, final)
                 if len(unfinished) > LONGEST_RECORD:
                     raise TooLongError(self.validator.line)
                 # Doubling keeps the work on one long record in proportion to its length.
@@ -87,16 +109,32 @@ class Splitter:
         shape, quoting, irregular = self.shape, self.layout.quoting, None
         if not shape.width:
             return None
-        found = split_chunk(data, shape.delimiter, quoting, shape.padded_width)
-        if not found and not self.rejoins and (apart := separate_irregular(data, shape, quoting)):
-            found, irregular = split_chunk(apart[0], shape.delimiter, quoting, shape.padded_width), apart[1]
-        if not found or any(column.null_count < len(column) for column in found[0][shape.width :]):
+        cells = self._cells(data)
+        if not cells and not self.rejoins and (apart := separate_irregular(data, shape, quoting)):
+            cells, irregular = self._cells(apart[0]), apart[1]
+        return cells and self._records(cells, irregular)
+
+    def _cells(self, data: bytes) -> Cells | None:
+        """The trimmed cells of a chunk whose records are all regular."""
+        shape = self.shape
+        cells = split_chunk(data, shape.delimiter, self.layout.quoting, shape.padded_width)
+        if not cells or any(column.null_count < len(column) for column in cells.columns[shape.width :]):
             return None
-        columns, starts, lines = found
-        columns = [trimmed(column, self.layout) for column in columns[: shape.width]]
-        batch = self._batch(columns, starts)
-        blank_rows = len(starts) - len(batch)
-        return _Split(batch, lines, columns[-1].null_count > blank_rows, irregular)
+        return cells._replace(columns=[trimmed(column, self.layout) for column in cells.columns[: shape.width]])
+
+    def _records(self, cells: Cells, irregular: IrregularLines | None) -> _Split:
+        batch = self._batch(cells.columns, cells.starts)
+        blank_rows = len(cells.starts) - len(batch)
+        return _Split(batch, cells.lines, cells.columns[-1].null_count > blank_rows, irregular)
+
+    def _backlog(self, data: bytes, final: bool) -> Generator[pa.RecordBatch, None, bytes]:
+        """Yield the records of text that could not be split ahead, and return what must wait for the next chunk."""
+        while True:
+            batch, left = self._split_in_turn(data, final)
+            yield batch
+            if not left or (not final and (len(left) == len(data) or len(left) < BLOCK)):
+                return left
+            data = left
 
     def _split_in_turn(self, data: bytes, final: bool) -> tuple[pa.RecordBatch, bytes]:
         """The records of a chunk, and the start of one that goes on in the next."""
@@ -111,7 +149,8 @@ class Splitter:
             split, end = self._split(data[:whole]), whole
         if split:
             return self._placed(split), data[end:]
-        rows, lines, unfinished = self.validator.rows(decoded(data), final)
+        most = None if self.rejoins else _MOST_IN_TURN
+        rows, lines, unfinished = self.validator.rows(decoded(data), final, most=most)
         return self._batch_of_rows(rows, lines), encoded(unfinished)
 
     def _placed(self, split: _Split) -> pa.RecordBatch:

@@ -1,5 +1,7 @@
 """Splitting a chunk of delimited text all at once, where that is sure to give what `records` would."""
 
+from bisect import bisect_left
+from collections.abc import Callable, Sequence
 from functools import cache, reduce
 from typing import NamedTuple
 
@@ -15,8 +17,17 @@ from eltkit.readers.delimited.header import TableShape
 
 # Stands in for a delimiter that Arrow can't take.
 _STAND_IN = b"\x1f"
+_ESCAPED_STAND_INS = (b"\x1c", b"\x1d", b"\x1e")
 _MOST_REPEATS = 1000
 _SHORT = 1 << 18
+
+
+class Cells(NamedTuple):
+    """A chunk's columns, the line of each record from 0, and the count of its lines."""
+
+    columns: list[pa.Array]
+    starts: pa.Array
+    lines: int
 
 
 class IrregularLines(NamedTuple):
@@ -37,17 +48,12 @@ def whole_records(data: bytes, quoting: Quoting) -> int:
     return end
 
 
-def split_chunk(
-    data: bytes, delimiter: str, quoting: Quoting, width: int
-) -> tuple[list[pa.Array], pa.Array, int] | None:
-    """The columns, the line of each record from 0, and the count of lines. None if the chunk needs a closer look.
-
-    A blank line gives a record of NULLs.
-    """
+def split_chunk(data: bytes, delimiter: str, quoting: Quoting, width: int) -> Cells | None:
+    """None if the chunk needs a closer look. A blank line gives a record of NULLs."""
     mark, quote = delimiter.encode(errors="surrogateescape"), (quoting.quote or "").encode()
     quote = quote if quote in data else b""
     if quoting.escape and quoting.escape.encode() in data:
-        return None
+        return _split_escaped(data, delimiter, quoting, width)
     if swapped := len(mark) > 1 or not is_text(mark):
         # A lone byte may also be part of a letter, so it is sought in the decoded text.
         if _STAND_IN in data or (quote and (not is_text(mark) or delimiter != delimiter.strip())):
@@ -81,8 +87,50 @@ def split_chunk(
             return None
         starts = pc.add(starts, pc.subtract(pc.cumulative_sum(breaks), breaks))
     if swapped and quote:
-        columns = [pc.replace_substring(c, mark, delimiter) if mark in bytes_of(c) else c for c in columns]
-    return columns, starts, lines
+        columns = [_restored(column, (delimiter.encode(), mark)) for column in columns]
+    return Cells(columns, starts, lines)
+
+
+def _split_escaped(data: bytes, delimiter: str, quoting: Quoting, width: int) -> Cells | None:
+    """Split with a stand-in for each character that is escaped. None unless every record is on a line of its own."""
+    marks = [text.encode(errors="surrogateescape") for text in (quoting.escape, quoting.quote, delimiter) if text]
+    escape, swaps = marks[0], list(zip(marks, _ESCAPED_STAND_INS, strict=False))
+    if not all(map(is_text, marks)) or any(escape in mark for mark in marks[1:]):
+        return None
+    if any(stand_in in data for _, stand_in in swaps):
+        return None
+    # The escape's own pairs go first, so that the second of two escapes nothing.
+    for mark, stand_in in swaps:
+        data = data.replace(escape + mark, stand_in)
+    if escape + b"\n" in data or escape + b"\r" in data:
+        return None
+    cells = split_chunk(data, delimiter, quoting._replace(escape=None), width)
+    if not cells or cells.lines != len(cells.starts):
+        return None
+    return cells._replace(columns=[reduce(_restored, swaps, column) for column in cells.columns])
+
+
+def _restored(column: pa.Array, swap: tuple[bytes, bytes]) -> pa.Array:
+    mark, stand_in = swap
+    return pc.replace_substring(column, stand_in, mark) if stand_in in bytes_of(column) else column
+
+
+def split_together(split: Callable[[bytes], Cells | None], texts: Sequence[bytes]) -> list[Cells] | None:
+    """What `split` gives for each text, from one call. None if that fails, or a quote runs from one into the next."""
+    texts = [text if text.endswith(b"\n") else text + b"\n" for text in texts]
+    if not (whole := split(b"".join(texts))):
+        return None
+    starts = memoryview(whole.starts.buffers()[1]).cast("q")[: len(whole.starts)]
+    parts, row, line = [], 0, 0
+    for text in texts:
+        if row == len(starts) or starts[row] != line:
+            return None
+        lines = count_lines(text)
+        end = bisect_left(starts, line + lines)
+        own_starts = counted_from(0, lines) if end - row == lines else pc.subtract(whole.starts[row:end], line)
+        parts.append(Cells([column.slice(row, end - row) for column in whole.columns], own_starts, lines))
+        row, line = end, line + lines
+    return parts
 
 
 def separate_irregular(data: bytes, shape: TableShape, quoting: Quoting) -> tuple[bytes, IrregularLines] | None:

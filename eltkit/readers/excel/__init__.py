@@ -21,6 +21,7 @@ from eltkit.readers.content import Content
 from eltkit.readers.control_lines import ControlLines, has_control_lines
 from eltkit.readers.delimited.header import TITLE_LINES, TableShape, find_shape, without_repeated_headers
 from eltkit.readers.excel.cells import cell_text, column_of, with_real_dates, write_cell
+from eltkit.readers.excel.misread import Misread
 from eltkit.readers.excel.package import Package
 from eltkit.readers.lines import footer_start, skipped_lines
 from eltkit.readers.parts import own_lines, read_parts
@@ -107,13 +108,13 @@ class _Book:
         self.names: list[str] = [sheet.name for sheet in sheets]
         self._visible = [sheet.name for sheet in sheets if sheet.visible == calamine.SheetVisibleEnum.Visible]
         self._loaded: dict[str, Any] = {}
-        self.uncalculated: dict[int, list[int]] = {}
+        self.misread = Misread()
 
     def load(self, name: str) -> Any:
         """Only the sheet last asked for is held in memory."""
         if name not in self._loaded:
             self._loaded.clear()
-            self.uncalculated = self.package.inspect_sheet(name)
+            self.misread = self.package.inspect_sheet(name)
             self._loaded[name] = self.workbook.get_sheet_by_name(name, load_merged_cells=False)
         return self._loaded[name]
 
@@ -157,6 +158,7 @@ class _Sheet:
 
     def __init__(self, book: _Book, name: str, findings: Findings) -> None:
         self.sheet, self.layout, self.findings = book.load(name), book.layout, findings
+        self.misread = book.misread
         layout, controlfile = self.layout, book.layout.controlfile
         # Columns that go by position count from A, unless only the used ones fit.
         self.left: int = (self.sheet.start or (0, 0))[1]
@@ -166,7 +168,6 @@ class _Sheet:
             self.width = max(self.left + self.sheet.width, 1 + max(controlfile.places) if by_position else 0)
         self.padding = [None] * min(self.left, self.width - self.sheet.width)
         self.passed_over = self._control_rows() if has_control_lines(layout) else set()
-        self.uncalculated = book.uncalculated
         rows = enumerate(islice(self.rows(), skipped_lines(layout, findings) + 2 * TITLE_LINES + 1), 1)
         top = "".join("\n" if line in self.passed_over else f"{_as_line(row)}\n" for line, row in rows)
         self.shape: TableShape = find_shape(top, replace(layout, delimiter=_GAP, quote=None, escape=None), findings)
@@ -191,9 +192,16 @@ class _Sheet:
         rows: Iterator[list[Any]] = (
             self.sheet.iter_rows(preserve_errors=True, empty_as_none=True) if self.sheet.start else iter(())
         )
+        if self.misread.texts:
+            rows = (self._corrected(line, row) for line, row in enumerate(rows, 1))
         if self.width == self.sheet.width:
             return rows
         return (list(islice(chain(self.padding, row, [None] * self.width), self.width)) for row in rows)
+
+    def _corrected(self, line: int, row: list[Any]) -> list[Any]:
+        for column, text in self.misread.texts.get(line, {}).items():
+            row[column - self.left] = text
+        return row
 
     def batches(self) -> Iterator[pa.RecordBatch]:
         rows, line = islice(self.rows(), self.first - 1, max(self.end, self.first) - 1), self.first
@@ -229,13 +237,13 @@ class _Sheet:
             elif at in names and b"\0" in bytes_of(column):
                 for line, value in _where(pc.match_substring(column, "\0"), column, lines):
                     faults.setdefault(line, []).append(Fault(line, names[at], value, "holds a NUL character"))
-        if not self.uncalculated:
+        if not self.misread.problems:
             return faults
         for line in set(range(first, first + len(lines))) - self.passed_over:
-            for at in (column - self.left + len(self.padding) for column in self.uncalculated.get(line, ())):
-                if at in names:
-                    problem = "a formula with no stored result (open the workbook in a spreadsheet and save it)"
-                    faults.setdefault(line, []).append(Fault(line, names[at], "", problem))
+            for column, problem in self.misread.problems.get(line, {}).items():
+                if (at := column - self.left + len(self.padding)) in names:
+                    value = columns[at][line - first].as_py() or ""
+                    faults.setdefault(line, []).append(Fault(line, names[at], value, problem))
         return faults
 
 

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from eltkit.project.controlfile import Field
 from eltkit.project.layout import Layout
 from eltkit.project.rules import NUMBER_RULES
-from eltkit.readers.cells import bytes_of, emptied
+from eltkit.readers.cells import ExactFloat, bytes_of, emptied
 from eltkit.sql.field_values import REAL_DATE
 
 _MOMENTS = {date: "yyyy-mm-dd", datetime: "yyyy-mm-dd hh:mm:ss", time: "hh:mm:ss", timedelta: "[h]:mm:ss"}
@@ -63,7 +63,9 @@ def write_cell(book: Any, sheet: Any, row: int, column: int, cell: Any) -> None:
     """Text stays text, even if it starts with =."""
     if type(cell) in _MOMENTS:
         sheet.write_datetime(row, column, cell, book.add_format({"num_format": _MOMENTS[type(cell)]}))
-    elif type(cell) in (int, float, bool):
+    elif type(cell) is float:
+        sheet.write_number(row, column, ExactFloat(cell))
+    elif type(cell) in (int, bool):
         sheet.write(row, column, cell)
     elif cell is not None:
         sheet.write_string(row, column, cell_text(cell))

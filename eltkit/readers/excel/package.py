@@ -1,9 +1,9 @@
-"""What calamine can't say about a workbook: the memory that a sheet needs, and formulas with no result."""
+"""What calamine can't say about a workbook: the memory that a sheet needs, and the cells that it would misread."""
 
 import re
 import struct
 from collections.abc import Iterator
-from functools import reduce
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
@@ -11,6 +11,7 @@ from xml.etree import ElementTree
 from eltkit.errors import DataError
 from eltkit.project.layout import Layout
 from eltkit.readers.containers import ZIP_MAGIC, check_expansion, opened_zip
+from eltkit.readers.excel.misread import Misread, column_number, date_styles
 
 # calamine holds every cell of a sheet's rectangle, at 32 bytes each. Beyond this many, a tenth must be filled.
 FREE_CELLS = 8_000_000
@@ -18,8 +19,7 @@ FREE_CELLS = 8_000_000
 _WIDTHS = ((26, rb'<c r="[A-Z][A-Z]'), (52, rb'<c r="(?:[B-Z]|A[A-Z])[A-Z]'), (702, rb'<c r="[A-Z]{3}'), (16_384, b""))
 _CELL = re.compile(rb'<c r="([A-Z]{1,3})([0-9]{1,9})"')
 _FILLED = re.compile(rb'<c r="([A-Z]{1,3})([0-9]{1,9})"[^>]*(?<!/)>')
-_NO_RESULT = rb"</f>(?:<v ?/>|<v></v>)?</c>"
-_UNCALCULATED = re.compile(rb'<c r="([A-Z]{1,3})([0-9]{1,9})"(?![^>]*t="str")[^>]*><f[^<]*' + _NO_RESULT)
+_PREFIX = re.compile(rb"<(\w+:)worksheet\b")
 _ODS_ROW_END = b"</table:table-row>"
 _ODS_ITEM = re.compile(rb"<table:(?:covered-)?table(-row|-cell|) ?([^>]*)>")
 _ODS_REPEAT = re.compile(rb'-repeated="([0-9]{1,12})"')
@@ -36,6 +36,7 @@ class Package:
     def __init__(self, path: Path, layout: Layout) -> None:
         self.path = path
         self._sheets: dict[str, str] = {}
+        self._date_styles: list[int] = []
         with path.open("rb") as file:
             if file.read(4) not in ZIP_MAGIC:
                 _check_xls(file.read(_SMALL_XLS))
@@ -49,6 +50,8 @@ class Package:
                 sheets = ElementTree.fromstring(archive.read("xl/workbook.xml")).findall(".//{*}sheet")
             except (KeyError, ValueError, ElementTree.ParseError):
                 return
+            with suppress(KeyError, ValueError, ElementTree.ParseError):
+                self._date_styles = date_styles(ElementTree.fromstring(archive.read("xl/styles.xml")))
             parts = {link.get("Id"): "xl/" + link.get("Target", "").removeprefix("/xl/") for link in links}
             for sheet in sheets:
                 part = next((parts.get(link) for key, link in sheet.items() if key.endswith("}id")), None)
@@ -60,39 +63,37 @@ class Package:
             with opened_zip(self.path) as archive:
                 yield from _pieces(archive, self._sheets[name], b"</row>")
 
-    def inspect_sheet(self, name: str) -> dict[int, list[int]]:
-        """By row, the columns (from 0) whose formulas were written by a program and never worked out.
-
-        Raises DataError if the sheet is a vast rectangle with little in it. Its declared size is no guide to that.
-        """
-        uncalculated: dict[int, list[int]] = {}
+    def inspect_sheet(self, name: str) -> Misread:
+        """Raises DataError if the sheet is a vast rectangle with little in it. Its declared size is no guide."""
+        misread = Misread(self._date_styles)
         filled, height, widths = 0, 0, list(_WIDTHS)
         for rows in self._rows(name):
-            if b"</f>" in rows and re.search(_NO_RESULT, rows):
-                for column, row in _UNCALCULATED.findall(rows):
-                    uncalculated.setdefault(int(row), []).append(_number(column) - 1)
+            misread.search(rows)
             last = _CELL.match(rows, max(rows.rfind(b'<c r="'), 0))
             filled, height = filled + rows.count(b"</c>"), max(height, int(last[2]) if last else 0)
             while len(widths) > 1 and re.search(widths[0][1], rows):
                 del widths[0]
         if widths[0][0] * height > max(FREE_CELLS, 10 * filled):
             self._check_extent(name)
-        return uncalculated
+        return misread
 
     def _check_extent(self, name: str) -> None:
         filled, width, height = 0, 0, 0
         for cells in filter(None, map(_FILLED.findall, self._rows(name))):
             filled, height = filled + len(cells), max(height, int(cells[-1][1]))
-            width = max(width, *map(_number, dict(cells)))
+            width = max(width, *map(column_number, dict(cells)))
         _check_rectangle(f"sheet {name}", width, height, filled)
 
 
 def _pieces(archive: Any, member: str, row_end: bytes) -> Iterator[bytes]:
-    """A sheet's XML, in pieces that end between rows."""
+    """A sheet's XML, in pieces that end between rows, and without any prefix that its tags have."""
     with archive.open(member) as stream:
-        rest = b""
+        rest, prefix = b"", _PREFIX.search(stream.peek(512))
         while block := stream.read(1 << 20):
-            whole, _, rest = (rest[-(1 << 22) :] + block).rpartition(row_end)
+            block = rest[-(1 << 22) :] + block
+            if prefix:
+                block = block.replace(b"<" + prefix[1], b"<").replace(b"</" + prefix[1], b"</")
+            whole, _, rest = block.rpartition(row_end)
             yield whole
 
 
@@ -131,7 +132,3 @@ def _check_rectangle(sheet: str, width: int, height: int, filled: int) -> None:
             f"{sheet} reaches row {height:,} and column {width:,}, with only {filled:,} cells filled, which is over "
             "the limit. Clear the stray cell far below or to the right of the table."
         )
-
-
-def _number(letters: bytes) -> int:
-    return reduce(lambda number, letter: number * 26 + letter - 64, letters, 0)

@@ -1,6 +1,6 @@
 """Following paths into many nested records at once, a level at a time, and noticing the keys that none of them has."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import cached_property
 from itertools import chain, repeat
 from typing import Any
@@ -24,6 +24,7 @@ class Level:
     def __init__(self, values: list[Any], xml: bool, problems: dict[int, str]) -> None:
         self.values, self.xml, self.problems = values, xml, problems
         self._children: dict[str, Level] = {}
+        self._indexes: dict[str, list[dict[str, list[Any]]]] = {}
         # Steps that paths take from here. A key that one of them names exactly is not for another.
         self.steps: Collection[str] = ()
 
@@ -64,14 +65,44 @@ class Level:
             return self.values
         step = steps[0]
         if step not in self._children:
-            if not is_name(step):
-                return [self._pluck(value, steps, at) for at, value in enumerate(self.values)]
-            keys = self.matching(step, self.keys)
-            if len(keys) > 1 or list in self._types or (keys and self._repeats(keys[0])):
-                return [self._pluck(value, steps, at) for at, value in enumerate(self.values)]
-            found = list(map(dict.get, self._dicts, repeat(keys[0]))) if keys else [None] * len(self.values)
-            self._children[step] = Level(found, self.xml, self.problems)
+            if not (child := self._below(step)):
+                return self._plucked(steps)
+            self._children[step] = child
         return self._children[step].follow(steps[1:])
+
+    def _below(self, step: str) -> "Level | None":
+        """The level that one step leads to, which the paths through it share. None if the step fans out."""
+        if "=" in step and not any(closeness(step, key) for key in self.keys):
+            key, _, wanted = step.partition("=")
+            return self._continued([_only(own.get(wanted, [])) for own in self._items_by(key)])
+        if not is_name(step) or list in self._types:
+            return None
+        keys = self.matching(step, self.keys)
+        if len(keys) > 1 or (keys and self._repeats(keys[0])):
+            return self._continued(self._plucked([step]))
+        found = list(map(dict.get, self._dicts, repeat(keys[0]))) if keys else [None] * len(self.values)
+        return Level(found, self.xml, self.problems)
+
+    def _continued(self, values: list[Any]) -> "Level":
+        level = Level(values, self.xml, self.problems)
+        level.steps = self.steps
+        return level
+
+    def _plucked(self, steps: Sequence[str]) -> list[Any]:
+        return [self._pluck(value, steps, at) for at, value in enumerate(self.values)]
+
+    def _items_by(self, key: str) -> list[dict[str, list[Any]]]:
+        """Each value's items, by their text for `key`. A list of names and values is so searched just once."""
+        if key not in self._indexes:
+            self._indexes[key] = [self._indexed(value, key, at) for at, value in enumerate(self.values)]
+        return self._indexes[key]
+
+    def _indexed(self, value: Any, key: str, at: int) -> dict[str, list[Any]]:
+        found: dict[str, list[Any]] = {}
+        for item in value if type(value) is list else [value]:
+            if type(text := _plain(self._pluck(item, [key], at))) is str:
+                found.setdefault(text, []).append(item)
+        return found
 
     def _repeats(self, key: str) -> bool:
         return any([own for own, _ in self.values[at]].count(key) > 1 for at in self._irregular)
@@ -79,7 +110,7 @@ class Level:
     def _one(self, items: list[Any], name: str, at: int) -> Any:
         if len(items) > 1 and not self.xml:
             self.problems[at] = f"the key {local_name(name)} is there twice"
-        return items if len(items) > 1 else items[0] if items else None
+        return _only(items)
 
     def _named(self, value: Any, step: str) -> list[Any]:
         if type(value) is not tuple:
@@ -92,8 +123,8 @@ class Level:
             return value
         step, rest = steps[0], steps[1:]
         if step == ANYWHERE:
-            found = (self._pluck(inner, rest, at) for inner in _objects(value))
-            return _flattened(found) or None
+            found = [own for inner in _objects(value) if (own := self._pluck(inner, rest, at)) is not None]
+            return found[0] if len(found) == 1 else _flattened(found) or None
         items = value if type(value) is list else [value] if self.xml else None
         if step == EACH:
             items = items if items is not None else [item for _, item in value] if type(value) is tuple else [value]
@@ -102,18 +133,22 @@ class Level:
             return self._pluck(items[index], rest, at) if -len(items) <= index < len(items) else None
         if "=" in step and not self._named(value, step):
             key, _, wanted = step.partition("=")
-            chosen = [item for item in items or [value] if _plain(self._pluck(item, [key], at)) == wanted]
-            return self._pluck(chosen[0] if len(chosen) == 1 else chosen or None, rest, at)
+            return self._pluck(_only(self._indexed(value, key, at).get(wanted, [])), rest, at)
         if type(value) is list:
             return _flattened(self._pluck(item, steps, at) for item in value) or None
         return self._pluck(self._one(self._named(value, step), step, at), rest, at)
+
+
+def _only(items: list[Any]) -> Any:
+    """The item if there is just one, and otherwise the list, or None if that is empty."""
+    return items[0] if len(items) == 1 else items or None
 
 
 def _plain(value: Any) -> Any:
     return value.decode() if type(value) is bytes else str(value).lower() if type(value) is bool else value
 
 
-def _flattened(values: Iterator[Any]) -> list[Any]:
+def _flattened(values: Iterable[Any]) -> list[Any]:
     return [item for value in values if value is not None for item in (value if type(value) is list else [value])]
 
 

@@ -68,6 +68,9 @@ class Tree:
         if path.ups > len(self.steps):
             raise DataError(f"the path of {field.name} ({field.place}) goes above the root.")
         if not path.from_root:
+            if path.ups and path.steps and is_name(back := self.steps[-path.ups]) and closeness(path.steps[0], back):
+                cause = f"the path of {field.name} ({field.place}) leads back to the records, which it can't read."
+                raise DataError(cause, advice="Work that out in a model.")
             return path
         steps, shared = self._below_root(path.steps), 0
         while shared < min(len(steps), len(self.steps)) and closeness(steps[shared], self.steps[shared]):
@@ -86,7 +89,7 @@ class Tree:
         wide = bool(firsts & {EACH, ANYWHERE})
         return Search(
             self.steps,
-            lambda key: wide or any(closeness(step, key) for step in firsts),
+            lambda key: (wide and key != "#key") or any(closeness(step, key) for step in firsts),
             keeping,
             flat,
             self.layout.may_lack_records,

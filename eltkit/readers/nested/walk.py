@@ -11,6 +11,7 @@ from eltkit.readers.nested.records import Ancestor, Broken, Flat, Records, Searc
 from eltkit.readers.nested.table import Tree
 
 OBJECT, LIST, OTHER = "{", "[", ""
+_KEY = "#key"
 _BATCH = 4096
 _BATCH_SIZE = 4 << 20
 
@@ -64,7 +65,11 @@ class Walk:
             raise no_records(self.steps, self.reached, self.others)
         yield self.held
 
-    def _visit(self, above: tuple[Ancestor, ...]) -> Iterator[Records | Flat]:
+    def _ancestor(self, key: str) -> Ancestor:
+        return Ancestor(next(self.numbers), key, [(_KEY, key)] if key and self.search.keeps(_KEY) else [])
+
+    def _visit(self, above: tuple[Ancestor, ...], key: str = "") -> Iterator[Records | Flat]:
+        """`key` is the value's name, if a `*` has taken it from an object."""
         parser, kind, depth = self.parser, self.parser.kind(), len(above)
         if depth > self.reached:
             self.reached, self.others = depth, []
@@ -75,14 +80,14 @@ class Walk:
             else:
                 yield from self._take(above, in_list=False)
         elif kind == OBJECT:
-            yield from self._visit_object((*above, Ancestor(next(self.numbers))))
+            yield from self._visit_object((*above, self._ancestor(key)))
         elif kind == LIST:
             step = self.steps[depth]
             index, is_step = index_of(step), step == EACH or index_of(step) is not None
             at = -1
             for at, _ in enumerate(parser.items()):
                 if index in (None, at):
-                    yield from self._visit((*above, Ancestor(next(self.numbers))) if is_step else above)
+                    yield from self._visit((*above, self._ancestor(key))) if is_step else self._visit(above, key)
                 else:
                     parser.skip()
             # An empty list on the way means no records today, not a wrong path.
@@ -99,7 +104,7 @@ class Walk:
                 self.reached = len(above)
                 yield from self._take(above, in_list=False, key=key)
             elif step == EACH or closeness(step, key):
-                yield from self._visit(above)
+                yield from self._visit(above, key if step == EACH else "")
             else:
                 if len(above) - 1 == self.reached and len(self.others) < 100:
                     self.others.append(key)
@@ -123,7 +128,7 @@ class Walk:
             return
         self.count += len(positions)
         self.held.positions += positions
-        self.held.values += values if key is None else [(("#key", key), *values[0])]
+        self.held.values += values if key is None else [((_KEY, key), *values[0])]
         self.held.above += [above] * len(positions)
         if len(self.held.positions) >= _BATCH or self.parser.offset > self.held_from + _BATCH_SIZE:
             yield self.held
@@ -134,13 +139,16 @@ def documents_of(tree: Tree, lines: Collection[int]) -> Iterator[Any]:
     """For each record at `lines`, a document that holds just that record, and what its paths need from outside it."""
     for above, _, value in tree.chosen(lines):
         value = [value] if above or type(value) is list else value
+        key = ""
         for step, ancestor in zip(reversed(tree.steps), reversed(above), strict=True):
             index = index_of(step)
-            value = (
-                [*[None] * (index or 0), value]
-                if step == EACH or index is not None
-                else (*ancestor.pairs, (step, value))
-            )
+            if key:
+                value = ((key, value),)
+            elif step == EACH or index is not None:
+                value = [*[None] * (index or 0), value]
+            else:
+                value = (*(pair for pair in ancestor.pairs if pair[0] != _KEY), (step, value))
+            key = ancestor.key
         yield value
 
 

@@ -180,6 +180,8 @@ class _Tracer:
         for other, twin in _equated(joins, key, at):
             if sources[other].alias_or_name == twin.table:
                 self.query(sources[other], _unqualified(twin))
+        for source, twin in (*_correlated(node, key), *_sought_in(node, key)):
+            self.query(source, _unqualified(twin))
 
 
 def _simplify_using(select: exp.Select) -> None:
@@ -196,8 +198,15 @@ def _simplify_using(select: exp.Select) -> None:
 
 
 def _conditions(join: exp.Join) -> list[exp.Expr]:
-    on = join.args.get("on")
-    return list(on.flatten()) if isinstance(on, exp.And) else [on] if on else []
+    return _conjuncts(join.args.get("on"))
+
+
+def _filters(select: exp.Select) -> list[exp.Expr]:
+    return _conjuncts(where.this) if (where := select.args.get("where")) else []
+
+
+def _conjuncts(condition: exp.Expr | None) -> list[exp.Expr]:
+    return list(condition.flatten()) if isinstance(condition, exp.And) else [condition] if condition else []
 
 
 def _in_source_terms(key: exp.Expr, select: exp.Select) -> exp.Expr:
@@ -266,9 +275,31 @@ def _equated(joins: Sequence[exp.Join], key: exp.Expr, at: int) -> Iterator[tupl
             # It was written with USING, whose last column is the inequality.
             tests = tests[:-1]
         for test in tests:
-            sides = [test.this, test.expression] if isinstance(test, exp.EQ) else []
-            if key in sides and isinstance(twin := sides[1 - sides.index(key)], exp.Column):
+            if twin := _twin(test, key):
                 if number > at:
                     yield number, twin
                 elif number == at == 1:
                     yield 0, twin
+
+
+def _twin(test: exp.Expr, key: exp.Expr) -> exp.Column | None:
+    """The column that a test requires to equal the key, if it is of that form."""
+    sides = [test.this, test.expression] if isinstance(test, exp.EQ) and isinstance(key, exp.Column) else []
+    return twin if key in sides and isinstance(twin := sides[1 - sides.index(key)], exp.Column) else None
+
+
+def _correlated(select: exp.Select, key: exp.Expr) -> Iterator[tuple[exp.Expr, exp.Column]]:
+    """The sources of those subqueries, as in NOT EXISTS, that keep only rows with the key of the row outside."""
+    for inner in (own for part in (*select.selects, *_filters(select)) for own in part.find_all(exp.Select)):
+        if inner.parent_select is select and inner.args.get("from_") and not inner.args.get("joins"):
+            source = inner.args["from_"].this
+            twins = filter(None, (_twin(test, key) for test in _filters(inner)))
+            if twin := next((own for own in twins if own.table == source.alias_or_name != key.text("table")), None):
+                yield source, twin
+
+
+def _sought_in(select: exp.Select, key: exp.Expr) -> Iterator[tuple[exp.Expr, exp.Column]]:
+    """The subqueries in which a filter must find the key. Under NOT IN, one NULL would reach every partition."""
+    for test in _filters(select) if isinstance(key, exp.Column) else ():
+        if isinstance(test, exp.In) and test.this == key and (query := test.args.get("query")):
+            yield from ((query, exp.column(name, quoted=True)) for name in query.named_selects[:1])

@@ -62,7 +62,8 @@ class Plan:
                 return None
             collates = bool(default) or '"collation"' in text
             return cls(answer["plans"][0], collates=collates, reads_positions="rowid" in (sql + text).lower())
-        except RecursionError:
+        # DuckDB writes a negative NaN in a way that is not JSON.
+        except (RecursionError, json.JSONDecodeError):
             return None
 
     @property
@@ -156,7 +157,9 @@ def _role(expression: _Operator, below: list[_Role]) -> _Role:
     if expression["expression_class"] == "BOUND_REF":
         return below[int(expression["index"])]
     used = [part for part in _parts(expression) if part.get("expression_class") in ("BOUND_REF", "BOUND_COLUMN_REF")]
-    if all("binding" not in part and not isinstance(below[part["index"]], str) for part in used):
+    # A lambda numbers its own parameters. The columns that it uses are among its function's arguments too.
+    combined = {at for at, role in enumerate(below) if isinstance(role, str)}
+    if all("binding" not in part and part["index"] not in combined for part in used):
         return None
     if expression["type"] == "OPERATOR_CAST" and not expression["function_data"]["try_cast"]:
         (inner,) = expression["children"]
@@ -175,14 +178,17 @@ def _scale(type: dict[str, Any]) -> int | None:
 
 def _depends_on_order(operator: _Operator) -> str | None:
     if _kind(operator) == "DISTINCT" and operator["distinct_type"] == "DISTINCT_ON" and not operator.get("order_by"):
-        return "DISTINCT ON"
+        return "DISTINCT ON with no ORDER BY"
+    if any(_function(group) == "normalized_interval" for group in operator.get("groups", ())):
+        # 30 days and 1 month are one group, which DuckDB names after the first that it meets.
+        return "grouping by an interval"
     for own in operator.get("expressions", ()) if _kind(operator) in ("AGGREGATE_AND_GROUP_BY", "WINDOW") else ():
         if own.get("order_bys") or own.get("orders") or own.get("arg_orders"):
             continue
         if _function(own) in _ORDER_SENSITIVE:
-            return f"{_function(own)}()"
+            return f"{_function(own)}() with no ORDER BY"
         if "start" in own and (own["type"] != "WINDOW_AGGREGATE" or "ROWS" in own["start"] + own["end"]):
-            return "a window"
+            return "a window with no ORDER BY"
     return None
 
 

@@ -47,6 +47,21 @@ def changes_catalog(statement: str) -> bool:
     return bool(words) and words[0] in _DEFINING and not _CATALOG_ENTRIES.isdisjoint(words)
 
 
+def orders_rows(query: str) -> bool:
+    """Whether it or a subquery has an ORDER BY, other than that of a window or an aggregate."""
+    in_query = [True]
+    for token in tokenize(query) if "order" in query.lower() else ():
+        if (word := token.text.upper()) == "ORDER" and in_query[-1]:
+            return True
+        if word == "(":
+            in_query.append(False)
+        elif word == ")" and in_query[1:]:
+            in_query.pop()
+        elif word in ("SELECT", "FROM", "VALUES", "UNION", "EXCEPT", "INTERSECT"):
+            in_query[-1] = True
+    return False
+
+
 def without_semicolon(sql: str) -> str:
     """The SQL up to its closing semicolon, so that it can stand inside brackets."""
     tokens = tokenize(sql, comments=True) if ";" in sql else []

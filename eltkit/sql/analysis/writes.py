@@ -25,6 +25,9 @@ class Write:
 def writes(statement: str) -> Iterator[Write]:
     """It may name too many tables, never too few."""
     tokens = tokenize(statement, read="duckdb")
+    if tokens[1:] and tokens[0].text.upper() in ("EXPLAIN", "PREPARE") and tokens[1].token_type == TokenType.STRING:
+        # sqlglot gives the rest of such a command as one token.
+        tokens = tokenize(tokens[1].text, read="duckdb")
     words = ["" if token.token_type in _QUOTED else token.text.upper() for token in tokens] + [""] * 3
     for at, word in enumerate(words[: len(tokens)]):
         redefines = word in _REDEFINING and words[at + 1] in ("TABLE", "VIEW")

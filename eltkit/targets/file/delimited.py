@@ -1,4 +1,4 @@
-"""CSV and TSV. NULL is an empty field, and empty text is two quotes."""
+"""CSV and TSV. NULL is an empty field, unless it is alone on its line, and empty text is two quotes."""
 
 import re
 
@@ -16,6 +16,7 @@ _HARMLESS = rf"\s*(?:{NUMBER}|[+-]?[0-9.,]*)"
 def write(export: Export) -> None:
     settings, names = export.settings, [name for name, _ in export.columns]
     values = {column.name: as_text(column) for column in export.columns}
+    export.check([(column, ColumnLimits(TEXT)) for column in export.columns], settings["format"].upper())
     if "escape_formulas" not in settings:
         _refuse_formulas(export)
     elif settings["escape_formulas"]:
@@ -28,6 +29,10 @@ def write(export: Export) -> None:
         _field(values[c.name], delimiter) if is_free_text(c) or delimiter not in ",;|\t" else values[c.name]
         for c in export.columns
     ]
+    if len(fields) == 1:
+        # Most readers skip a blank line.
+        _refuse_null_beside_empty_text(export)
+        fields = [f"""coalesce({fields[0]}, '""')"""]
     with export.path.open("wb") as file:
         if settings.get("header", True):
             header = _line([_field(literal(name), delimiter) for name in names], delimiter)
@@ -66,4 +71,14 @@ def _refuse_formulas(export: Export) -> None:
             "read the file, or true to put an apostrophe before such text. The format xlsx needs neither.",
             by_rows=bool(lossy),
             file_id=lossy.file_id if lossy else None,
+        )
+
+
+def _refuse_null_beside_empty_text(export: Export) -> None:
+    (column,) = export.columns
+    both = f"bool_or({as_text(column)} IS NULL) AND bool_or({as_text(column)} = '')"
+    if is_free_text(column) and export.delivery.everything.aggregate(both).fetchall()[0][0]:
+        raise TableRefusedError(
+            f'its only column, {column.name}, has both NULL and empty text, and each would be written as "". '
+            "Make them one in a model, add a column, or use another format."
         )

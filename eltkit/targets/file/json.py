@@ -7,8 +7,9 @@ from eltkit.sql.types import FLOATS, TEXT, Column, family, is_nested
 from eltkit.targets.file.export import Export, as_iso, as_text, is_free_text
 from eltkit.targets.fitting import ColumnLimits
 
+_STRING = r'"(?:\\.|[^"\\])*"'
 _STRICT = ColumnLimits(
-    TEXT, conditions=(r"""NOT regexp_matches(regexp_replace({0}, '"(\\.|[^"\\])*"', '', 'g'), 'NaN|Infinity')""",)
+    TEXT, conditions=(f"NOT regexp_matches(regexp_replace({{0}}, '{_STRING}', '', 'g'), '(?i)nan|inf')",)
 )
 
 
@@ -44,7 +45,8 @@ def value(column: Column) -> str:
         text = f"{name}::VARCHAR"
         text = f"regexp_replace({text}, '^(-?)\\.', '\\10.')" if column.type.startswith("DECIMAL") else text
     elif column.type == "JSON":
-        text = f"json({name})::VARCHAR"
+        # json() would round its numbers to doubles. DuckDB also takes a comma before a closing bracket.
+        text = rf"""regexp_replace({name}::VARCHAR, '({_STRING})|\s+|,\s*([\]}}])', '\1\2', 'g')"""
     elif not is_free_text(column):
         text = f"""'"' || {as_iso(column)} || '"' """
     else:

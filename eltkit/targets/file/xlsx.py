@@ -6,6 +6,7 @@ from typing import Any
 import pyarrow as pa
 
 from eltkit import plugins
+from eltkit.readers.cells import ExactFloat
 from eltkit.sql.text import quote
 from eltkit.sql.types import FLOATS, INTEGERS, TEXT, TIMESTAMPTZ, Column, family
 from eltkit.targets.base import TableRefusedError
@@ -26,13 +27,6 @@ _UNAMBIGUOUS = ColumnLimits(
     TEXT,
     conditions=(rf"NOT regexp_matches({{0}}, '{_CODE}({_CODE}|[\x00-\x08\x0B-\x1F\x{{{{FFFE}}}}\x{{{{FFFF}}}}])')",),
 )
-
-
-class _Exact(float):
-    """XlsxWriter prints 16 digits, and a double can need 17."""
-
-    def __format__(self, _: str) -> str:
-        return repr(self).upper()
 
 
 def write(export: Export) -> None:
@@ -67,7 +61,7 @@ def _values(numbers: pa.Array, texts: pa.Array) -> list[Any]:
         return list(texts.to_pylist())
     values = numbers.to_pylist()
     if pa.types.is_floating(numbers.type):
-        values = [None if value is None else _Exact(value) for value in values]
+        values = [None if value is None else ExactFloat(value) for value in values]
     if texts.null_count < len(texts):
         values = [value if text is None else text for value, text in zip(values, texts.to_pylist(), strict=True)]
     return list(values)

@@ -188,6 +188,7 @@ class FiledTarget(Target):
 
     def _prepare(self, delivery: Delivery, state: State, folder: Path) -> Change:
         self.check_unmoved(delivery, state)
+        delivery.check_names()
         folder.mkdir()
         try:
             self.check_catalog(delivery)

@@ -12,11 +12,11 @@ from duckdb import DuckDBPyRelation
 
 from eltkit.project.names import FILE_ID
 from eltkit.sql.text import all_of, literal, quote
-from eltkit.sql.types import FLOATS, TEXT, Column, is_nested
+from eltkit.sql.types import FLOATS, TEXT, Column, is_discrete, is_nested
 from eltkit.targets.base import Delivery, TableRefusedError
-from eltkit.targets.comparing import count_rows
+from eltkit.targets.comparing import count_rows, uncollated
 from eltkit.targets.filed.columns import check_fit, ordering, projection
-from eltkit.targets.filed.stores import Store
+from eltkit.targets.filed.stores import Folder, Store
 from eltkit.targets.fitting import ColumnLimits
 
 NULL_FOLDER = "__HIVE_DEFAULT_PARTITION__"
@@ -24,6 +24,7 @@ MOST_FILES = 50_000
 # Appended rows are kept apart by the file that brought them, so that a new file rewrites little.
 _FILES_TOGETHER = 16
 _ROWS_A_PASS, _MOST_PASSES = 500_000, 100
+_LONGEST_NAME = 255
 _PARQUET = "FORMAT parquet, COMPRESSION snappy"
 
 
@@ -41,10 +42,12 @@ class Layout:
         if not self.stored:
             raise TableRefusedError("partition_by names every column, which leaves none for the files.")
         appended = delivery.from_files and not delivery.unique
-        group = f"{FILE_ID} // {_FILES_TOGETHER}" if appended else "0"
+        file_id = f"coalesce({FILE_ID}, 0)"
+        group = f"{file_id} // {_FILES_TOGETHER}" if appended else "0"
         # Rows that leave the engine can't be written again with the next file's, so each file's stay on their own.
         self.by_file = appended and delivery.passing
-        self._values = [*(quote(name) for name, _ in self.parts), f"coalesce({FILE_ID}, 0)" if self.by_file else group]
+        values = (uncollated(f"{quote(n)}::VARCHAR") if _goes_by_text(type) else quote(n) for n, type in self.parts)
+        self._values = [*values, file_id if self.by_file else group]
         self._stem, self._folders = "file" if self.by_file else "part", dict[tuple[object, ...], str]()
 
     def share_with(self, adopted: Collection[str], stem: str | None = None) -> None:
@@ -87,10 +90,21 @@ class Layout:
         self.check_partitions(rows)
 
     def check_names(self, store: Store, keys: Collection[str]) -> None:
+        for key in keys if isinstance(store, Folder) else ():
+            if len((name := max(key.split("/"), key=lambda part: len(part.encode()))).encode()) > _LONGEST_NAME:
+                raise TableRefusedError(
+                    f"the folder for {unquote(name)[:80]!r} would have a name of over {_LONGEST_NAME} bytes, once "
+                    "escaped. Partition by a column with shorter values."
+                )
         if store.confuses(keys):
             raise TableRefusedError("two partitions differ only in case, and this disk would give them one folder.")
 
     def check_partitions(self, rows: DuckDBPyRelation) -> None:
+        for name in (name for name, _ in self.parts if name.startswith(("_", "."))):
+            raise TableRefusedError(
+                f"partition_by names {name}, and readers skip folders whose names start with {name[0]!r}. "
+                "Rename the column, or partition by another."
+            )
         # Readers take each of these for NULL.
         named = ColumnLimits(TEXT, conditions=(f"lower({{0}}) NOT IN ('', 'null', '{NULL_FOLDER.lower()}')",))
         check_fit(self.delivery, rows, [(part, named) for part in self.parts], "The name of a partition's folder")
@@ -110,7 +124,7 @@ class Layout:
         engine, order = self.delivery.engine, ordering(self.delivery, without=self.parts)
         engine.register("#everything", self.delivery.everything)
         groups = [[*self.values(key), key.rpartition("-")[2].removesuffix(".parquet")] for key in keys]
-        types = [*(type for _, type in self.parts), "BIGINT"]
+        types = [*(TEXT if _goes_by_text(type) else type for _, type in self.parts), "BIGINT"]
         rows = (f"{number}, {texts(group)}" for number, group in enumerate(groups))
         casts = ", ".join(f'col{n + 1}::{type} AS "#v{n}"' for n, type in enumerate(types))
         wanted = f'(SELECT col0 AS "#file", {casts} FROM (VALUES {", ".join(f"({row})" for row in rows)}))'
@@ -133,6 +147,11 @@ class Layout:
     def copy(self, query: str, order: str, file: Path) -> None:
         ordered = f"{query} ORDER BY {order}" if order else query
         self.delivery.engine.execute(f"COPY ({ordered}) TO {literal(file)} ({_PARQUET}, USE_TMP_FILE false)")
+
+
+def _goes_by_text(type: str) -> bool:
+    """Whether values that are equal in SQL, like 30 days and 1 month, may have folders of different names."""
+    return type == TEXT or not is_discrete(type)
 
 
 def file_ids_in(key: str) -> range:

@@ -213,7 +213,16 @@ class LakeTarget(FiledTarget):
                 adopted = _notes(state := self.state(delivery.table)).get("adopted", ())
                 foreign = f"{quote(KEY)} IN ({', '.join(map(literal, adopted))})" if adopted else "false"
                 read = partial(self._read, layout, folder=folder)
-                theirs = passing.rows_in(delivery.portion, present, state, read) if delivery.portion else read(present)
+                try:
+                    theirs = (
+                        passing.rows_in(delivery.portion, present, state, read) if delivery.portion else read(present)
+                    )
+                except TableRefusedError:
+                    # Only eltkit's own files can be written again, so a fault in any other stays a refusal.
+                    if others := present - state.files.keys():
+                        read(others)
+                    note_absent(result, "a file that eltkit wrote is damaged.")
+                    return
                 if theirs is None:
                     theirs = ours.limit(0).project(f"*, false AS {quote(ODD)}, '' AS {quote(KEY)}")
                 compare_rows(delivery, ours, theirs, foreign, result)

@@ -17,8 +17,9 @@ class MySqlSender(Sender):
 
     def stage_columns(self, mappings: TypeMappings) -> str:
         """A stage that is searched has its index from the start, since CREATE INDEX would commit."""
-        key, columns = self.names(self.delivery.key), super().stage_columns(mappings)
-        if self.delivery.unique and self.delivery.scope != "delta" and set(key) <= set(map(self.own, mappings)):
+        key, columns = self.names(self.searched), super().stage_columns(mappings)
+        # The table may have no index on the key, and MariaDB makes no hash join in a DELETE or an UPDATE.
+        if key and set(key) <= set(map(self.own, mappings)):
             return f"{columns}, KEY ({cast(MySql, self.dialect).prefixes({n: self.table.columns[n] for n in key})})"
         return columns
 

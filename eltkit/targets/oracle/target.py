@@ -36,7 +36,7 @@ class OracleTarget(SqlTarget):
     def prepare(self, deliveries: Sequence[Delivery]) -> dict[TableName, Definition]:
         try:
             for cursors in (cursors for cursors in self.cursors(deliveries) if not cursors.exist()):
-                self._try(f"CREATE TABLE {cursors.definition}", "exists")
+                self._try(f"CREATE TABLE {cursors.definition}", "exists", "duplicate")
             return {delivery.table: self._define_ahead(delivery) for delivery in deliveries}
         except BaseException:
             self.close()

@@ -1,6 +1,7 @@
 """A connection to Postgres, whose errors are sorted into passing and final."""
 
 import re
+import threading
 import weakref
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
@@ -52,6 +53,26 @@ _ROW_SECURITY = " Give the login BYPASSRLS or, to take just the rows that it can
 RIGHTS = "The login needs USAGE and CREATE on the schema, and TEMPORARY on the database."
 
 
+class _Database:
+    """The driver's handle on a database. It holds no socket, but to make it the driver reads the whole catalog."""
+
+    def __init__(self, address: str) -> None:
+        self._address, self._lock = address, threading.RLock()
+        self._handles: list[Any] = []
+        weakref.finalize(self, _close, self._handles)
+
+    def connect(self) -> Any:
+        with self._lock:
+            if not self._handles:
+                self._handles.append(adbc_driver_postgresql.connect(self._address))
+            return adbc.AdbcConnection(self._handles[0])
+
+    def disconnect(self, connections: list[Any]) -> None:
+        # The driver counts a database's connections without a lock of its own.
+        with self._lock:
+            _close(connections)
+
+
 class PostgresConnection(Connection):
     def __init__(self, output: Output) -> None:
         super().__init__(Postgres())
@@ -63,31 +84,30 @@ class PostgresConnection(Connection):
         if not all(isinstance(value, str) for value in given.values()):
             raise ProjectError("each setting of a postgres output must be one value.", output.place)
         login = _DEFAULTS | {key: given[key] for key in _LIBPQ_KEYS if key in given}
-        self._address = " ".join(f"{key}='{_escaped(value)}'" for key, value in login.items())
+        self.database = _Database(" ".join(f"{key}='{_escaped(value)}'" for key, value in login.items()))
         options = given.get("options", "").replace("-", "_")
         session = {key: value for key, value in _LIMITS.items() if key not in options} | SESSION
         session |= {key: given[key] for key in _SESSION_KEYS if key in given}
         limit = session.get("statement_timeout")
         self._usual_limit = "DEFAULT" if limit is None else literal(limit)
         self._setup = "SELECT " + ", ".join(f"set_config({literal(k)}, {literal(v)}, true)" for k, v in session.items())
-        # The driver's database, and then any open connection. The first holds no socket, but takes long to make.
-        self._handles: list[Any] = []
-        weakref.finalize(self, _close, self._handles, 0)
+        # The driver's connection while it is open, and what closes it.
+        self._open: list[Any] = []
+        self._disconnect: Callable[[], object] = tuple
 
     def close(self) -> None:
-        _close(self._handles, 1)
+        self._disconnect()
 
     @property
     def _connection(self) -> Any:
         try:
-            if not self._handles:
-                self._handles.append(adbc_driver_postgresql.connect(self._address))
-            if len(self._handles) == 1:
-                self._handles.append(adbc.AdbcConnection(self._handles[0]))
+            if not self._open:
+                self._open.append(self.database.connect())
+                self._disconnect = weakref.finalize(self, self.database.disconnect, self._open)
         except adbc.Error as error:
             kind = TargetError if FINAL_AT_LOGIN.search(str(error)) else PassingError
             raise kind(f"can't connect: {_cause(error)}", whole_target=True) from None
-        return self._handles[1]
+        return self._open[0]
 
     def begin(self) -> None:
         # Left to itself, the driver would refuse ROLLBACK TO SAVEPOINT after an error.
@@ -204,8 +224,8 @@ class PostgresConnection(Connection):
             return int(command.execute_update())
 
 
-def _close(handles: list[Any], kept: int) -> None:
-    while len(handles) > kept:
+def _close(handles: list[Any]) -> None:
+    while handles:
         with suppress(adbc.Error):
             handles.pop().close()
 

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Self
 
 from eltkit.plugins import Capabilities
 from eltkit.project.profiles import Output
@@ -18,12 +19,16 @@ from eltkit.targets.relational.target import SqlTarget
 
 class PostgresTarget(SqlTarget):
     sender, writer = PostgresSender, PostgresWriter
+    connection: PostgresConnection
     most_connections = 4
     capabilities = Capabilities(is_source=True, runs_models=True)
 
     def __init__(self, output: Output, root: Path) -> None:
         self.schema = str(output.get("schema", "public"))
         self.connection = PostgresConnection(output)
+
+    def share_with(self, other: Self) -> None:
+        other.connection.database = self.connection.database
 
     def start(self, deliveries: Sequence[Delivery]) -> None:
         execute = self.connection.execute

@@ -92,6 +92,13 @@ class PostgresSender(Sender):
             return self.connection.execute(self.statements.insert(self._stage(rows, mappings)))
         return self.connection.load(self.table.name, self.batches(rows, mappings), ())
 
+    def stage(self, rows: DuckDBPyRelation) -> str:
+        staged = super().stage(rows)
+        if self.searched and not self.delivery.unique:
+            # The table has no index for these. With no statistics, Postgres would hash the table and not the stage.
+            self.connection.execute(f"ANALYZE pg_temp.{self.connection.stages[-1]}")
+        return staged
+
     def reading(self, stage: str, mappings: TypeMappings) -> str:
         """With the row ids, as `"#row"`."""
         return f'(SELECT ctid AS "#row", {self.stored_values(mappings)} FROM pg_temp.{stage})'

@@ -3,7 +3,6 @@
 Each schema has its own cursors, so that no right beyond the schema is needed. A row with no token only reserves a name.
 """
 
-import copy
 import json
 from collections import defaultdict
 from collections.abc import Sequence
@@ -35,13 +34,13 @@ class TableNotes(Notes, total=False):
     witness: Any
     # The catalog's ids of the table and of the table of cursors.
     identity: list[int | None]
-    # Present if a foreign key may have changed the rows since.
+    # Present if a foreign key may have changed the rows since, or a new type spells their values differently.
     disturbed: bool
 
 
 def notes_of(cursor: Cursor | None) -> TableNotes:
-    """A copy of the notes of a database's cursor."""
-    return cast(TableNotes, copy.deepcopy(cursor.notes) if cursor else {})
+    """The notes of a database's cursor. Copy them before changing any."""
+    return cast(TableNotes, cursor.notes if cursor else {})
 
 
 class Cursors:

@@ -1,5 +1,6 @@
 """Creating a table, and keeping its columns, index and grants in step. Nothing is ever dropped or narrowed."""
 
+import copy
 import hashlib
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property, partial
@@ -8,12 +9,20 @@ from typing import cast
 from eltkit.errors import PassingError
 from eltkit.project.names import TableName
 from eltkit.sql.text import quote
-from eltkit.sql.types import TEXT, Column, family, holds, widens
+from eltkit.sql.types import INTEGERS, TEXT, TIMESTAMPTZ, Column, decimal_digits, family, holds, widens
 from eltkit.targets.base import Cursor, Delivery, Sent, TableRefusedError
 from eltkit.targets.fitting import ColumnLimits, find_lossy_value, fitted
 from eltkit.targets.relational.connection import Connection, ServerError, TableInfo
 from eltkit.targets.relational.cursors import TableNotes, notes_of
 from eltkit.targets.relational.dialect import Dialect, Size
+
+
+class RespeltError(PassingError):
+    """The stored rows of `table` are not spelt as the engine now spells them, so a delta is not enough."""
+
+    def __init__(self, table: TableName, column: str) -> None:
+        super().__init__(f"the column {column} of {table} has a new type, so all the rows must be sent again.")
+        self.table = table
 
 
 class Definition:
@@ -29,7 +38,8 @@ class Definition:
         self.has_rows = self.found is not None and connection.has_rows(self.found.name)
         if self.has_rows and (delivery.found_empty or not after) and not delivery.adopt:
             raise PassingError(f"rows were added to {self.name} meanwhile.")
-        self.notes = notes_of(after) if after and self.found else TableNotes(own=not self.found or reserved, types={})
+        first_notes = TableNotes(own=not self.found or reserved, types={})
+        self.notes = copy.deepcopy(notes_of(after)) if after and self.found else first_notes
         self.granted = after.grants if after and self.found else {}
         adopted = bool(delivery.adopt or (after and after.adopted))
         self.sent = Sent(adopted=self.has_rows and delivery.scope != "replace" and adopted)
@@ -56,9 +66,7 @@ class Definition:
         self._evolve()
         stale = self.notes.get("index")
         if stale and stale != self.index and self.has_index(stale):
-            dialect = self.dialect
-            names = {"name": dialect.quote(stale), "qualified": dialect.qualified(TableName(self.name.schema, stale))}
-            self.connection.execute(dialect.drop_index.format(table=self.sql, **names))
+            self.connection.execute(self._dropping(stale))
         self.notes["index"] = self.index
 
     def _check_names(self) -> None:
@@ -66,6 +74,7 @@ class Definition:
         for name, _ in self.delivery.columns:
             if (other := folded.setdefault(self.dialect.fold(name), name)) != name:
                 raise TableRefusedError(f'{self.dialect.title} would give "{other}" and "{name}" one name. Rename one.')
+        self.delivery.check_names()
 
     def _new_column(self, column: Column) -> tuple[str, str]:
         self.dialect.check_name(column.name)
@@ -90,10 +99,12 @@ class Definition:
                 self._add_column(own, new)
             elif before and name.lower() not in before:
                 self._take_column(own, lost=name.lower() in lost)
-            outdated = dialect.made_for(old, table.columns[own]) and not dialect.made_for(type, table.columns[own])
-            if outdated and not self._retype(Column(name, type), own, old):
-                continue
-            types[name.lower()] = type
+            was = table.columns[own]
+            outdated = dialect.made_for(old, was) and not dialect.made_for(type, was)
+            followed = not outdated or self._retype(Column(name, type), own, old)
+            # A column of text takes the new type's spelling, even if it keeps its own type.
+            if (old != type and self._follow_spelling(Column(name, type), own, old, was)) or followed:
+                types[name.lower()] = type
         current = {name.lower() for name, _ in self.delivery.columns}
         for name in [name for name in before if name not in current]:
             del types[name]
@@ -103,6 +114,41 @@ class Definition:
                 self.lost.append(own)
                 self.sent.warnings.append(f"{table.name} keeps its column {name}, now empty: the engine has lost it")
         self.notes["lost"] = sorted(lost - current)
+
+    def _follow_spelling(self, column: Column, own: str, old: str, was: str) -> bool:
+        """Whether a wider type needs the stored rows sent again. Raises unless this delivery does that, and safely."""
+        delivery, new = self.delivery, column.type
+        if not self.has_rows or delivery.query or not widens(old, new):
+            return False
+        was_text, is_text = self._keeps_text(old, was), self._keeps_text(new, self.table.columns[own])
+        in_key = delivery.unique and column.name in delivery.key
+        # Each database has its own way to spell a zone.
+        respelt = not _spelt_alike(old, new) if was_text else is_text and old == TIMESTAMPTZ
+        # A key whose change to text was put off may have stored 007 as 7.
+        if not (respelt or (in_key and is_text and not was_text)):
+            return False
+        if respelt and is_text and delivery.scope != "replace":
+            self._check_rows_can_be_replaced(column, in_key=in_key)
+        if delivery.scope == "delta" and "disturbed" not in self.notes:
+            raise RespeltError(delivery.table, own)
+        return True
+
+    def _keeps_text(self, type: str, column_type: str) -> bool:
+        mapping = self.dialect.mapping_for(type, column_type)
+        return bool(mapping and mapping.limits.type == TEXT and not mapping.normalized)
+
+    def _check_rows_can_be_replaced(self, column: Column, *, in_key: bool) -> None:
+        """A row with no key, or whose key has a new spelling, can't be updated, only deleted and inserted."""
+        delivery, table = self.delivery, self.table
+        ours = {*self.notes["types"], *self.notes.get("lost", ()), *(name.lower() for name, _ in delivery.columns)}
+        shared = table.referenced or any(name.lower() not in ours for name in table.columns)
+        by_content = not (delivery.unique or delivery.from_files)
+        if (shared and (in_key or not delivery.unique)) or (self.sent.adopted and (in_key or by_content)):
+            raise TableRefusedError(
+                f"it keeps {column.name} as text, and the engine's is now {column.type}, which is spelt differently. "
+                "Its rows would have to be replaced, and it has adopted rows, columns of its own or a foreign key that "
+                f"points at it. Save what you need, empty {self.sql}, and run again."
+            )
 
     def _add_column(self, name: str, type: str) -> None:
         statement = self.dialect.add_column.format(table=self.sql, column=self.dialect.quote(name), type=type)
@@ -169,7 +215,17 @@ class Definition:
         return done
 
     def _retyping(self, own: str, old: str, new: str, column_type: str, *, empty: bool) -> list[str]:
-        return self.dialect.retyping(self.sql, self.dialect.quote(own), old, new, column_type, empty=empty)
+        dialect, index = self.dialect, self.notes.get("index")
+        statements = dialect.retyping(self.sql, dialect.quote(own), old, new, column_type, empty=empty)
+        # The key's index is made again later. Others' foreign keys rely on it, and on the key's values.
+        frees = dialect.index_stops_retyping and statements and not empty and not self.table.referenced
+        if frees and index and own in map(self.table.column, self.delivery.key) and self.has_index(index):
+            return [self._dropping(index), *statements]
+        return statements
+
+    def _dropping(self, index: str) -> str:
+        qualified = self.dialect.qualified(TableName(self.name.schema, index))
+        return self.dialect.drop_index.format(table=self.sql, name=self.dialect.quote(index), qualified=qualified)
 
     def _run(self, statements: Iterable[str]) -> None:
         for statement in statements:
@@ -228,6 +284,15 @@ class Definition:
             return
         for right, name in sorted(wanted if wanted != _pairs(self.granted) else ()):
             self.connection.execute(f"GRANT {right} ON {self.sql} TO {self.dialect.role(name)}")
+
+
+def _spelt_alike(old: str, new: str) -> bool:
+    """Whether the engine gives each value the same text after a widening as before."""
+    if new == TEXT or (family(old) == "moment" and old != "DATE"):
+        return True
+    before, after = ((39, 0) if type in INTEGERS else decimal_digits(type) for type in (old, new))
+    # A DECIMAL with no whole digits is printed as .5
+    return bool(before and after and before[1] == after[1] and before[0] > before[1])
 
 
 def _pairs(grants: Mapping[str, Sequence[str]]) -> set[tuple[str, str]]:

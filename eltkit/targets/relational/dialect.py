@@ -58,6 +58,8 @@ class Dialect(QueryDialect):
     # Whether a change of type is so costly that it waits until some value needs it.
     retypes_late: ClassVar[bool] = False
     indexes: ClassVar[bool] = True
+    # Whether a column keeps its type for as long as it is in an index.
+    index_stops_retyping: ClassVar[bool] = False
     has_users: ClassVar[bool] = True
     # Whether the catalog gives each table an identity.
     tells_tables_apart: ClassVar[bool] = False

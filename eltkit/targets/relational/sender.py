@@ -34,6 +34,10 @@ class Sender:
         self.last_staged = 0
         # Whether this publish made the table. Until the commit, it is not there for anyone to read or to mend.
         self.is_new = False
+        # The columns by which to sort the rows that are sent, if any.
+        self.order: Sequence[str] = ()
+        # The engine's columns by which the next stage is searched. Some databases join quickly only by an index.
+        self.searched: Sequence[str] = delivery.key if delivery.unique else ()
 
     def statements_class(self) -> "type[Statements]":
         """What writes the load statements, in the forms that the database has."""
@@ -148,11 +152,11 @@ class Sender:
             raise self.refusal(blurred[0], "it would make one key of {!r} and {!r}".format(*pair))
 
     def batches(self, rows: DuckDBPyRelation, mappings: TypeMappings) -> pa.RecordBatchReader:
-        sent = (
-            f"{mapping.send.format(fitted(c, mapping.limits))} AS {quote(self.own(c))}"
-            for c, mapping in mappings.items()
-        )
-        return rows.project(", ".join(sent)).to_arrow_reader(batch_rows(self.delivery, BATCH_ROWS))
+        sent = [(mapping.send.format(fitted(c, mapping.limits)), quote(self.own(c))) for c, mapping in mappings.items()]
+        rows = rows.order(listed(self.order)) if self.order else rows
+        if sent != [(quote(name), quote(name)) for name in rows.columns]:
+            rows = rows.project(", ".join(f"{value} AS {name}" for value, name in sent))
+        return rows.to_arrow_reader(batch_rows(self.delivery, BATCH_ROWS))
 
     def own(self, column: Column) -> str:
         return self.table.column(column.name) or column.name

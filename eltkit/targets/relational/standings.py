@@ -83,6 +83,6 @@ def mark_disturbed(cursors: Cursors, table: TableName) -> None:
     readable = cursors.connection.attempt(lambda: cursors.read([table]), "denied")
     if readable and (cursor := cursors.read([table])[table]):
         cursors.claim(table, cursor)
-        notes = notes_of(cursor)
+        notes = notes_of(cursor).copy()
         notes["disturbed"] = True
         cursors.move(table, replace(cursor, notes=notes))

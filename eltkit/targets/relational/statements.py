@@ -133,7 +133,13 @@ class Statements:
         return [_raw(part) for name in names for part in dialect.grouped(dialect.quote(name), self.types[name])]
 
     def _first(self, condition: Tree) -> str:
-        return self._sql(_select(_columns(self.key, "t"), _table(self.table, "t"), condition).limit(1))
+        """It has no LIMIT, under which Postgres would count on an early match, and try every pair of rows."""
+        key, number = _columns(self.key, "t"), self.dialect.fold("eltkit_number")
+        # Not every type can be sorted, and any order will do.
+        order = exp.Order(expressions=[exp.case().when(key[0].is_(exp.null()), "1").else_("0")])
+        numbered = exp.alias_(exp.Window(this=exp.RowNumber(), order=order), number, quoted=True)
+        found = _select([*key, numbered], _table(self.table, "t"), condition).subquery("found")
+        return self._sql(_select(_columns(self.key), found, _columns([number])[0].eq(1)))
 
     def _beyond(self, source: str, other: str, ignoring: str | None = None) -> Tree:
         """EXCEPT ALL, which Redshift and Oracle 19c lack."""

@@ -23,7 +23,7 @@ from eltkit.targets.model_runner import ModelRunner
 from eltkit.targets.relational.comparison import adopted_rows, compare_table, read_back
 from eltkit.targets.relational.connection import Connection, ServerError, TableInfo
 from eltkit.targets.relational.cursors import Cursors, TableNotes, notes_of
-from eltkit.targets.relational.definition import Definition, measure
+from eltkit.targets.relational.definition import Definition, RespeltError, measure
 from eltkit.targets.relational.dialect import Dialect
 from eltkit.targets.relational.hook_session import HookSession
 from eltkit.targets.relational.recorder import Recorder, some_key
@@ -44,7 +44,7 @@ class SqlTarget(Target):
     """
 
     capabilities = Capabilities(is_source=True)
-    keeps_adopted_rows = takes_portions = True
+    keeps_adopted_rows = takes_portions = takes_any_key = True
 
     connection: Connection
     # What a login needs, as a sentence, where the server's refusal does not say.
@@ -132,6 +132,17 @@ class SqlTarget(Target):
         commit: bool = True,
         before: Hooks | None = None,
         after: Hooks | None = None,
+    ) -> list[Sent]:
+        try:
+            return self._publish(deliveries, commit, before, after)
+        except RespeltError as error:
+            # The next try is then planned to match the table whole, with rows from the archive if need be.
+            with self.connection.transaction(commit=commit):
+                mark_disturbed(self.cursors_in(error.table.schema), error.table)
+            raise
+
+    def _publish(
+        self, deliveries: Sequence[Delivery], commit: bool, before: Hooks | None, after: Hooks | None
     ) -> list[Sent]:
         connection, ready, written = self.connection, self.prepare(deliveries), False
         try:

@@ -1,15 +1,20 @@
 """Applying one delivery's rows. Rows that stay are updated in place, so the table's own columns survive."""
 
+from collections.abc import Sequence
+
 from duckdb import DuckDBPyRelation
 
 from eltkit.project.names import FILE_ID
-from eltkit.sql.text import any_of, listed, quote
+from eltkit.sql.text import all_of, listed, quote
+from eltkit.sql.types import TEXT, Column, is_discrete
 from eltkit.targets.base import TableRefusedError
 from eltkit.targets.comparing import count_rows
 from eltkit.targets.relational.connection import Connection, TableInfo
 from eltkit.targets.relational.definition import Definition
 from eltkit.targets.relational.matching import Matcher, matcher_for
 from eltkit.targets.relational.sender import Sender
+
+_MOST_SEARCHED = 8
 
 
 class Writer:
@@ -73,24 +78,52 @@ class Writer:
         if self.sent.adopted and shared_ids and withdrawn is not None:
             self._withdraw(gone, withdrawn)
             return
-        has_null = gone.filter(any_of(f"{quote(name)} IS NULL" for name in gone.columns)).limit(1).fetchall()
-        plain, nullable = ([], self.key) if has_null else (self.key, [])
-        self._delete(self.sender.statements.delete_matching(self.sender.stage(gone), plain, nulls_match=nullable))
+        # A database joins quickly only where no value is NULL, so the keys go in lots that lack the same columns.
+        tests = {name: self._is_filled(name) for name in self.delivery.key}
+        for pattern in gone.project(", ".join(tests.values())).distinct().fetchall():
+            filled = dict(zip(tests, pattern, strict=True))
+            lot = gone.filter(all_of(f"({tests[name]}) = {own}" for name, own in filled.items()))
+            self._delete_alike(lot, [n for n in filled if filled[n]], [n for n in filled if not filled[n]])
+
+    def _is_filled(self, name: str) -> str:
+        """A test of the engine's column. Oracle takes empty text for NULL."""
+        is_text = self.delivery.column(name, "the key").type == TEXT
+        return f"coalesce({quote(name)} <> '', false)" if is_text else f"{quote(name)} IS NOT NULL"
+
+    def _delete_alike(self, rows: DuckDBPyRelation, filled: Sequence[str], others: Sequence[str]) -> int:
+        """Delete the rows that equal one of these in the `filled` columns, and in the `others`, which may be NULL."""
+        sender = self.sender
+        sender.searched, before = filled[:_MOST_SEARCHED], sender.searched
+        staged, sender.searched = sender.stage(rows), before
+        return self._delete(
+            sender.statements.delete_matching(staged, sender.names(filled), nulls_match=sender.names(others))
+        )
 
     def _withdraw(self, gone: DuckDBPyRelation, withdrawn: DuckDBPyRelation) -> None:
         """Adopted rows have these file ids too, so eltkit's are picked out by their content."""
-        others = [name for name in self.names if name not in self.key]
-        delete = self.sender.statements.delete_matching(self.sender.stage(withdrawn), self.key, nulls_match=others)
-        if self._delete(delete) > withdrawn.count("*").fetchall()[0][0]:
+        key, columns = list(self.delivery.key), self.delivery.columns
+        plain = [column.name for column in columns if column.name in key or self._can_be_indexed(column)]
+        found = withdrawn.aggregate(", ".join(f"bool_and({self._is_filled(name)})" for name in plain)).fetchall()[0]
+        filled = [*key, *(name for name, is_filled in zip(plain, found, strict=True) if is_filled and name not in key)]
+        others = [name for name, _ in columns if name not in key]
+        if self._delete_alike(withdrawn, filled[:_MOST_SEARCHED], others) > count_rows(withdrawn):
             raise TableRefusedError(
                 "rows that must go can't be told from adopted rows with the same values and file_id. "
                 f"Set file_id to NULL in the adopted rows of {self.table}."
             )
 
+    def _can_be_indexed(self, column: Column) -> bool:
+        """A DBA may keep text in a column of another kind, such as JSON."""
+        is_plain = column.type != TEXT or self.sender.dialect.made_for(TEXT, self.sender.type_of(column))
+        return is_plain and is_discrete(column.type)
+
     def _merge_delta(self) -> None:
         gone = self.delivery.gone
         # Keys that are new in the engine are new here too, unless somebody has added one. The index would tell.
         only_new = gone is None and self.definition.indexed and not self.sent.adopted
+        # An index takes keys fastest in their order. A trigger or a foreign key may need the rows in the file's.
+        table = self.sender.table
+        self.sender.order = self.delivery.key if only_new and not (table.referenced or table.intercepts) else ()
         if only_new and self.connection.attempt(self._insert, "duplicate"):
             return
         if gone is not None and gone.limit(1).fetchall():

@@ -5,7 +5,7 @@ import re
 from eltkit.project.names import TableName
 from eltkit.sql.text import literal
 from eltkit.targets.relational.connection import Connection, TableInfo, not_a_table
-from eltkit.targets.sqlite.dialect import flat, unflat
+from eltkit.targets.sqlite.dialect import Sqlite, flat, unflat
 
 
 def kind_of(connection: Connection, name: TableName) -> str | None:
@@ -21,9 +21,12 @@ def find_table(connection: Connection, table: TableName) -> TableInfo | None:
     found = connection.rows(f"SELECT name, type, pk FROM pragma_table_info({literal(flat(table))})")
     columns, key = {name: type for name, type, _ in found}, [name for name, _, key in found if key]
     name = f"{literal(flat(table))} COLLATE NOCASE"
-    definitions = " ".join(
-        sql or "" for (sql,) in connection.rows(f"SELECT sql FROM sqlite_master WHERE tbl_name = {name}")
-    )
+    objects = connection.rows(f"SELECT type, name, sql FROM sqlite_master WHERE tbl_name = {name} AND sql IS NOT NULL")
+    if isinstance(dialect := connection.dialect, Sqlite):
+        dialect.index_definitions[dialect.qualified(table)] = {
+            own: sql for type, own, sql in objects if type == "index"
+        }
+    definitions = " ".join(sql for _, _, sql in objects)
     intercepts = re.search(r"\b(TRIGGER|CONFLICT|COLLATE)\b", definitions, re.IGNORECASE)
     links = connection.rows(
         "SELECT m.name, on_delete FROM sqlite_master m, pragma_foreign_key_list(m.name) "

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from functools import cached_property
 
 from eltkit.project.names import TableName
 from eltkit.sql.text import quote
@@ -23,9 +24,14 @@ class Sqlite(Dialect):
         "table_name TEXT, piece INTEGER, format_version INTEGER, version INTEGER, token TEXT, details TEXT, "
         "published_at TEXT, PRIMARY KEY (table_name, piece)"
     )
-    has_users = False
+    has_users, index_stops_retyping = False, True
     create_stage = "CREATE TEMP TABLE {name} ({columns})"
     drop_stage = "DROP TABLE temp.{name}"
+
+    @cached_property
+    def index_definitions(self) -> dict[str, dict[str, str]]:
+        """The SQL of each index, by its table's SQL and then its name. The catalog fills it in."""
+        return {}
 
     def qualified(self, table: TableName) -> str:
         return quote(flat(table))
@@ -66,16 +72,30 @@ class Sqlite(Dialect):
         if empty or (old not in _PLAIN and new == TEXT) or (old in INTEGERS and column_type == "REAL"):
             value = "NULL" if empty else column
         elif (old, new) == ("DATE", "TIMESTAMP"):
-            value = f"{column} || ' 00:00:00'"
+            value = f"{column} || CASE WHEN {column} LIKE '%infinity' THEN '' ELSE ' 00:00:00' END"
         elif scales[0] is not None and scales[1] is not None:
-            value = f"{column} || '{'.' if scales[0] == 0 < scales[1] else ''}{'0' * (scales[1] - scales[0])}'"
+            # A column whose change was put off may have values of both types.
+            point = f"CASE WHEN instr({column}, '.') THEN '' ELSE '.' END" if scales[1] else "''"
+            padded = f"{column} || {point} || '{'0' * scales[1]}'"
+            value = f"substr({padded}, 1, instr({padded}, '.') + {scales[1]})" if scales[1] else column
+            # A DECIMAL with no whole digits is printed as .5
+            if decimal_digits(old) == (scales[0],) * 2 and decimal_digits(new) != (scales[1],) * 2:
+                value = f"replace({value}, '.', '0.')"
         else:
             return []
         return self.swapping(table, column, column_type, value)
 
     def remedy(self, table: str, column: str, column_type: str, type: str, size: Size | None) -> str:
         wanted = self.column_type_for(type)
-        return "; ".join(self.swapping(table, column, "TEXT" if wanted == column_type else wanted, column))
+        swapping = self.swapping(table, column, "TEXT" if wanted == column_type else wanted, column)
+        # A column that is in an index can't be dropped.
+        named = re.compile(rf"\(.*(?<!\w){re.escape(column[1:-1])}(?!\w)", re.IGNORECASE | re.DOTALL)
+        indexes = {name: sql for name, sql in self.index_definitions.get(table, {}).items() if named.search(sql)}
+        return "; ".join([*(f"DROP INDEX {quote(name)}" for name in indexes), *swapping, *indexes.values()])
+
+    def same(self, left: str, right: str, column_type: str) -> str:
+        """The column on the left gives the collation, and an index serves only under its own. So both get a turn."""
+        return f"{left} = {right} AND {right} = {left}"
 
     def differ(self, pairs: Sequence[tuple[str, str, str]]) -> str:
         left, right = (", ".join(f"{pair[side]} COLLATE BINARY" for pair in pairs) for side in (0, 1))
