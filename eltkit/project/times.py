@@ -103,7 +103,9 @@ def sla(value: object) -> Sla:
             return Sla(str(value), age=positive_duration(value))
         hour, minute, second, half, days = found.groups()
         hour = int(hour) % 12 + 12 * (half.lower() == "pm") if half and int(hour) <= 12 else int(hour)
-        cron = schedule(f"{int(second or 0)} {int(minute)} {hour} * * {days or '*'}").cron
+        # Only without seconds does a time that the clocks skip still come round that day.
+        seconds = f"{int(second)} " if int(second or 0) else ""
+        cron = schedule(f"{seconds}{int(minute)} {hour} * * {days or '*'}").cron
     except ValueError:
         raise ValueError("must be a time of day, like 06:00 or 06:00 mon-fri UTC, or an age, like 26h.") from None
     return Sla(str(value), deadline=Schedule(cron, zone))
