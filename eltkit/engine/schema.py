@@ -154,21 +154,24 @@ def _wider(engine: Engine, table: TableName, old: Column, new: str, declared: bo
             "that have left the engine.",
             advice="Keep the type, or read the archived files again with eltkit reload.",
         )
-    name, conversion = quote(old.name), conversions.between(old.type, new)
-    lossy = (
-        f"NOT coalesce({conversion.exact(name, conversion.value(name))}, false)" if widens(old.type, new) else "true"
-    )
-    found = engine.rows(f"SELECT {name}::VARCHAR FROM {qualified(table)} WHERE {name} IS NOT NULL AND {lossy} LIMIT 1")
-    if found:
+    if (value := value_at_risk(engine, qualified(table), old, new)) is not None:
         raise DataError(
             f"{table.name}.{old.name} is {old.type}, and would have to become {new}, which could lose data (it holds "
-            f"{found[0][0][:60]!r}).",
+            f"{value[:60]!r}).",
             advice="Keep the type, or read the archived files again with eltkit reload."
             if FILE_ID in engine.state(table).shape.get("own", ())
             else "Keep the type or, to convert what is stored, run: "
-            + engine.command_for(f"ALTER TABLE {qualified(table)} ALTER COLUMN {name} TYPE {new}"),
+            + engine.command_for(f"ALTER TABLE {qualified(table)} ALTER COLUMN {quote(old.name)} TYPE {new}"),
         )
     return new
+
+
+def value_at_risk(engine: Engine, rows: str, column: Column, new: str) -> str | None:
+    """One of the column's values that might not come through a change to the `new` type, if it has any."""
+    name, conversion = quote(column.name), conversions.between(column.type, new)
+    exact = conversion.exact(name, conversion.value(name)) if widens(column.type, new) else "false"
+    found = engine.rows(f"SELECT {name}::VARCHAR FROM {rows} WHERE {name} NOTNULL AND ({exact}) IS NOT TRUE LIMIT 1")
+    return str(found[0][0]) if found else None
 
 
 def _check_reshaping(
@@ -209,12 +212,7 @@ def _check_reshaping(
 
 def _rebuild(engine: Engine, table: TableName, present: Sequence[Column], layout: Sequence[Column]) -> None:
     """A copy, since ALTER can't put a new column before `file_id`."""
-    types = {name.lower(): type for name, type in present}
-    columns = ", ".join(
-        f"{conversions.between(types[name.lower()], type).value(quote(name)) if name.lower() in types else 'NULL'}"
-        f"::{type} AS {quote(name)}"
-        for name, type in layout
-    )
+    columns = conversions.in_types(present, layout)
     engine.create(table, "TABLE", f"AS SELECT {columns} FROM {qualified(table)}")
 
 

@@ -38,6 +38,22 @@ class Period(TypedDict):
     partial_to: int
 
 
+class FeedRules(TypedDict):
+    """How a feed reads a file. `hash_keys` is as in LoadState."""
+
+    controlfile: str | None
+    settings: dict[str, Any]
+    deleted_when: str | None
+    hash_keys: dict[str, str]
+
+
+class RulesVersion(TypedDict):
+    """The rules by which each of a table's `feeds` read the loads `after` a serial."""
+
+    after: int
+    feeds: dict[str, FeedRules]
+
+
 @dataclass
 class LoadState:
     """How a feed's table stands to its ledger."""
@@ -59,7 +75,7 @@ class LoadState:
     indexed_by: str | None = None
     # The rules that every stored row has passed, by field.
     rules: dict[str, list[str]] | None = None
-    # A digest of the rules, settings and hooks by which every stored row was read. Empty if they have changed.
+    # A digest of the rules, settings and hooks under which a replay is known to give the stored rows, or else empty.
     read_by: str | None = None
     # The loads up to this file_id were applied in a mode that overwrites rows.
     overwrote_to: int = 0
@@ -67,6 +83,8 @@ class LoadState:
     partial_to: int = 0
     # The modes that have made the stored rows, oldest first.
     periods: list[Period] = field(default_factory=list)
+    # The rules that have read the stored rows, oldest first.
+    rule_versions: list[RulesVersion] = field(default_factory=list)
     # For each column whose field has left the controlfile, the first file_id that was loaded without it.
     unread_from: dict[str, int] | None = None
     # For each field with a `hash` rule, a fingerprint of the key that its stored values were hashed with.

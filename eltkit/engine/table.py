@@ -65,7 +65,7 @@ class Table:
     def load_of(self, staged: Staged) -> Load:
         state, observations = self.engine.state(self.name), side_table("observations", self.name)
         # An upsert keeps there the tombstones of its deleted keys.
-        remembers = self.strategy.updated_at and (self.strategy.mode == "scd2" or self.strategy.deleted_when)
+        remembers = self.strategy.updated_at and (self.strategy.mode == "scd2" or staged.strategy.deleted_when)
         if remembers and not self.engine.kind(observations):
             columns = listed([*(name for name, _ in self.columns), *([FILE_ID] if self.from_files else [])])
             shape = f"AS SELECT {columns}, {OBSERVATION_COLUMNS} FROM {self.sql} LIMIT 0"

@@ -119,8 +119,9 @@ class Rewrites:
         """Returns each of the file's loads with the count of its records that go."""
         archive, live = self.session.ledgers.of(feed).archive, [load for load in loads if load.state == "live"]
         with scratch_folder(secret=bool(feed.layout.decrypt)) as folder:
-            came_as = archive.name_at(key)
-            new = self._rewrite(feed, came_as, path, next(reversed(live or loads), None), subjects, Path(folder))
+            came_as, last = archive.name_at(key), next(reversed(live or loads), None)
+            then = self.replay.reader.versions.as_loaded(feed, last) if last else feed
+            new = self._rewrite(then, came_as, path, last, subjects, Path(folder))
             self.count += bool(new)
             if new and not self.session.dry_run:
                 name = new.path.name + (".gz" if key.endswith(".gz") else "")

@@ -29,6 +29,7 @@ from eltkit.load.recall import Recall
 from eltkit.load.recovery import recover
 from eltkit.load.replay import Replay, blaming, in_one_transaction
 from eltkit.load.rule_changes import has_new_rules, require_same_reading
+from eltkit.load.rule_versions import RuleVersions
 from eltkit.project.feeds import Feed
 from eltkit.project.models import Model, keeps_rows
 from eltkit.project.node import Node
@@ -55,7 +56,7 @@ def forget(session: Session, feeds: Sequence[Feed], where: str, *, spared: Colle
             with blaming(feed):
                 recover(session, feed)
         Subjects.check(session, feed, where)
-        _require_same_records(Replay(session, feed))
+        _require_same_records(session, feed)
     below = project.graph.with_descendants([feed.name for feed in feeds]) - set(spared)
     models = [node for node in project.graph.in_order(below) if isinstance(node, Model)]
     stored = [model for model in models if engine.kind(project.table(model)) == "TABLE"]
@@ -137,16 +138,17 @@ def _erase(
         remove_traces(session)
 
 
-def _require_same_records(replay: Replay) -> None:
-    """Under new rules, the records that meet a condition may not be those that gave the rows which meet it."""
-    session, feed, state = replay.session, replay.feed, replay.engine.state(replay.table.name)
+def _require_same_records(session: Session, feed: Feed) -> None:
+    """If today's rules read the files otherwise, the next reload could bring rows that meet the condition."""
+    replay, was_edited = Replay(session, feed, by_todays_rules=True), RuleVersions(session, feed).earlier_feeds
+    state = session.engine.state(replay.table.name)
 
     def check() -> None:
         require_same_keys(feed, prepare_table(session, feed))
         require_same_reading(replay, replay.ordered(), (), None, force=False)
 
     is_replayable = state.columns and not (replay.table.released or replay.lacks_scripts or state.load.edited_by)
-    if is_replayable and has_new_rules(replay):
+    if is_replayable and (was_edited or has_new_rules(replay)):
         with blaming(feed):
             in_one_transaction(session, [feed], check)
 

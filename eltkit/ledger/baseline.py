@@ -38,6 +38,8 @@ def start_record(project: Project, engine: Engine, history: Store, feed: Feed) -
         receipts.record("edit", {"by": state.load.edited_by})
     if state.load.periods:
         receipts.record("mode", {"periods": state.load.periods})
+    if state.load.rule_versions:
+        receipts.record("rules", {"kept": 0, "versions": state.load.rule_versions})
     if state.load.replay:
         receipts.record("replay", {"id": state.load.replay, "to": state.load.replayed_to, "ids": state.load.ids_file})
     if upgraded:

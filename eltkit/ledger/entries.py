@@ -85,6 +85,8 @@ class Summary:
                 state.replay, state.replayed_to, state.ids_file = entry["id"], entry["to"], entry["ids"]
             case "mode":
                 record.state.periods = entry["periods"]
+            case "rules":
+                record.state.rule_versions = [*record.state.rule_versions[: entry["kept"]], *entry["versions"]]
             case "download":
                 verdict = entry.get("hint", ""), entry.get("state", "accepted")
                 file = Fetched(entry["name"], entry["local"], entry["version"], entry["size"], *verdict)

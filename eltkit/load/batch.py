@@ -22,6 +22,7 @@ from eltkit.load.lost_columns import check_absent_keys, refuse_new_columns, requ
 from eltkit.load.periods import note_period
 from eltkit.load.policy import LoadPolicy
 from eltkit.load.rejects import accepted_rows, check_with_file
+from eltkit.load.rule_versions import note_version
 from eltkit.load.validator import Validated, Validator
 from eltkit.project.feeds import DEFAULT_RULE, Feed
 from eltkit.project.names import FILE_ID
@@ -280,6 +281,7 @@ class Batch:
         anew = self.feed.strategy.mode == "replace" and not late
         note_rules(self.session, self.feed, anew=anew)
         note_period(self.receipts, self.feed.strategy, anew=self.feed.strategy.only_last_counts and not late)
+        note_version(self.session.project, self.receipts)
         note_unread_columns(self.session, self.feed, self.first_id)
         keyed = bool(self.feed.strategy.unique_key)
         if staged := (validated.staged or self.table.stage_nothing()) if keyed else None:

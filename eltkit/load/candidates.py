@@ -10,6 +10,7 @@ from eltkit.engine.schema import SIDE_TABLES
 from eltkit.engine.table import Table
 from eltkit.errors import DataError, ReplayError
 from eltkit.load.controlfiles import declared_columns
+from eltkit.load.feed_tables import unread_columns
 from eltkit.load.rereading import Rereader, units
 from eltkit.project.feeds import Feed
 from eltkit.project.names import TableName
@@ -21,9 +22,10 @@ from eltkit.sql.types import Column
 class Candidates:
     """The candidates of one feed's table. All its methods work inside the open transaction, and raise ReplayError."""
 
-    def __init__(self, session: Session, feed: Feed) -> None:
+    def __init__(self, session: Session, feed: Feed, *, by_todays_rules: bool = False) -> None:
         self.session, self.feed, self.engine, self.strategy = session, feed, session.engine, feed.strategy
-        self.receipts, self.reader = receipts_of(session.project, session.engine, feed), Rereader(session, feed)
+        self.receipts = receipts_of(session.project, session.engine, feed)
+        self.reader = Rereader(session, feed, by_todays_rules=by_todays_rules)
         self.table = Table(self.engine, self.receipts.table, feed.strategy, from_files=True)
         # How many files the last replay read.
         self.files_read = 0
@@ -33,6 +35,11 @@ class Candidates:
         """Those that came from the files, without the ones that the mode adds."""
         state = self.engine.state(self.table.name)
         return [Column(*own) for own in state.columns if own[0] not in state.shape.get("own", ())]
+
+    @property
+    def unread_columns(self) -> list[str]:
+        """The stored columns that no replay can fill, since their fields have left the controlfile."""
+        return [] if self.reader.versions.cover_all_loads else unread_columns(self.session, self.feed)
 
     def scratch_table(self) -> Table:
         """A table beside the feed's own, since it may be renamed to take that one's place."""

@@ -8,6 +8,7 @@ from dataclasses import replace
 
 from eltkit.engine.receipts import feeds_of, last_numbers, receipts_of
 from eltkit.engine.schema import is_in_step
+from eltkit.engine.state import LoadState
 from eltkit.engine.table import Table
 from eltkit.errors import EltkitError
 from eltkit.inboxes.incoming import IncomingFile
@@ -63,7 +64,7 @@ def reading_digest(project: Project, feed: Feed) -> str:
 def note_rules(session: Session, feed: Feed, *, anew: bool = False) -> None:
     """Keep track of the rules by which the stored rows were read. If all the rows are `anew`, those are today's."""
     load = session.engine.state(session.project.table(feed), change=True).load
-    now, digest = rules_by_field(feed), reading_digest(session.project, feed)
+    digest = reading_digest(session.project, feed)
     load.read_by = digest if anew or load.read_by in (None, digest) else ""
     if feed.strategy.mode != "append":
         load.overwrote_to = last_numbers(session.engine)[0]
@@ -74,9 +75,17 @@ def note_rules(session: Session, feed: Feed, *, anew: bool = False) -> None:
     if anew:
         load.hash_keys = key_fingerprints(feed) or None
     if anew or load.rules is None:
-        load.rules = now
+        load.rules = rules_by_field(feed)
     else:
-        load.rules = {name: [rule for rule in own if rule in now.get(name, ())] for name, own in load.rules.items()}
+        keep_shared_rules(load, feed)
+
+
+def keep_shared_rules(load: LoadState, feed: Feed) -> None:
+    """Some rows were read by this feed's rules, so no other rule is known to hold for every row."""
+    passed = rules_by_field(feed)
+    load.rules = {
+        name: [own for own in rules if own in passed.get(name, ())] for name, rules in (load.rules or {}).items()
+    }
 
 
 def unread_columns(session: Session, feed: Feed) -> list[str]:

@@ -19,7 +19,7 @@ from eltkit.project.profiles import ENGINE_TYPE
 from eltkit.results import Difference
 from eltkit.session import Session
 from eltkit.sql import conversions
-from eltkit.sql.text import among, qualified, quote
+from eltkit.sql.text import among, qualified
 from eltkit.sql.types import Column
 
 
@@ -69,9 +69,9 @@ class Recall:
         for own in alike.values():
             # A file gives no column that has been added since it left, and keeps the values of a narrower type.
             then, ids = own[0].typed_columns, [file.file_id for file in own]
-            rows = f"(SELECT {_cast(read, then)} FROM {fresh.sql} WHERE {among(FILE_ID, ids)})"
+            rows = f"(SELECT {conversions.in_types(read, then)} FROM {fresh.sql} WHERE {among(FILE_ID, ids)})"
             self._require_same(own, rows, loads)
-            parts.append(f"SELECT {_cast(then, columns)} FROM {rows}")
+            parts.append(f"SELECT {conversions.in_types(then, columns)} FROM {rows}")
         if read == columns and all(own[0].typed_columns == columns for own in alike.values()):
             engine.rename(fresh.name, name)
         else:
@@ -90,15 +90,6 @@ class Recall:
                     f"today's rules or hooks read {name} otherwise than it was stored.",
                     advice=f"Put them back or, to apply them to all files: eltkit reload --select {self.feed.name}",
                 )
-
-
-def _cast(given: Sequence[Column], wanted: Sequence[Column]) -> str:
-    types = {name.lower(): type for name, type in given}
-    return ", ".join(
-        f"{conversions.between(types[name.lower()], type).value(quote(name)) if name.lower() in types else 'NULL'}"
-        f"::{type} AS {quote(name)}"
-        for name, type in wanted
-    )
 
 
 def _fill(replay: Replay, table: Table, loads: Sequence[Receipt]) -> None:

@@ -113,6 +113,10 @@ def recover_alone(session: Session, feed: Feed) -> None:
     session.observer.recovered(change)
     files = plural(replay.files_read, "file")
     session.report.notes.append(f"The engine lacked loads of {feed.name}, so it replayed {files} from the archive.")
+    if replay.reader.versions.earlier_feeds:
+        session.report.notes.append(
+            f"Each was read by the rules that it was loaded with. To apply today's: eltkit reload --select {feed.name}"
+        )
 
 
 def take_rows_back(session: Session, feed: Feed) -> None:
@@ -125,6 +129,7 @@ def take_rows_back(session: Session, feed: Feed) -> None:
 def recover_table(replay: Replay) -> Difference:
     state, today = replay.engine.state(replay.table.name).load, settings_of(replay.strategy)
     applied, periods = state.applied or 0, state.periods or [Period(after=0, settings=today, partial_to=0)]
+    replay.reader.versions.require_same_hash_keys()
     if passes_through(replay) and are_all_of(periods, replay.strategy):
         found = replay_in_portions(replay, reshape=False, force=False)
     else:

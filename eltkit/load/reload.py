@@ -24,7 +24,7 @@ def reload_feeds(session: Session, feeds: Sequence[Feed], *, force: bool) -> Non
     for feed in after_what_they_read(session.project, list(tables.values())):
         if tables.get(table := session.project.table(feed).id) is feed:
             _borrow(session, feed)
-            replays.append(Replay(session, feed))
+            replays.append(Replay(session, feed, by_todays_rules=True))
         elif table not in tables and lacks_loads(session, feed):
             with blaming(feed):
                 recover_alone(session, feed)

@@ -21,7 +21,7 @@ from eltkit.ledger.order import AmbiguousOrderError, in_order
 from eltkit.load import rule_changes, shaping
 from eltkit.load.candidates import Candidates
 from eltkit.load.controlfiles import declared_columns
-from eltkit.load.feed_tables import note_rules, unread_columns
+from eltkit.load.feed_tables import keep_shared_rules, note_rules
 from eltkit.load.periods import note_period
 from eltkit.project.feeds import Feed
 from eltkit.results import Difference
@@ -169,7 +169,7 @@ class Replay(Candidates):
 
     def _take_over(self, candidate: Table, only: str | None, *, reshape: bool) -> Difference:
         if not reshape and self._has_same_shape:
-            unread = unread_columns(self.session, self.feed)
+            unread = self.unread_columns
             keep_columns(self.table, candidate, [name for name, _ in candidate.columns if name in unread])
         if not self.engine.kind(self.table.name):
             self.table.conform(candidate.columns, declared=True)
@@ -183,13 +183,19 @@ class Replay(Candidates):
         return found
 
     def note_whole(self) -> None:
-        """Record that every row has just been read from the archive, by today's rules."""
+        """Record that every row has just been read from the archive."""
         self.receipts.note_edit(None)
         new = self.reader.fingerprints
         if changed := [own for own in self.receipts.live() if new.get(own.serial, own.fingerprint) != own.fingerprint]:
             self.receipts.amend("reshape", [(load, {"fingerprint": new[load.serial]}) for load in changed])
         self.engine.state(self.table.name, change=True).load.applied = None
         note_rules(self.session, feeds_of(self.session.project, self.feed)[0], anew=True)
+        state, versions = self.engine.state(self.table.name, change=True).load, self.reader.versions
+        for then in versions.earlier_feeds:
+            keep_shared_rules(state, then)
+        if (keys := versions.last_hash_keys) is not None:
+            state.hash_keys = keys or None
+        versions.note_all_read()
         self._note_mode()
 
     def _note_mode(self) -> None:

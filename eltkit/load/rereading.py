@@ -13,6 +13,7 @@ from pathlib import Path
 
 from eltkit.engine.key_index import KeyIndex
 from eltkit.engine.receipts import Receipt, receipts_of
+from eltkit.engine.schema import value_at_risk
 from eltkit.engine.table import Table
 from eltkit.errors import DataError, MachineError, ReplayError, plural
 from eltkit.hooks.side_tables import SideTables
@@ -22,6 +23,7 @@ from eltkit.load.derived import Provenance
 from eltkit.load.file_hooks import FileHooks
 from eltkit.load.file_load import FileLoad
 from eltkit.load.file_scan import FileScan, WorkingCopy, router_for
+from eltkit.load.rule_versions import RuleVersions
 from eltkit.load.shaping import reads_own_table, shaping_hooks, shaping_sql
 from eltkit.load.validator import Validated, Validator
 from eltkit.project.feeds import Feed, Tolerance
@@ -29,9 +31,10 @@ from eltkit.project.names import FILE_ID
 from eltkit.project.routing import Route, delivery_name
 from eltkit.results import Fault
 from eltkit.session import Session, StartOver, explain
+from eltkit.sql import conversions
 from eltkit.sql.staging import STAGED, Staged
-from eltkit.sql.text import listed, nth
-from eltkit.sql.types import Column
+from eltkit.sql.text import nth
+from eltkit.sql.types import Column, holds
 
 # As for a first load: a batch's errors are held in memory.
 _BATCH_FILES = 2000
@@ -46,8 +49,10 @@ class Rereader:
     `references` rules are left out, since they were checked against the rows of their day.
     """
 
-    def __init__(self, session: Session, feed: Feed) -> None:
+    def __init__(self, session: Session, feed: Feed, *, by_todays_rules: bool = False) -> None:
         self.session, self.files = session, ArchivedFiles(session, feed)
+        self.versions, self._by_todays_rules = RuleVersions(session, feed, for_today=by_todays_rules), by_todays_rules
+        self._sharers_versions: dict[str, RuleVersions] = {}
         # Kept from one try to the next, so that a hook whose failure is ignored runs no more.
         self._hooks: dict[str, FileHooks] = {}
         self._has_probed = False
@@ -60,6 +65,10 @@ class Rereader:
         # Whether hooks' writes to other tables stay, as they must when the engine has lost what they first wrote.
         self.keeps_side_effects = False
         self._side_tables: SideTables | None = None
+
+    def feed_for(self, load: Receipt) -> Feed:
+        """The load's feed, with the rules by which the load is to be read."""
+        return self.versions.as_loaded(self.files.feed_of(load), load)
 
     def locate(self, loads: Sequence[Receipt], found: Mapping[int, Path] | None = None) -> Mapping[int, Path]:
         """Each load's file, by serial. Raises ReplayError if the archive lacks one."""
@@ -133,16 +142,19 @@ class Rereader:
         self, table: Table, loads: Sequence[Receipt], paths: Mapping[int, Path]
     ) -> Iterator[tuple[Sequence[Receipt], Staged | None]]:
         """Scan one feed's files, and yield those of each scan. Rows with no key are then in the table already."""
-        feed, engine = self.files.feed_of(loads[0]), self.session.engine
+        feed, engine = self.feed_for(loads[0]), self.session.engine
         file_loads = [self.file_load(load, paths[load.serial], feed) for load in loads]
         hooks, size = self._hooks_of(feed, table), sum(own.content.size for own in file_loads)
         task = f"Replaying {feed.name}"
         validator = Validator(engine, feed.layout, feed.strategy, Tolerance(), self.session.observer, task, size)
         validator.trial = self.session.dry_run
 
+        is_earlier = feed is not self.files.feed_of(loads[0])
+
         def destination(columns: Sequence[Column], _: FileScan) -> str:
-            table.conform(columns, declared=feed.layout.controlfile is not None)
-            return STAGED if hooks and hooks.wants_rows else table.sql
+            retyped = _retyped(table, columns) if is_earlier else {}
+            table.conform([retyped.get(own, own) for own in columns], declared=feed.layout.controlfile is not None)
+            return STAGED if retyped or (hooks and hooks.wants_rows) else table.sql
 
         with self._refusing_for_hooks(file_loads), self._sparing_side_tables(table), ExitStack() as stack:
             stack.enter_context(engine.hook_state.of_one_file())
@@ -159,22 +171,25 @@ class Rereader:
                 scanned = slice(done, done := done + len(validated.file_scans))
                 for file_load, load in zip(file_loads[scanned], loads[scanned], strict=True):
                     self._judge(file_load, load)
+                if is_earlier and validated.staged:
+                    _require_exact(table, validated.staged, loads[scanned], feed)
                 if hooks and hooks.wants_rows:
                     hooks.staged(file_loads[scanned], validated, validator, table, ids[0])
                 if hooks:
                     numbers = range(ids[0], ids[0] + len(ids)) if validated.staged else ids
                     hooks.note_fingerprints(file_loads[scanned], table, validated, numbers[: len(loads[scanned])])
-                    _store_keyless(table, validated, ids)
+                _store_keyless(table, validated, ids)
                 for file_load, load in zip(file_loads[scanned], loads[scanned], strict=True):
                     self.fingerprints[load.serial] = file_load.fingerprint
                 yield loads[scanned], validated.staged
 
     def _batches(self, loads: Sequence[Receipt], paths: Mapping[int, Path]) -> Iterator[list[Receipt]]:
-        """Runs of one feed's files. With hooks they go singly, but for a delivery that is the whole truth."""
+        """Runs of files that are read alike. With hooks they go singly, but for a delivery that is the whole truth."""
         for feed, own in groupby(loads, self.files.feed_of):
             batch, size, hooked = list[Receipt](), 0, self._is_hooked(feed)
             for unit in units(list(own), feed):
-                if batch and (hooked or unit[1:] or len(batch) >= _BATCH_FILES or size >= _BATCH_BYTES):
+                is_full = len(batch) >= _BATCH_FILES or size >= _BATCH_BYTES
+                if batch and (hooked or unit[1:] or is_full or self.feed_for(unit[0]) is not self.feed_for(batch[0])):
                     yield batch
                     batch, size = [], 0
                 batch += unit
@@ -217,7 +232,7 @@ class Rereader:
             raise
 
     def file_load(self, load: Receipt, path: Path, feed: Feed) -> FileLoad:
-        sharers = [self.session.project.feeds[name] for name in feed.sharers] or [feed]
+        sharers = [feed if name == feed.name else self._sharer(name, load) for name in feed.sharers] or [feed]
         incoming = IncomingFile(path, Route(feed, load.name, load.original))
         file_load = FileLoad(incoming, feed, router_for(path, sharers), WorkingCopy(path, load.file))
         file_load.copy.file_scans.append(file_load)
@@ -227,6 +242,15 @@ class Rereader:
         file_load.is_emptied = load.rewritten == _EMPTY_DIGEST
         file_load.provenance = Provenance(load.came_as or load.file, datetime.fromisoformat(load.loaded_at or ""))
         return file_load
+
+    def _sharer(self, name: str, load: Receipt) -> Feed:
+        """Another feed that takes records from this load's file, with the rules that it read that file by."""
+        feed = self.session.project.feeds[name]
+        if name not in self._sharers_versions:
+            self._sharers_versions[name] = RuleVersions(self.session, feed, for_today=self._by_todays_rules)
+        versions = self._sharers_versions[name]
+        known = versions.receipts.named([load.name]) if versions.earlier_feeds else ()
+        return next((versions.as_loaded(feed, own) for own in known if own.digest == load.digest), feed)
 
     def _judge(self, file_load: FileLoad, load: Receipt) -> None:
         findings = file_load.findings
@@ -247,8 +271,11 @@ class Rereader:
             if findings.fatal or findings.bad_rows > known:
                 errors = "; ".join(map(_described, findings.errors[:_QUOTED_ERRORS]))
                 cause = f"{plural(findings.error_count, 'error')}: {errors.removesuffix('.')}."
-            advice = f"Change the rules so that it does. {_leaving_out(load)}"
-            raise ReplayError(f"{self.files.shown(load)} does not load under today's rules. {cause}", advice=advice)
+            rules, advice = "today's rules", "Change the rules so that it does."
+            if file_load.feed is not self.files.feed_of(load):
+                rules, advice = "the rules that first read it", _applying_todays_rules(file_load.feed)
+            cause = f"{self.files.shown(load)} does not load under {rules}. {cause}"
+            raise ReplayError(cause, advice=f"{advice} {_leaving_out(load)}")
         is_shaped = load.fingerprint or file_load.content is not file_load.original
         has_other_lines = not load.rewritten and load.line_sum not in (None, file_load.stored_line_sum)
         if is_shaped and has_other_lines:
@@ -286,6 +313,27 @@ def _leaving_out(load: Receipt) -> str:
     return f"To go on without its rows: eltkit unload {name} --force"
 
 
+def _applying_todays_rules(feed: Feed) -> str:
+    return f"To read all the files by today's rules, run eltkit reload --select {feed.name}."
+
+
+def _retyped(table: Table, columns: Sequence[Column]) -> dict[Column, Column]:
+    """Those of an earlier version's columns whose values must take the type that the table has for them now."""
+    stored = {name.lower(): type for name, type in table.engine.state(table.name).columns}
+    now = {own: Column(own.name, stored.get(own.name.lower(), own.type)) for own in columns}
+    return {then: own for then, own in now.items() if not holds(then.type, own.type)}
+
+
+def _require_exact(table: Table, staged: Staged, loads: Sequence[Receipt], feed: Feed) -> None:
+    for then, now in _retyped(table, staged.columns).items():
+        if (value := value_at_risk(table.engine, STAGED, then, now.type)) is not None:
+            raise ReplayError(
+                f"{then.name} was {then.type} when {loads[0].file} was loaded, and is {now.type} now, which could "
+                f"lose data (it held {value[:60]!r}).",
+                advice=f"Put the type back. {_applying_todays_rules(feed)}",
+            )
+
+
 def units(loads: Sequence[Receipt], feed: Feed) -> list[list[Receipt]]:
     """The loads one by one or, where each is the whole truth, by delivery and with their mended rows."""
     found = list[list[Receipt]]()
@@ -319,5 +367,5 @@ def _merge(table: Table, staged: Staged, loads: Sequence[Receipt], feed: Feed) -
 def _store_keyless(table: Table, validated: Validated, ids: Sequence[int]) -> None:
     if validated.staged and not table.strategy.unique_key:
         file_id = nth(f"{FILE_ID} - {ids[0]}", map(str, ids), "BIGINT")
-        columns = f"{listed(validated.staged.names)}, {file_id} AS {FILE_ID}"
-        table.engine.execute(f"INSERT INTO {table.sql} BY NAME SELECT {columns} FROM {STAGED}")
+        columns = conversions.in_types(validated.staged.columns, table.columns)
+        table.engine.execute(f"INSERT INTO {table.sql} BY NAME SELECT {columns}, {file_id} AS {FILE_ID} FROM {STAGED}")

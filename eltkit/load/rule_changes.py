@@ -9,8 +9,7 @@ from eltkit.engine.receipts import Receipt
 from eltkit.engine.table import Table
 from eltkit.errors import NeedsReloadError, ReplayError
 from eltkit.load.candidates import Candidates
-from eltkit.load.controlfiles import declared_columns
-from eltkit.load.feed_tables import reading_digest, unread_columns
+from eltkit.load.feed_tables import reading_digest
 from eltkit.load.periods import are_all_of, note_period
 from eltkit.project.names import FILE_ID
 from eltkit.results import Difference
@@ -61,7 +60,7 @@ def _differs(
     trial, state, differs = replay.candidate(), replay.engine.state(replay.table.name), None
     with suppress(ReplayError):
         replay.fill(trial, loads, only)
-        read = {name for name, _ in declared_columns(replay.feed.layout)} or set(dict(trial.columns))
+        read = set(dict(trial.columns)).difference(replay.unread_columns)
         if replay.strategy.mode == "scd2" and not are_all_of(state.load.periods, replay.strategy):
             # Another mode may close the same versions at other times.
             history = replay.strategy.scd_columns
@@ -99,7 +98,7 @@ def require_readable_values(replay: Candidates, candidate: Table, gone: Collecti
         return
     staying = f"FROM {replay.table.sql} t SEMI JOIN {candidate.sql} s ON {same_key(state.key)}"
     returning = f"FROM {candidate.sql} t ANTI JOIN {replay.table.sql} s ON {same_key(state.key)}"
-    for name in unread_columns(replay.session, replay.feed):
+    for name in replay.unread_columns:
         since = (state.load.unread_from or {}).get(name)
         is_old = f"{FILE_ID} < {since}" if since else "true"
         writers = [file_id for file_id in gone if not since or file_id < since]

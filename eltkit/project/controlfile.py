@@ -1,5 +1,6 @@
 """Controlfiles: one field per line, as its name, whether it is nullable, and its rules."""
 
+import dataclasses
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -83,6 +84,8 @@ class Controlfile:
     # The fields with a `from` rule. They take no place in a record, and readers know nothing of them.
     derived: tuple[Field, ...] = ()
     control_records: tuple[ControlRecord, ...] = ()
+    # The lines that it was parsed from, without those that are empty or a comment.
+    text: str = dataclasses.field(default="", compare=False, repr=False)
 
     @cached_property
     def fields(self) -> tuple[Field, ...]:
@@ -133,6 +136,12 @@ class Controlfile:
         positions, derived = (tuple(field.as_stored for field in own) for own in (self.positions, self.derived))
         return Controlfile(self.path, positions, derived)
 
+    @property
+    def without_checks(self) -> "Controlfile":
+        positions, derived = (tuple(field.without("check") for field in own) for own in (self.positions, self.derived))
+        records = tuple(replace(record, checks=()) for record in self.control_records)
+        return replace(self, positions=positions, derived=derived, control_records=records)
+
     def expressions(self) -> Iterator[tuple[Rule, SourceLocation]]:
         """Each rule that holds SQL, and its line."""
         yield from ((rule, field.place) for kind in ("check", "convert") for field, rule in self.rules(kind))
@@ -149,13 +158,14 @@ def read_controlfile(path: Path, root: Path) -> Controlfile:
 
 def parse_controlfile(text: str, path: str) -> Controlfile:
     lines = enumerate((line.strip() for line in normalize("NFC", text).removesuffix("\x1a").split("\n")), 1)
+    filled = {number: line for number, line in lines if line and not line.startswith("#")}
     fields, records = list[Field](), dict[str, ControlRecord]()
-    for number, line in lines:
+    for number, line in filled.items():
         if found := _CONTROL_LINE.fullmatch(line):
             record = _control_record(found[1].lower(), found[2], SourceLocation(path, number))
             if records.setdefault(record.kind, record) is not record:
                 raise ProjectError(f"there can be only one @{record.kind}.", record.place)
-        elif line and not line.startswith("#"):
+        else:
             fields.append(parse_field(line, SourceLocation(path, number)))
     if not fields:
         raise ProjectError("has no fields. Give one on each line, like: price N float", SourceLocation(path))
@@ -164,7 +174,7 @@ def parse_controlfile(text: str, path: str) -> Controlfile:
     if not (read := tuple(field for field in marked if not field.rule("from"))):
         raise ProjectError("has only fields with a from rule. Give the file's own fields too.", SourceLocation(path))
     derived = tuple(field for field in marked if field.rule("from") and not field.shadowed)
-    _check_aliases(controlfile := Controlfile(path, read, derived, tuple(records.values())))
+    _check_aliases(controlfile := Controlfile(path, read, derived, tuple(records.values()), "\n".join(filled.values())))
     return controlfile
 
 

@@ -4,14 +4,14 @@ A cast alone is no test: DuckDB rounds 2.6 to 3, reads 0x1F and 1_000, and takes
 """
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
 from eltkit.project.date_format import parse_date_format
 from eltkit.project.rules import NUMBER
-from eltkit.sql.text import all_of, any_of, literal, matches
-from eltkit.sql.types import FLOATS, INTEGERS, TEXT, TIMESTAMPTZ, decimal_digits, is_nested
+from eltkit.sql.text import all_of, any_of, literal, matches, quote
+from eltkit.sql.types import FLOATS, INTEGERS, TEXT, TIMESTAMPTZ, Column, decimal_digits, is_nested
 
 _DAY = "[0-9]{4}-[0-9]{2}-[0-9]{2}"
 _CLOCK = r"(?:[01]?[0-9]|2[0-3]):[0-5][0-9](?::[0-5][0-9](?:\.[0-9]{1,6}0*)?)?"
@@ -196,6 +196,16 @@ def between(source: str, target: str) -> Conversion:
         target,
         lambda value: f"TRY_CAST({value}{through_text} AS {target})",
         lambda value, converted: f"TRY_CAST({converted}{through_text} AS {source}) IS NOT DISTINCT FROM {value}",
+    )
+
+
+def in_types(given: Sequence[Column], wanted: Sequence[Column]) -> str:
+    """A select list of the `wanted` columns, made from the `given` ones. One that is not given is NULL."""
+    types = {name.lower(): type for name, type in given}
+    return ", ".join(
+        f"{between(types[name.lower()], type).value(quote(name)) if name.lower() in types else 'NULL'}"
+        f"::{type} AS {quote(name)}"
+        for name, type in wanted
     )
 
 

@@ -288,6 +288,8 @@ def test_a_rewritten_shared_file_still_may_not_keep_a_record_whose_row_goes(proj
     # The table has been edited, so a replay can't show that the new rule reads the files otherwise.
     assert project.cli("run-operation", "--sql", "UPDATE u SET k = k + 10").returncode == 0
     project.write("controlfiles/u.ctl", "k N integer\nmail N varchar(20);convert(upper(value))\n")
+    # With a hook, the files are read by today's rules.
+    project.write("hooks/u.pre.sql", "SELECT 1")
     report = eltkit.forget(f"mail = '{KEPT}'", project.root, select="u")
     assert "so they would stay" in report.errors[0]
 

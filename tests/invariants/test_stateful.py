@@ -312,6 +312,28 @@ class Deliveries(RuleBasedStateMachine):
         drawn.write_project(self.project, self.design, self.edition)
         self.run()
 
+    @precondition(
+        lambda self: (
+            self.reference.loads
+            and self.design.hooks.isdisjoint({"pre", "intermediate"})
+            and self._is_well()
+            and not self.missing
+            and self._rationed("rules", 2)
+        )
+    )
+    @rule(number=st.none() | picks)
+    def files_are_replayed_while_the_controlfile_is_edited(self, number):
+        """An unload or a recovery reads each file by the rules that it was loaded with."""
+        self.taken["rules"] += 1
+        self.events["rules edit"] += 1
+        self.run()
+        self.project.write("controlfiles/t.ctl", drawn.CONTROLFILE.replace("a Y text", "a Y text;convert('other')"))
+        if number is None:
+            self.engine_is_lost(restored=True)
+        else:
+            self.unload(number)
+        drawn.write_project(self.project, self.design, self.edition)
+
     def _is_well(self):
         return not (self.down or self.broken)
 

@@ -177,6 +177,8 @@ def test_an_unload_is_refused_if_a_column_that_has_left_would_keep_the_files_val
     project.write("controlfiles/t.ctl", SHORT)
     if later:
         project.load("t_4.csv", later)
+    # With a hook, the files are read by today's rules.
+    project.write("hooks/t.pre.sql", "SELECT 1")
     assert eltkit.unload("t_3.csv", project.root).ok
     assert "old has left the controlfile" in eltkit.unload("t_2.csv", project.root).errors[0]
     if later:

@@ -27,6 +27,11 @@ def refused(report, says):
     assert [says in error for error in report.errors] == [True]
 
 
+def add_hook(project):
+    """A feed with a shaping hook has all its files replayed by today's rules."""
+    project.write("hooks/t.pre.sql", "SELECT 1")
+
+
 @pytest.mark.parametrize("settings", [{}, KEYED])
 def test_forget_waits_for_a_reload_if_its_condition_would_pick_other_records(project, settings):
     project.feed(DAY_FIRST, **settings)
@@ -55,6 +60,8 @@ def test_an_unload_does_not_apply_an_edit_to_some_old_rows(project, before, afte
     load(project, *files)
     stored = rows(project)
     project.feed(after[0], **after[1])
+    if before[0] != after[0]:
+        add_hook(project)
     refused(eltkit.unload(f"t_{len(files) if after[1].get('unique_key') else 1}.csv", project.root), "reload")
     assert rows(project) == stored
 
@@ -74,6 +81,7 @@ def test_a_file_that_breaks_the_new_rules_is_unloaded_with_those_applied_to_all_
     project.feed(DAY_FIRST, **KEYED)
     load(project, "1,03/04/2026 2,03/04/2026", "1,25/04/2026")
     project.feed(MONTH_FIRST, **KEYED)
+    add_hook(project)
     refused(eltkit.unload("t_2.csv", project.root), "--force")
     assert eltkit.unload("t_2.csv", project.root, force=True).ok
     assert rows(project) == "1,2026-03-04 2,2026-03-04"
@@ -129,6 +137,7 @@ def test_a_row_does_not_come_back_without_a_column_that_has_left(project):
     project.load("t_1.csv", "k,v,old\n1,a,kept\n")
     project.feed(FIELDS, deleted_when="v = 'gone'", **KEYED)
     load(project, "1,gone", first=2)
+    add_hook(project)
     refused(eltkit.unload("t_2.csv", project.root), "old has left the controlfile")
 
 

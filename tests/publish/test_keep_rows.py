@@ -218,7 +218,11 @@ def test_changed_rules_reach_old_rows_only_by_a_reload(project, near):
     expected = loaded(project)
     other = add(project, "other", "sqlite")
     project.write("controlfiles/t.ctl", "k N integer\nv Y text;convert(upper(value))\n")
+    hook = project.write("hooks/t.pre.sql", "SELECT 1")
     assert "eltkit reload --select t" in refusal(project.run(target="other"))
+    hook.unlink()
+    run(project, "other")
+    assert sorted(row["v"] for row in other.rows("t")) == [f"value {key}" for key in expected]
     report = eltkit.reload(project.root, target="out")
     assert report.ok and (report.tables[0].diff.rows_added, report.tables[0].diff.rows_removed) == (6, 6)
     run(project, "other")
