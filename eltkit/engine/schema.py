@@ -198,8 +198,10 @@ def _check_reshaping(
         )
     if not strategy.unique_key:
         return
-    if not stored.keys() >= set(after["key"]):
-        raise DataError(f"the stored rows of {table.name} lack a column of the new unique_key.")
+    if new := [name for name in after["key"] if name not in stored]:
+        advice = "If a field has been renamed, keep its old name in the controlfile, with the new one as an alias."
+        cause = f"the stored rows of {table.name} lack a column of the new unique_key: {new[0]}."
+        raise DataError(cause, advice=advice if from_files else None)
     key, lacking = listed(strategy.unique_key), any_of(f"{quote(name)} IS NULL" for name in strategy.unique_key)
     found = engine.rows(f"SELECT {key} FROM {qualified(table)} GROUP BY ALL HAVING count(*) > 1 OR {lacking} LIMIT 1")
     if found:

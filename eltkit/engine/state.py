@@ -38,13 +38,26 @@ class Period(TypedDict):
     partial_to: int
 
 
-class FeedRules(TypedDict):
-    """How a feed reads a file. `hash_keys` is as in LoadState."""
+class RecordRules(TypedDict):
+    """How a feed finds its records in a file. `settings` has those of its layout that are set."""
 
     controlfile: str | None
     settings: dict[str, Any]
+    when: str | None
+
+
+class FeedRules(RecordRules):
+    """All that decides what rows a file gives a feed. It is None among the `sharers` that divide the file.
+
+    `hash_keys` is as in LoadState. `hooks` is a digest of its shaping hooks, or is empty if it has none.
+    """
+
+    sharers: list[RecordRules | None]
     deleted_when: str | None
+    updated_at: str | None
+    check_cols: list[str]
     hash_keys: dict[str, str]
+    hooks: str
 
 
 class RulesVersion(TypedDict):

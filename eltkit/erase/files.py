@@ -21,6 +21,7 @@ from eltkit.inboxes.companions import checksum_beside
 from eltkit.inboxes.kept import kept_files, name_at
 from eltkit.load.archived import expected_digest
 from eltkit.load.file_load import FileLoad
+from eltkit.load.readings import Reading
 from eltkit.load.replay import Replay
 from eltkit.project.destinations import has_pre_script
 from eltkit.project.feeds import Feed
@@ -120,8 +121,7 @@ class Rewrites:
         archive, live = self.session.ledgers.of(feed).archive, [load for load in loads if load.state == "live"]
         with scratch_folder(secret=bool(feed.layout.decrypt)) as folder:
             came_as, last = archive.name_at(key), next(reversed(live or loads), None)
-            then = self.replay.reader.versions.as_loaded(feed, last) if last else feed
-            new = self._rewrite(then, came_as, path, last, subjects, Path(folder))
+            new = self._rewrite(feed, came_as, path, last, subjects, Path(folder))
             self.count += bool(new)
             if new and not self.session.dry_run:
                 name = new.path.name + (".gz" if key.endswith(".gz") else "")
@@ -163,7 +163,11 @@ class Rewrites:
         self, feed: Feed, name: str, path: Path, load: Receipt | None, subjects: Subjects, folder: Path
     ) -> _Rewritten | None:
         """None if the file has nothing to lose. What is left of an encrypted file is encrypted."""
-        new = self._rewrite_plain(feed, name, path, load, subjects, folder)
+        readings = self.replay.reader.readings
+        # Nothing says which of its feed's formats a file has if it never loaded.
+        choices = [readings.of(load, feed)] if load else [readings.today(feed), *reversed(readings.earlier)]
+        choices, feed = [own for own in choices if own.feed.name == feed.name], choices[0].feed
+        new = self._rewrite_plain(choices, name, path, load, subjects, folder)
         if subjects.texts.are_in_file(Content(new.path if new else path, feed.layout)):
             self.mentioning.append(name)
         if not new or not (decryption := Content(path, feed.layout).decryption):
@@ -174,24 +178,29 @@ class Rewrites:
         return replace(new, path=sealed)
 
     def _rewrite_plain(
-        self, feed: Feed, name: str, path: Path, load: Receipt | None, subjects: Subjects, folder: Path
+        self, choices: Sequence[Reading], name: str, path: Path, load: Receipt | None, subjects: Subjects, folder: Path
     ) -> _Rewritten | None:
-        live = load is not None and load.state == "live"
-        stand_in = Receipt(feed.name, name, storable(name), "", 0, 0, 0, 0, loaded_at=str(datetime.min))
-        file_load = self.replay.reader.file_load(load or stand_in, path, feed)
-        try:
-            # A file that may yet be retried must stay as it came, for its scripts to start from.
-            if has_pre_script(self.project, feed) and not (live or file_load.shaped):
-                raise UnreadableError
-            erased = matching_records(self.replay, file_load, load or stand_in, subjects, live=live)
-            return _excerpt(file_load, erased, folder) if erased else None
-        except (UnreadableError, DataError) as error:
-            if live:
-                cause = f"{file_load.result.file} can't be written again without them: {error}"
-                raise ReplayError(cause, advice="Nothing was erased.") from None
-            return self._by_lines(feed, path, subjects, folder)
-        finally:
-            file_load.copy.discard()
+        """The file is read by the first of the `choices` that finds a record to erase, or can read every record."""
+        feed, live, is_readable = choices[0].feed, load is not None and load.state == "live", False
+        load = load or Receipt(feed.name, name, storable(name), "", 0, 0, 0, 0, loaded_at=str(datetime.min))
+        for reading in choices:
+            file_load = self.replay.reader.file_load(load, path, reading)
+            try:
+                # A file that may yet be retried must stay as it came, for its scripts to start from.
+                if reading.runs_hooks and has_pre_script(self.project, feed) and not (live or file_load.shaped):
+                    raise UnreadableError
+                if erased := matching_records(self.replay, file_load, load, reading, subjects, live=live):
+                    return _excerpt(file_load, erased, folder)
+                if not file_load.findings.bad_rows:
+                    return None
+                is_readable |= reading is choices[0]
+            except (UnreadableError, DataError) as error:
+                if live:
+                    cause = f"{file_load.result.file} can't be written again without them: {error}"
+                    raise ReplayError(cause, advice="Nothing was erased.") from None
+            finally:
+                file_load.copy.discard()
+        return None if is_readable else self._by_lines(feed, path, subjects, folder)
 
     def _by_lines(self, feed: Feed, path: Path, subjects: Subjects, folder: Path) -> _Rewritten | None:
         try:

@@ -23,19 +23,20 @@ from eltkit.erase.leftovers import warn_of_leftovers
 from eltkit.erase.rows import Subjects, delete_from_model, line_fields, why_unusable
 from eltkit.erase.traces import ERASED, remove_traces
 from eltkit.errors import ReplayError, UsageError
+from eltkit.load.controlfiles import declared_columns
 from eltkit.load.feed_tables import prepare_table
 from eltkit.load.hash_keys import require_same_keys
 from eltkit.load.recall import Recall
 from eltkit.load.recovery import recover
 from eltkit.load.replay import Replay, blaming, in_one_transaction
-from eltkit.load.rule_changes import has_new_rules, require_same_reading
-from eltkit.load.rule_versions import RuleVersions
+from eltkit.load.rule_changes import has_new_rules, require_nothing_unread, require_same_reading
 from eltkit.project.feeds import Feed
 from eltkit.project.models import Model, keeps_rows
 from eltkit.project.node import Node
 from eltkit.publish.destinations import is_pushed
 from eltkit.results import Difference, TableChange
 from eltkit.session import Session
+from eltkit.sql.deleting import named_in
 from eltkit.sql.text import qualified
 
 _NAMED_FILES = 10
@@ -56,7 +57,7 @@ def forget(session: Session, feeds: Sequence[Feed], where: str, *, spared: Colle
             with blaming(feed):
                 recover(session, feed)
         Subjects.check(session, feed, where)
-        _require_same_records(session, feed)
+        _require_same_records(Replay(session, feed), where)
     below = project.graph.with_descendants([feed.name for feed in feeds]) - set(spared)
     models = [node for node in project.graph.in_order(below) if isinstance(node, Model)]
     stored = [model for model in models if engine.kind(project.table(model)) == "TABLE"]
@@ -138,17 +139,24 @@ def _erase(
         remove_traces(session)
 
 
-def _require_same_records(session: Session, feed: Feed) -> None:
-    """If today's rules read the files otherwise, the next reload could bring rows that meet the condition."""
-    replay, was_edited = Replay(session, feed, by_todays_rules=True), RuleVersions(session, feed).earlier_feeds
-    state = session.engine.state(replay.table.name)
+def _require_same_records(replay: Replay, where: str) -> None:
+    """The records that meet a condition must be those that gave the rows which meet it, or would after a reload."""
+    session, feed, state = replay.session, replay.feed, replay.engine.state(replay.table.name)
+    earlier = [
+        {name.lower() for name, _ in declared_columns(own.feed.layout)} for own in replay.reader.readings.earlier
+    ]
+    named = named_in(where, [name for name, _ in declared_columns(feed.layout)])
+    newer = [name for name in named if any(own and name.lower() not in own for own in earlier)]
 
     def check() -> None:
         require_same_keys(feed, prepare_table(session, feed))
-        require_same_reading(replay, replay.ordered(), (), None, force=False)
+        if has_new_rules(replay):
+            require_same_reading(replay, replay.ordered(), (), None, force=False)
+        if newer:
+            require_nothing_unread(Replay(session, feed, by_todays_rules=True), replay.ordered(), newer)
 
     is_replayable = state.columns and not (replay.table.released or replay.lacks_scripts or state.load.edited_by)
-    if is_replayable and (was_edited or has_new_rules(replay)):
+    if is_replayable and (newer or has_new_rules(replay)):
         with blaming(feed):
             in_one_transaction(session, [feed], check)
 

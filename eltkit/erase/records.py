@@ -11,7 +11,9 @@ from eltkit.erase.rows import Subjects
 from eltkit.erase.texts import Texts
 from eltkit.errors import ReplayError
 from eltkit.load.file_load import FileLoad
+from eltkit.load.readings import Reading
 from eltkit.load.replay import Replay
+from eltkit.load.retyping import present_value, retyped_columns
 from eltkit.load.scanner import source_columns
 from eltkit.project.layout import Layout
 from eltkit.project.names import FILE_ID
@@ -31,7 +33,9 @@ class UnreadableError(Exception):
     """A file's records can't all be told apart."""
 
 
-def matching_records(replay: Replay, file_load: FileLoad, load: Receipt, subjects: Subjects, *, live: bool) -> set[int]:
+def matching_records(
+    replay: Replay, file_load: FileLoad, load: Receipt, reading: Reading, subjects: Subjects, *, live: bool
+) -> set[int]:
     """Their positions in the file, as its `pre` scripts leave it if it is `live`."""
     feed, project = file_load.feed, replay.session.project
     erased = set[int]()
@@ -42,7 +46,11 @@ def matching_records(replay: Replay, file_load: FileLoad, load: Receipt, subject
         context = Context(feed.layout, Strategy(), lambda _: True, real_dates=has_real_dates(schema))
         cells = compile_cells(source_columns(replay.engine, schema), context)
         given = f"(FROM {_BATCH} AS given({', '.join(cell.raw for cell in cells)}))"
-        names = ", ".join([*(f"{cell.stored} AS {cell.value}" for cell in cells), quote(LINE)])
+        retyped = retyped_columns(subjects.table, [cell.column for cell in cells]) if reading.is_earlier else {}
+        values = (present_value(own.stored, own.column, retyped.get(own.column, own.column), reading) for own in cells)
+        names = ", ".join(
+            [*(f"{value} AS {cell.value}" for value, cell in zip(values, cells, strict=True)), quote(LINE)]
+        )
         typed = f"({converting(cells, given)} SELECT {names}, {load.file_id} AS {FILE_ID} FROM {CONVERTED})"
         for batch in filter(len, file_load.batches()):
             replay.engine.connection.register(_BATCH.strip('"'), pa.table(batch))

@@ -160,6 +160,11 @@ class Batch:
         for at, file_load in enumerate(file_load for file_load in file_loads if not file_load.decided):
             named = file_load.decision.joins or file_load.result
             file_load.provenance = Provenance(named.file, now + timedelta(microseconds=0 if self.as_one else at))
+            if file_load.decision.joins and not file_load.incoming.force:
+                from eltkit.load.mended_values import require_one_reading
+
+                with file_load.guarded():
+                    require_one_reading(self.session, file_load, file_load.decision.joins)
             if self.hooks:
                 # Hooks must not find the rows whose place the file is to take.
                 self._take_out_replaced(file_load)

@@ -39,7 +39,7 @@ class Candidates:
     @property
     def unread_columns(self) -> list[str]:
         """The stored columns that no replay can fill, since their fields have left the controlfile."""
-        return [] if self.reader.versions.cover_all_loads else unread_columns(self.session, self.feed)
+        return [] if self.reader.readings.cover_all_loads else unread_columns(self.session, self.feed)
 
     def scratch_table(self) -> Table:
         """A table beside the feed's own, since it may be renamed to take that one's place."""
@@ -47,9 +47,13 @@ class Candidates:
         return Table(self.engine, name, self.strategy, from_files=True)
 
     def candidate(self, *, reshape: bool = False, retype: bool = False) -> Table:
-        """An empty table with the stored columns, unless it is to `reshape`. To `retype`, they get today's types."""
+        """An empty table with the stored columns, unless it is to `reshape`.
+
+        To `retype`, it has the columns that the ledger knows of, if it knows them all, and they get today's types.
+        """
         candidate, feeds = self.scratch_table(), feeds_of(self.session.project, self.feed)
-        candidate.conform([] if reshape else self._stored_columns, declared=True)
+        known = self.reader.readings.columns if retype else []
+        candidate.conform([] if reshape else known or self._stored_columns, declared=True)
         for feed in feeds if reshape or retype else ():
             candidate.conform(declared_columns(feed.layout), declared=True)
         return candidate

@@ -14,6 +14,7 @@ from eltkit.errors import EltkitError
 from eltkit.inboxes.incoming import IncomingFile
 from eltkit.load.controlfiles import declared_columns
 from eltkit.load.hash_keys import key_fingerprints
+from eltkit.load.rule_versions import note_version
 from eltkit.project import addresses
 from eltkit.project.feeds import DEFAULT_RULE, Feed
 from eltkit.project.hooks import SHAPING
@@ -34,7 +35,12 @@ def prepare_table(session: Session, feed: Feed) -> Table:
             from eltkit.engine.watermarks import forget_cursor
 
             forget_cursor(session.engine, table.name, feed.name)
+    before = session.engine.state(table.name).columns
     table.conform(declared_columns(feed.layout), declared=True)
+    state = session.engine.state(table.name)
+    if state.columns != before and state.load.rule_versions and state.load.applied is None:
+        # A type decides how values are spelt once they become text, even if no file is ever loaded under it.
+        note_version(session.project, receipts_of(session.project, session.engine, feed))
     return table
 
 

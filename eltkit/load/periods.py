@@ -62,8 +62,8 @@ def restore_marks(state: LoadState, periods: Sequence[Period], loads: Sequence[R
         state.partial_to = max(state.partial_to, period["partial_to"] if strategy.deletes else last)
 
 
-def as_it_was(feed: Feed, period: Period) -> Feed:
-    """The feed with the mode of that period. Raises ReplayError if it now lacks a field that the mode needs."""
+def as_it_was(feed: Feed, period: Period, *, must_fit: bool) -> Feed:
+    """The feed with the mode of that period. Raises ReplayError if that `must_fit` today's fields, and does not."""
     if settings_of(feed.strategy) == period["settings"]:
         return feed
     strategy, controlfile = strategy_of(period), feed.layout.controlfile
@@ -72,7 +72,7 @@ def as_it_was(feed: Feed, period: Period) -> Feed:
     if strategy.mode == feed.strategy.mode:
         strategy = replace(strategy, scd_columns=feed.strategy.scd_columns, open_end=feed.strategy.open_end)
     try:
-        strategy = strategy.bound_to(controlfile.column_names) if controlfile else strategy
+        strategy = strategy.bound_to(controlfile.column_names) if controlfile and must_fit else strategy
     except ValueError as error:
         raise ReplayError(
             f"some of its files were loaded in a mode that its controlfile no longer fits: {error}",

@@ -67,11 +67,15 @@ class Recall:
             alike[file.columns].append(file)
         parts = []
         for own in alike.values():
-            # A file gives no column that has been added since it left, and keeps the values of a narrower type.
             then, ids = own[0].typed_columns, [file.file_id for file in own]
-            rows = f"(SELECT {conversions.in_types(read, then)} FROM {fresh.sql} WHERE {among(FILE_ID, ids)})"
+            source = f"FROM {fresh.sql} WHERE {among(FILE_ID, ids)}"
+            rows = f"(SELECT {conversions.in_types(read, then)} {source})"
             self._require_same(own, rows, loads)
-            parts.append(f"SELECT {conversions.in_types(then, columns)} FROM {rows}")
+            if self.replay.reader.readings.cover_all_loads:
+                parts.append(f"SELECT {conversions.in_types(read, columns)} {source}")
+            else:
+                # A file gives no column that has been added since it left, and keeps the values of a narrower type.
+                parts.append(f"SELECT {conversions.in_types(then, columns)} FROM {rows}")
         if read == columns and all(own[0].typed_columns == columns for own in alike.values()):
             engine.rename(fresh.name, name)
         else:

@@ -3,6 +3,7 @@
 import glob
 import re
 from collections.abc import Sequence
+from functools import partial
 
 from eltkit.engine.receipts import Receipt, feeds_of
 from eltkit.engine.state import Period
@@ -11,6 +12,7 @@ from eltkit.load.controlfiles import declared_columns
 from eltkit.load.periods import are_all_of, as_it_was, by_period, restore_marks, settings_of, strategy_of
 from eltkit.load.recall import Recall, passes_through, replay_in_portions
 from eltkit.load.replay import Replay, in_one_transaction
+from eltkit.load.rule_changes import require_same_routing
 from eltkit.load.shaping import feeds_read
 from eltkit.project.feeds import Feed
 from eltkit.project.project import Project
@@ -22,8 +24,9 @@ class Recovery(Replay):
     """A replay that applies each file in the mode that it was loaded in. Its own is that of one `period`."""
 
     def __init__(self, today: Replay, period: Period) -> None:
-        super().__init__(today.session, as_it_was(today.feed, period))
-        feeds = [as_it_was(own, period) for own in feeds_of(self.session.project, today.feed)]
+        then = partial(as_it_was, period=period, must_fit=not today.reader.readings.cover_all_loads)
+        super().__init__(today.session, then(today.feed))
+        feeds = [then(own) for own in feeds_of(self.session.project, today.feed)]
         # The reader outlasts a start over, and so knows which hooks to leave out.
         self.reader, self._today, self._period = today.reader, today, period
         self.reader.files.feeds, self.receipts.owner = feeds, feeds[0]
@@ -113,7 +116,7 @@ def recover_alone(session: Session, feed: Feed) -> None:
     session.observer.recovered(change)
     files = plural(replay.files_read, "file")
     session.report.notes.append(f"The engine lacked loads of {feed.name}, so it replayed {files} from the archive.")
-    if replay.reader.versions.earlier_feeds:
+    if replay.reader.readings.earlier:
         session.report.notes.append(
             f"Each was read by the rules that it was loaded with. To apply today's: eltkit reload --select {feed.name}"
         )
@@ -129,13 +132,14 @@ def take_rows_back(session: Session, feed: Feed) -> None:
 def recover_table(replay: Replay) -> Difference:
     state, today = replay.engine.state(replay.table.name).load, settings_of(replay.strategy)
     applied, periods = state.applied or 0, state.periods or [Period(after=0, settings=today, partial_to=0)]
-    replay.reader.versions.require_same_hash_keys()
+    replay.reader.readings.require_same_hash_keys()
     if passes_through(replay) and are_all_of(periods, replay.strategy):
         found = replay_in_portions(replay, reshape=False, force=False)
     else:
         recovery = Recovery(replay, periods[-1])
         found, replay.files_read = recovery.recover(periods), recovery.files_read
         replay.reader.files.feeds = feeds_of(replay.session.project, replay.feed)
+    require_same_routing(replay)
     restore_marks(replay.engine.state(replay.table.name, change=True).load, periods, replay.receipts.all())
     resume_pulls(replay, applied)
     return found

@@ -13,6 +13,7 @@ from eltkit.history.freshness import note_renamed
 from eltkit.inboxes.inbox import kind_of
 from eltkit.ledger.baseline import start_record
 from eltkit.ledger.entries import Summary
+from eltkit.load.rule_versions import with_feed_renamed
 from eltkit.project.addresses import ONE_FILE, scheme_of
 from eltkit.project.feeds import DEFAULT_RULE, Feed
 from eltkit.project.names import TableName
@@ -164,6 +165,8 @@ def _rename(session: Session, feed: Feed, name: str, old: TableName) -> None:
             own = feed.name + load.name.removeprefix(name) if _is_named_after(name, load, feed) else load.name
             loads[at] = replace(load, feed=feed.name, name=own)
     receipts.become(loads, failures)
+    own_state = engine.state(new, change=True).load
+    own_state.rule_versions = with_feed_renamed(own_state.rule_versions, name, feed.name)
     rename_in_pending(engine, name, feed.name, old, new)
     if not engine.state(new).load.borrowed:
         receipts.record("rename", {"from": name, "feed": feed.name})

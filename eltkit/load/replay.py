@@ -190,12 +190,12 @@ class Replay(Candidates):
             self.receipts.amend("reshape", [(load, {"fingerprint": new[load.serial]}) for load in changed])
         self.engine.state(self.table.name, change=True).load.applied = None
         note_rules(self.session, feeds_of(self.session.project, self.feed)[0], anew=True)
-        state, versions = self.engine.state(self.table.name, change=True).load, self.reader.versions
-        for then in versions.earlier_feeds:
-            keep_shared_rules(state, then)
-        if (keys := versions.last_hash_keys) is not None:
-            state.hash_keys = keys or None
-        versions.note_all_read()
+        state, readings = self.engine.state(self.table.name, change=True).load, self.reader.readings
+        for reading in readings.earlier:
+            keep_shared_rules(state, reading.feed)
+        if keys := readings.last_hash_keys():
+            state.hash_keys = keys[1] or None
+        readings.note_all_read()
         self._note_mode()
 
     def _note_mode(self) -> None:

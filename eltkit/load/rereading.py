@@ -13,7 +13,6 @@ from pathlib import Path
 
 from eltkit.engine.key_index import KeyIndex
 from eltkit.engine.receipts import Receipt, receipts_of
-from eltkit.engine.schema import value_at_risk
 from eltkit.engine.table import Table
 from eltkit.errors import DataError, MachineError, ReplayError, plural
 from eltkit.hooks.side_tables import SideTables
@@ -23,8 +22,9 @@ from eltkit.load.derived import Provenance
 from eltkit.load.file_hooks import FileHooks
 from eltkit.load.file_load import FileLoad
 from eltkit.load.file_scan import FileScan, WorkingCopy, router_for
-from eltkit.load.rule_versions import RuleVersions
-from eltkit.load.shaping import reads_own_table, shaping_hooks, shaping_sql
+from eltkit.load.readings import Reading, Readings
+from eltkit.load.retyping import in_present_types, retyped_columns
+from eltkit.load.shaping import fingerprints, reads_own_table, shaping_hooks, shaping_sql
 from eltkit.load.validator import Validated, Validator
 from eltkit.project.feeds import Feed, Tolerance
 from eltkit.project.names import FILE_ID
@@ -34,7 +34,7 @@ from eltkit.session import Session, StartOver, explain
 from eltkit.sql import conversions
 from eltkit.sql.staging import STAGED, Staged
 from eltkit.sql.text import nth
-from eltkit.sql.types import Column, holds
+from eltkit.sql.types import Column
 
 # As for a first load: a batch's errors are held in memory.
 _BATCH_FILES = 2000
@@ -51,8 +51,7 @@ class Rereader:
 
     def __init__(self, session: Session, feed: Feed, *, by_todays_rules: bool = False) -> None:
         self.session, self.files = session, ArchivedFiles(session, feed)
-        self.versions, self._by_todays_rules = RuleVersions(session, feed, for_today=by_todays_rules), by_todays_rules
-        self._sharers_versions: dict[str, RuleVersions] = {}
+        self.readings = Readings(session, feed, by_todays_rules=by_todays_rules)
         # Kept from one try to the next, so that a hook whose failure is ignored runs no more.
         self._hooks: dict[str, FileHooks] = {}
         self._has_probed = False
@@ -66,9 +65,8 @@ class Rereader:
         self.keeps_side_effects = False
         self._side_tables: SideTables | None = None
 
-    def feed_for(self, load: Receipt) -> Feed:
-        """The load's feed, with the rules by which the load is to be read."""
-        return self.versions.as_loaded(self.files.feed_of(load), load)
+    def reading_of(self, load: Receipt) -> Reading:
+        return self.readings.of(load, self.files.feed_of(load))
 
     def locate(self, loads: Sequence[Receipt], found: Mapping[int, Path] | None = None) -> Mapping[int, Path]:
         """Each load's file, by serial. Raises ReplayError if the archive lacks one."""
@@ -142,17 +140,16 @@ class Rereader:
         self, table: Table, loads: Sequence[Receipt], paths: Mapping[int, Path]
     ) -> Iterator[tuple[Sequence[Receipt], Staged | None]]:
         """Scan one feed's files, and yield those of each scan. Rows with no key are then in the table already."""
-        feed, engine = self.feed_for(loads[0]), self.session.engine
-        file_loads = [self.file_load(load, paths[load.serial], feed) for load in loads]
-        hooks, size = self._hooks_of(feed, table), sum(own.content.size for own in file_loads)
+        reading, engine = self.reading_of(loads[0]), self.session.engine
+        feed, file_loads = reading.feed, [self.file_load(load, paths[load.serial], reading) for load in loads]
+        hooks = self._hooks_of(feed, table) if reading.runs_hooks else None
+        size = sum(own.content.size for own in file_loads)
         task = f"Replaying {feed.name}"
         validator = Validator(engine, feed.layout, feed.strategy, Tolerance(), self.session.observer, task, size)
         validator.trial = self.session.dry_run
 
-        is_earlier = feed is not self.files.feed_of(loads[0])
-
         def destination(columns: Sequence[Column], _: FileScan) -> str:
-            retyped = _retyped(table, columns) if is_earlier else {}
+            retyped = retyped_columns(table, columns) if reading.is_earlier else {}
             table.conform([retyped.get(own, own) for own in columns], declared=feed.layout.controlfile is not None)
             return STAGED if retyped or (hooks and hooks.wants_rows) else table.sql
 
@@ -171,13 +168,19 @@ class Rereader:
                 scanned = slice(done, done := done + len(validated.file_scans))
                 for file_load, load in zip(file_loads[scanned], loads[scanned], strict=True):
                     self._judge(file_load, load)
-                if is_earlier and validated.staged:
-                    _require_exact(table, validated.staged, loads[scanned], feed)
                 if hooks and hooks.wants_rows:
                     hooks.staged(file_loads[scanned], validated, validator, table, ids[0])
+                numbers = (range(ids[0], ids[0] + len(ids)) if validated.staged else ids)[: len(loads[scanned])]
                 if hooks:
-                    numbers = range(ids[0], ids[0] + len(ids)) if validated.staged else ids
-                    hooks.note_fingerprints(file_loads[scanned], table, validated, numbers[: len(loads[scanned])])
+                    hooks.note_fingerprints(file_loads[scanned], table, validated, numbers)
+                elif loads[0].fingerprint and not self.readings.by_todays_rules:
+                    # The hooks have been removed, and may have changed its rows.
+                    for file_load, own in zip(
+                        file_loads[scanned], fingerprints(table, validated.staged, numbers), strict=True
+                    ):
+                        file_load.fingerprint = own
+                if reading.is_earlier and validated.staged:
+                    validated.staged = in_present_types(table, validated.staged, reading, loads[scanned][0])
                 _store_keyless(table, validated, ids)
                 for file_load, load in zip(file_loads[scanned], loads[scanned], strict=True):
                     self.fingerprints[load.serial] = file_load.fingerprint
@@ -186,15 +189,22 @@ class Rereader:
     def _batches(self, loads: Sequence[Receipt], paths: Mapping[int, Path]) -> Iterator[list[Receipt]]:
         """Runs of files that are read alike. With hooks they go singly, but for a delivery that is the whole truth."""
         for feed, own in groupby(loads, self.files.feed_of):
-            batch, size, hooked = list[Receipt](), 0, self._is_hooked(feed)
+            batch, size = list[Receipt](), 0
             for unit in units(list(own), feed):
                 is_full = len(batch) >= _BATCH_FILES or size >= _BATCH_BYTES
-                if batch and (hooked or unit[1:] or is_full or self.feed_for(unit[0]) is not self.feed_for(batch[0])):
+                if batch and (unit[1:] or is_full or not self._can_share_a_scan(batch[0], unit[0])):
                     yield batch
                     batch, size = [], 0
                 batch += unit
                 size += sum(paths[load.serial].stat().st_size for load in unit)
             yield batch
+
+    def _can_share_a_scan(self, first: Receipt, other: Receipt) -> bool:
+        reading = self.reading_of(first)
+        had_hooks = (first.fingerprint or other.fingerprint) and not self.readings.by_todays_rules
+        return reading is self.reading_of(other) and not (
+            had_hooks or (reading.runs_hooks and self._is_hooked(reading.feed))
+        )
 
     def with_ignored_hooks(self, loads: Sequence[Receipt]) -> list[Receipt]:
         """Those of the loads that have been read without a hook, since it failed."""
@@ -210,13 +220,14 @@ class Rereader:
         if feed.name not in self._hooks or self._hooks[feed.name].hooks.replaying != table.name:
             self._hooks[feed.name] = FileHooks(self.session, feed, table.name)
             self._hooks[feed.name].hooks.admits = self._admit
+        self._hooks[feed.name].feed = feed
         return self._hooks[feed.name]
 
     def run_scripts(self, file_load: FileLoad, load: Receipt, table: Table) -> None:
         """Run a file's `pre` scripts. The feeds that share it run theirs on one copy, in turn."""
         project, feed = self.session.project, file_load.feed
         earlier = takewhile(lambda node: node.name != feed.name, project.graph.in_order(set(feed.sharers)))
-        for own in (*(project.feeds[node.name] for node in earlier), feed):
+        for own in (*(project.feeds[node.name] for node in earlier), feed) if self.reading_of(load).runs_hooks else ():
             if hooks := self._hooks_of(own, table):
                 with self._refusing_for_hooks([file_load]):
                     hooks.run_pre_scripts(file_load, load.file_id)
@@ -231,10 +242,10 @@ class Rereader:
                     raise ReplayError(f"{own.result.file} can't be loaded again: {faults[0].message}") from None
             raise
 
-    def file_load(self, load: Receipt, path: Path, feed: Feed) -> FileLoad:
-        sharers = [feed if name == feed.name else self._sharer(name, load) for name in feed.sharers] or [feed]
+    def file_load(self, load: Receipt, path: Path, reading: Reading) -> FileLoad:
+        feed = reading.feed
         incoming = IncomingFile(path, Route(feed, load.name, load.original))
-        file_load = FileLoad(incoming, feed, router_for(path, sharers), WorkingCopy(path, load.file))
+        file_load = FileLoad(incoming, feed, router_for(path, reading.sharers), WorkingCopy(path, load.file))
         file_load.copy.file_scans.append(file_load)
         file_load.result.file, file_load.left_out = load.file, load.set_aside or ()
         file_load.shaped = file_load.shaped or load.shaped
@@ -242,15 +253,6 @@ class Rereader:
         file_load.is_emptied = load.rewritten == _EMPTY_DIGEST
         file_load.provenance = Provenance(load.came_as or load.file, datetime.fromisoformat(load.loaded_at or ""))
         return file_load
-
-    def _sharer(self, name: str, load: Receipt) -> Feed:
-        """Another feed that takes records from this load's file, with the rules that it read that file by."""
-        feed = self.session.project.feeds[name]
-        if name not in self._sharers_versions:
-            self._sharers_versions[name] = RuleVersions(self.session, feed, for_today=self._by_todays_rules)
-        versions = self._sharers_versions[name]
-        known = versions.receipts.named([load.name]) if versions.earlier_feeds else ()
-        return next((versions.as_loaded(feed, own) for own in known if own.digest == load.digest), feed)
 
     def _judge(self, file_load: FileLoad, load: Receipt) -> None:
         findings = file_load.findings
@@ -272,8 +274,9 @@ class Rereader:
                 errors = "; ".join(map(_described, findings.errors[:_QUOTED_ERRORS]))
                 cause = f"{plural(findings.error_count, 'error')}: {errors.removesuffix('.')}."
             rules, advice = "today's rules", "Change the rules so that it does."
-            if file_load.feed is not self.files.feed_of(load):
-                rules, advice = "the rules that first read it", _applying_todays_rules(file_load.feed)
+            if self.reading_of(load).is_earlier:
+                rules = "the rules that first read it"
+                advice = f"To read all the files by today's rules, run eltkit reload --select {file_load.feed.name}."
             cause = f"{self.files.shown(load)} does not load under {rules}. {cause}"
             raise ReplayError(cause, advice=f"{advice} {_leaving_out(load)}")
         is_shaped = load.fingerprint or file_load.content is not file_load.original
@@ -311,27 +314,6 @@ def _described(fault: Fault) -> str:
 def _leaving_out(load: Receipt) -> str:
     name = shlex.quote(f"{load.original or load.name}@{load.file_id}")
     return f"To go on without its rows: eltkit unload {name} --force"
-
-
-def _applying_todays_rules(feed: Feed) -> str:
-    return f"To read all the files by today's rules, run eltkit reload --select {feed.name}."
-
-
-def _retyped(table: Table, columns: Sequence[Column]) -> dict[Column, Column]:
-    """Those of an earlier version's columns whose values must take the type that the table has for them now."""
-    stored = {name.lower(): type for name, type in table.engine.state(table.name).columns}
-    now = {own: Column(own.name, stored.get(own.name.lower(), own.type)) for own in columns}
-    return {then: own for then, own in now.items() if not holds(then.type, own.type)}
-
-
-def _require_exact(table: Table, staged: Staged, loads: Sequence[Receipt], feed: Feed) -> None:
-    for then, now in _retyped(table, staged.columns).items():
-        if (value := value_at_risk(table.engine, STAGED, then, now.type)) is not None:
-            raise ReplayError(
-                f"{then.name} was {then.type} when {loads[0].file} was loaded, and is {now.type} now, which could "
-                f"lose data (it held {value[:60]!r}).",
-                advice=f"Put the type back. {_applying_todays_rules(feed)}",
-            )
 
 
 def units(loads: Sequence[Receipt], feed: Feed) -> list[list[Receipt]]:

@@ -53,10 +53,26 @@ def _reloading(replay: Candidates) -> str:
     return f"eltkit reload --select {' '.join(replay.feed.sharers or [replay.feed.name])}"
 
 
+def require_nothing_unread(replay: Candidates, loads: Sequence[Receipt], names: Sequence[str]) -> None:
+    """For a replay by today's rules: refuse if it finds values of these newer fields in the older files."""
+    if _differs(replay, loads, names=names):
+        raise NeedsReloadError(
+            f"some files were loaded without {' and '.join(names)}, so the condition would miss their records.",
+            advice=f"Name other columns, or first run: {_reloading(replay)}",
+        )
+
+
 def _differs(
-    replay: Candidates, loads: Sequence[Receipt], only: str | None = None, compared: str = "true"
+    replay: Candidates,
+    loads: Sequence[Receipt],
+    only: str | None = None,
+    compared: str = "true",
+    names: Sequence[str] = (),
 ) -> bool | None:
-    """Whether the loads give other `compared` rows than are stored, or None if they can't all be read."""
+    """Whether the loads give other `compared` rows than are stored, or None if they can't all be read.
+
+    With `names`, only those columns count.
+    """
     trial, state, differs = replay.candidate(), replay.engine.state(replay.table.name), None
     with suppress(ReplayError):
         replay.fill(trial, loads, only)
@@ -65,7 +81,7 @@ def _differs(
             # Another mode may close the same versions at other times.
             history = replay.strategy.scd_columns
             read = (read | {history.valid_from, history.valid_to, history.is_current}) - {history.scd_id}
-        columns = listed(name for name, _ in state.columns if name in read)
+        columns = listed(names or [name for name, _ in state.columns if name in read])
         old, new = (f"(SELECT {columns} FROM {own.sql} WHERE {compared})" for own in (replay.table, trial))
         differs = bool(columns) and difference(replay.engine, old, new, ()) != Difference()
     replay.discard(trial)

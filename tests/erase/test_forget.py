@@ -283,13 +283,14 @@ def test_a_record_that_went_to_two_feeds_leaves_both(project, modes, selections)
 
 @pytest.mark.parametrize("mode", ["append,", "upsert,mail"])
 def test_a_rewritten_shared_file_still_may_not_keep_a_record_whose_row_goes(project, mode):
+    project.write("hooks/u.pre.sql", "SELECT 1")
     share_records(project, "append,", mode)
     forget(project)
     # The table has been edited, so a replay can't show that the new rule reads the files otherwise.
     assert project.cli("run-operation", "--sql", "UPDATE u SET k = k + 10").returncode == 0
     project.write("controlfiles/u.ctl", "k N integer\nmail N varchar(20);convert(upper(value))\n")
-    # With a hook, the files are read by today's rules.
-    project.write("hooks/u.pre.sql", "SELECT 1")
+    # With an edited hook, the files are read by today's rules.
+    project.write("hooks/u.pre.sql", "SELECT 2")
     report = eltkit.forget(f"mail = '{KEPT}'", project.root, select="u")
     assert "so they would stay" in report.errors[0]
 

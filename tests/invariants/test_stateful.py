@@ -313,13 +313,7 @@ class Deliveries(RuleBasedStateMachine):
         self.run()
 
     @precondition(
-        lambda self: (
-            self.reference.loads
-            and self.design.hooks.isdisjoint({"pre", "intermediate"})
-            and self._is_well()
-            and not self.missing
-            and self._rationed("rules", 2)
-        )
+        lambda self: self.reference.loads and self._is_well() and not self.missing and self._rationed("rules", 2)
     )
     @rule(number=st.none() | picks)
     def files_are_replayed_while_the_controlfile_is_edited(self, number):

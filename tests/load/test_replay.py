@@ -170,15 +170,13 @@ def test_an_unload_keeps_the_values_of_a_column_that_has_left_the_controlfile(pr
 
 
 @pytest.mark.parametrize("later", [None, "k,v\n1,c\n"])
-def test_an_unload_is_refused_if_a_column_that_has_left_would_keep_the_files_values(project, later):
+def test_an_unload_is_refused_if_a_column_that_has_left_would_keep_the_files_values(project, rules_not_kept, later):
     project.feed(f"{SHORT}old Y text\n", mode="upsert", unique_key="k")
     files = {"t_1.csv": "1,a,good", "t_2.csv": "1,b,bad", "t_3.csv": "2,b,alone"}
     load_all(project, {name: f"k,v,old\n{row}\n" for name, row in files.items()})
     project.write("controlfiles/t.ctl", SHORT)
     if later:
         project.load("t_4.csv", later)
-    # With a hook, the files are read by today's rules.
-    project.write("hooks/t.pre.sql", "SELECT 1")
     assert eltkit.unload("t_3.csv", project.root).ok
     assert "old has left the controlfile" in eltkit.unload("t_2.csv", project.root).errors[0]
     if later:
@@ -190,7 +188,9 @@ def test_an_unload_is_refused_if_a_column_that_has_left_would_keep_the_files_val
 
 
 @pytest.mark.parametrize(("before", "after", "kept"), [("v < 'z'", "v = 'y'", "b"), ("v = 'q'", "v < 'y'", "a")])
-def test_an_unload_does_not_drop_a_record_that_another_feed_would_now_take(project, before, after, kept):
+def test_an_unload_does_not_drop_a_record_that_another_feed_would_now_take(
+    project, rules_not_kept, before, after, kept
+):
     rules = "name,files,when,mode,unique_key\na,s_*,{},upsert,k\nb,s_*,,upsert,k\n"
     project.write("rules.csv", rules.format(before))
     load_all(project, {"s_1.csv": "k,v\n1,x\n", "s_2.csv": "k,v\n1,y\n"})
@@ -304,8 +304,9 @@ def test_unloading_just_a_correction_brings_back_the_file_that_it_replaced(proje
     assert (project.run().ok, table(project)) == (True, left)
 
 
-def test_only_a_reload_applies_changed_rules_to_stored_rows(project):
+def test_only_a_reload_applies_an_edited_hook_to_stored_rows(project):
     project.feed(SHORT, mode="upsert", unique_key="k")
+    project.write("hooks/t.intermediate.sql", "UPDATE {{ staged }} SET v = lower(v)")
     load_all(project, {"t_20260101.csv": "k,v\n1,a\n", "t_20260103.csv": "k,v\n1,c\n2,c\n"})
     project.write("hooks/t.intermediate.sql", "UPDATE {{ staged }} SET v = upper(v)")
     assert "otherwise than they were stored" in project.load("t_20260102.csv", "k,v\n1,b\n").errors[0].message

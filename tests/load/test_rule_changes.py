@@ -27,13 +27,8 @@ def refused(report, says):
     assert [says in error for error in report.errors] == [True]
 
 
-def add_hook(project):
-    """A feed with a shaping hook has all its files replayed by today's rules."""
-    project.write("hooks/t.pre.sql", "SELECT 1")
-
-
 @pytest.mark.parametrize("settings", [{}, KEYED])
-def test_forget_waits_for_a_reload_if_its_condition_would_pick_other_records(project, settings):
+def test_forget_waits_for_a_reload_if_its_condition_would_pick_other_records(project, rules_not_kept, settings):
     project.feed(DAY_FIRST, **settings)
     load(project, "1,03/04/1990 2,04/03/1990")
     project.feed(MONTH_FIRST, **settings)
@@ -55,19 +50,18 @@ def test_forget_waits_for_a_reload_if_its_condition_would_pick_other_records(pro
         ((FIELDS, {}), (FIELDS, {"mode": "replace"}), ["1,a", "2,b"]),
     ],
 )
-def test_an_unload_does_not_apply_an_edit_to_some_old_rows(project, before, after, files):
+def test_an_unload_does_not_apply_an_edit_to_some_old_rows(project, rules_not_kept, before, after, files):
     project.feed(before[0], **before[1])
     load(project, *files)
     stored = rows(project)
     project.feed(after[0], **after[1])
-    if before[0] != after[0]:
-        add_hook(project)
     refused(eltkit.unload(f"t_{len(files) if after[1].get('unique_key') else 1}.csv", project.root), "reload")
     assert rows(project) == stored
 
 
 def test_rules_that_read_the_files_alike_are_tried_once(project):
     project.feed(FIELDS, **KEYED)
+    project.write("hooks/t.pre.sh", "true")
     load(project, "1,a", "2,b", "2,c", "2,d")
     project.write("hooks/t.pre.sh", 'echo "$ELTKIT_FILE_ID" >> read')
     for name, read in (("t_4.csv", "1234"), ("t_3.csv", "2")):
@@ -77,11 +71,10 @@ def test_rules_that_read_the_files_alike_are_tried_once(project):
     assert rows(project) == "1,a 2,b"
 
 
-def test_a_file_that_breaks_the_new_rules_is_unloaded_with_those_applied_to_all_rows(project):
+def test_a_file_that_breaks_the_new_rules_is_unloaded_with_those_applied_to_all_rows(project, rules_not_kept):
     project.feed(DAY_FIRST, **KEYED)
     load(project, "1,03/04/2026 2,03/04/2026", "1,25/04/2026")
     project.feed(MONTH_FIRST, **KEYED)
-    add_hook(project)
     refused(eltkit.unload("t_2.csv", project.root), "--force")
     assert eltkit.unload("t_2.csv", project.root, force=True).ok
     assert rows(project) == "1,2026-03-04 2,2026-03-04"
@@ -132,12 +125,11 @@ def test_a_resent_file_waits_for_a_reload_if_its_first_version_overwrote_rows(pr
     assert rows(project) == "1,a 2,c"
 
 
-def test_a_row_does_not_come_back_without_a_column_that_has_left(project):
+def test_a_row_does_not_come_back_without_a_column_that_has_left(project, rules_not_kept):
     project.feed(FIELDS + "old Y text\n", deleted_when="v = 'gone'", **KEYED)
     project.load("t_1.csv", "k,v,old\n1,a,kept\n")
     project.feed(FIELDS, deleted_when="v = 'gone'", **KEYED)
     load(project, "1,gone", first=2)
-    add_hook(project)
     refused(eltkit.unload("t_2.csv", project.root), "old has left the controlfile")
 
 
@@ -235,7 +227,7 @@ def test_a_recovery_keeps_a_history_that_the_feed_is_no_longer_set_to_keep(proje
     assert rows(project) == "1,b"
 
 
-def test_a_recovery_is_refused_if_the_old_key_has_left_the_controlfile(project):
+def test_a_recovery_is_refused_if_the_old_key_has_left_the_controlfile(project, rules_not_kept):
     project.feed(FIELDS, **KEYED)
     load(project, "1,a", "1,b")
     project.feed("v Y text\n", unknown_columns="ignore")

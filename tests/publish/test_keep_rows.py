@@ -215,12 +215,13 @@ def test_a_lake_file_that_is_lost_is_written_again(project):
 
 
 def test_changed_rules_reach_old_rows_only_by_a_reload(project, near):
+    hook = project.write("hooks/t.pre.sql", "SELECT 1")
     expected = loaded(project)
     other = add(project, "other", "sqlite")
     project.write("controlfiles/t.ctl", "k N integer\nv Y text;convert(upper(value))\n")
-    hook = project.write("hooks/t.pre.sql", "SELECT 1")
+    hook.write_text("SELECT 2")
     assert "eltkit reload --select t" in refusal(project.run(target="other"))
-    hook.unlink()
+    hook.write_text("SELECT 1")
     run(project, "other")
     assert sorted(row["v"] for row in other.rows("t")) == [f"value {key}" for key in expected]
     report = eltkit.reload(project.root, target="out")
