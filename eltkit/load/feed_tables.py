@@ -14,6 +14,7 @@ from eltkit.errors import EltkitError
 from eltkit.inboxes.incoming import IncomingFile
 from eltkit.load.controlfiles import declared_columns
 from eltkit.load.hash_keys import key_fingerprints
+from eltkit.load.replay_records import note_replay
 from eltkit.load.rule_versions import note_version
 from eltkit.project import addresses
 from eltkit.project.feeds import DEFAULT_RULE, Feed
@@ -40,7 +41,11 @@ def prepare_table(session: Session, feed: Feed) -> Table:
     state = session.engine.state(table.name)
     if state.columns != before and state.load.rule_versions and state.load.applied is None:
         # A type decides how values are spelt once they become text, even if no file is ever loaded under it.
-        note_version(session.project, receipts_of(session.project, session.engine, feed))
+        note_version(session.project, receipts := receipts_of(session.project, session.engine, feed))
+        key = {name.lower() for name in feed.strategy.unique_key}
+        if state.last_scd_id and any(own[0].lower() in key and own not in before for own in state.columns):
+            # A file's versions are numbered in the order of their keys, and another type may sort them otherwise.
+            note_replay(session, receipts, table)
     return table
 
 

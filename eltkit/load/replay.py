@@ -1,19 +1,15 @@
 """Making a feed's table again from its ledger: into a candidate, whose difference from the table is then applied."""
 
 import glob
-import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import takewhile
-from pathlib import Path
 from typing import TypeVar
 
-from eltkit.archive.base import OWN_FOLDER
 from eltkit.engine.key_index import KeyIndex
 from eltkit.engine.receipts import Receipt, feeds_of
 from eltkit.engine.replacement import keep_columns, take_over
 from eltkit.engine.schema import shape_of
-from eltkit.engine.state import new_token
 from eltkit.engine.table import Table
 from eltkit.engine.width import has_room, make_room, sparing
 from eltkit.errors import DataError, NeedsReloadError, ReplayError
@@ -23,6 +19,7 @@ from eltkit.load.candidates import Candidates
 from eltkit.load.controlfiles import declared_columns
 from eltkit.load.feed_tables import keep_shared_rules, note_rules
 from eltkit.load.periods import note_period
+from eltkit.load.replay_records import note_replay
 from eltkit.project.feeds import Feed
 from eltkit.results import Difference
 from eltkit.session import Session, StartOver
@@ -252,21 +249,7 @@ class Replay(Candidates):
         )
 
     def note_replay(self) -> None:
-        """Tell the ledger. Which ids a history now has depends on all that has happened to it, so they are kept too."""
-        state, id = self.engine.state(self.table.name, change=True), new_token()
-        if state.load.borrowed:
-            return
-        ledger, key = self.session.ledgers.of(self.receipts.owner), None
-        if self.strategy.mode == "scd2" and state.last_scd_id and self.session.ledgers.writable:
-            ids = f"SELECT key, id, since FROM {renumbering.versions(self.table.sql, self.strategy)}"
-            with tempfile.TemporaryDirectory(prefix="eltkit-") as folder:
-                path = Path(folder, "ids.parquet")
-                self.engine.execute(f"COPY ({ids} UNION ALL SELECT NULL, {state.last_scd_id}, NULL) TO {literal(path)}")
-                ledger.archive.store(path, key := f"{OWN_FOLDER}/{ledger.name}.{id}.parquet")
-        if state.load.ids_file:
-            ledger.outdate(state.load.ids_file, self.table.name)
-        state.load.replay, state.load.replayed_to, state.load.ids_file = id, self.receipts.last_serial, key
-        self.receipts.record("replay", {"id": id, "to": state.load.replayed_to, "ids": key})
+        note_replay(self.session, self.receipts, self.table)
 
 
 def in_one_transaction(session: Session, feeds: Sequence[Feed], work: Callable[[], T]) -> T:

@@ -82,7 +82,7 @@ def recovers_whole(project, tables="t"):
     assert [project.rows(query) for query in queries] == before
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", [*range(12), 21])
 def test_the_table_is_that_of_its_files_whatever_formats_they_had(project, seed):
     chance, mode, format, files, days = random.Random(seed), list(MODES)[seed % len(MODES)], Format(), {}, [15]
     if chance.random() < 0.3:
