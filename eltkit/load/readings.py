@@ -8,17 +8,16 @@ from bisect import bisect_left
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
-from typing import Any
 
 from eltkit.engine.receipts import Receipt, feeds_of, receipts_of
 from eltkit.engine.state import FeedRules, RecordRules, RulesVersion
 from eltkit.errors import ReplayError
 from eltkit.load.controlfiles import declared_columns
 from eltkit.load.hash_keys import key_fingerprints
-from eltkit.load.rule_versions import DEFAULT_SETTINGS, record_versions, rules_of, todays_version
+from eltkit.load.rule_versions import record_versions, rules_of, todays_version
 from eltkit.project.controlfile import Controlfile, parse_controlfile
 from eltkit.project.feeds import Feed, sparing_derived
-from eltkit.project.layout import Layout
+from eltkit.project.layout import Layout, restored_settings
 from eltkit.session import Session
 from eltkit.sql.types import TEXT, Column, holds
 
@@ -169,9 +168,9 @@ def _reading_by(rules: FeedRules, feed: Feed, spelt_as: Mapping[str, str]) -> Re
 
 
 def _with_records(feed: Feed, rules: RecordRules) -> Feed:
-    given = {name: tuple(own) if isinstance(own, list) else own for name, own in rules["settings"].items()}
-    settings: dict[str, Any] = DEFAULT_SETTINGS | given
-    layout = replace(feed.layout, controlfile=_controlfile(rules["controlfile"]), **settings)
+    layout = replace(
+        feed.layout, controlfile=_controlfile(rules["controlfile"]), **restored_settings(rules["settings"])
+    )
     return replace(feed, layout=layout, when=rules["when"])
 
 

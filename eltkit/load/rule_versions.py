@@ -7,10 +7,8 @@ from eltkit.engine.state import FeedRules, RecordRules, RulesVersion
 from eltkit.load.hash_keys import key_fingerprints
 from eltkit.load.shaping import shaping_hooks
 from eltkit.project.feeds import Feed
-from eltkit.project.layout import LAYOUT_SETTINGS, Layout
+from eltkit.project.layout import stored_settings
 from eltkit.project.project import Project
-
-DEFAULT_SETTINGS = {name: getattr(Layout(), name) for name in LAYOUT_SETTINGS}
 
 
 def rules_of(project: Project, feed: Feed) -> FeedRules:
@@ -30,12 +28,8 @@ def rules_of(project: Project, feed: Feed) -> FeedRules:
 
 
 def _record_rules(feed: Feed) -> RecordRules:
-    given = {name: own for name, usual in DEFAULT_SETTINGS.items() if (own := getattr(feed.layout, name)) != usual}
-    return RecordRules(
-        controlfile=feed.layout.controlfile.text if feed.layout.controlfile else None,
-        settings={name: list(own) if isinstance(own, tuple) else own for name, own in given.items()},
-        when=feed.when,
-    )
+    controlfile = feed.layout.controlfile.text if feed.layout.controlfile else None
+    return RecordRules(controlfile=controlfile, settings=stored_settings(feed.layout), when=feed.when)
 
 
 def todays_version(project: Project, receipts: Receipts, after: int) -> RulesVersion:

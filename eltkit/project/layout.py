@@ -200,7 +200,24 @@ LAYOUT_SETTINGS: dict[str, values.Parser] = {
     "members": values.text,
     "max_expansion": values.count,
 }
+_DEFAULTS = {name: getattr(Layout(), name) for name in LAYOUT_SETTINGS}
 _COMMAND_LINE = SourceLocation("the command line")
+
+
+def stored_settings(layout: Layout) -> dict[str, Any]:
+    """Those that are set, in a form for JSON. The delimiter is escaped, since it may be a byte that is no character."""
+    given = {name: own for name, usual in _DEFAULTS.items() if (own := getattr(layout, name)) != usual}
+    if layout.delimiter:
+        given["delimiter"] = layout.delimiter.encode("unicode_escape").decode()
+    return {name: list(own) if isinstance(own, tuple) else own for name, own in given.items()}
+
+
+def restored_settings(stored: Mapping[str, Any]) -> dict[str, Any]:
+    """Every setting of the layout whose `stored_settings` these are."""
+    given = {name: tuple(own) if isinstance(own, list) else own for name, own in stored.items()}
+    if "delimiter" in given:
+        given["delimiter"] = stored["delimiter"].encode().decode("unicode_escape")
+    return _DEFAULTS | given
 
 
 def parse_overrides(settings: Mapping[str, object]) -> dict[str, Any]:

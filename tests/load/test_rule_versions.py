@@ -311,3 +311,13 @@ def test_a_mended_row_is_not_read_otherwise_than_its_file(project, settings, day
         assert "read v as 2026-03-04" in result.errors[0].message and result.errors[0].line == 2
         assert eltkit.retry("t_1.rejects.csv", project.root, force=True).ok
     assert project.column("SELECT k FROM t ORDER BY k") == [1, 2]
+
+
+def test_each_read_setting_comes_back_from_the_ledger_as_it_was(project):
+    project.feed(
+        "k N integer\nv Y text\n", delimiter="247", quote="none", null="-;?", skip=0, footer="qr/^\\d$/", trim="N"
+    )
+    project.load("t_1.csv", b'1\xa7"a \n2\xa7?\n2\n')
+    project.feed("k N integer\nv Y text\n")
+    recovers_whole(project)
+    assert project.rows("SELECT k, v FROM t") == [(1, '"a '), (2, None)]
