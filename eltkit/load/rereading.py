@@ -173,11 +173,10 @@ class Rereader:
                 numbers = (range(ids[0], ids[0] + len(ids)) if validated.staged else ids)[: len(loads[scanned])]
                 if hooks:
                     hooks.note_fingerprints(file_loads[scanned], table, validated, numbers)
-                elif loads[0].fingerprint and not self.readings.by_todays_rules:
+                elif self._is_fingerprinted(loads[0]):
                     # The hooks have been removed, and may have changed its rows.
-                    for file_load, own in zip(
-                        file_loads[scanned], fingerprints(table, validated.staged, numbers), strict=True
-                    ):
+                    prints = fingerprints(table, validated.staged, numbers)
+                    for file_load, own in zip(file_loads[scanned], prints, strict=True):
                         file_load.fingerprint = own
                 if reading.is_earlier and validated.staged:
                     validated.staged = in_present_types(table, validated.staged, reading, loads[scanned][0])
@@ -201,10 +200,13 @@ class Rereader:
 
     def _can_share_a_scan(self, first: Receipt, other: Receipt) -> bool:
         reading = self.reading_of(first)
-        had_hooks = (first.fingerprint or other.fingerprint) and not self.readings.by_todays_rules
-        return reading is self.reading_of(other) and not (
-            had_hooks or (reading.runs_hooks and self._is_hooked(reading.feed))
-        )
+        if reading is not self.reading_of(other) or (reading.runs_hooks and self._is_hooked(reading.feed)):
+            return False
+        return not (self._is_fingerprinted(first) or self._is_fingerprinted(other))
+
+    def _is_fingerprinted(self, load: Receipt) -> bool:
+        """Whether hooks have shaped the load, and it must give the same rows again."""
+        return bool(load.fingerprint) and not self.readings.by_todays_rules
 
     def with_ignored_hooks(self, loads: Sequence[Receipt]) -> list[Receipt]:
         """Those of the loads that have been read without a hook, since it failed."""
@@ -226,8 +228,10 @@ class Rereader:
     def run_scripts(self, file_load: FileLoad, load: Receipt, table: Table) -> None:
         """Run a file's `pre` scripts. The feeds that share it run theirs on one copy, in turn."""
         project, feed = self.session.project, file_load.feed
+        if not self.reading_of(load).runs_hooks:
+            return
         earlier = takewhile(lambda node: node.name != feed.name, project.graph.in_order(set(feed.sharers)))
-        for own in (*(project.feeds[node.name] for node in earlier), feed) if self.reading_of(load).runs_hooks else ():
+        for own in (*(project.feeds[node.name] for node in earlier), feed):
             if hooks := self._hooks_of(own, table):
                 with self._refusing_for_hooks([file_load]):
                     hooks.run_pre_scripts(file_load, load.file_id)

@@ -321,3 +321,16 @@ def test_each_read_setting_comes_back_from_the_ledger_as_it_was(project):
     project.feed("k N integer\nv Y text\n")
     recovers_whole(project)
     assert project.rows("SELECT k, v FROM t") == [(1, '"a '), (2, None)]
+
+
+@pytest.mark.parametrize("settings", [{}, KEYED])
+@pytest.mark.parametrize("hook", ["intermediate.sql", "pre.sh"])
+def test_forget_finds_the_records_of_files_from_before_and_after_a_hook(project, settings, hook):
+    project.feed("k N integer\nv N text\n", **settings)
+    load(project, "1,A 2,a")
+    text = "UPDATE {{ staged }} SET v = upper(v)" if hook.endswith("sql") else 'sed -i s/a/A/ "$ELTKIT_FILE"'
+    project.write(f"hooks/t.{hook}", text)
+    load(project, "3,a 4,B", first=2)
+    assert eltkit.forget("v = 'A'", project.root, select="t").ok
+    recovers_whole(project)
+    assert rows(project) == "2,a 4,B"
